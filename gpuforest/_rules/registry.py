@@ -1,0 +1,29 @@
+"""The list of functions that compiled kernels may call.
+
+A rule is plain Python, and runs as it stands on whole arrays. Each compiled kernel set hands
+this list to its own compiler, so this package needs no compiler itself.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SCALAR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""For each function, the code that a kernel compiles in its place."""
+
+
+def rule(function: Function) -> Function:
+    """Mark a function whose one body serves Python, CPU kernels and CUDA kernels."""
+    SCALAR_FORMS[function] = function
+    return function
+
+
+def compiled_as(scalar_form: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Mark an array function that kernels replace with `scalar_form`, of equal results."""
+
+    def register(function: Function) -> Function:
+        SCALAR_FORMS[function] = scalar_form
+        return function
+
+    return register
