@@ -1,0 +1,1 @@
+"""Times gpuforest beside whichever peers are installed: `python -m gpuforest.benchmarks --help`."""

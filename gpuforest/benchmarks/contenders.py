@@ -1,0 +1,68 @@
+"""The forests to compare, and how each is given the same job."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from gpuforest._arrays import gpu
+
+# cuML's default is 128. oneDAL and gpuforest both search 256 buckets.
+CUML_BINS = 256
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    module: str  # holds RandomForestClassifier and RandomForestRegressor
+    options: dict[str, Any] = field(default_factory=dict)
+    on_gpu: bool = False
+    takes_nan: bool = True
+
+    @property
+    def is_peer(self) -> bool:
+        return self.module != "gpuforest"
+
+    def build(self, is_classification: bool, **parameters: Any) -> Any:
+        """An unfitted forest, from scikit-learn's parameters.
+
+        Pass `max_depth` even when it is None: some releases of cuML default to 16.
+        """
+        if self.name == "cuml":
+            parameters.pop("n_jobs", None)
+            parameters["max_features"] = "sqrt" if is_classification else 1.0
+        kind = "RandomForestClassifier" if is_classification else "RandomForestRegressor"
+        return getattr(import_module(self.module), kind)(**parameters, **self.options)
+
+    def check_fitted(self, model: Any) -> None:
+        """Raise if some other library did the work, as sklearnex lets happen silently."""
+        if self.name == "onedal" and not hasattr(model, "_onedal_estimator"):
+            raise RuntimeError("sklearnex fell back to scikit-learn")
+
+
+def _gpuforest(name: str, device: str, kernels: str) -> Contender:
+    options = {"device": device, "kernels": kernels}
+    return Contender(name, "gpuforest", options, on_gpu=device == "cuda")
+
+
+CONTENDERS = {
+    contender.name: contender
+    for contender in (
+        Contender("sklearn", "sklearn.ensemble"),
+        Contender("onedal", "sklearnex.ensemble", takes_nan=False),
+        Contender("cuml", "cuml.ensemble", {"n_bins": CUML_BINS}, on_gpu=True, takes_nan=False),
+        _gpuforest("gpuforest-cpu", "cpu", "compiled"),
+        _gpuforest("gpuforest-cuda", "cuda", "compiled"),
+        _gpuforest("gpuforest-cuda-portable", "cuda", "portable"),
+    )
+}
+
+
+def available() -> list[Contender]:
+    """The contenders that are installed and have the hardware they need."""
+    has_gpu = gpu.problem() is None
+    return [
+        contender
+        for contender in CONTENDERS.values()
+        if find_spec(contender.module.partition(".")[0]) and (has_gpu or not contender.on_gpu)
+    ]

@@ -1,0 +1,134 @@
+"""One contender on one split of one table. This runs inside the contender's process."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
+
+from gpuforest._arrays import gpu
+from gpuforest._training.stages import record_stages
+from gpuforest.benchmarks import memory
+from gpuforest.benchmarks.contenders import Contender
+from gpuforest.benchmarks.tables import Table
+
+PREDICT_CALLS = 3
+_PREDICT_SECONDS = 0.5  # a slower prediction is not repeated
+_PEER_WARM_UP_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Case:
+    """A table and the forest to grow on it."""
+
+    table: Table
+    trees: int
+    max_depth: int | None
+    threads: int
+    test_share: float = 0.2
+
+    @property
+    def test_rows(self) -> int:
+        return round(len(self.table.y) * self.test_share)
+
+    @property
+    def train_rows(self) -> int:
+        return len(self.table.y) - self.test_rows
+
+    def split(self, contender: Contender, seed: int) -> list[NDArray[Any]]:
+        """X_train, X_test, y_train and y_test; NaN is filled if the contender cannot take it."""
+        X_train, X_test, y_train, y_test = train_test_split(
+            self.table.X, self.table.y, test_size=self.test_rows, random_state=seed
+        )
+        if self.needs_filling(contender):
+            imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(X_train)
+            X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
+        return [np.ascontiguousarray(part) for part in (X_train, X_test, y_train, y_test)]
+
+    def needs_filling(self, contender: Contender) -> bool:
+        return not contender.takes_nan and bool(np.isnan(self.table.X).any())
+
+    def build(self, contender: Contender, seed: int, **parameters: Any) -> Any:
+        return contender.build(
+            self.table.is_classification,
+            n_estimators=self.trees,
+            max_depth=self.max_depth,
+            n_jobs=self.threads,
+            random_state=seed,
+            **parameters,
+        )
+
+    def predict(self, model: Any, X: NDArray[Any]) -> NDArray[Any]:
+        """Class probabilities or targets, on the host."""
+        return np.asarray(
+            (model.predict_proba if self.table.is_classification else model.predict)(X)
+        )
+
+
+@dataclass(frozen=True)
+class Measurement:
+    fit_seconds: float
+    predict_seconds: float
+    host_bytes: int | None
+    device_bytes: int | None
+    loss: float  # Brier score or mean squared error
+    accuracy: float | None
+
+
+def warm_up(contender: Contender, case: Case) -> None:
+    """Import, compile and start threads, so that none of it is timed."""
+    X_train, X_test, y_train, _ = case.split(contender, seed=0)
+    # gpuforest chooses kernels by node size, so only the whole table compiles all that it needs.
+    rows = slice(_PEER_WARM_UP_ROWS if contender.is_peer else None)
+    model = replace(case, trees=2).build(contender, seed=0)
+    case.predict(model.fit(X_train[rows], y_train[rows]), X_test[rows])
+
+
+def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> Measurement:
+    """Fit and predict. Peak memory covers the fit, and so includes the fitted model."""
+    X_train, X_test, y_train, y_test = case.split(contender, seed)
+    model = case.build(contender, seed)
+    unmeasured = nullcontext(memory.Peak())
+    with (
+        memory.host_peak() if with_memory else unmeasured as host,
+        memory.device_peak() if with_memory and contender.on_gpu else unmeasured as device,
+    ):
+        start = perf_counter()
+        model.fit(X_train, y_train)
+        if contender.on_gpu:
+            gpu.synchronize()
+        fit_seconds = perf_counter() - start
+    contender.check_fitted(model)
+
+    predict_seconds: list[float] = []
+    while len(predict_seconds) < PREDICT_CALLS and sum(predict_seconds) < _PREDICT_SECONDS:
+        start = perf_counter()
+        predicted = case.predict(model, X_test)
+        predict_seconds.append(perf_counter() - start)
+
+    if case.table.is_classification:
+        loss, accuracy = brier_and_accuracy(predicted, np.unique(y_train), y_test)
+    else:
+        loss, accuracy = float(np.mean((predicted - y_test) ** 2)), None
+    return Measurement(fit_seconds, min(predict_seconds), host.bytes, device.bytes, loss, accuracy)
+
+
+def brier_and_accuracy(
+    probabilities: NDArray[Any], classes: NDArray[Any], y: NDArray[Any]
+) -> tuple[float, float]:
+    """The Brier score is summed over classes. One that training never saw has probability 0."""
+    is_true = y[:, None] == classes
+    errors = np.sum((probabilities - is_true) ** 2, axis=1, dtype=np.float64) + ~is_true.any(axis=1)
+    return float(errors.mean()), float(np.mean(classes[probabilities.argmax(axis=1)] == y))
+
+
+def stage_seconds(contender: Contender, case: Case) -> dict[str, float]:
+    """Seconds in each stage of a gpuforest fit."""
+    X_train, _, y_train, _ = case.split(contender, seed=0)
+    with record_stages() as stages:
+        case.build(contender, seed=0).fit(X_train, y_train)
+    return dict(stages)

@@ -1,0 +1,162 @@
+"""Comparisons as Markdown."""
+
+import platform
+import re
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from statistics import geometric_mean
+
+import psutil
+
+from gpuforest import __version__
+from gpuforest.benchmarks.compare import Comparison, Row
+from gpuforest.benchmarks.contenders import CUML_BINS, Contender
+
+_PACKAGES = re.compile(r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?")
+
+_FIT, _PREDICT = "Fit speed vs CPU peers", "Predict speed vs CPU peers"
+_FIT_CUML, _PREDICT_CUML = "Fit speed vs cuML", "Predict speed vs cuML"
+_LOSS = "Loss vs sklearn"
+_RATIOS = (_FIT, _PREDICT, _FIT_CUML, _PREDICT_CUML, _LOSS)
+
+
+def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str]:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    facts = {
+        "CPU": model[1] if model else platform.processor() or platform.machine(),
+        "Threads": str(threads),
+        "Memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+    }
+    if any(contender.on_gpu for contender in contenders):
+        from cupy.cuda.runtime import getDeviceProperties
+
+        device = getDeviceProperties(0)
+        facts["GPU"] = f"{device['name'].decode()}, {device['totalGlobalMem'] / 2**30:.0f} GiB"
+    installed = {
+        package.name: package.version
+        for package in metadata.distributions()
+        if _PACKAGES.fullmatch((package.name or "").lower().replace("_", "-"))
+    }
+    versions = {"Python": platform.python_version(), "gpuforest": __version__}
+    versions |= sorted(installed.items())
+    return facts | {"Versions": ", ".join(map(" ".join, versions.items()))}
+
+
+def heading(machine: dict[str, str], contenders: list[Contender], seeds: int) -> str:
+    lines = [f"- {name}: {value}" for name, value in machine.items()]
+    lines += [
+        "- Times are the best of the rounds, from host arrays to host arrays, without compiling.",
+        "- Memory is the peak of a fit above the loaded data.",
+        f"- Loss is the Brier score or mean squared error, over {seeds} shuffled split(s).",
+        "- Speeds are against the fastest CPU peer, or cuML: above 1 is faster.",
+    ]
+    if any(contender.name == "cuml" for contender in contenders):
+        lines.append(
+            f"- cuML is given {CUML_BINS} bins and the same depth and columns as the rest."
+        )
+    return "# gpuforest benchmarks\n\n" + "\n".join(lines) + "\n"
+
+
+def ratios(comparison: Comparison, row: Row) -> dict[str, float]:
+    """The row against its peers, by column title, leaving out the peers that did not finish."""
+    own = row.measurement
+    if own is None:
+        return {}
+    finished = [(r.contender, r.measurement) for r in comparison.rows if r.measurement]
+    by_name = {contender.name: measurement for contender, measurement in finished}
+    found = {}
+    if peers := [m for contender, m in finished if contender.is_peer and not contender.on_gpu]:
+        found[_FIT] = min(peer.fit_seconds for peer in peers) / own.fit_seconds
+        found[_PREDICT] = min(peer.predict_seconds for peer in peers) / own.predict_seconds
+    if row.contender.on_gpu and (cuml := by_name.get("cuml")):
+        found[_FIT_CUML] = cuml.fit_seconds / own.fit_seconds
+        found[_PREDICT_CUML] = cuml.predict_seconds / own.predict_seconds
+    if (sklearn := by_name.get("sklearn")) and sklearn.loss > 0 and own.loss > 0:
+        found[_LOSS] = own.loss / sklearn.loss
+    return found
+
+
+def section(comparison: Comparison) -> str:
+    c = comparison
+    task = f"{c.classes} classes" if c.classes else "regression"
+    depth = f"depth {c.max_depth}" if c.max_depth else "fully grown"
+    parts = [
+        f"## {c.table}, {depth}",
+        f"{c.train_rows:,} training and {c.test_rows:,} test rows, {c.columns:,} columns, {task}; "
+        f"{c.trees} trees, {c.rounds} round(s).",
+        _markdown([_cells(c, row) for row in c.rows]),
+    ]
+    if filled := [row.contender.name for row in c.rows if row.nan_filled]:
+        parts.append(f"NaN was filled with medians, untimed, for {' and '.join(filled)}.")
+    parts += [f"**{row.contender.name} failed:** {row.failure}" for row in c.rows if row.failure]
+    if total := sum(c.stage_seconds.values()):
+        stages = [
+            {"Stage": stage, "Time (ms)": f"{seconds * 1e3:.1f}", "Share": f"{seconds / total:.0%}"}
+            for stage, seconds in c.stage_seconds.items()
+        ]
+        parts.append(_markdown(stages))
+    return "\n\n".join(parts) + "\n"
+
+
+def summary(comparisons: Sequence[Comparison]) -> str:
+    """Each contender's geometric mean ratios, with its worst fit speed and worst loss."""
+    by_contender: dict[str, list[dict[str, float]]] = {}
+    for comparison in comparisons:
+        for row in comparison.rows:
+            per_table = by_contender.setdefault(row.contender.name, [])
+            if row.measurement:
+                per_table.append(ratios(comparison, row))
+    lines = []
+    for name, per_table in by_contender.items():
+        values = {title: [r[title] for r in per_table if title in r] for title in _RATIOS}
+        means = {title: geometric_mean(found) for title, found in values.items() if found}
+        lines.append(
+            {"Contender": name, "Tables": f"{len(per_table)} of {len(comparisons)}"}
+            | _ratio_cells(means)
+            | {
+                "Worst fit speed": _format(min(values[_FIT], default=None), ".2f"),
+                "Worst loss": _format(max(values[_LOSS], default=None), ".3f"),
+            }
+        )
+    return f"## Geometric means\n\n{_markdown(lines)}\n"
+
+
+def _cells(comparison: Comparison, row: Row) -> dict[str, str]:
+    m = row.measurement
+    if m is None:
+        return {"Contender": row.contender.name, "Fit (s)": "failed"}
+    return {
+        "Contender": row.contender.name,
+        "Fit (s)": _format(m.fit_seconds, ".3f"),
+        "Predict (ms)": _format(m.predict_seconds, ".1f", unit=1e-3),
+        "Host (MiB)": _format(m.host_bytes, ".0f", unit=2**20),
+        "Device (MiB)": _format(m.device_bytes, ".0f", unit=2**20),
+        "Loss": _format(m.loss, ".5g"),
+        "Accuracy": _format(m.accuracy, ".4f"),
+    } | _ratio_cells(ratios(comparison, row))
+
+
+def _ratio_cells(found: dict[str, float]) -> dict[str, str]:
+    return {
+        title: _format(found.get(title), ".3f" if title == _LOSS else ".2f") for title in _RATIOS
+    }
+
+
+def _format(value: float | None, spec: str, unit: float = 1) -> str:
+    return "" if value is None else format(value / unit, spec)
+
+
+def _markdown(rows: list[dict[str, str]]) -> str:
+    """A table that also lines up in a terminal, without the columns that are empty."""
+    columns: list[list[str]] = []
+    for title in max(rows, key=len):
+        cells = [row.get(title, "") for row in rows]
+        if any(cells):
+            width = max(3, *map(len, [title, *cells]))
+            pad, rule = (
+                (str.rjust, "-" * (width - 1) + ":") if columns else (str.ljust, "-" * width)
+            )
+            columns.append([pad(cell, width) for cell in (title, rule, *cells)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))

@@ -1,0 +1,87 @@
+"""A process for each contender, so that they share no memory and one can be stopped alone."""
+
+import multiprocessing
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import suppress
+from math import inf
+from time import monotonic
+from typing import Any, TypeVar
+
+import psutil
+
+from gpuforest.benchmarks import memory
+from gpuforest.benchmarks.contenders import Contender
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """A contender raised, crashed or ran out of time."""
+
+
+class Workers:
+    """Runs one call at a time, each within `time_limit` seconds and all within `total_limit`."""
+
+    def __init__(self, time_limit: float, total_limit: float = inf) -> None:
+        self._time_limit = time_limit
+        self._deadline = monotonic() + total_limit
+        self._running: dict[str, tuple[ProcessPoolExecutor, psutil.Process]] = {}
+
+    def call(self, function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
+        """`function(contender, *arguments)` in the contender's process, or `Failure`."""
+        limit = min(self._time_limit, self._deadline - monotonic())
+        if limit <= 0:
+            raise Failure("not run: the whole run's time is spent")
+        try:
+            future = self._executor(contender).submit(_call, function, contender, *arguments)
+            if wait([future], timeout=limit).done:
+                return future.result()
+            reason = f"stopped at the time limit of {limit:.3g} s"
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+        self._stop(contender.name)
+        raise Failure(reason)
+
+    def refresh(self, contender: Contender) -> None:
+        """Make the contender's next peak memory that of a fresh process."""
+        if _starts_afresh(contender):
+            self._stop(contender.name)
+
+    def close(self) -> None:
+        for name in list(self._running):
+            self._stop(name)
+
+    def _executor(self, contender: Contender) -> ProcessPoolExecutor:
+        if contender.name not in self._running:
+            # A fork server imports scikit-learn once for all the processes.
+            context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+            context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
+            initializer = None if _starts_afresh(contender) else memory.use_one_arena
+            executor = ProcessPoolExecutor(1, context, initializer)
+            self._running[contender.name] = (
+                executor,
+                psutil.Process(executor.submit(os.getpid).result()),
+            )
+        return self._running[contender.name][0]
+
+    def _stop(self, name: str) -> None:
+        if name in self._running:
+            executor, process = self._running.pop(name)
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+            executor.shutdown()
+
+
+def _starts_afresh(contender: Contender) -> bool:
+    # CPU peers start quickly, and oneDAL's allocator keeps what it has used. The others would
+    # compile again or set CUDA up again, so they stay, and hand back their free memory instead.
+    return contender.is_peer and not contender.on_gpu
+
+
+def _call(function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
+    result = function(contender, *arguments)
+    if contender.on_gpu:
+        memory.release_device_memory()  # the next contender needs the whole device
+    return result

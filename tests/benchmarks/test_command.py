@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from gpuforest.benchmarks import command
+from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+
+TINY = ["--scale", "0.002", "--trees", "2", "--threads", "1", "--repeats", "1"]
+CPU = CONTENDERS["gpuforest-cpu"]
+
+
+def stand_in(**options):
+    return Contender("stand-in", "gpuforest", {"device": "cpu", "kernels": "portable"} | options)
+
+
+@pytest.fixture(autouse=True)
+def no_real_tables(monkeypatch):
+    monkeypatch.delenv("GPUFOREST_DATA", raising=False)
+
+
+def test_markdown_and_json(capsys, tmp_path):
+    path = tmp_path / "results.json"
+    command.main([*TINY, "--tables", "generated", "--contenders", "sklearn", "--json", str(path)])
+    printed = capsys.readouterr().out
+    assert "320 training and 80 test rows, 28 columns, 2 classes; 2 trees" in printed
+    assert "## Geometric means" in printed
+    tables = json.loads(path.read_text())["tables"]
+    assert [table["table"] for table in tables] == ["tall", "wide", "many_classes", "regression"]
+    assert all(table["rows"][0]["measurement"]["loss"] > 0 for table in tables)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--tables", "tal"], "no table 'tal'"),
+        (["--tables", "real"], "set GPUFOREST_DATA"),
+        (["--trees", "0"], "must be positive"),
+        (["--json", "no/such/folder.json"], "no folder"),
+        (["--gpu", "--max-depth", "3"], "its own tables"),
+    ],
+)
+def test_bad_options_name_the_cause(capsys, arguments, message):
+    with pytest.raises(SystemExit):
+        command.main(arguments)
+    assert message in capsys.readouterr().err
+
+
+def test_gpu_run_without_a_gpu_gives_the_reason(monkeypatch):
+    monkeypatch.setattr(command, "gpu_problem", lambda: "CuPy is not installed")
+    with pytest.raises(SystemExit, match="CuPy is not installed"):
+        command.main(["--gpu"])
+
+
+def test_gpuforest_runs_by_default(capsys):
+    command.main([*TINY, "--tables", "breast_cancer"])
+    assert "| gpuforest-cpu" in capsys.readouterr().out
+
+
+def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys):
+    candidate = stand_in()
+    command.run(command.parse(["--gpu", *TINY, "--scale", "0.0005"]), [candidate], candidate)
+    printed = capsys.readouterr().out
+    assert printed.count("same forest and predictions") == 6
+    assert printed.rindex("same forest") < printed.index("## tall, depth 16")
+    assert printed.count("| Stage") == 5
+
+
+def test_gpuforest_gpu_run_stops_at_a_difference(capsys, monkeypatch):
+    monkeypatch.setattr(command.gpu, "_CHECKS", [("tall", 1.0, "gini")])
+    candidate = stand_in(min_samples_leaf=20)
+    with pytest.raises(SystemExit, match="does not match the CPU"):
+        command.run(command.parse(["--gpu", *TINY]), [CPU, candidate], candidate)
+    printed = capsys.readouterr().out
+    assert "weighted fits differ in" in printed
+    assert "Fit (s)" not in printed

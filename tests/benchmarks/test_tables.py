@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+
+from gpuforest.benchmarks.tables import BUNDLED, GENERATED, load_table, real_table_names
+
+
+@pytest.mark.parametrize("name", [*GENERATED, *BUNDLED])
+def test_built_in_tables_are_repeatable_float32(name):
+    table = load_table(name, scale=0.01)
+    assert table.X.dtype == np.float32
+    assert table.X.flags.c_contiguous
+    assert table.is_classification == (table.y.dtype == np.int32) == (name != "regression")
+    np.testing.assert_array_equal(table.X, load_table(name, scale=0.01).X)
+
+
+def test_scale_multiplies_rows():
+    assert load_table("tall", scale=0.01).X.shape == (2000, 28)
+
+
+def test_no_real_tables_without_the_folder(monkeypatch):
+    monkeypatch.delenv("GPUFOREST_DATA", raising=False)
+    assert real_table_names() == []
+    with pytest.raises(ValueError, match="No table is called 'spam'"):
+        load_table("spam")
+
+
+def test_real_columns_become_ordinal_codes(monkeypatch, tmp_path):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
+    columns = {
+        "text": ["b", None, "a"],
+        "category": pd.Categorical(["low", "high", None], categories=["low", "high"]),
+        "date": pd.to_datetime(["2020-02-01", "2020-01-01", None]),
+        "count": pd.array([None, 7, 5], dtype="Int64"),
+        "flag": [0, 1, 0],
+        "label": ["yes", "no", "yes"],
+    }
+    pd.concat([pd.DataFrame(columns)] * 20).to_parquet(tmp_path / "mixed.parquet", index=False)
+    entry = {"task": "classification", "target": "label", "non_feature_columns": ["flag"]}
+    catalog = [entry | {"name": "mixed.parquet", "rows": 60}, entry | {"name": "a.csv", "rows": 3}]
+    (tmp_path / "catalog.json").write_text(json.dumps(catalog))
+    monkeypatch.setenv("GPUFOREST_DATA", str(tmp_path))
+
+    assert real_table_names() == ["mixed"]
+    table = load_table("mixed")
+    nan = np.nan
+    np.testing.assert_array_equal(table.X[:3], [[1, 0, 1, nan], [nan, 1, 0, 7], [0, nan, nan, 5]])
+    np.testing.assert_array_equal(table.y[:3], [1, 0, 1])

@@ -1,0 +1,65 @@
+import os
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from gpuforest.benchmarks import memory
+from gpuforest.benchmarks.contenders import CONTENDERS
+from gpuforest.benchmarks.workers import Failure, Workers
+
+PEER = CONTENDERS["sklearn"]
+MIB = 2**20
+
+
+def process_id(contender):
+    return os.getpid()
+
+
+def crash(contender):
+    os._exit(1)
+
+
+def fail(contender):
+    raise ValueError("bad table")
+
+
+def hang(contender):
+    time.sleep(600)
+
+
+def peak_of_20_mib_in_a_thread(contender):
+    with memory.host_peak() as peak:
+        thread = threading.Thread(target=np.ones, args=(20 * MIB, np.uint8))
+        thread.start()
+        thread.join()
+    return peak.bytes
+
+
+@pytest.mark.parametrize(("function", "reason"), [(fail, "bad table"), (crash, "BrokenProcess")])
+def test_a_failure_is_reported_and_the_next_call_works(workers, function, reason):
+    with pytest.raises(Failure, match=reason):
+        workers.call(function, PEER)
+    assert workers.call(process_id, PEER) != os.getpid()
+
+
+@pytest.mark.parametrize(("limits", "reason"), [((0.1,), "time limit"), ((60, 0), "not run")])
+def test_time_limits(limits, reason):
+    with closing(Workers(*limits)) as workers, pytest.raises(Failure, match=reason):
+        workers.call(hang, PEER)
+
+
+def test_a_cpu_peer_is_refreshed_with_a_new_process(workers):
+    first = workers.call(process_id, PEER)
+    workers.refresh(PEER)
+    assert workers.call(process_id, PEER) != first
+
+
+def test_a_process_that_stays_cannot_hide_memory_it_reuses(workers):
+    contender = CONTENDERS["gpuforest-cpu"]
+    peaks = [workers.call(peak_of_20_mib_in_a_thread, contender) for _ in range(4)]
+    if None in peaks:
+        pytest.skip("peak memory needs Linux and glibc")
+    assert peaks == pytest.approx([20 * MIB] * 4, rel=0.25)
