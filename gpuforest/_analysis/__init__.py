@@ -1,0 +1,1 @@
+"""What a forest says about its own training: out-of-bag answers and importances."""

@@ -1,0 +1,1 @@
+"""The fitted forest, as plain data."""

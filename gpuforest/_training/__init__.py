@@ -1,0 +1,1 @@
+"""From a numeric table to a forest, on any kernel set."""

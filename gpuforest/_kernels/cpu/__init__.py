@@ -1,0 +1,93 @@
+"""The kernels for the CPU, compiled by numba."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST, Place
+from gpuforest._arrays.threads import in_threads
+from gpuforest._kernels.contract import (
+    Codebook,
+    Footprint,
+    Frontier,
+    Samples,
+    Search,
+    Slices,
+    Splits,
+    Summaries,
+    Table,
+)
+from gpuforest._kernels.cpu import bootstrap, encode, nodes, partition, route
+from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
+from gpuforest._model.forest import Forest
+
+_SAMPLES_WORTH_A_THREAD = 10_000
+
+
+class CpuBatch:
+    def __init__(self, table: Table, search: Search, samples: Samples, n_threads: int) -> None:
+        self.table, self.search = table, search
+        self.buffers = samples, Samples(*map(np.empty_like, samples))
+        largest_node = min(samples.row.shape[0], table.codes.shape[0])
+        self.workspaces = [make_workspace(table, largest_node) for _ in range(n_threads)]
+
+    def split(self, frontier: Frontier, min_leaf_weight: Array) -> Splits:
+        splits = Splits.unset(HOST, frontier.size.shape[0])
+        parts = self._share_out(frontier.size)
+
+        def split_part(thread: int) -> None:
+            part, work = parts[thread], self.workspaces[thread]
+            own = Frontier(*(field[part] for field in frontier))
+            out = Splits(*(field[part] for field in splits))
+            partition.split_nodes(
+                self.table, self.search, self.buffers, own, min_leaf_weight, work, out
+            )
+
+        in_threads(split_part, range(len(parts)), len(parts))
+        self.buffers = self.buffers[1], self.buffers[0]
+        return splits
+
+    def _share_out(self, sizes: Array) -> list[slice]:
+        """Runs of nodes with about equal rows, one for each thread that has enough to do."""
+        if len(self.workspaces) == 1:
+            return [slice(None)]
+        ends = np.cumsum(sizes)
+        n_parts = max(1, min(len(self.workspaces), ends[-1] // _SAMPLES_WORTH_A_THREAD))
+        bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
+        return [slice(*pair) for pair in itertools.pairwise([0, *bounds, len(sizes)])]
+
+    def summarise(self, slices: Slices) -> Summaries:
+        summaries = Summaries.unset(HOST, slices.size.shape[0])
+        nodes.summarise(self.table, self.buffers[0], slices, summaries)
+        return summaries
+
+    def class_weights(self, slices: Slices) -> Array:
+        weights = np.zeros((slices.size.shape[0], self.table.n_classes), np.int64)
+        nodes.add_class_weights(self.table, self.buffers[0], slices, weights)
+        return weights
+
+
+@dataclass
+class CpuKernels:
+    n_threads: int
+    place: Place = HOST
+
+    draw_counts = staticmethod(bootstrap.draw_counts)
+    start = CpuBatch
+
+    def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
+        return encode.encode(X, codebook, dtype, self.n_threads)
+
+    def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+        # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
+        return Footprint(workspace_bytes(table, n_samples), 16 * n_samples, 2**17)
+
+    def find_leaves(self, forest: Forest, X: Array) -> Array:
+        return route.find_leaves(forest, X, self.n_threads)
+
+    def add_answers(
+        self, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
+    ) -> None:
+        route.add_answers(forest, X, trees, counts, totals, self.n_threads)

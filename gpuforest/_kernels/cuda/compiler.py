@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import gpu
+from gpuforest._kernels import scalar  # noqa: F401 (registers its steps)
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import SCALAR_FORMS, Function

@@ -1,0 +1,113 @@
+"""Array operations that the array API lacks, or makes long-winded."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+import array_api_compat
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import place_of
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+"""A named tuple of arrays that share their first axis."""
+
+
+def take(array: Array, index: Array) -> Array:
+    """`array[index]` along the first axis, for an index of any shape."""
+    return array.take(index, axis=0) if hasattr(array, "take") else _standard_take(array, index)
+
+
+def _standard_take(array: Array, index: Array) -> Array:
+    xp = place_of(array).xp
+    taken = xp.take(array, xp.reshape(index, (-1,)), axis=0)
+    return xp.reshape(taken, index.shape + array.shape[1:])
+
+
+def take_each(record: Record, index: Array) -> Record:
+    return type(record)(*(take(field, index) for field in record))
+
+
+def concat_each(records: Sequence[Record]) -> Record:
+    xp = place_of(records[0][0]).xp
+    return type(records[0])(*(xp.concat(fields) for fields in zip(*records, strict=True)))
+
+
+def where_true(mask: Array) -> Array:
+    """The indices of a flat mask. On a GPU this waits for the device."""
+    return place_of(mask).xp.nonzero(mask)[0]
+
+
+def running_total(values: Array) -> Array:
+    """Zero, then the running sums as int64: one element more than `values`."""
+    place = place_of(values)
+    xp = place.xp
+    totals = xp.cumulative_sum(xp.astype(values, xp.int64, copy=False))
+    return xp.concat([place.zeros(1, "int64"), totals])
+
+
+def interleave(first: Array, second: Array) -> Array:
+    xp = place_of(first).xp
+    return xp.reshape(xp.stack([first, second], axis=1), (-1,))
+
+
+def owners(sizes: Array) -> Array:
+    """For groups of these sizes laid end to end, the group of each element."""
+    place = place_of(sizes)
+    xp = place.xp
+    if place.gpu_index is None:
+        return xp.repeat(place.arange(sizes.shape[0]), sizes)
+    bounds = running_total(sizes)  # Before 14.1, CuPy's repeat takes no array of counts.
+    return xp.searchsorted(bounds[1:], place.arange(int(bounds[-1])), side="right")
+
+
+def contiguous(array: Array) -> Array:
+    """`array` in C order with no gaps, as kernels need it."""
+    xp = place_of(array).xp
+    if hasattr(xp, "ascontiguousarray"):
+        return xp.ascontiguousarray(array)
+    return xp.reshape(xp.reshape(array, (-1,), copy=True), array.shape)
+
+
+def float_bits(values: Array) -> Array:
+    """The IEEE bits of a flat float64 array, as int64."""
+    place = place_of(values)
+    if hasattr(values, "view"):
+        return values.view(place.xp.int64)
+    return place.put(np.from_dlpack(values).view(np.int64))
+
+
+def scatter(
+    how: Literal["add", "minimum", "maximum"], index: Array, values: Array, size: int, fill: float
+) -> Array:
+    """Combine `values` by their `index` into `size` slots that start at `fill`.
+
+    Integers are non-negative. Sums are of int64 only, so their order does not matter.
+    """
+    place = place_of(values)
+    xp = place.xp
+    out = xp.full(size, fill, dtype=values.dtype, device=place.device)
+    if not hasattr(getattr(xp, how), "at"):
+        return getattr(xp, how)(out, _standard_scatter(how, index, values, size, fill))
+    if values.dtype == xp.int64 and array_api_compat.is_cupy_array(values):
+        # CuPy scatters 64-bit integers only when they are unsigned.
+        getattr(xp, how).at(out.view(xp.uint64), index, values.view(xp.uint64))
+    else:
+        getattr(xp, how).at(out, index, values)
+    return out
+
+
+def _standard_scatter(how: str, index: Array, values: Array, size: int, fill: float) -> Array:
+    """Scatter by sorting, for a library with nothing beyond the standard. Far slower."""
+    place = place_of(values)
+    xp = place.xp
+    order = xp.argsort(values)
+    order = take(order, xp.argsort(take(index, order), stable=True))
+    values = take(values, order)
+    bounds = xp.searchsorted(take(index, order), xp.astype(place.arange(size + 1), index.dtype))
+    first, stop = bounds[:-1], bounds[1:]
+    if how == "add":
+        totals = running_total(values)
+        return take(totals, stop) - take(totals, first)
+    padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=place.device), values])
+    return take(padded, xp.where(stop > first, first + 1 if how == "minimum" else stop, 0))

@@ -1,0 +1,207 @@
+"""Each parameter's check and its text, written once, and its meaning for a given table."""
+
+import math
+import re
+import textwrap
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuforest._kernels.contract import Search
+from gpuforest._rules.draws import tree_seeds
+from gpuforest._training.recipe import Limits, Recipe, Sampling
+
+_MAX_COUNT = 2**31 - 1
+
+
+class Parameter(NamedTuple):
+    accepts: Callable[[Any], bool]
+    kinds: str
+    """What `accepts` lets through, in words."""
+    meaning: str
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _is_int(value: Any, least: float) -> bool:
+    return isinstance(value, Integral) and not _is_flag(value) and int(value) >= least
+
+
+def _is_number(value: Any, most: float = math.inf) -> bool:
+    return isinstance(value, Real) and not _is_flag(value) and 0 <= float(value) <= most
+
+
+def _is_fraction(value: Any, most: float = 1.0) -> bool:
+    return _is_number(value, most) and not isinstance(value, Integral) and 0 < value < math.inf
+
+
+def _is_one_of(value: Any, *options: str) -> bool:
+    return isinstance(value, str) and value in options
+
+
+PARAMETERS = {
+    "n_estimators": Parameter(lambda v: _is_int(v, 1), "an int >= 1", "The number of trees."),
+    "max_depth": Parameter(
+        lambda v: v is None or _is_int(v, 1),
+        "an int >= 1 or None",
+        "The most splits between the root and a leaf.",
+    ),
+    "min_samples_split": Parameter(
+        lambda v: _is_int(v, 2) or _is_fraction(v),
+        "an int >= 2 or a float in (0, 1]",
+        "The fewest distinct rows in a node that splits. A float is a share of a tree's draws.",
+    ),
+    "min_samples_leaf": Parameter(
+        lambda v: _is_int(v, 1) or (_is_fraction(v) and v < 1),
+        "an int >= 1 or a float in (0, 1)",
+        "The fewest distinct rows in a leaf. A float is a share of a tree's draws.",
+    ),
+    "min_weight_fraction_leaf": Parameter(
+        lambda v: _is_number(v, 0.5),
+        "a float in [0, 0.5]",
+        "The least share of a tree's weight in a leaf.",
+    ),
+    "max_features": Parameter(
+        lambda v: v is None or _is_one_of(v, "sqrt", "log2") or _is_int(v, 1) or _is_fraction(v),
+        "'sqrt', 'log2', an int >= 1, a float in (0, 1] or None",
+        "How many columns each node compares, of those that vary in it. None means all.",
+    ),
+    "max_leaf_nodes": Parameter(
+        lambda v: v is None or _is_int(v, 2),
+        "an int >= 2 or None",
+        "Keep the leaves that growing the best split first would give, up to this many.",
+    ),
+    "min_impurity_decrease": Parameter(
+        _is_number,
+        "a float >= 0",
+        "The least fall in impurity, times the node's share of the tree's weight, for a split.",
+    ),
+    "bootstrap": Parameter(_is_flag, "a bool", "Whether trees draw their rows with replacement."),
+    "oob_score": Parameter(
+        lambda v: _is_flag(v) or callable(v),
+        "a bool or a callable",
+        "Whether to score each training row by the trees that did not draw it. A callable "
+        "`metric(y_true, y_pred)` replaces accuracy or R².",
+    ),
+    "n_jobs": Parameter(
+        lambda v: v is None or (_is_int(v, -math.inf) and v != 0),
+        "a non-zero int or None",
+        "CPU threads. None is every core that the process may use, or a worker's share of them.",
+    ),
+    "random_state": Parameter(
+        lambda v: v is None or isinstance(v, np.random.RandomState) or _is_int(v, 0),
+        "an int >= 0, a RandomState or None",
+        "One seed gives one forest, on every device and with any number of threads.",
+    ),
+    "verbose": Parameter(
+        lambda v: _is_flag(v) or _is_int(v, 0),
+        "a bool or an int >= 0",
+        "Whether `fit` shows a progress bar with the time left.",
+    ),
+    "max_samples": Parameter(
+        lambda v: v is None or _is_int(v, 1) or _is_fraction(v, math.inf),
+        "an int >= 1, a float > 0 or None",
+        "The draws for each tree; a float is a share of the rows, and None is one per row. "
+        "Without `bootstrap` they are drawn without replacement.",
+    ),
+    "device": Parameter(
+        lambda v: isinstance(v, str) and bool(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", v)),
+        "'auto', 'cpu', 'cuda' or 'cuda:N'",
+        "'auto' leaves GPU arrays where they are, and sends a large job to a GPU if one works.",
+    ),
+    "kernels": Parameter(
+        lambda v: _is_one_of(v, "auto", "compiled", "portable"),
+        "'auto', 'compiled' or 'portable'",
+        "'portable' is array code that needs no compiler, and is much slower.",
+    ),
+    "max_memory": Parameter(
+        lambda v: v is None or (_is_number(v) and 1 <= v < math.inf),
+        "a number of bytes or None",
+        "The working memory of a fit, beyond the input and the forest. None is half of what is "
+        "free. It never changes the forest.",
+    ),
+}
+
+
+def criterion_parameter(names: tuple[str, ...]) -> Parameter:
+    kinds = "one of " + ", ".join(map(repr, names))
+    return Parameter(lambda v: _is_one_of(v, *names), kinds, "The impurity that splits lower.")
+
+
+def check(owner: str, values: dict[str, Any], parameters: dict[str, Parameter]) -> None:
+    for name, value in values.items():
+        if name in parameters and not parameters[name].accepts(value):
+            kinds = parameters[name].kinds
+            raise ValueError(f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}.")
+
+
+def describe(defaults: dict[str, Any], parameters: dict[str, Parameter]) -> str:
+    """The Parameters section of a docstring."""
+    lines = ["Parameters", "----------"]
+    for name, default in defaults.items():
+        lines.append(f"{name} : {parameters[name].kinds}, default={default!r}")
+        lines.append(textwrap.indent(textwrap.fill(parameters[name].meaning, 84), "    "))
+    return "\n".join(lines)
+
+
+def make_recipe(model: Any, criterion: int, n_rows: int, n_columns: int) -> Recipe:
+    """What a model's checked parameters mean for a table of this shape."""
+    sampling = _sampling(model.max_samples, bool(model.bootstrap), n_rows)
+    if model.oob_score and sampling == Sampling(n_rows, with_replacement=False):
+        raise ValueError(
+            "Out of bag estimation needs rows that trees leave out: with oob_score, set "
+            "bootstrap=True or a smaller max_samples."
+        )
+    min_leaf = _row_count(model.min_samples_leaf, sampling)
+    min_split = max(_row_count(model.min_samples_split, sampling), 2 * min_leaf)
+    return Recipe(
+        seeds=tree_seeds(_forest_seed(model.random_state), int(model.n_estimators)),
+        sampling=sampling,
+        search=Search(criterion, _column_count(model.max_features, n_columns), min_split, min_leaf),
+        limits=Limits(
+            max_depth=model.max_depth and int(model.max_depth),
+            max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
+            min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
+            min_impurity_decrease=float(model.min_impurity_decrease),
+        ),
+    )
+
+
+def _forest_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**63
+    return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
+
+
+def _sampling(max_samples: Any, bootstrap: bool, n_rows: int) -> Sampling:
+    if max_samples is None:
+        return Sampling(n_rows, bootstrap)
+    is_count = isinstance(max_samples, Integral)
+    n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_rows))
+    most = _MAX_COUNT if bootstrap else n_rows
+    if n_draws > most:
+        raise ValueError(
+            f"max_samples={max_samples} asks for {n_draws:,} draws, but with "
+            f"bootstrap={bootstrap} the most is {most:,}."
+        )
+    return Sampling(n_draws, bootstrap)
+
+
+def _row_count(value: Any, sampling: Sampling) -> int:
+    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.n_draws)
+    return min(int(count), _MAX_COUNT // 2)
+
+
+def _column_count(max_features: Any, n_columns: int) -> int:
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
+    else:
+        count = max_features if isinstance(max_features, Integral) else max_features * n_columns
+    return min(max(1, int(count)), n_columns)

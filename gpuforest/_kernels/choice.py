@@ -1,0 +1,45 @@
+"""From `device` and `kernels` to a kernel set. A compiler is imported only when it is chosen."""
+
+import warnings
+
+from gpuforest._arrays import gpu
+from gpuforest._arrays.place import HOST, Place, on_gpu
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.portable import PortableKernels
+
+
+def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
+    """Where to work on data that is in `source`."""
+    if device == "cpu":
+        return source if source.gpu_index is None else HOST
+    if device != "auto":
+        if problem := gpu.problem():
+            raise RuntimeError(f"device={device!r} needs a working GPU. {problem}")
+        return on_gpu(int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index)
+    if source.gpu_index is not None:
+        return HOST if gpu.problem() else on_gpu(source.gpu_index)
+    if gains_from_gpu and not gpu.problem() and not gpu.compiler_problem():
+        return on_gpu(None)
+    return source
+
+
+def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
+    if place.gpu_index is None:
+        if kernels == "portable":
+            # Other libraries on the host lack unsigned types or assignment; NumPy shares memory.
+            native = place.xp.__name__ == "array_api_strict"
+            return PortableKernels(place, 1) if native else PortableKernels(HOST, n_threads)
+        from gpuforest._kernels.cpu import CpuKernels
+
+        return CpuKernels(n_threads)
+
+    if kernels != "portable" and (problem := gpu.compiler_problem()):
+        if kernels == "compiled":
+            raise RuntimeError(f"kernels='compiled' needs a CUDA compiler. {problem}")
+        warnings.warn(f"Using the slower, portable kernels. {problem}", stacklevel=2)
+        kernels = "portable"
+    if kernels == "portable":
+        return PortableKernels(place, 1)
+    from gpuforest._kernels.cuda import CudaKernels
+
+    return CudaKernels(place)

@@ -1,0 +1,108 @@
+"""Sending rows down trees. Many walks take each step together, so that their loads overlap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels import scalar
+from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
+from gpuforest._model.forest import Answers, Forest, Routes
+
+_WALKS_AT_ONCE = 256
+_BYTES_PER_TASK = 2**22  # Of the table. A task takes its rows through one tree after another.
+_WALKS_WORTH_A_THREAD = 20_000
+
+
+class Task(NamedTuple):
+    first_row: int
+    stop_row: int
+    first_tree: int
+    stop_tree: int
+
+
+class Outputs(NamedTuple):
+    """Of `leaves` and `totals`, the one that is not wanted is empty. So may `counts` be."""
+
+    leaves: Array
+    totals: Array
+    counts: Array
+
+
+_NO_LEAVES = _NO_COUNTS = np.empty((0, 0), np.int32)
+_NO_TOTALS = np.empty((0, 0))
+
+
+def find_leaves(forest: Forest, X: Array, n_threads: int) -> Array:
+    leaves = np.empty((X.shape[0], forest.n_trees), np.int32)
+    _route(forest, X, range(forest.n_trees), Outputs(leaves, _NO_TOTALS, _NO_COUNTS), n_threads)
+    return leaves
+
+
+def add_answers(
+    forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array, n_threads: int
+) -> None:
+    outputs = Outputs(_NO_LEAVES, totals, _NO_COUNTS if counts is None else counts)
+    _route(forest, X, trees, outputs, n_threads)
+
+
+def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: int) -> None:
+    matrix = as_matrix(X)
+
+    def route_part(rows: range) -> None:
+        task = Task(rows.start, rows.stop, trees.start, trees.stop)
+        walks = np.empty((6, _WALKS_AT_ONCE), np.int64)
+        _route_rows(forest.routes, forest.answers, matrix, task, walks, outputs)
+
+    n_threads = max(1, min(n_threads, X.shape[0] * len(trees) // _WALKS_WORTH_A_THREAD))
+    longest = max(_BYTES_PER_TASK // (X.shape[1] * X.itemsize), _WALKS_AT_ONCE)
+    in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
+
+
+@kernel
+def _route_rows(
+    routes: Routes, answers: Answers, X: Matrix, task: Task, walks: Array, out: Outputs
+) -> None:
+    trees, rows, references = walks[0], walks[1], walks[2]
+    tree, row = task.first_tree, task.first_row
+    while tree < task.stop_tree:
+        n_walks = 0
+        while tree < task.stop_tree and n_walks < _WALKS_AT_ONCE:
+            trees[at(n_walks)], rows[at(n_walks)] = tree, row
+            n_walks += out.counts.shape[0] == 0 or out.counts[tree - task.first_tree, row] == 0
+            row += 1
+            if row == task.stop_row:
+                tree, row = tree + 1, task.first_row
+        _descend(routes, X, n_walks, walks)
+        for walk in range(n_walks):
+            leaf = ~references[walk]
+            if out.leaves.shape[0]:
+                out.leaves[at(rows[walk]), at(trees[walk])] = leaf
+            else:
+                scalar.add_answer(routes, answers, trees[walk], leaf, out.totals[at(rows[walk])])
+
+
+@step
+def _descend(routes: Routes, X: Matrix, n_walks: int, walks: Array) -> None:
+    """Take each walk to its leaf. One that arrives is dropped from the list, with no branch."""
+    trees, rows, references, walking = walks[0], walks[1], walks[2], walks[3]
+    first_split, row_at = walks[4], walks[5]
+    n_walking = 0
+    for walk in range(n_walks):
+        first_split[walk] = routes.first_split[at(trees[walk])]
+        row_at[walk] = rows[walk] * X.row_step
+        references[walk] = scalar.root_of(routes, trees[walk])
+        walking[at(n_walking)] = walk
+        n_walking += references[walk] >= 0
+    while n_walking:
+        n_left = 0
+        for index in range(n_walking):
+            walk = at(walking[index])
+            split = first_split[walk] + references[walk]
+            reference = scalar.next_reference(routes, split, X.values, row_at[walk], X.column_step)
+            references[walk] = reference
+            walking[at(n_left)] = walk
+            n_left += reference >= 0
+        n_walking = n_left

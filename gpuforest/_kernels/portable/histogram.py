@@ -1,0 +1,125 @@
+"""The best cut of one column in each of many nodes.
+
+The nodes' histograms lie end to end, as *cells*. A node's slot 0 is for missing values, and slot
+`b + 1` for bucket `b`. Only the occupied cells are kept: a deep level would be mostly zeros.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import (
+    interleave,
+    running_total,
+    scatter,
+    take,
+    take_each,
+    where_true,
+)
+from gpuforest._arrays.place import place_of, to_host
+from gpuforest._kernels.contract import Search
+from gpuforest._kernels.portable.nodes import NodeRows
+from gpuforest._rules import gains
+from gpuforest._rules.primitives import to_float, to_int
+
+
+class Cuts(NamedTuple):
+    """Cuts in order of node and rank. Each is given by the cells that it sends left."""
+
+    node: Array
+    cut: Array
+    first_left: Array
+    stop_left: Array
+    first_of_node: Array
+    stop_of_node: Array
+
+
+class ScoredCuts(NamedTuple):
+    gain: Array
+    cut: Array
+    left_weight: Array
+    right_weight: Array
+
+
+def best_cuts(
+    n_classes: int, search: Search, rows: NodeRows, slot: Array, n_slots: Array, least_weight: Array
+) -> ScoredCuts | None:
+    """Each node's best cut, or None if no node has a valid one."""
+    xp = place_of(slot).xp
+    first_slot = running_total(n_slots)
+    occupied, cell = _occupied_cells(take(first_slot, rows.node) + slot, int(first_slot[-1]))
+    cuts = _list_cuts(occupied, first_slot)
+    n_cells = occupied.shape[0]
+
+    left_weight, right_weight = _sides(cuts, n_cells, cell, rows.units)
+    valid = gains.both_reach(left_weight, right_weight, take(least_weight, cuts.node))
+    if search.min_leaf_rows > 1:
+        n_rows = _sides(cuts, n_cells, cell, xp.ones_like(cell))
+        valid = valid & gains.both_reach(*n_rows, search.min_leaf_rows)
+    valid = where_true(valid)
+    if not valid.shape[0]:
+        return None
+    cuts = take_each(cuts, valid)
+    weights = take(left_weight, valid), take(right_weight, valid)
+
+    if n_classes:
+        tally = (xp.zeros_like(weights[0]),) * 3
+        for of_class in _class_slices(rows.response, n_classes):
+            sides = _sides(cuts, n_cells, cell[of_class], rows.units[of_class])
+            tally = gains.add_class(search.criterion, tally, *sides, *weights)
+        gain = gains.class_gain(search.criterion, tally, *weights)
+    else:
+        moments = _sides(cuts, n_cells, cell, rows.response)
+        gain = gains.contrast_gain(gains.contrast(*moments, *weights), *weights)
+    return _winners(cuts.node, ScoredCuts(gain, cuts.cut, *weights), n_slots.shape[0])
+
+
+def _occupied_cells(address: Array, n_addresses: int) -> tuple[Array, Array]:
+    """The sorted addresses in use, and each row's index among them."""
+    xp = place_of(address).xp
+    if n_addresses > 8 * address.shape[0]:
+        occupied, cell = xp.unique_inverse(address)
+        return occupied, to_int(cell)
+    used = scatter("maximum", address, xp.ones_like(address), n_addresses, 0)
+    return where_true(used > 0), take(running_total(used), address)
+
+
+def _list_cuts(occupied: Array, first_slot: Array) -> Cuts:
+    """A cut after each bucket; and a second, without the missing cell, where there is one."""
+    place = place_of(occupied)
+    xp = place.xp
+    first_cell = xp.searchsorted(occupied, first_slot)
+    node = xp.searchsorted(first_slot, occupied, side="right") - 1
+    bucket = occupied - take(first_slot, node) - 1
+    first, stop = take(first_cell, node), take(first_cell, node + 1)
+    cuts = Cuts(node, 2 * bucket, first, place.arange(occupied.shape[0]) + 1, first, stop)
+    is_real = bucket >= 0
+    if bool(xp.all(is_real)):
+        return cuts
+    missing_right = cuts._replace(cut=cuts.cut + 1, first_left=first + 1)
+    both = Cuts(*map(interleave, cuts, missing_right))
+    return take_each(both, where_true(interleave(is_real, is_real & (take(bucket, first) < 0))))
+
+
+def _sides(cuts: Cuts, n_cells: int, cell: Array, units: Array) -> tuple[Array, Array]:
+    """The sums of `units` to the left and the right of each cut."""
+    # The running total may wrap around between nodes; differences within a node are exact.
+    before = running_total(scatter("add", cell, units, n_cells, 0))
+    left = take(before, cuts.stop_left) - take(before, cuts.first_left)
+    total = take(before, cuts.stop_of_node) - take(before, cuts.first_of_node)
+    return to_float(left), to_float(total - left)
+
+
+def _class_slices(sorted_labels: Array, n_classes: int) -> Iterator[slice]:
+    place = place_of(sorted_labels)
+    bounds = to_host(place.xp.searchsorted(sorted_labels, place.arange(n_classes + 1))).tolist()
+    return (slice(*bounds[k : k + 2]) for k in range(n_classes) if bounds[k] < bounds[k + 1])
+
+
+def _winners(node: Array, cuts: ScoredCuts, n_nodes: int) -> ScoredCuts:
+    """Each node's first cut of greatest gain."""
+    place = place_of(node)
+    last = node.shape[0] - 1
+    gain = scatter("maximum", node, cuts.gain, n_nodes, gains.NO_GAIN)
+    index = place.xp.where(cuts.gain == take(gain, node), place.arange(last + 1), last)
+    return take_each(cuts, scatter("minimum", node, index, n_nodes, last))._replace(gain=gain)

@@ -1,0 +1,55 @@
+"""Node-local bins: a node cuts a column over its own range of codes.
+
+A code is a value's rank in its column, from 1; 0 is missing. Bins get finer as nodes get
+smaller, until each holds one code.
+
+A *cut* is `2 * bucket + side`: buckets up to `bucket` go left, and missing values go left if
+`side` is 0, else right. Of two cuts with equal gain, the lower wins. The last bucket with
+missing on the right is the split "missing or not".
+"""
+
+from gpuforest._arrays import Array
+from gpuforest._rules.primitives import exponent, larger, select, to_float
+from gpuforest._rules.registry import rule
+
+MISSING = 0
+N_BUCKETS = 256
+MAX_CODE = 65_535
+NO_CODE = MAX_CODE + 1
+"""The least code of a set of rows that has only missing values. Its greatest is `MISSING`."""
+
+
+@rule
+def varies(low: Array, high: Array, has_missing: Array) -> Array:
+    """Whether a column can tell a node's rows apart, given their least and greatest code."""
+    return (low < high) | ((low == high) & has_missing)
+
+
+@rule
+def bucket_shift(low: Array, high: Array) -> Array:
+    """The least shift that fits the codes from `low` to `high` into the buckets."""
+    return exponent(to_float(larger(high - low, N_BUCKETS - 1))) - 8
+
+
+@rule
+def bucket_of(code: Array, low: Array, shift: Array) -> Array:
+    return (code - low) >> shift
+
+
+@rule
+def last_left_code(cut: Array, low: Array, shift: Array) -> Array:
+    """The greatest code that `cut` sends left."""
+    return low + (((cut >> 1) + 1) << shift) - 1
+
+
+@rule
+def sends_missing_left(
+    cut: Array, has_missing: Array, left_weight: Array, right_weight: Array
+) -> Array:
+    """A node that saw no missing value sends later ones to its heavier child."""
+    return select(has_missing, (cut & 1) == 0, left_weight >= right_weight)
+
+
+@rule
+def code_goes_left(code: Array, last_left: Array, missing_left: Array) -> Array:
+    return (code <= last_left) & ((code != MISSING) | missing_left)

@@ -1,0 +1,118 @@
+"""The gain of a cut: the node's weight times its fall in impurity.
+
+Arguments are the integer sums of `fixed_point`, as float64. Each formula gives a cut and its
+mirror image the same bits, and none subtracts two large scores that nearly cancel.
+
+A classification gain is built in a *tally*: start from `NO_CLASSES`, call `add_class` for the
+classes in index order, then `class_gain`. A class with no weight changes nothing.
+"""
+
+import math
+
+from gpuforest._arrays import Array
+from gpuforest._rules.primitives import exponent, larger, power_of_two, product, to_float
+from gpuforest._rules.registry import rule
+
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+
+NO_GAIN = -1.0
+"""Stands for a cut that is not allowed. Every allowed cut gains zero or more."""
+
+Tally = tuple[Array, Array, Array]
+NO_CLASSES = (0.0, 0.0, 0.0)
+
+_ROOT_TWO = math.sqrt(2.0)
+_LOG_SERIES = tuple(2.0 / (math.log(2.0) * power) for power in range(19, 0, -2))
+
+
+@rule
+def log2(value: Array) -> Array:
+    """The base-2 logarithm from basic operations: each platform's own rounds differently."""
+    whole = exponent(value * _ROOT_TWO) - 1
+    near_one = product(value, power_of_two(-whole))
+    ratio = (near_one - 1.0) / (near_one + 1.0)
+    square = ratio * ratio
+    series = 0.0  # ln x = 2 atanh((x - 1) / (x + 1))
+    for coefficient in _LOG_SERIES:
+        series = product(series, square) + coefficient
+    return to_float(whole) + product(ratio, series)
+
+
+@rule
+def contrast(left: Array, right: Array, left_weight: Array, right_weight: Array) -> Array:
+    """The squared difference of the two sides' means, times both squared weights."""
+    difference = product(left, right_weight) - product(right, left_weight)
+    return product(difference, difference)
+
+
+@rule
+def contrast_gain(total_contrast: Array, left_weight: Array, right_weight: Array) -> Array:
+    """The fall in squared error. Gini is the squared error of the one-hot classes."""
+    return total_contrast / (left_weight * right_weight * (left_weight + right_weight))
+
+
+@rule
+def _information(part: Array, side_weight: Array, whole: Array, weight: Array) -> Array:
+    return product(part, log2(larger(part, 1.0) * weight / (side_weight * larger(whole, 1.0))))
+
+
+@rule
+def add_class(
+    criterion: int, tally: Tally, left: Array, right: Array, left_weight: Array, right_weight: Array
+) -> Tally:
+    """Take in one class, which weighs `left` and `right` on the two sides."""
+    total, most_left, most_right = tally
+    if criterion == GINI:
+        return total + contrast(left, right, left_weight, right_weight), most_left, most_right
+    whole = left + right
+    if criterion == ENTROPY:
+        weight = left_weight + right_weight
+        on_left = _information(left, left_weight, whole, weight)
+        on_right = _information(right, right_weight, whole, weight)
+        return total + (on_left + on_right), most_left, most_right
+    return larger(whole, total), larger(left, most_left), larger(right, most_right)
+
+
+@rule
+def class_gain(criterion: int, tally: Tally, left_weight: Array, right_weight: Array) -> Array:
+    total, most_left, most_right = tally
+    if criterion == GINI:
+        return contrast_gain(total, left_weight, right_weight)
+    if criterion == ENTROPY:
+        return larger(total, 0.0)
+    return larger((most_left + most_right) - total, 0.0)
+
+
+@rule
+def both_reach(left: Array, right: Array, least: Array) -> Array:
+    """Whether both sides of a cut are large enough, in rows or in weight."""
+    return (left >= least) & (right >= least)
+
+
+@rule
+def least_side_weight(min_leaf_weight: Array, weight_scale: Array) -> Array:
+    """The least weight of a side in a node's units. An empty side is never enough."""
+    return larger(min_leaf_weight * weight_scale, 1.0)
+
+
+@rule
+def may_split(n_rows: Array, least_target: Array, greatest_target: Array, min_rows: int) -> Array:
+    """Purity is equality of targets, never a tolerance."""
+    return (n_rows >= min_rows) & (least_target < greatest_target)
+
+
+@rule
+def beats(gain: Array, rank: Array, best_gain: Array, best_rank: Array) -> Array:
+    """The order of cuts: greatest gain, then earliest column, then lowest cut.
+
+    A search that meets cuts in order of rank needs only `gain > best_gain`.
+    """
+    return (gain > best_gain) | ((gain == best_gain) & (rank < best_rank))
+
+
+@rule
+def unscaled_gain(criterion: int, gain: Array, weight_scale: Array, target_scale: Array) -> Array:
+    """A gain out of its node's units, so that it compares with those of other nodes."""
+    if criterion == SQUARED_ERROR:
+        return gain / weight_scale / target_scale / target_scale
+    return gain / weight_scale

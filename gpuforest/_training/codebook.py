@@ -1,0 +1,78 @@
+"""Finding the distinct values of each column, from every row and at the input's own precision."""
+
+import math
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import (
+    concat_each,
+    contiguous,
+    float_bits,
+    running_total,
+    take,
+    where_true,
+)
+from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels.contract import Codebook
+from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.draws import value_rank
+from gpuforest._rules.primitives import to_float
+
+_VALUES_AT_ONCE = 2**18
+_N_EXTREMES = 2048
+_N_GRID_CELLS = 4096
+
+
+def make_codebook(X: Array, n_threads: int) -> Codebook:
+    n_rows, n_columns = X.shape
+    # A column that may need merging goes alone. Short ones go together, to save calls.
+    together = 1 if n_rows > MAX_CODE else _VALUES_AT_ONCE // n_rows
+    blocks = even_ranges(n_columns, together)
+    parts = in_threads(lambda block: _levels(X[:, block.start : block.stop]), blocks, n_threads)
+    sizes, least, greatest = concat_each(parts)
+    return Codebook(running_total(sizes), least, greatest)
+
+
+def code_dtype(codebook: Codebook) -> str:
+    xp = place_of(codebook.first).xp
+    return "uint8" if int(xp.max(xp.diff(codebook.first))) <= 255 else "uint16"
+
+
+def _levels(columns: Array) -> Codebook:
+    """A codebook for some columns, with their numbers of codes in place of `first`."""
+    place = place_of(columns)
+    xp = place.xp
+    n_columns = columns.shape[1]
+    if n_columns == 1:  # A flat sort is much the faster on a GPU.
+        ordered = xp.sort(columns[:, 0], stable=False)[None, :]
+    else:
+        ordered = xp.sort(contiguous(columns.T), axis=1, stable=False)
+    changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
+    is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)
+    values = to_float(ordered[is_last]) + 0.0  # Adding zero turns -0.0 into 0.0.
+    if n_columns > 1 or values.shape[0] <= MAX_CODE:
+        return Codebook(xp.count_nonzero(is_last, axis=1), values, values)
+    last = _code_ends(values)
+    first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
+    return Codebook(place.full(1, last.shape[0], "int64"), take(values, first), take(values, last))
+
+
+def _code_ends(values: Array) -> Array:
+    """Choose at most `MAX_CODE` of the sorted, distinct values to end a code each.
+
+    The extremes keep the tails exact. The last value in each cell of an even grid keeps any wide
+    gap between two codes. The values of least hash follow the density. All three can be merged
+    from summaries of the table's parts, so they do not depend on how it is partitioned.
+    """
+    place = place_of(values)
+    xp = place.xp
+    middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
+    low, high = to_host(xp.stack([middle[0], middle[-1]])).tolist()
+    width = 2.0 ** math.frexp(high / (_N_GRID_CELLS - 2) - low / (_N_GRID_CELLS - 2))[1]
+    cell = xp.floor(middle / width)
+
+    rank = value_rank(float_bits(middle[:-1]))
+    n_hashed = MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS
+    ends = (cell[:-1] != cell[1:]) | (rank < xp.sort(rank, stable=False)[n_hashed])
+    extremes = place.full(_N_EXTREMES + 1, True, "bool")
+    return where_true(xp.concat([extremes[1:], ends, extremes]))

@@ -1,0 +1,41 @@
+"""What an estimator asks the level loop for, with every parameter resolved to a number."""
+
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
+from gpuforest._kernels.contract import Search
+
+
+class Sampling(NamedTuple):
+    """How each tree picks its rows."""
+
+    n_draws: int
+    with_replacement: bool
+
+
+class Limits(NamedTuple):
+    """When a tree stops. Fractions are of the weight of the tree's own sample."""
+
+    max_depth: int | None
+    max_leaves: int | None
+    min_leaf_weight_fraction: float
+    min_impurity_decrease: float
+
+
+class Recipe(NamedTuple):
+    seeds: Array
+    """int64 (trees), on the host."""
+    sampling: Sampling
+    search: Search
+    limits: Limits
+
+
+class Targets(NamedTuple):
+    """What the trees learn, on the host."""
+
+    values: Array
+    """float64 (rows): class indices or targets."""
+    weights: Array | None
+    """float64 (rows), all positive."""
+    n_classes: int
+    """Zero in regression."""
