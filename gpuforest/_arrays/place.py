@@ -42,6 +42,8 @@ class Place:
         return self.xp.asarray(self.xp.from_dlpack(array), device=self.device)
 
     def empty(self, shape: int | tuple[int, ...], dtype: str) -> Array:
+        if self is HOST:  # The loop asks for many small arrays; this saves the wrapper's time.
+            return np.empty(shape, dtype)
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
 
     def full(self, shape: int | tuple[int, ...], value: float, dtype: str) -> Array:

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from gpuforest._kernels.contract import Search
 from gpuforest._rules.draws import tree_seeds
+from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._training.recipe import Limits, Recipe, Sampling
 
 _MAX_COUNT = 2**31 - 1
@@ -183,7 +184,7 @@ def _sampling(max_samples: Any, bootstrap: bool, n_rows: int) -> Sampling:
         return Sampling(n_rows, bootstrap)
     is_count = isinstance(max_samples, Integral)
     n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_rows))
-    most = _MAX_COUNT if bootstrap else n_rows
+    most = min(_MAX_COUNT, MAX_DRAWS_PER_ROW * n_rows) if bootstrap else n_rows
     if n_draws > most:
         raise ValueError(
             f"max_samples={max_samples} asks for {n_draws:,} draws, but with "

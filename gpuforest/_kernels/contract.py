@@ -48,12 +48,10 @@ class Search(NamedTuple):
 class Samples(NamedTuple):
     """The distinct rows of every tree in a batch. The rows of a node are one slice."""
 
-    row: Array
-    """uint32"""
-    n_draws: Array
-    """int32: how often the tree drew the row."""
+    entry: Array
+    """int64: the row, its count and its class. See `packing`."""
     target: Array
-    """float64: the class index, or the target."""
+    """float64. Empty in classification."""
 
 
 class Slices(NamedTuple):
@@ -76,6 +74,10 @@ class Frontier(NamedTuple):
     """int32: the tree's index in the batch."""
     key: Array
     """int64: a hash of the tree's seed and the path to the node."""
+
+    @classmethod
+    def unset(cls, place: Place, n_nodes: int) -> "Frontier":
+        return cls(*(place.empty(n_nodes, dtype) for dtype in ("int32", "int32", "int32", "int64")))
 
 
 class Splits(NamedTuple):
@@ -125,6 +127,11 @@ class Batch(Protocol):
 
         `min_leaf_weight` is per tree. Every slice that was ever a node keeps its set of rows.
         """
+
+    def open_children(
+        self, frontier: Frontier, splits: Splits, parents: Array
+    ) -> tuple[Frontier, Splits]:
+        """The next frontier, of two children for each of `parents`; and their splits alone."""
 
     def summarise(self, nodes: Slices) -> Summaries: ...
 

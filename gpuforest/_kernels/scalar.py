@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import MIXED, Samples, Splits, Summaries, Table
+from gpuforest._kernels.contract import MIXED, Frontier, Samples, Splits, Summaries, Table
 from gpuforest._model.forest import Answers, Routes
 from gpuforest._rules import fixed_point, gains
+from gpuforest._rules.draws import hashed
+from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import element, larger, smaller, to_float, to_int
 from gpuforest._rules.registry import rule
 from gpuforest._rules.routing import goes_right
@@ -35,11 +37,16 @@ class Choice(NamedTuple):
 
 
 @rule
-def sample_weight(table: Table, samples: Samples, sample: int) -> float:
-    weight = to_float(element(samples.n_draws, sample))
-    if table.weights.shape[0]:
-        return weight * element(table.weights, element(samples.row, sample))
-    return weight
+def weight_of(table: Table, entry: Array) -> Array:
+    weight = to_float(count_of(entry))
+    return weight * element(table.weights, row_of(entry)) if table.weights.shape[0] else weight
+
+
+@rule
+def target_of(table: Table, samples: Samples, sample: int) -> float:
+    if table.n_classes:
+        return to_float(label_of(element(samples.entry, sample)))
+    return element(samples.target, sample)
 
 
 @rule
@@ -50,9 +57,9 @@ def extremes(
     least, greatest, heaviest = math.inf, -math.inf, 0.0
     sample = to_int(start)
     while sample < stop:
-        target = element(samples.target, sample)
+        target = target_of(table, samples, sample)
         least, greatest = smaller(least, target), larger(greatest, target)
-        heaviest = larger(heaviest, sample_weight(table, samples, sample))
+        heaviest = larger(heaviest, weight_of(table, element(samples.entry, sample)))
         sample += stride
     return least, greatest, heaviest
 
@@ -74,8 +81,8 @@ def may_split(node: Node, min_rows: int) -> bool:
 
 
 @rule
-def units_of(table: Table, samples: Samples, node: Node, sample: int) -> int:
-    return fixed_point.weight_units(sample_weight(table, samples, sample), node.weight_scale)
+def units_of(table: Table, node: Node, entry: int) -> int:
+    return fixed_point.weight_units(weight_of(table, entry), node.weight_scale)
 
 
 @rule
@@ -92,9 +99,9 @@ def sum_units(
     weight, moment = 0, 0
     sample = to_int(first)
     while sample < node.stop:
-        units = units_of(table, samples, node, sample)
+        units = units_of(table, node, element(samples.entry, sample))
         weight += units
-        moment += moment_of(samples, node, sample, units)
+        moment += 0 if table.n_classes else moment_of(samples, node, sample, units)
         sample += stride
     return weight, moment
 
@@ -107,7 +114,7 @@ def sum_spread(
     target_range = node.greatest_target - node.least_target
     sample = to_int(first)
     while sample < node.stop and target_range > 0.0 and not table.n_classes:
-        units, target = units_of(table, samples, node, sample), element(samples.target, sample)
+        units, target = units_of(table, node, element(samples.entry, sample)), element(samples.target, sample)
         spread += fixed_point.spread_units(units, target, mean, target_range, node.target_scale)
         sample += stride
     return spread
@@ -136,9 +143,27 @@ def write_choice(criterion: int, node: Node, choice: Choice, out: Splits, index:
 @rule
 def move_sample(samples: Samples, sample: int, moved: Samples, destination: int) -> None:
     source, target = np.uint64(sample), np.uint64(destination)
-    moved.row[target] = samples.row[source]
-    moved.n_draws[target] = samples.n_draws[source]
-    moved.target[target] = samples.target[source]
+    moved.entry[target] = samples.entry[source]
+    if samples.target.shape[0]:
+        moved.target[target] = samples.target[source]
+
+
+@rule
+def open_children(
+    level: tuple[Frontier, Splits], parent: int, rank: int, out: tuple[Frontier, Splits]
+) -> None:
+    """Write the split and the two children of the `rank`-th node that splits."""
+    (frontier, splits), (children, kept) = level, out
+    kept.column[rank], kept.gain[rank] = splits.column[parent], splits.gain[parent]
+    kept.left_code[rank], kept.right_code[rank] = splits.left_code[parent], splits.right_code[parent]
+    kept.missing_left[rank] = splits.missing_left[parent]
+    kept.left_size[rank] = left_size = splits.left_size[parent]
+    for side in range(2):
+        child = np.uint64(2 * rank + side)
+        children.start[child] = frontier.start[parent] + side * left_size
+        children.size[child] = frontier.size[parent] - left_size if side else left_size
+        children.tree[child] = frontier.tree[parent]
+        children.key[child] = hashed(frontier.key[parent], side)
 
 
 @rule

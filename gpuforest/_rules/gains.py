@@ -29,10 +29,10 @@ _LOG_SERIES = tuple(2.0 / (math.log(2.0) * power) for power in range(19, 0, -2))
 def log2(value: Array) -> Array:
     """The base-2 logarithm from basic operations: each platform's own rounds differently."""
     whole = exponent(value * _ROOT_TWO) - 1
-    near_one = product(value, power_of_two(-whole))
+    near_one = product(value, power_of_two(0 - whole))
     ratio = (near_one - 1.0) / (near_one + 1.0)
     square = ratio * ratio
-    series = 0.0  # ln x = 2 atanh((x - 1) / (x + 1))
+    series = product(square, 0.0)  # ln x = 2 atanh((x - 1) / (x + 1))
     for coefficient in _LOG_SERIES:
         series = product(series, square) + coefficient
     return to_float(whole) + product(ratio, series)

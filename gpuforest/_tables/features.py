@@ -7,8 +7,7 @@ from sklearn.utils.validation import check_array
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, place_of
-
-MAX_ROWS = 2**30
+from gpuforest._rules.packing import MAX_ROWS
 
 
 def read_features(X: Any, estimator: Any) -> Array:

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of, to_host
+from gpuforest._rules.packing import MAX_CLASSES
 
 
 def _on_host(values: Any) -> Any:
@@ -53,6 +54,8 @@ def read_labels(y: Array) -> tuple[Array, Array]:
         ) from error
     if has_missing:
         raise ValueError("y contains NaN or another missing label.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
     numbers = np.array(classes.tolist()) if classes.dtype == object else classes
     if numbers.dtype.kind == "f" and np.any(read_numbers(numbers) % 1):
         raise ValueError("Unknown label type: continuous. For such a target, use a regressor.")

@@ -2,10 +2,12 @@
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take, where_true
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.place import Place, place_of
 from gpuforest._kernels.contract import Kernels, Samples, Slices
 from gpuforest._rules import draws
-from gpuforest._training.recipe import Sampling
+from gpuforest._rules.packing import undrawn_entry, with_count
+from gpuforest._rules.primitives import to_int
+from gpuforest._training.recipe import Sampling, Targets
 
 
 def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling) -> Array:
@@ -22,7 +24,16 @@ def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling)
     return xp.astype(ranks < first_left_out, xp.int32)
 
 
-def list_samples(counts: Array, targets: Array) -> tuple[Samples, Slices]:
+def undrawn_samples(place: Place, targets: Targets) -> Samples:
+    """Every row once, with a count of zero."""
+    values = place.put(targets.values)
+    rows = place.arange(values.shape[0])
+    if targets.n_classes:
+        return Samples(undrawn_entry(rows, to_int(values)), place.empty(0, "float64"))
+    return Samples(rows, values)
+
+
+def list_samples(counts: Array, rows: Samples) -> tuple[Samples, Slices]:
     """The rows with a count above zero, tree after tree, and each tree's slice of them."""
     place = place_of(counts)
     xp = place.xp
@@ -31,5 +42,6 @@ def list_samples(counts: Array, targets: Array) -> tuple[Samples, Slices]:
     cell = where_true(counts != 0)
     row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
     bounds = xp.astype(xp.searchsorted(cell, place.arange(n_trees + 1) * n_rows), xp.int32)
-    samples = Samples(xp.astype(row, xp.uint32), take(counts, cell), take(targets, row))
-    return samples, Slices(bounds[:-1], xp.diff(bounds))
+    entry = with_count(take(rows.entry, row), to_int(take(counts, cell)))
+    target = take(rows.target, row) if rows.target.shape[0] else rows.target
+    return Samples(entry, target), Slices(bounds[:-1], xp.diff(bounds))

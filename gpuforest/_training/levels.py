@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import interleave, take, take_each, where_true
+from gpuforest._arrays.operations import take, take_each, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import LEAF, Batch, Frontier, Slices, Splits
 from gpuforest._rules import draws
@@ -41,26 +41,14 @@ def grow(
                 accepted = accepted & (splits.gain >= take(min_gain, frontier.tree))
             if limits.max_leaves:
                 accepted = _within_leaf_limit(levels, frontier, splits, accepted, limits.max_leaves)
-            parents = where_true(accepted)
-            splits = take_each(splits, parents)
-            levels.append(Grown(Nodes.of(frontier, accepted), splits))
-            if not parents.shape[0]:
-                break
-            frontier = _children(take_each(frontier, parents), splits.left_size)
+            children, splits = batch.open_children(frontier, splits, where_true(accepted))
+        levels.append(Grown(Nodes.of(frontier, accepted), splits))
+        frontier = children
+        if not frontier.size.shape[0]:
+            break
 
     grown = Grown.join(levels)
     return best_first.prune(grown, limits.max_leaves) if limits.max_leaves else grown
-
-
-def _children(parents: Frontier, left_size: Array) -> Frontier:
-    sides = place_of(left_size).arange(2)
-    keys = draws.hashed(parents.key, sides[:1]), draws.hashed(parents.key, sides[1:])
-    return Frontier(
-        start=interleave(parents.start, parents.start + left_size),
-        size=interleave(left_size, parents.size - left_size),
-        tree=interleave(parents.tree, parents.tree),
-        key=interleave(*keys),
-    )
 
 
 def _within_leaf_limit(

@@ -33,7 +33,7 @@ def train(
     with stage("encode", place):
         targets, units = rescale(targets)
         table, codebook = _encode(kernels, X, targets)
-        target_values = place.put(targets.values)
+        rows = bootstrap.undrawn_samples(place, targets)
     min_decrease = recipe.limits.min_impurity_decrease / units.target / units.target
     limits = recipe.limits._replace(min_impurity_decrease=min(min_decrease, 1e9))
     plan = planning.plan_batches(kernels, table, recipe, budget)
@@ -47,7 +47,7 @@ def train(
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", place):
             samples, roots = bootstrap.list_samples(
-                bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling), target_values
+                bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling), rows
             )
             batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
         grown = levels.grow(batch, roots, seeds, limits, check_cancelled)

@@ -20,17 +20,22 @@ from gpuforest._kernels.contract import (
     Table,
 )
 from gpuforest._kernels.cpu import bootstrap, encode, nodes, partition, route
+from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
 
 _SAMPLES_WORTH_A_THREAD = 10_000
 
 
+def _padded(array: Array) -> Array:
+    return np.concatenate([array, np.zeros(LANES, array.dtype)])[:-LANES]
+
+
 class CpuBatch:
     def __init__(self, table: Table, search: Search, samples: Samples, n_threads: int) -> None:
         self.table, self.search = table, search
-        self.buffers = samples, Samples(*map(np.empty_like, samples))
-        largest_node = min(samples.row.shape[0], table.codes.shape[0])
+        self.buffers = Samples(*map(_padded, samples)), Samples(*map(_padded, samples))
+        largest_node = min(samples.entry.shape[0], table.codes.shape[0])
         self.workspaces = [make_workspace(table, largest_node) for _ in range(n_threads)]
 
     def split(self, frontier: Frontier, min_leaf_weight: Array) -> Splits:
@@ -58,6 +63,13 @@ class CpuBatch:
         bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
         return [slice(*pair) for pair in itertools.pairwise([0, *bounds, len(sizes)])]
 
+    def open_children(
+        self, frontier: Frontier, splits: Splits, parents: Array
+    ) -> tuple[Frontier, Splits]:
+        out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents))
+        partition.open_children((frontier, splits), parents, out)
+        return out
+
     def summarise(self, slices: Slices) -> Summaries:
         summaries = Summaries.unset(HOST, slices.size.shape[0])
         nodes.summarise(self.table, self.buffers[0], slices, summaries)
@@ -82,7 +94,7 @@ class CpuKernels:
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
-        return Footprint(workspace_bytes(table, n_samples), 16 * n_samples, 2**17)
+        return Footprint(workspace_bytes(table, n_samples), 32 * n_samples, 2**17)
 
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         return route.find_leaves(forest, X, self.n_threads)

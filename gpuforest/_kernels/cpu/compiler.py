@@ -9,19 +9,36 @@ from numba.extending import overload
 
 from gpuforest._kernels import scalar  # noqa: F401 (registers its steps)
 from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels.cpu import vectors
+from gpuforest._rules import primitives
 from gpuforest._rules.registry import SCALAR_FORMS, Function
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
 # function costs nothing; with it, two atomic operations.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+_VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
+    primitives.select: lambda mask, chosen, other: vectors.blend(mask, chosen, other),
+    primitives.larger: lambda value, other: vectors.blend(value > other, value, other),
+    primitives.smaller: lambda value, other: vectors.blend(value < other, value, other),
+    primitives.to_float: lambda value: vectors.as_floats(value),
+    primitives.to_int: lambda value: vectors.as_ints(value),
+    primitives.element: lambda array, index: vectors.gather(array, index),
+    primitives.exponent: lambda value: (vectors.bits_as_ints(value) >> 52) - 1022,
+    primitives.power_of_two: lambda power: vectors.bits_as_floats((power + 1023) << 52),
+}
+
 at = np.uintp
 """Wraps an index that cannot be negative, which saves numba's test for that."""
 
 
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    def form_for(*kinds: Any) -> Callable[..., Any]:
+        on_vectors = any(isinstance(kind, vectors.Vector) for kind in kinds)
+        return _VECTOR_FORMS.get(function, body) if on_vectors else body
+
     options = _OPTIONS | {"forceinline": True}
-    overload(function, strict=False, target="cpu", jit_options=options)(lambda *_: body)
+    overload(function, strict=False, target="cpu", jit_options=options)(form_for)
 
 
 for _function, _body in SCALAR_FORMS.items():

@@ -8,6 +8,7 @@ from gpuforest._kernels.contract import Codebook
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES
+from gpuforest._kernels.cpu.workspace import aligned_zeros
 from gpuforest._rules.buckets import MISSING
 
 _SEARCHES_AT_ONCE = 64
@@ -28,12 +29,10 @@ def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
 
 
 def _aligned_rows(n_rows: int, n_columns: int, dtype: np.dtype) -> Array:
-    """Rows that straddle no more cache lines than they must, with a vector of slack at the end."""
+    """Rows that straddle no more cache lines than they must."""
     line = VECTOR_BYTES // dtype.itemsize
     stride = -(-n_columns // line) * line if n_columns > line else 1 << (n_columns - 1).bit_length()
-    memory = np.zeros(n_rows * stride + 2 * line, dtype)
-    first = -memory.ctypes.data % VECTOR_BYTES // dtype.itemsize
-    return memory[first : first + n_rows * stride].reshape(n_rows, stride)
+    return aligned_zeros(n_rows * stride, dtype).reshape(n_rows, stride)
 
 
 @kernel

@@ -10,102 +10,132 @@ repeats the cut before it, and so never wins.
 """
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Samples, Search, Table
+from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.nodes import Sums
-from gpuforest._kernels.cpu.vectors import count_smaller
-from gpuforest._kernels.cpu.workspace import TILE_ROWS, Workspace
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, store
+from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
+from gpuforest._rules.primitives import select
+
+_TILE_ROWS = 256  # Their codes stay in cache from one candidate to the next.
 
 
 @step
 def rows_channel(work: Workspace) -> int:
     """Where the channel that counts rows starts. It is filled only under `min_samples_leaf`."""
-    return work.histogram.shape[0] - work.gains.shape[0]
+    return work.histogram.shape[0] - work.channel_size
 
 
 @step
-def fill(
-    table: Table, search: Search, samples: Samples, node: Node, n_candidates: int, work: Workspace
-) -> None:
-    histogram, moments, counts = work.histogram, work.gains.shape[0], rows_channel(work)
-    for first in range(node.start, node.stop, TILE_ROWS):
-        size = min(TILE_ROWS, node.stop - first)
-        done = first - node.start
-        for index in range(n_candidates):
-            _read_buckets(table, samples, first, size, index, work)
-        for index in range(n_candidates):
-            candidate, tile = work.candidates[index], index * TILE_ROWS
-            if candidate.is_ranked:
-                count_smaller(work.buckets, tile, size, work.ranks)
-            places = work.ranks if candidate.is_ranked else work.buckets
-            base = candidate.first
-            if candidate.has_missing or search.min_leaf_rows > 1:
-                for offset in range(size):
-                    slot = base + (places[at(tile + offset)] << candidate.has_missing)
-                    if (
-                        table.codes[samples.row[at(first + offset)], at(candidate.column)]
-                        == MISSING
-                    ):
-                        slot = candidate.stop - 1
-                    _add_row(table, histogram, slot, moments, work, done + offset)
-                    if search.min_leaf_rows > 1:
-                        histogram[at(counts + slot)] += 1
-            else:
-                for offset in range(size):
-                    slot = base + places[at(tile + offset)]
-                    _add_row(table, histogram, slot, moments, work, done + offset)
+def code_at(table: Table, work: Workspace, offset: int, column: int) -> int:
+    return table.codes.flat[at(work.row_at[at(offset)] + column)]
 
 
 @step
-def _read_buckets(
-    table: Table, samples: Samples, first: int, size: int, index: int, work: Workspace
-) -> None:
-    candidate, tile = work.candidates[index], index * TILE_ROWS
-    column, low, shift = candidate.column, candidate.low, candidate.shift
-    if candidate.has_missing:
-        for offset in range(size):  # Missing values take the last bucket, so they rank last.
-            code = table.codes[samples.row[at(first + offset)], at(column)]
-            bucket = N_BUCKETS - 1 if code == MISSING else bucket_of(code, low, shift)
-            work.buckets[at(tile + offset)] = bucket
-    else:
-        for offset in range(size):
-            code = table.codes[samples.row[at(first + offset)], at(column)]
-            work.buckets[at(tile + offset)] = bucket_of(code, low, shift)
-
-
-@step
-def _add_row(
-    table: Table, histogram: Array, slot: int, moments: int, work: Workspace, offset: int
-) -> None:
-    units, response = work.units[at(offset)], work.response[at(offset)]
-    if table.n_classes:
-        histogram[at(response + slot)] += units
-    else:
-        histogram[at(slot)] += units
-        histogram[at(moments + slot)] += response
-
-
-@step
-def accumulate(search: Search, node: Node, sums: Sums, n_candidates: int, work: Workspace) -> None:
-    """Turn the histograms into running sums, each of which returns to zero at its last slot."""
-    histogram = work.histogram
-    for channel in range(sums.n_channels + (search.min_leaf_rows > 1)):
-        base, total = channel * work.gains.shape[0], work.channel_totals[channel]
-        if channel == sums.n_channels:
-            base, total = rows_channel(work), node.stop - node.start
+def fill(table: Table, search: Search, size: int, n_candidates: int, work: Workspace) -> None:
+    if size <= MAX_RANKED_ROWS:
+        _rank_buckets(table, size, n_candidates, work)
+    for first in range(0, size, _TILE_ROWS):
+        rows = range(first, min(first + _TILE_ROWS, size))
         for index in range(n_candidates):
             candidate = work.candidates[index]
-            last = base + candidate.stop - 1
-            if candidate.has_missing:
-                missing = histogram[at(last)]
-                for pair in range((candidate.stop - candidate.first) >> 1):
-                    slot = base + candidate.first + 2 * pair
-                    histogram[at(slot)] += missing
-                    histogram[at(slot + 1)] = -missing
-            histogram[at(last)] -= total
-        running = 0
-        for slot in range(work.candidates[at(n_candidates - 1)].stop):
-            running += histogram[at(base + slot)]
-            histogram[at(base + slot)] = running
+            column, low, shift = candidate.column, candidate.low, candidate.shift
+            base, tile = candidate.first, index * MAX_RANKED_ROWS
+            if candidate.has_missing or search.min_leaf_rows > 1:
+                _fill_with_extras(table, search, rows, index, work)
+            elif candidate.is_ranked and table.n_classes:
+                for offset in rows:
+                    _add_class(work, base + work.ranks[at(tile + offset)], offset)
+            elif candidate.is_ranked:
+                for offset in rows:
+                    _add_moment(work, base + work.ranks[at(tile + offset)], offset)
+            elif table.n_classes:
+                for offset in rows:
+                    bucket = bucket_of(code_at(table, work, offset, column), low, shift)
+                    _add_class(work, base + bucket, offset)
+            else:
+                for offset in rows:
+                    bucket = bucket_of(code_at(table, work, offset, column), low, shift)
+                    _add_moment(work, base + bucket, offset)
+
+
+@step
+def _add_class(work: Workspace, slot: int, offset: int) -> None:
+    work.histogram[at(work.response[at(offset)] + slot)] += work.units[at(offset)]
+
+
+@step
+def _add_moment(work: Workspace, slot: int, offset: int) -> None:
+    work.histogram[at(slot)] += work.units[at(offset)]
+    work.histogram[at(work.channel_size + slot)] += work.response[at(offset)]
+
+
+@step
+def _fill_with_extras(table: Table, search: Search, rows: range, index: int, work: Workspace) -> None:
+    """One candidate's tile, minding missing values and counting rows."""
+    candidate = work.candidates[at(index)]
+    column, low, shift = candidate.column, candidate.low, candidate.shift
+    base, last, doubling = candidate.first, candidate.stop - 1, candidate.has_missing
+    is_ranked = candidate.is_ranked
+    for offset in rows:
+        code = code_at(table, work, offset, column)
+        place = bucket_of(code, low, shift)
+        if is_ranked:
+            place = work.ranks[at(index * MAX_RANKED_ROWS + offset)]
+        slot = last + (base + (place << doubling) - last) * (code != MISSING)
+        if table.n_classes:
+            _add_class(work, slot, offset)
+        else:
+            _add_moment(work, slot, offset)
+        if search.min_leaf_rows > 1:
+            work.histogram[at(rows_channel(work) + slot)] += 1
+
+
+@step
+def _rank_buckets(table: Table, size: int, n_candidates: int, work: Workspace) -> None:
+    """For each row, count the rows in lower buckets. Missing values count as the highest."""
+    for index in range(n_candidates):
+        candidate, tile = work.candidates[index], index * MAX_RANKED_ROWS
+        column, low, shift = candidate.column, candidate.low, candidate.shift
+        if candidate.is_ranked:
+            for offset in range(size):
+                code = code_at(table, work, offset, column)
+                if_missing = (N_BUCKETS - 1) * (code == MISSING)
+                work.buckets[at(tile + offset)] = bucket_of(code, low, shift) | if_missing
+    for index in range(n_candidates):
+        if work.candidates[index].is_ranked:
+            _count_smaller(work.buckets, index * MAX_RANKED_ROWS, size, work.ranks)
+
+
+@step
+def _count_smaller(values: Array, start: int, size: int, out: Array) -> None:
+    for first in range(start, start + size, VECTOR_BYTES):
+        own = load(values, first)
+        count = filled(own, 0)
+        for other in range(start, start + size):
+            count = select(own > values[at(other)], count + 1, count)
+        store(out, first, count)
+
+
+@step
+def close_columns(search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
+    """Make running sums return to zero at each column's end, and try missing on both sides."""
+    for channel in range(sums.n_channels):
+        _close(work.channel_at[channel], work.channel_total[channel], n_candidates, work)
+    if search.min_leaf_rows > 1:
+        _close(rows_channel(work), sums.n_rows, n_candidates, work)
+
+
+@step
+def _close(channel_at: int, total: int, n_candidates: int, work: Workspace) -> None:
+    histogram = work.histogram
+    for index in range(n_candidates):
+        candidate = work.candidates[index]
+        last = channel_at + candidate.stop - 1
+        if candidate.has_missing:
+            missing = histogram[at(last)]
+            for slot in range(channel_at + candidate.first, last, 2):
+                histogram[at(slot)] += missing
+                histogram[at(slot + 1)] = -missing
+        histogram[at(last)] -= total

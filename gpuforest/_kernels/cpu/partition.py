@@ -4,15 +4,27 @@ from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Frontier, Samples, Search, Splits, Table
 from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.histogram import code_at
 from gpuforest._kernels.cpu.nodes import open_node
 from gpuforest._kernels.cpu.search import best_split
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, prefetch
+from gpuforest._kernels.cpu.vectors import (
+    LANES,
+    VECTOR_BYTES,
+    filled,
+    greatest_of,
+    keep_loops_plain,
+    lane_numbers,
+    least_of,
+    load,
+    prefetch,
+)
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules.packing import row_of
+from gpuforest._rules.primitives import larger, select, smaller
 
-_PREFETCHED_ROWS = 32
+_PREFETCHED_ROWS = 8
 
 
 @kernel
@@ -26,51 +38,86 @@ def split_nodes(
     out: Splits,
 ) -> None:
     """Decide each node, and move its rows from the first buffer to the second."""
+    keep_loops_plain()
     samples, moved = buffers
     for vector in range(work.measured_for.shape[0]):
         work.measured_for[vector] = -1
     n_nodes = frontier.size.shape[0]
     for index in range(n_nodes):
-        ahead = at(min(index + 1, n_nodes - 1))
-        _prefetch_rows(table, samples, frontier.start[ahead], frontier.size[ahead])
+        _prefetch(table, buffers, frontier, index)
         node = open_node(table, samples, frontier.start[index], frontier.size[index])
-        least = min_leaf_weight[at(frontier.tree[index])]
-        choice = best_split(table, search, samples, node, frontier.key[index], least, work)
-        if choice.column == LEAF:
-            out.column[index] = LEAF
-            for sample in range(node.start, node.stop):
-                scalar.move_sample(samples, sample, moved, sample)
-        else:
-            scalar.write_choice(search.criterion, node, choice, out, index)
-            sides = _partition(table, samples, node, choice, moved)
-            out.left_size[index], out.left_code[index], out.right_code[index] = sides
+        if scalar.may_split(node, search.min_split_rows):
+            least = min_leaf_weight[at(frontier.tree[index])]
+            choice = best_split(table, search, samples, node, frontier.key[index], least, work)
+            if choice.column != LEAF:
+                scalar.write_choice(search.criterion, node, choice, out, index)
+                out.left_size[index] = _partition(table, buffers, node, choice, work)
+                out.left_code[index], out.right_code[index] = _gap(node, choice, work)
+                continue
+        out.column[index] = LEAF
+        for sample in range(node.start, node.stop):
+            scalar.move_sample(samples, sample, moved, sample)
 
 
 @step
-def _prefetch_rows(table: Table, samples: Samples, start: int, size: int) -> None:
+def _prefetch(table: Table, buffers: tuple[Samples, Samples], frontier: Frontier, index: int) -> None:
     """A small node has too few rows to hide the wait for them behind one another."""
-    stride = table.codes.shape[1]
+    samples, moved = buffers
+    last = frontier.size.shape[0] - 1
+    start = frontier.start[at(min(index + 6, last))]
+    prefetch(samples.entry, start)
+    prefetch(moved.entry, start)
+    if not table.n_classes:
+        prefetch(samples.target, start)
+        prefetch(moved.target, start)
+    ahead = at(min(index + 2, last))
+    start, size, stride = frontier.start[ahead], frontier.size[ahead], table.codes.shape[1]
     second_line = min(stride - 1, VECTOR_BYTES // table.codes.itemsize)
-    for offset in range(min(size, _PREFETCHED_ROWS)):
-        first = samples.row[at(start + offset)] * stride
+    for offset in range(_PREFETCHED_ROWS):
+        first = row_of(samples.entry[at(start + min(offset, size - 1))]) * stride
         prefetch(table.codes, first)
         prefetch(table.codes, first + second_line)
 
 
 @step
 def _partition(
-    table: Table, samples: Samples, node: Node, choice: Choice, moved: Samples
-) -> tuple[int, int, int]:
-    """Left rows fill the slice from the front, and right rows from the back, with no branch."""
-    front, back = node.start, node.stop - 1
-    left_code, right_code = MISSING, NO_CODE
-    for sample in range(node.start, node.stop):
-        code = to_int(table.codes[samples.row[at(sample)], at(choice.column)])
-        left = code_goes_left(code, choice.last_left, choice.missing_left)
-        is_left = -to_int(left)
-        scalar.move_sample(samples, sample, moved, back ^ ((front ^ back) & is_left))
-        front -= is_left
-        back -= 1 + is_left
-        left_code = max(left_code, code & is_left)
-        right_code = min(right_code, code + (NO_CODE & (is_left | ((code - 1) >> 63))))
-    return front - node.start, left_code, right_code
+    table: Table, buffers: tuple[Samples, Samples], node: Node, choice: Choice, work: Workspace
+) -> int:
+    """Left rows fill the slice from the front, and right rows from the back.
+
+    Each row is written to both ends, and only one end advances: that needs no branch.
+    """
+    samples, moved = buffers
+    codes = work.units  # The units have served their turn.
+    size = node.stop - node.start
+    for offset in range(size):
+        codes[offset] = code_at(table, work, offset, choice.column)
+    n_left = 0
+    for offset in range(size):
+        left = code_goes_left(codes[offset], choice.last_left, choice.missing_left)
+        front, back = at(node.start + n_left), at(node.stop - 1 - offset + n_left)
+        moved.entry[front] = moved.entry[back] = samples.entry[at(node.start + offset)]
+        if not table.n_classes:
+            moved.target[front] = moved.target[back] = samples.target[at(node.start + offset)]
+        n_left += left
+    return n_left
+
+
+@step
+def _gap(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
+    """The codes on either side of the cut, from those that `_partition` read."""
+    size = node.stop - node.start
+    left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
+    for first in range(0, size, LANES):
+        code = select(lane_numbers() < size - first, load(work.units, first), MISSING)
+        left = larger(left, select(code > choice.last_left, MISSING, code))
+        right = smaller(right, select(code > choice.last_left, code, NO_CODE))
+    return greatest_of(left), least_of(right)
+
+
+@kernel
+def open_children(
+    level: tuple[Frontier, Splits], parents: Array, out: tuple[Frontier, Splits]
+) -> None:
+    for rank in range(parents.shape[0]):
+        scalar.open_children(level, at(parents[rank]), rank, out)

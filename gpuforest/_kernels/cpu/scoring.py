@@ -1,122 +1,116 @@
-"""The gain of every slot, in loops without branches that LLVM turns into vector code."""
+"""One pass over the slots, a vector at a time, that sums, scores and clears them."""
 
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search
-from gpuforest._kernels.cpu.compiler import at, step
+from gpuforest._kernels.cpu.compiler import step
 from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.vectors import (
+    LANES,
+    filled,
+    greatest_of,
+    lane_numbers,
+    least_of,
+    load,
+    running_sums,
+    store,
+    sum_of,
+)
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._rules import gains
-from gpuforest._rules.gains import ENTROPY, GINI, MISCLASSIFICATION, NO_GAIN, SQUARED_ERROR
+from gpuforest._rules.gains import GINI, NO_GAIN, SQUARED_ERROR
+from gpuforest._rules.primitives import select, to_float
+
+
+class Slot(NamedTuple):
+    gain: float
+    index: int
+    left_units: int
 
 
 @step
 def best_slot(
-    search: Search, n_rows: int, sums: Sums, least_weight: float, n_slots: int, work: Workspace
-) -> int:
-    """The first slot of greatest gain. Leaves the histogram zero again."""
-    if search.criterion == SQUARED_ERROR:
-        _score_means(sums, least_weight, n_slots, work)
-    elif search.criterion == GINI and sums.n_channels == 2:
-        _score_two_classes(sums, least_weight, n_slots, work)
-    else:
-        _score_classes(search.criterion, sums, least_weight, n_slots, work)
-    if search.min_leaf_rows > 1:
-        counts = rows_channel(work)
-        for slot in range(n_slots):
-            left = _take(work, counts + slot)
-            if not gains.both_reach(left, n_rows - left, search.min_leaf_rows):
-                work.gains[slot] = NO_GAIN
+    search: Search, sums: Sums, least_weight: float, n_slots: int, work: Workspace
+) -> Slot:
+    """The first slot of greatest gain."""
+    zeros = filled(lane_numbers(), 0)
+    best_gain, best_index, best_left = filled(to_float(zeros), NO_GAIN), zeros, zeros
+    first_sums = second_sums = row_sums = zeros
+    first_at, second_at = work.channel_at[0], work.channel_at[1]
+    first_total, second_total = work.channel_total[0], work.channel_total[1]
+    in_registers = search.criterion == SQUARED_ERROR or (
+        search.criterion == GINI and sums.n_channels == 2
+    )
+    if not in_registers:
+        for channel in range(sums.n_channels):
+            store(work.channel_sums, channel * LANES, zeros)
 
-    # Gains order as their bits do, and an integer maximum may be taken in any order.
-    best = work.gain_bits[0]
-    for slot in range(n_slots):
-        best = max(best, work.gain_bits[slot])
-    first = n_slots
-    for slot in range(n_slots):
-        first = min(first, slot if work.gain_bits[slot] == best else n_slots)
-    return first
-
-
-@step
-def _take(work: Workspace, cell: int) -> int:
-    value = work.histogram[at(cell)]
-    work.histogram[at(cell)] = 0
-    return value
-
-
-@step
-def _sides(left: int, total: int) -> tuple[float, float]:
-    return float(left), float(total - left)
-
-
-@step
-def _score_means(sums: Sums, least_weight: float, n_slots: int, work: Workspace) -> None:
-    moments, total_moment = work.gains.shape[0], work.channel_totals[1]
-    for slot in range(n_slots):
-        units = _take(work, slot)
-        left, right = _sides(_take(work, moments + slot), total_moment)
-        left_weight, right_weight = _sides(units, sums.units)
-        contrast = gains.contrast(left, right, left_weight, right_weight)
-        gain = gains.contrast_gain(contrast, left_weight, right_weight)
-        valid = gains.both_reach(left_weight, right_weight, least_weight)
-        work.gains[slot] = gain if valid else NO_GAIN
-        work.left_units[slot] = units
-
-
-@step
-def _score_two_classes(sums: Sums, least_weight: float, n_slots: int, work: Workspace) -> None:
-    """`_score_classes` for the commonest case, in one pass."""
-    second_channel = work.gains.shape[0]
-    first_total, second_total = work.channel_totals[0], work.channel_totals[1]
-    for slot in range(n_slots):
-        first, second = _take(work, slot), _take(work, second_channel + slot)
-        left_weight, right_weight = _sides(first + second, sums.units)
-        left, right = _sides(first, first_total)
-        contrast = gains.contrast(left, right, left_weight, right_weight)
-        left, right = _sides(second, second_total)
-        contrast += gains.contrast(left, right, left_weight, right_weight)
-        gain = gains.contrast_gain(contrast, left_weight, right_weight)
-        valid = gains.both_reach(left_weight, right_weight, least_weight)
-        work.gains[slot] = gain if valid else NO_GAIN
-        work.left_units[slot] = first + second
-
-
-@step
-def _score_classes(
-    criterion: int, sums: Sums, least_weight: float, n_slots: int, work: Workspace
-) -> None:
-    total, most_left, most_right = work.tallies
-    for slot in range(n_slots):
-        work.left_units[slot] = 0
-        total[slot], most_left[slot], most_right[slot] = gains.NO_CLASSES
-    for channel in range(sums.n_channels):
-        base = channel * work.gains.shape[0]
-        for slot in range(n_slots):
-            work.left_units[slot] += work.histogram[at(base + slot)]
-    for channel in range(sums.n_channels):  # A constant criterion gives each its own loop.
-        if criterion == GINI:
-            _add_class(GINI, channel, sums, n_slots, work)
-        elif criterion == ENTROPY:
-            _add_class(ENTROPY, channel, sums, n_slots, work)
+    for first in range(0, n_slots, LANES):
+        if in_registers:
+            first_sums = _take_sums(work, first_at + first, first_sums)
+            second_sums = _take_sums(work, second_at + first, second_sums)
+            left = first_sums + second_sums if search.criterion == GINI else first_sums
+            left_weight, right_weight = _sides(left, sums.units)
+            contrast = _contrast(second_sums, second_total, left_weight, right_weight)
+            if search.criterion == GINI:
+                contrast += _contrast(first_sums, first_total, left_weight, right_weight)
+            gain = gains.contrast_gain(contrast, left_weight, right_weight)
         else:
-            _add_class(MISCLASSIFICATION, channel, sums, n_slots, work)
-    for slot in range(n_slots):
-        left_weight, right_weight = _sides(work.left_units[slot], sums.units)
-        tally = total[slot], most_left[slot], most_right[slot]
-        gain = gains.class_gain(criterion, tally, left_weight, right_weight)
-        valid = gains.both_reach(left_weight, right_weight, least_weight)
-        work.gains[slot] = gain if valid else NO_GAIN
+            left = _take_class_sums(sums, first, work)
+            left_weight, right_weight = _sides(left, sums.units)
+            gain = _class_gains(search.criterion, sums, left_weight, right_weight, work)
+        better = gains.both_reach(left_weight, right_weight, least_weight) & (gain > best_gain)
+        if search.min_leaf_rows > 1:
+            row_sums = _take_sums(work, rows_channel(work) + first, row_sums)
+            better &= gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
+        best_gain = select(better, gain, best_gain)
+        best_index = select(better, lane_numbers() + first, best_index)
+        best_left = select(better, left, best_left)
+
+    top = greatest_of(best_gain)
+    index = least_of(select(best_gain == top, best_index, n_slots))
+    return Slot(top, index, sum_of(select(best_index == index, best_left, 0)))
 
 
 @step
-def _add_class(criterion: int, channel: int, sums: Sums, n_slots: int, work: Workspace) -> None:
-    total, most_left, most_right = work.tallies
-    base, class_total = channel * work.gains.shape[0], work.channel_totals[at(channel)]
-    for slot in range(n_slots):
-        left, right = _sides(_take(work, base + slot), class_total)
-        left_weight, right_weight = _sides(work.left_units[slot], sums.units)
-        tally = total[slot], most_left[slot], most_right[slot]
+def _take_sums(work: Workspace, cell: int, before: Array) -> Array:
+    values = load(work.histogram, cell)
+    store(work.histogram, cell, filled(values, 0))
+    return running_sums(values, before)
+
+
+@step
+def _sides(left: Array, total: int) -> tuple[Array, Array]:
+    return to_float(left), to_float(total - left)
+
+
+@step
+def _contrast(sums: Array, total: int, left_weight: Array, right_weight: Array) -> Array:
+    left, right = _sides(sums, total)
+    return gains.contrast(left, right, left_weight, right_weight)
+
+
+@step
+def _take_class_sums(sums: Sums, first: int, work: Workspace) -> Array:
+    """Advance every class's running sums by one vector, and return their sum."""
+    left = filled(lane_numbers(), 0)
+    for channel in range(sums.n_channels):
+        before = load(work.channel_sums, channel * LANES)
+        class_sums = _take_sums(work, work.channel_at[channel] + first, before)
+        store(work.channel_sums, channel * LANES, class_sums)
+        left += class_sums
+    return left
+
+
+@step
+def _class_gains(
+    criterion: int, sums: Sums, left_weight: Array, right_weight: Array, work: Workspace
+) -> Array:
+    zeros = filled(left_weight, 0.0)
+    tally = zeros, zeros, zeros
+    for channel in range(sums.n_channels):
+        left, right = _sides(load(work.channel_sums, channel * LANES), work.channel_total[channel])
         tally = gains.add_class(criterion, tally, left, right, left_weight, right_weight)
-        total[slot] = tally[0]
-        if criterion == MISCLASSIFICATION:
-            most_left[slot], most_right[slot] = tally[1], tally[2]
+    return gains.class_gain(criterion, tally, left_weight, right_weight)

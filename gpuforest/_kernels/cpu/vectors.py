@@ -1,120 +1,260 @@
-"""Two loops that LLVM does not vectorise well by itself, and a prefetch.
+"""A numba type for 64 bytes of numbers that one instruction works on.
 
-They are written with 64-byte vectors, which LLVM maps onto whatever the processor has. They read
-and write whole vectors and check no bounds: the arrays that they get are padded for that.
+Most nodes hold a handful of rows. There a loop that LLVM vectorised by itself spends its time on
+choosing among its main, tail and overlap versions. Loops over these vectors have one version, and
+LLVM maps them onto whatever the processor has. The shared rules run on them unchanged.
+
+Loads and stores move whole vectors, so the arrays that they touch are padded at the end.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 VECTOR_BYTES = 64
+LANES = 8
+"""In a vector of int64 or float64."""
 
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-class _Lanes:
-    """Emits vector code over the elements of one array."""
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
 
-    def __init__(self, context: Any, builder: Any, array_type: Any, array: Any) -> None:
-        self.builder = builder
-        self.data = context.make_array(array_type)(context, builder, array).data
-        self.element = context.get_data_type(array_type.dtype)
-        self.count = VECTOR_BYTES // context.get_abi_sizeof(self.element)
-        self.vector = ir.VectorType(self.element, self.count)
 
-    def address(self, index: Any) -> Any:
-        return self.builder.gep(self.data, [index])
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
-    def scalar(self, index: Any) -> Any:
-        return self.builder.load(self.address(index))
 
-    def load(self, index: Any) -> Any:
-        pointer = self.builder.bitcast(self.address(index), self.vector.as_pointer())
-        return self.builder.load(pointer, align=1)
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, mask)
 
-    def store(self, index: Any, value: Any) -> None:
-        pointer = self.builder.bitcast(self.address(index), self.vector.as_pointer())
-        self.builder.store(value, pointer, align=1)
 
-    def constant(self, value: int) -> Any:
-        return ir.Constant(self.vector, [value] * self.count)
+def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
+    """`value` if it is a vector; else a vector of `kind` with it in every lane."""
+    if isinstance(given, Vector):
+        return value
+    zeros = ir.Constant(context.get_value_type(kind), None)
+    scalar = context.cast(builder, value, given, kind.dtype)
+    first = builder.insert_element(zeros, scalar, _INT32(0))
+    return _shuffle(builder, first, zeros, [0] * kind.count)
 
-    def variable(self, value: int) -> Any:
-        return cgutils.alloca_once_value(self.builder, self.constant(value))
 
-    def broadcast(self, scalar: Any) -> Any:
-        first = self.builder.insert_element(self.constant(0), scalar, _INT32(0))
-        zeros = ir.Constant(ir.VectorType(_INT32, self.count), [0] * self.count)
-        return self.builder.shuffle_vector(first, first, zeros)
+def _common(*given: Any) -> Vector | None:
+    kinds = {kind for kind in given if isinstance(kind, Vector)}
+    return kinds.pop() if len(kinds) == 1 else None
 
-    def keep(self, variable: Any, comparison: str, value: Any) -> None:
-        """In each lane, replace the variable with `value` where `value <comparison> variable`."""
-        held = self.builder.load(variable)
-        wins = self.builder.icmp_unsigned(comparison, value, held)
-        self.builder.store(self.builder.select(wins, value, held), variable)
+
+def _define(functions: list[Any], emit: Callable[..., Any], gives_mask: bool = False) -> None:
+    """Define a binary operator, for two vectors of one kind or for a vector and a number."""
+
+    class Template(AbstractTemplate):
+        def generic(self, given: tuple[Any, ...], _: Any) -> Any:
+            if (kind := _common(*given)) is None:
+                return None
+            result = Vector(types.boolean, kind.count) if gives_mask else kind
+            return result(*map(types.unliteral, given))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = _common(*signature.args)
+        assert kind is not None
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in pairs))
+
+    for function in functions:
+        infer_global(function)(Template)
+        for others in (types.Number, types.Boolean):
+            lower_builtin(function, Vector, others)(lower)
+            lower_builtin(function, others, Vector)(lower)
+        lower_builtin(function, Vector, Vector)(lower)
+
+
+def _by_type(dtype: Any, for_floats: str, for_signed: str, for_unsigned: str) -> str:
+    if isinstance(dtype, types.Float):
+        return for_floats
+    return for_signed if getattr(dtype, "signed", False) else for_unsigned
+
+
+def _arithmetic(name: str, *instructions: str) -> None:
+    functions = [getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")]
+    _define(functions, lambda b, dtype, *pair: getattr(b, _by_type(dtype, *instructions))(*pair))
+
+
+def _comparison(function: Any, symbol: str) -> None:
+    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        instruction = _by_type(dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+        return getattr(builder, instruction)(symbol, left, right)
+
+    _define([function], emit, gives_mask=True)
+
+
+_arithmetic("add", "fadd", "add", "add")
+_arithmetic("sub", "fsub", "sub", "sub")
+_arithmetic("mul", "fmul", "mul", "mul")
+_arithmetic("truediv", "fdiv", "", "")
+_arithmetic("and", "", "and_", "and_")
+_arithmetic("or", "", "or_", "or_")
+_arithmetic("lshift", "", "shl", "shl")
+_arithmetic("rshift", "", "ashr", "lshr")
+_comparison(operator.lt, "<")
+_comparison(operator.le, "<=")
+_comparison(operator.gt, ">")
+_comparison(operator.ge, ">=")
+_comparison(operator.eq, "==")
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
 @intrinsic
-def measure_columns(
-    _: Any, codes: Any, stride: Any, rows: Any, start: Any, stop: Any, column: Any, out: Any
-) -> Any:
-    """Take the extremes of one vector of columns, from `column` on, over `rows[start:stop]`.
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at a flat index."""
+    kind = Vector(array.dtype, 8 * VECTOR_BYTES // array.dtype.bitwidth)
 
-    `out` has three arrays: the least code, the least `code - 1` (in which missing wraps around
-    to the top), and the greatest code.
-    """
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, *values)
+        return builder.load(address, typ=context.get_value_type(kind), align=1)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        table, row_stride, row_list, first, last, first_column, outputs = arguments
-        lanes = _Lanes(context, builder, codes, table)
-        row_at = _Lanes(context, builder, rows, row_list).scalar
-        extremes = lanes.variable(-1), lanes.variable(-1), lanes.variable(0)
-        with cgutils.for_range(builder, last, start=first) as loop:
-            row = builder.zext(row_at(loop.index), row_stride.type)
-            vector = lanes.load(builder.add(builder.mul(row, row_stride), first_column))
-            lanes.keep(extremes[0], "<", vector)
-            lanes.keep(extremes[1], "<", builder.sub(vector, lanes.constant(1)))
-            lanes.keep(extremes[2], ">", vector)
-        for array, extreme in zip(cgutils.unpack_tuple(builder, outputs), extremes, strict=True):
-            _Lanes(context, builder, out.dtype, array).store(first_column, builder.load(extreme))
-
-    index = types.intp
-    return types.void(codes, index, rows, index, index, index, out), generate
+    return kind(array, types.intp), emit
 
 
 @intrinsic
-def count_smaller(_: Any, values: Any, start: Any, size: Any, out: Any) -> Any:
-    """For each of `size < 256` bytes from `start`, write how many of them are smaller."""
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, *values[:2])
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, first, count, ranks = arguments
-        lanes = _Lanes(context, builder, values, array)
-        last = builder.add(first, count)
-        with cgutils.for_range_slice(builder, first, last, first.type(lanes.count)) as (block, _):
-            own, rank = lanes.load(block), lanes.variable(0)
-            with cgutils.for_range(builder, last, start=first) as loop:
-                other = lanes.broadcast(lanes.scalar(loop.index))
-                is_smaller = builder.zext(builder.icmp_unsigned("<", other, own), lanes.vector)
-                builder.store(builder.add(builder.load(rank), is_smaller), rank)
-            _Lanes(context, builder, out, ranks).store(block, builder.load(rank))
+    return types.void(array, types.intp, vector), emit
 
-    return types.void(values, types.intp, types.intp, out), generate
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any) -> Any:
+    """The elements at some flat indices."""
+    kind = Vector(array.dtype, indices.count)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        result = ir.Constant(context.get_value_type(kind), None)
+        for lane in map(_INT32, range(kind.count)):
+            index = builder.extract_element(values[1], lane)
+            value = builder.load(_address(context, builder, array, values[0], index))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return kind(array, indices), emit
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(_INT64, LANES), list(range(LANES)))
+    return Vector(types.int64)(), lambda *_: numbers
+
+
+@intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """A vector of the same kind as `like`, with `value` in every lane."""
+    return like(like, value), lambda c, b, _, values: _spread(c, b, values[1], value, like)
+
+
+@intrinsic
+def blend(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    kind = _common(chosen, other) or Vector(types.unliteral(chosen), mask.count)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pairs = zip(values[1:], (chosen, other), strict=True)
+        return builder.select(values[0], *(_spread(context, builder, *p, kind) for p in pairs))
+
+    return kind(mask, chosen, other), emit
+
+
+def _conversion(dtype: Any, *instructions: str) -> Any:
+    def convert(_: Any, vector: Any) -> Any:
+        kind = Vector(dtype, vector.count)
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            instruction = getattr(builder, _by_type(vector.dtype, *instructions))
+            return instruction(values[0], context.get_value_type(kind))
+
+        return kind(vector), emit
+
+    return intrinsic(convert)
+
+
+as_floats = _conversion(types.float64, "fpext", "sitofp", "uitofp")
+as_ints = _conversion(types.int64, "fptosi", "sext", "zext")
+bits_as_floats = _conversion(types.float64, "bitcast", "bitcast", "bitcast")
+bits_as_ints = _conversion(types.int64, "bitcast", "bitcast", "bitcast")
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            value = values[0]
+            while (half := value.type.count // 2) > 0:
+                low = _shuffle(builder, value, value, list(range(half)))
+                high = _shuffle(builder, value, value, list(range(half, 2 * half)))
+                value = combine(builder, vector.dtype, low, high)
+            return builder.extract_element(value, _INT32(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(reduce)
+
+
+def _keeping(symbol: str) -> Callable[..., Any]:
+    def combine(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        compare = getattr(builder, _by_type(dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned"))
+        return builder.select(compare(symbol, left, right), left, right)
+
+    return combine
+
+
+least_of = _reduction(_keeping("<"))
+greatest_of = _reduction(_keeping(">"))
+sum_of = _reduction(lambda builder, _, left, right: builder.add(left, right))
+
+
+@intrinsic
+def running_sums(_: Any, vector: Any, before: Any) -> Any:
+    """The running sums of the lanes, carrying on from the last lane of `before`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        sums, zeros = values[0], ir.Constant(values[0].type, None)
+        for distance in (1, 2, 4):
+            lanes = list(range(LANES - distance, 2 * LANES - distance))
+            sums = builder.add(sums, _shuffle(builder, zeros, sums, lanes))
+        return builder.add(sums, _shuffle(builder, values[1], zeros, [LANES - 1] * LANES))
+
+    return vector(vector, before), emit
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring an element into cache. The index may be out of range."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _Lanes(context, builder, array, arguments[0]).address(arguments[1])
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
         for_reading, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-        address = builder.bitcast(address, cgutils.voidptr_t)
         builder.call(function, [address, for_reading, keep_close, as_data])
 
-    return types.void(array, types.intp), generate
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def keep_loops_plain(_: Any) -> Any:
+    """Stop LLVM from unrolling and vectorising the loops of the calling kernel."""
+    return types.void(), lambda _c, builder, *_: builder.function.attributes.add("optsize")

@@ -28,6 +28,8 @@ class PortableBatch:
         best = search.best_splits(self.table, self.search, frontier, rows, scales, min_leaf_weight)
         return partition.apply_splits(self.table, self.samples, rows, best)
 
+    open_children = staticmethod(partition.open_children)
+
     def summarise(self, slices: Slices) -> Summaries:
         return nodes.summarise(self.table, self.samples, slices)
 

@@ -7,7 +7,9 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, scatter, take
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
+from gpuforest._kernels.scalar import weight_of
 from gpuforest._rules import fixed_point
+from gpuforest._rules.packing import label_of, row_of
 from gpuforest._rules.primitives import to_float, to_int
 
 
@@ -37,12 +39,12 @@ def gather(table: Table, samples: Samples, nodes: Slices) -> tuple[NodeRows, Sca
     node = owners(nodes.size)
     skipped = nodes.start - running_total(nodes.size)[:-1]
     sample = place.arange(node.shape[0]) + take(skipped, node)
-    row, target = to_int(take(samples.row, sample)), take(samples.target, sample)
+    entry = take(samples.entry, sample)
+    row = row_of(entry)
+    target = to_float(label_of(entry)) if table.n_classes else take(samples.target, sample)
 
     weighted = table.weights.shape[0] > 0
-    weight = to_float(take(samples.n_draws, sample))
-    if weighted:
-        weight = weight * take(table.weights, row)
+    weight = weight_of(table, entry)
     least = scatter("minimum", node, target, n_nodes, math.inf)
     greatest = scatter("maximum", node, target, n_nodes, -math.inf)
     heaviest = scatter("maximum", node, weight, n_nodes, 0.0)
@@ -51,7 +53,7 @@ def gather(table: Table, samples: Samples, nodes: Slices) -> tuple[NodeRows, Sca
 
     units = fixed_point.weight_units(weight, take(scales.weight, node))
     if table.n_classes:
-        return NodeRows(node, sample, row, units, to_int(target)), scales
+        return NodeRows(node, sample, row, units, label_of(entry)), scales
     moment = fixed_point.moment_units(units, target, take(least, node), take(scales.target, node))
     return NodeRows(node, sample, row, units, moment), scales
 

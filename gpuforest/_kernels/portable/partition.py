@@ -1,11 +1,13 @@
 """Moving each node's left rows to the front of its slice."""
 
-from gpuforest._arrays.operations import scatter, take
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import interleave, scatter, take, take_each
 from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import LEAF, Samples, Splits, Table
+from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits, Table
 from gpuforest._kernels.portable.nodes import NodeRows, codes_at
 from gpuforest._kernels.portable.search import Best
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left
+from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
 
@@ -16,9 +18,10 @@ def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Best) -> 
     left = code_goes_left(code, take(best.last_left, rows.node), take(best.missing_left, rows.node))
 
     source = take(rows.sample, xp.argsort(2 * rows.node + to_int(~left)))
-    moving = scatter("add", rows.sample, xp.ones_like(source), samples.row.shape[0], 0) > 0
-    for field in samples:
-        field[moving] = take(field, source)
+    moving = scatter("add", rows.sample, xp.ones_like(source), samples.entry.shape[0], 0) > 0
+    samples.entry[moving] = take(samples.entry, source)
+    if not table.n_classes:
+        samples.target[moving] = take(samples.target, source)
 
     on_left = xp.where(left, code, MISSING)
     on_right = xp.where(left | (code == MISSING), NO_CODE, code)
@@ -30,3 +33,15 @@ def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Best) -> 
         left_size=xp.astype(scatter("add", rows.node, to_int(left), n_nodes, 0), xp.int32),
         gain=best.gain,
     )
+
+
+def open_children(frontier: Frontier, splits: Splits, parents: Array) -> tuple[Frontier, Splits]:
+    (start, size, tree, key), splits = take_each(frontier, parents), take_each(splits, parents)
+    sides = place_of(key).arange(2)
+    children = Frontier(
+        start=interleave(start, start + splits.left_size),
+        size=interleave(splits.left_size, size - splits.left_size),
+        tree=interleave(tree, tree),
+        key=interleave(hashed(key, sides[:1]), hashed(key, sides[1:])),
+    )
+    return children, splits
