@@ -114,7 +114,10 @@ def sum_spread(
     target_range = node.greatest_target - node.least_target
     sample = to_int(first)
     while sample < node.stop and target_range > 0.0 and not table.n_classes:
-        units, target = units_of(table, node, element(samples.entry, sample)), element(samples.target, sample)
+        units, target = (
+            units_of(table, node, element(samples.entry, sample)),
+            element(samples.target, sample),
+        )
         spread += fixed_point.spread_units(units, target, mean, target_range, node.target_scale)
         sample += stride
     return spread
@@ -155,7 +158,10 @@ def open_children(
     """Write the split and the two children of the `rank`-th node that splits."""
     (frontier, splits), (children, kept) = level, out
     kept.column[rank], kept.gain[rank] = splits.column[parent], splits.gain[parent]
-    kept.left_code[rank], kept.right_code[rank] = splits.left_code[parent], splits.right_code[parent]
+    kept.left_code[rank], kept.right_code[rank] = (
+        splits.left_code[parent],
+        splits.right_code[parent],
+    )
     kept.missing_left[rank] = splits.missing_left[parent]
     kept.left_size[rank] = left_size = splits.left_size[parent]
     for side in range(2):

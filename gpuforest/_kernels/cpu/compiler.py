@@ -10,12 +10,18 @@ from numba.extending import overload
 from gpuforest._kernels import scalar  # noqa: F401 (registers its steps)
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
+from gpuforest._kernels.cpu.pipeline import PlainLoops
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import SCALAR_FORMS, Function
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
 # function costs nothing; with it, two atomic operations.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": PlainLoops,
+}
 
 _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.select: lambda mask, chosen, other: vectors.blend(mask, chosen, other),

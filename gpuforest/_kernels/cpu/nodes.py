@@ -11,7 +11,6 @@ from gpuforest._kernels.cpu.vectors import (
     LANES,
     filled,
     greatest_of,
-    keep_loops_plain,
     lane_numbers,
     least_of,
     load,
@@ -106,7 +105,6 @@ def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
 
 @kernel
 def summarise(table: Table, samples: Samples, nodes: Slices, out: Summaries) -> None:
-    keep_loops_plain()
     for index in range(nodes.size.shape[0]):
         node = open_node(table, samples, nodes.start[index], nodes.size[index])
         units, moment = scalar.sum_units(table, samples, node, node.start, 1)
@@ -117,7 +115,6 @@ def summarise(table: Table, samples: Samples, nodes: Slices, out: Summaries) -> 
 
 @kernel
 def add_class_weights(table: Table, samples: Samples, nodes: Slices, out: Array) -> None:
-    keep_loops_plain()
     for index in range(nodes.size.shape[0]):
         node = open_node(table, samples, nodes.start[index], nodes.size[index])
         for sample in range(node.start, node.stop):

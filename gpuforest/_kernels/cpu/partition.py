@@ -9,10 +9,9 @@ from gpuforest._kernels.cpu.nodes import open_node
 from gpuforest._kernels.cpu.search import best_split
 from gpuforest._kernels.cpu.vectors import (
     LANES,
-    VECTOR_BYTES,
+    width_of,
     filled,
     greatest_of,
-    keep_loops_plain,
     lane_numbers,
     least_of,
     load,
@@ -38,7 +37,6 @@ def split_nodes(
     out: Splits,
 ) -> None:
     """Decide each node, and move its rows from the first buffer to the second."""
-    keep_loops_plain()
     samples, moved = buffers
     for vector in range(work.measured_for.shape[0]):
         work.measured_for[vector] = -1
@@ -60,7 +58,9 @@ def split_nodes(
 
 
 @step
-def _prefetch(table: Table, buffers: tuple[Samples, Samples], frontier: Frontier, index: int) -> None:
+def _prefetch(
+    table: Table, buffers: tuple[Samples, Samples], frontier: Frontier, index: int
+) -> None:
     """A small node has too few rows to hide the wait for them behind one another."""
     samples, moved = buffers
     last = frontier.size.shape[0] - 1
@@ -72,7 +72,7 @@ def _prefetch(table: Table, buffers: tuple[Samples, Samples], frontier: Frontier
         prefetch(moved.target, start)
     ahead = at(min(index + 2, last))
     start, size, stride = frontier.start[ahead], frontier.size[ahead], table.codes.shape[1]
-    second_line = min(stride - 1, VECTOR_BYTES // table.codes.itemsize)
+    second_line = min(stride - 1, width_of(table.codes))
     for offset in range(_PREFETCHED_ROWS):
         first = row_of(samples.entry[at(start + min(offset, size - 1))]) * stride
         prefetch(table.codes, first)

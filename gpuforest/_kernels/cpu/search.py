@@ -5,8 +5,8 @@ from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.nodes import Sums, quantise
 from gpuforest._kernels.cpu.scoring import Slot, best_slot
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, store
-from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
+from gpuforest._kernels.cpu.vectors import filled, load, prefetch, store, width_of
+from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import buckets, draws, gains
 from gpuforest._rules.primitives import larger, smaller, to_int
@@ -62,7 +62,7 @@ def _range_of(table: Table, node: Node, column: int, work: Workspace) -> tuple[i
 
     A whole vector of neighbouring columns costs no more to measure than one.
     """
-    width = VECTOR_BYTES // table.codes.itemsize
+    width = width_of(table.codes)
     vector = at(column) // at(width)
     if work.measured_for[vector] != node.start:
         work.measured_for[vector] = node.start
@@ -76,6 +76,7 @@ def _measure(table: Table, size: int, first_column: int, work: Workspace) -> Non
     greatest = filled(load(work.extremes, 0), 0)
     least = below_least_real = greatest - 1
     for offset in range(size):
+        prefetch(table.codes, work.row_at[at(min(offset + AHEAD, size - 1))] + first_column)
         codes = load(table.codes, work.row_at[offset] + first_column)
         least, greatest = smaller(least, codes), larger(greatest, codes)
         below_least_real = smaller(below_least_real, codes - 1)

@@ -1,10 +1,6 @@
 """A numba type for 64 bytes of numbers that one instruction works on.
 
-Most nodes hold a handful of rows. There a loop that LLVM vectorised by itself spends its time on
-choosing among its main, tail and overlap versions. Loops over these vectors have one version, and
-LLVM maps them onto whatever the processor has. The shared rules run on them unchanged.
-
-Loads and stores move whole vectors, so the arrays that they touch are padded at the end.
+LLVM maps it onto whatever the processor has, and the shared rules run on it unchanged. Loads and stores move whole vectors, so the arrays that they touch are padded at the end.
 """
 
 import operator
@@ -71,7 +67,9 @@ def _define(functions: list[Any], emit: Callable[..., Any], gives_mask: bool = F
         kind = _common(*signature.args)
         assert kind is not None
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in pairs))
+        return emit(
+            builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in pairs)
+        )
 
     for function in functions:
         infer_global(function)(Template)
@@ -255,6 +253,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def keep_loops_plain(_: Any) -> Any:
-    """Stop LLVM from unrolling and vectorising the loops of the calling kernel."""
-    return types.void(), lambda _c, builder, *_: builder.function.attributes.add("optsize")
+def width_of(_: Any, array: Any) -> Any:
+    """How many of an array's elements fill a vector, as a constant."""
+    return types.intp(array), lambda *_: _INT64(8 * VECTOR_BYTES // array.dtype.bitwidth)

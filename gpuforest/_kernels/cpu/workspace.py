@@ -12,6 +12,9 @@ from gpuforest._rules.buckets import N_BUCKETS
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
 
+AHEAD = 48
+"""How many rows ahead a pass over a node asks for codes."""
+
 _MAX_SLOTS = 2 * N_BUCKETS + 1
 
 _FIELDS = ("column", "low", "high", "has_missing", "shift", "is_ranked", "first", "stop")
@@ -43,6 +46,8 @@ class Workspace(NamedTuple):
 
     # One entry, or `MAX_RANKED_ROWS`, per candidate of a group that is scored together.
     candidates: Array
+    plain: Array
+    """The candidates that need no ranks, no slot for missing values and no row counts."""
     buckets: Array
     ranks: Array
 
@@ -86,6 +91,7 @@ def make_workspace(table: Table, largest_node: int) -> Workspace:
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
         candidates=np.empty(group, CANDIDATE),
+        plain=np.empty(group, np.int64),
         buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
