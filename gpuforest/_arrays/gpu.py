@@ -68,13 +68,11 @@ def made_current(index: int) -> Any:
     return cupy.cuda.Device(index)
 
 
-def current_stream() -> Any:
-    """CuPy's current stream, in the form that numba-cuda launches on."""
+def current_stream() -> int:
+    """The address of CuPy's current stream; zero for the default one."""
     import cupy
-    from numba import cuda
 
-    pointer = cupy.cuda.get_current_stream().ptr
-    return cuda.external_stream(pointer) if pointer else 0
+    return cupy.cuda.get_current_stream().ptr
 
 
 def synchronize() -> None:

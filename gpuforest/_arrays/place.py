@@ -1,13 +1,15 @@
 """Where arrays live, and moving them from one place to another."""
 
 import contextlib
+import re
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import array_api_compat
 import array_api_compat.numpy
 import numpy as np
-import psutil
 
 from gpuforest._arrays import Array, gpu
 
@@ -30,7 +32,7 @@ class Place:
         return gpu.made_current(self.gpu_index)
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available if self.gpu_index is None else gpu.free_bytes()
+        return _free_host_bytes() if self.gpu_index is None else gpu.free_bytes()
 
     def put(self, array: Array) -> Array:
         """`array` in this place: the same memory where that is possible, else a copy."""
@@ -57,6 +59,14 @@ class Place:
 
 
 HOST = Place(array_api_compat.numpy, "cpu")
+
+
+def _free_host_bytes() -> int:
+    """Linux kills a process that outgrows memory. Other systems swap, and so set no limit here."""
+    with contextlib.suppress(OSError):
+        if free := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+            return 1024 * int(free[1])
+    return sys.maxsize
 
 
 def on_gpu(index: int | None) -> Place:

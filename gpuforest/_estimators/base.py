@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm.auto import tqdm
 
 from gpuforest._analysis.importances import impurity_importances
 from gpuforest._analysis.out_of_bag import oob_answers
@@ -17,6 +16,7 @@ from gpuforest._arrays.operations import take
 from gpuforest._arrays.place import Place, place_of, to_host
 from gpuforest._arrays.threads import thread_count
 from gpuforest._estimators import parameters
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.choice import choose_kernels, choose_place
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
@@ -52,7 +52,7 @@ class BaseForest(BaseEstimator):
         return parameters.PARAMETERS | {"criterion": criterion}
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -83,9 +83,9 @@ class BaseForest(BaseEstimator):
         """
         parameters.check(type(self).__name__, self.get_params(deep=False), self._parameters())
         fitted = object.__new__(type(self))
-        vars(fitted).update({name: v for name, v in vars(self).items() if not name.endswith("_")})
+        fitted.__dict__.update({name: v for name, v in vars(self).items() if not name.endswith("_")})
         fitted._fit(X, y, sample_weight)
-        self.__dict__ = vars(fitted)
+        self.__dict__ = fitted.__dict__
         return self
 
     def _fit(self, table: Any, y: Any, sample_weight: Any) -> None:
@@ -108,9 +108,9 @@ class BaseForest(BaseEstimator):
             X = place.put(X)
             used = X if counted.all() else take(X, place.put(np.flatnonzero(counted)))
             budget = memory_budget(kernels, self.max_memory)
-            with tqdm(total=self.n_estimators, unit="tree", disable=not self.verbose) as progress:
+            with progress_bar(self.n_estimators, "tree", bool(self.verbose)) as advance:
                 targets = Targets(values, weights, n_classes)
-                self._forest = train(kernels, used, targets, recipe, budget, progress.update)
+                self._forest = train(kernels, used, targets, recipe, budget, advance)
             if self.oob_score:
                 answers = np.empty((X.shape[0], self._forest.n_outputs))
                 answers[counted] = to_host(oob_answers(kernels, self._forest, used, recipe, budget))

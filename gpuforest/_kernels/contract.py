@@ -21,6 +21,12 @@ class Codebook(NamedTuple):
     """float64: the greatest. It differs from `least` only where neighbours were merged."""
 
 
+def padded_width(n_columns: int, dtype: str) -> int:
+    """A row length with which rows of codes straddle no more cache lines than they must."""
+    line = {"uint8": 64, "uint16": 32}[dtype]
+    return -(-n_columns // line) * line if n_columns > line else 1 << (n_columns - 1).bit_length()
+
+
 class Table(NamedTuple):
     """The training rows, encoded."""
 

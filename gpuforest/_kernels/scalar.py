@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import MIXED, Frontier, Samples, Splits, Summaries, Table
+from gpuforest._kernels.contract import MIXED, Frontier, Samples, Search, Splits, Summaries, Table
 from gpuforest._model.forest import Answers, Routes
 from gpuforest._rules import fixed_point, gains
 from gpuforest._rules.draws import hashed
@@ -34,6 +34,12 @@ class Choice(NamedTuple):
     column: int
     last_left: int
     missing_left: bool
+
+
+@rule
+def unsigned(index: int) -> int:
+    """Mark an index that cannot be negative, which saves numba's test for that."""
+    return np.uint64(index)  # type: ignore[return-value]
 
 
 @rule
@@ -78,6 +84,29 @@ def make_node(table: Table, start: int, stop: int, found: tuple[float, float, fl
 def may_split(node: Node, min_rows: int) -> bool:
     size = node.stop - node.start
     return gains.may_split(size, node.least_target, node.greatest_target, min_rows)
+
+
+@rule
+def columns_needed(search: Search, n_rows: int) -> int:
+    """All splits of two rows gain the same, so the first column that has one wins."""
+    return 1 if n_rows == 2 else search.max_features
+
+
+@rule
+def mean_gain(left_moment: Array, moment: int, weights: tuple[Array, Array]) -> Array:
+    """The gain in regression, from integer moments and the weights of the two sides."""
+    left, right = to_float(left_moment), to_float(moment - left_moment)
+    contrast = gains.contrast(left, right, weights[0], weights[1])
+    return gains.contrast_gain(contrast, weights[0], weights[1])
+
+
+@rule
+def add_class(
+    criterion: int, tally: gains.Tally, left: Array, whole: int, weights: tuple[Array, Array]
+) -> gains.Tally:
+    """`gains.add_class`, from a class's integer weight on the left and in the whole node."""
+    right = to_float(whole - left)
+    return gains.add_class(criterion, tally, to_float(left), right, weights[0], weights[1])
 
 
 @rule
@@ -145,7 +174,7 @@ def write_choice(criterion: int, node: Node, choice: Choice, out: Splits, index:
 
 @rule
 def move_sample(samples: Samples, sample: int, moved: Samples, destination: int) -> None:
-    source, target = np.uint64(sample), np.uint64(destination)
+    source, target = unsigned(sample), unsigned(destination)
     moved.entry[target] = samples.entry[source]
     if samples.target.shape[0]:
         moved.target[target] = samples.target[source]
@@ -165,7 +194,7 @@ def open_children(
     kept.missing_left[rank] = splits.missing_left[parent]
     kept.left_size[rank] = left_size = splits.left_size[parent]
     for side in range(2):
-        child = np.uint64(2 * rank + side)
+        child = unsigned(2 * rank + side)
         children.start[child] = frontier.start[parent] + side * left_size
         children.size[child] = frontier.size[parent] - left_size if side else left_size
         children.tree[child] = frontier.tree[parent]

@@ -53,3 +53,9 @@ def sends_missing_left(
 @rule
 def code_goes_left(code: Array, last_left: Array, missing_left: Array) -> Array:
     return (code <= last_left) & ((code != MISSING) | missing_left)
+
+
+@rule
+def gap_ends(code: Array, last_left: Array) -> tuple[Array, Array]:
+    """A row's bids for the greatest code left of a cut, and for the least code right of it."""
+    return select(code > last_left, MISSING, code), select(code > last_left, code, NO_CODE)

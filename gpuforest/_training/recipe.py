@@ -28,6 +28,10 @@ class Recipe(NamedTuple):
     sampling: Sampling
     search: Search
     limits: Limits
+    categorical: tuple[int, ...] = ()
+    """The columns whose values are whole numbers from 0 that stand for unordered levels."""
+    balance_each_tree: bool = False
+    """Whether each tree weights its classes inversely to their weight in its own sample."""
 
 
 class Targets(NamedTuple):

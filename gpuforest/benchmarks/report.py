@@ -7,8 +7,6 @@ from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
 
-import psutil
-
 from gpuforest import __version__
 from gpuforest.benchmarks.compare import Comparison, Row
 from gpuforest.benchmarks.contenders import CUML_BINS, Contender
@@ -27,7 +25,6 @@ def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str
     facts = {
         "CPU": model[1] if model else platform.processor() or platform.machine(),
         "Threads": str(threads),
-        "Memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
     }
     if any(contender.on_gpu for contender in contenders):
         from cupy.cuda.runtime import getDeviceProperties

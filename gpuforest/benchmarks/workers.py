@@ -2,14 +2,13 @@
 
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from math import inf
 from time import monotonic
 from typing import Any, TypeVar
-
-import psutil
 
 from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
@@ -27,7 +26,7 @@ class Workers:
     def __init__(self, time_limit: float, total_limit: float = inf) -> None:
         self._time_limit = time_limit
         self._deadline = monotonic() + total_limit
-        self._running: dict[str, tuple[ProcessPoolExecutor, psutil.Process]] = {}
+        self._running: dict[str, tuple[ProcessPoolExecutor, int]] = {}
 
     def call(self, function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
         """`function(contender, *arguments)` in the contender's process, or `Failure`."""
@@ -60,17 +59,14 @@ class Workers:
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
             initializer = None if _starts_afresh(contender) else memory.use_one_arena
             executor = ProcessPoolExecutor(1, context, initializer)
-            self._running[contender.name] = (
-                executor,
-                psutil.Process(executor.submit(os.getpid).result()),
-            )
+            self._running[contender.name] = executor, executor.submit(os.getpid).result()
         return self._running[contender.name][0]
 
     def _stop(self, name: str) -> None:
         if name in self._running:
             executor, process = self._running.pop(name)
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+            with suppress(ProcessLookupError):
+                os.kill(process, signal.SIGTERM)
             executor.shutdown()
 
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.threads import even_ranges, in_threads
-from gpuforest._kernels.contract import Codebook
+from gpuforest._kernels.contract import Codebook, padded_width
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES
 from gpuforest._kernels.cpu.workspace import aligned_zeros
 from gpuforest._rules.buckets import MISSING
 
@@ -16,7 +15,8 @@ _VALUES_PER_TASK = 2**20
 
 
 def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
-    codes = _aligned_rows(X.shape[0], X.shape[1], np.dtype(dtype))
+    width = padded_width(X.shape[1], dtype)
+    codes = aligned_zeros(X.shape[0] * width, dtype).reshape(-1, width)
     matrix = as_matrix(X)
 
     def encode_part(rows: range) -> None:
@@ -26,13 +26,6 @@ def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
     parts = even_ranges(X.shape[0], max(_VALUES_PER_TASK // X.shape[1], 1024))
     in_threads(encode_part, parts, n_threads)
     return codes
-
-
-def _aligned_rows(n_rows: int, n_columns: int, dtype: np.dtype) -> Array:
-    """Rows that straddle no more cache lines than they must."""
-    line = VECTOR_BYTES // dtype.itemsize
-    stride = -(-n_columns // line) * line if n_columns > line else 1 << (n_columns - 1).bit_length()
-    return aligned_zeros(n_rows * stride, dtype).reshape(n_rows, stride)
 
 
 @kernel

@@ -9,17 +9,17 @@ from gpuforest._kernels.cpu.nodes import open_node
 from gpuforest._kernels.cpu.search import best_split
 from gpuforest._kernels.cpu.vectors import (
     LANES,
-    width_of,
     filled,
     greatest_of,
     lane_numbers,
     least_of,
     load,
     prefetch,
+    width_of,
 )
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
-from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left
+from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import larger, select, smaller
 
@@ -110,8 +110,8 @@ def _gap(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
     left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
     for first in range(0, size, LANES):
         code = select(lane_numbers() < size - first, load(work.units, first), MISSING)
-        left = larger(left, select(code > choice.last_left, MISSING, code))
-        right = smaller(right, select(code > choice.last_left, code, NO_CODE))
+        on_left, on_right = gap_ends(code, choice.last_left)
+        left, right = larger(left, on_left), smaller(right, on_right)
     return greatest_of(left), least_of(right)
 
 

@@ -7,7 +7,7 @@ from gpuforest._kernels.cpu.nodes import Sums, quantise
 from gpuforest._kernels.cpu.scoring import Slot, best_slot
 from gpuforest._kernels.cpu.vectors import filled, load, prefetch, store, width_of
 from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
-from gpuforest._kernels.scalar import Choice, Node
+from gpuforest._kernels.scalar import Choice, Node, columns_needed
 from gpuforest._rules import buckets, draws, gains
 from gpuforest._rules.primitives import larger, smaller, to_int
 
@@ -27,8 +27,7 @@ def best_split(
     sums = quantise(table, samples, node, work)
     least_weight = gains.least_side_weight(min_leaf_weight, node.weight_scale)
     order = draws.column_order(key, table.n_shuffles, table.n_columns)
-    # All splits of two rows gain the same, so the first one wins.
-    max_features = 1 if size == 2 else search.max_features
+    max_features = columns_needed(search, size)
 
     position, n_varying = 0, 0
     while True:

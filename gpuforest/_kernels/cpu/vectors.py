@@ -1,6 +1,7 @@
 """A numba type for 64 bytes of numbers that one instruction works on.
 
-LLVM maps it onto whatever the processor has, and the shared rules run on it unchanged. Loads and stores move whole vectors, so the arrays that they touch are padded at the end.
+LLVM maps it onto whatever the processor has, and the shared rules run on it unchanged. Loads
+and stores move whole vectors, so the arrays that they touch are padded at the end.
 """
 
 import operator

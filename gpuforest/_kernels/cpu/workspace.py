@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Table
@@ -56,7 +57,7 @@ class Workspace(NamedTuple):
     channel_size: int
 
 
-def aligned_zeros(size: int, dtype: np.dtype | type) -> Array:
+def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     """An array that starts on a cache line, and has a vector of slack behind it."""
     width = np.dtype(dtype).itemsize
     memory = np.zeros(size * width + 2 * VECTOR_BYTES, np.uint8)

@@ -1,5 +1,7 @@
 """The one module that names the CUDA compiler, and the one door through which kernels launch."""
 
+import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,17 +13,24 @@ from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import SCALAR_FORMS, Function
 
-if not hasattr(np, "row_stack"):  # numba-cuda 0.30.4 needs this alias, which NumPy 2.5 removed.
-    np.row_stack = np.vstack  # type: ignore[attr-defined, unused-ignore]
+# numba-cuda 0.30.4 uses an alias that NumPy 2.5 removed, and a time unit that it deprecated.
+vars(np).setdefault("row_stack", np.vstack)
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)
+    from numba import cuda
+    from numba.cuda import libdevice
+    from numba.cuda.core.errors import NumbaPerformanceWarning
+    from numba.cuda.extending import overload
 
-from numba import cuda
-from numba.cuda import libdevice
-from numba.cuda.extending import overload
+__all__ = ["THREADS", "cuda", "device_function", "kernel", "launch", "launch_each"]
 
-__all__ = ["cuda", "device_function", "kernel", "launch"]
+THREADS = 256
+"""The most threads in a block."""
 
-MAX_THREADS = 256
-"""No kernel is launched with more threads per block."""
+_NOWHERE = 256
+
+# The first and the last levels of a tree have few nodes, so small grids are no mistake here.
+warnings.filterwarnings("ignore", ".*Grid size", NumbaPerformanceWarning)
 
 
 def _unfused_product(left: float, right: float) -> float:
@@ -29,7 +38,8 @@ def _unfused_product(left: float, right: float) -> float:
 
 
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    overload(function, strict=False, target="cuda")(lambda *_: body)
+    options = {"forceinline": True}
+    overload(function, strict=False, target="cuda", jit_options=options)(lambda *_: body)
 
 
 for _function, _body in (SCALAR_FORMS | {primitives.product: _unfused_product}).items():
@@ -42,11 +52,41 @@ def device_function(function: Function) -> Function:
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """Make a kernel, to be compiled at its first launch."""
+    """Make a kernel, to be compiled or read from disk at its first launch."""
     return cache_on_disk(cuda.jit(function))
 
 
 def launch(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
-    """Queue a kernel on CuPy's current stream, without waiting for it."""
+    """Queue a kernel on CuPy's current stream. Arrays must be in C order, with no gaps."""
     if blocks:
-        kernel[blocks, threads, gpu.current_stream(), shared_bytes](*arguments)
+        _queue(kernel, blocks, threads, *arguments, shared_bytes=shared_bytes)
+
+
+def launch_each(kernel: Any, n_threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
+    """Queue a kernel with at least `n_threads` threads."""
+    launch(kernel, -(-n_threads // THREADS), THREADS, *arguments, shared_bytes=shared_bytes)
+
+
+def _queue(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int) -> None:
+    pointer = gpu.current_stream()
+    stream = cuda.external_stream(pointer) if pointer else 0
+    kernel[blocks, threads, stream, shared_bytes](*map(_as_argument, arguments))
+
+
+def _as_argument(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_as_argument, value))
+    if isinstance(value, int | float):
+        return value
+    return _view(value.device.id, value.data.ptr, value.shape, value.dtype.str)
+
+
+@functools.lru_cache(maxsize=512)
+def _view(gpu_index: int, pointer: int, shape: tuple[int, ...], dtype: str) -> Any:
+    """numba's description of some device memory, which it does not own.
+
+    Given a CuPy array, numba would export it through DLPack twice at every launch.
+    """
+    pointer = pointer or _NOWHERE  # An empty array has a null pointer, which numba cannot pass.
+    interface = {"version": 3, "data": (pointer, False), "shape": shape, "typestr": dtype}
+    return cuda.from_cuda_array_interface(interface, sync=False)

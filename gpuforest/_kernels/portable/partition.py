@@ -6,7 +6,7 @@ from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits, Table
 from gpuforest._kernels.portable.nodes import NodeRows, codes_at
 from gpuforest._kernels.portable.search import Best
-from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left
+from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
@@ -23,8 +23,7 @@ def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Best) -> 
     if not table.n_classes:
         samples.target[moving] = take(samples.target, source)
 
-    on_left = xp.where(left, code, MISSING)
-    on_right = xp.where(left | (code == MISSING), NO_CODE, code)
+    on_left, on_right = gap_ends(code, take(best.last_left, rows.node))
     return Splits(
         column=xp.astype(best.column, xp.int32),
         left_code=xp.astype(scatter("maximum", rows.node, on_left, n_nodes, MISSING), xp.int32),

@@ -1,0 +1,86 @@
+"""The ways to run gpuforest, each as the settings and the arrays that select it."""
+
+import contextlib
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest._arrays import gpu
+
+
+@dataclass
+class Backend:
+    name: str
+    kernels: str
+    array: object = np.asarray
+    """Puts a NumPy array where this backend's users would hold it."""
+    device: str = "cpu"
+
+    def classifier(self, n_estimators=10, **settings):
+        return self.estimator(RandomForestClassifier, n_estimators, **settings)
+
+    def regressor(self, n_estimators=10, **settings):
+        return self.estimator(RandomForestRegressor, n_estimators, **settings)
+
+    def estimator(self, kind, n_estimators=10, **settings):
+        defaults = {"kernels": self.kernels, "device": self.device, "random_state": 0}
+        return kind(n_estimators, **defaults | settings)
+
+
+def _on_strict_device(array):
+    strict = import_module("array_api_strict")
+    return strict.asarray(array, device=strict.Device("device1"))
+
+
+def _on_gpu(array):
+    return import_module("cupy").asarray(array)
+
+
+CPU = Backend("cpu", "compiled")
+BACKENDS = {
+    backend.name: backend
+    for backend in [
+        CPU,
+        Backend("numpy", "portable"),
+        Backend("strict", "portable", _on_strict_device),
+        Backend("emulated", "compiled", _on_strict_device, "cuda"),
+        Backend("cuda", "compiled", _on_gpu, "cuda"),
+        Backend("cupy", "portable", _on_gpu, "cuda"),
+    ]
+}
+
+
+def pretend_gpu(monkeypatch):
+    """Let array-api-strict's second device stand for a GPU. It refuses silent host copies."""
+    strict = import_module("array_api_strict")
+    device = strict.Device("device1")
+    stand_ins = {
+        "problem": lambda: None,
+        "exists": lambda index: index == 0,
+        "index_of": lambda array: 0 if array.device == device else None,
+        "open_device": lambda index: (strict, device, 0),
+        "made_current": lambda index: contextlib.nullcontext(),
+        "synchronize": lambda: None,
+        "free_bytes": lambda: 2**33,
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(gpu, name, stand_in)
+
+
+def emulate_cuda(monkeypatch):
+    """Run the real cuda host code, with its kernels on the emulator."""
+    from tests.emulator import launch
+
+    pretend_gpu(monkeypatch)
+    monkeypatch.setattr("gpuforest._kernels.cuda.compiler._queue", launch)
+
+
+def shrink_cuda_tiers(monkeypatch):
+    """Hand over between kernels at small sizes, so that small tables reach them all."""
+    from gpuforest._kernels.cuda import CudaKernels
+    from gpuforest._kernels.cuda.tiers import Tuning
+
+    tuning = Tuning(block_rows=(48, 96), block_threads=(32, 64), chunk_rows=70)
+    monkeypatch.setattr(CudaKernels, "tuning", tuning)
