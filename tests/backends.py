@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from importlib import import_module
 
 import numpy as np
+import pytest
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._arrays import gpu
+from gpuforest._arrays.place import to_host
 
 
 @dataclass
@@ -27,6 +29,15 @@ class Backend:
     def estimator(self, kind, n_estimators=10, **settings):
         defaults = {"kernels": self.kernels, "device": self.device, "random_state": 0}
         return kind(n_estimators, **defaults | settings)
+
+    def fit(self, model, X, y, weights=None):
+        """Fit on NumPy arrays, once they are in this backend's place."""
+        weights = None if weights is None else self.array(weights)
+        return model.fit(self.array(X), self.array(y), weights)
+
+    def call(self, method, X):
+        """A fitted model's method on a NumPy array, by way of this backend's place."""
+        return to_host(method(self.array(X)))
 
 
 def _on_strict_device(array):
@@ -50,11 +61,12 @@ BACKENDS = {
         Backend("cupy", "portable", _on_gpu, "cuda"),
     ]
 }
+GPU_BACKENDS = {"cuda", "cupy"}
 
 
 def pretend_gpu(monkeypatch):
     """Let array-api-strict's second device stand for a GPU. It refuses silent host copies."""
-    strict = import_module("array_api_strict")
+    strict = pytest.importorskip("array_api_strict")
     device = strict.Device("device1")
     stand_ins = {
         "problem": lambda: None,

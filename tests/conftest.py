@@ -15,10 +15,17 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     chosen = config.getoption("backend") or []
-    if {"cuda", "cupy"} & set(chosen) and gpu.problem():
+    if backends.GPU_BACKENDS & set(chosen) and gpu.problem():
         raise pytest.UsageError(f"These tests need a GPU. {gpu.problem()}")
     if "emulated" in chosen:
         import tests.emulator  # noqa: F401 (it must come before any kernel compiles)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """These take no backend, and importing the emulator changes how kernels are lowered."""
+    if config.getoption("backend") and collection_path.name in ("emulator", "benchmarks"):
+        return True
+    return None
 
 
 def pytest_generate_tests(metafunc):
@@ -28,15 +35,24 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("backend"):
-        config.hook.pytest_deselected(items=[i for i in items if "backend" not in i.fixturenames])
-        items[:] = [item for item in items if "backend" in item.fixturenames]
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(item)])
+    items[:] = filter(_is_wanted, items)
+
+
+def _is_wanted(item):
+    if "backend" not in item.fixturenames:
+        return not item.config.getoption("backend")
+    only_on = item.get_closest_marker("only_on")
+    return not only_on or item.callspec.params["backend"] in only_on.args
 
 
 @pytest.fixture
 def backend(request, monkeypatch):
-    if request.param == "emulated":
+    name = request.param
+    if name == "strict":
+        pytest.importorskip("array_api_strict")
+    if name == "emulated":
         backends.emulate_cuda(monkeypatch)
-    if request.param in ("emulated", "cuda"):
+    if name in ("emulated", "cuda") and not request.node.get_closest_marker("default_tuning"):
         backends.shrink_cuda_tiers(monkeypatch)
-    return backends.BACKENDS[request.param]
+    return backends.BACKENDS[name]

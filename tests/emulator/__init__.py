@@ -16,7 +16,7 @@ from importlib.util import find_spec
 import numpy as np
 
 # pytest imports this package before the tests in it have the chance to skip themselves.
-if find_spec("numba_cuda"):
+if find_spec("numba_cuda") and find_spec("array_api_strict"):
     if not hasattr(np, "row_stack"):  # numba-cuda 0.30.4 needs this alias; NumPy 2.5 removed it.
         np.row_stack = np.vstack
     with warnings.catch_warnings():  # It also makes a timedelta in a way that NumPy 2.5 deprecates.

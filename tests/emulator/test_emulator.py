@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 pytest.importorskip("numba_cuda")
+pytest.importorskip("array_api_strict")
 
 import array_api_strict as xp
 from numba import cuda

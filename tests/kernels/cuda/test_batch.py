@@ -1,0 +1,113 @@
+"""The cuda host code: it reaches every kernel, and its work depends on the levels alone."""
+
+from collections import Counter
+
+import pytest
+
+from tests.backends import CPU
+from tests.cases import CRITERIA, make_case
+from tests.kernels.cuda.workout import all_kernels, name_of, work_out
+from tests.trees import assert_same_forest, depth_of, level_order, trees_of
+
+KINDS = ["few", "gappy", "tied", "binary"]
+
+
+@pytest.fixture
+def launched(backend, monkeypatch):
+    """How often each kernel has been launched."""
+    from gpuforest._kernels.cuda import compiler
+
+    counts, queue = Counter(), compiler._queue
+
+    def counted(kernel, *arguments, **options):
+        counts[name_of(kernel)] += 1
+        queue(kernel, *arguments, **options)
+
+    monkeypatch.setattr(compiler, "_queue", counted)
+    return counts
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """How often the host has done each thing that waits for a GPU."""
+    strict = pytest.importorskip("array_api_strict")
+    array, counts = type(strict.empty(0)), Counter()
+
+    def count(owner, name, waits=lambda *arguments, **options: True):
+        original = getattr(owner, name)
+
+        def counted(*arguments, **options):
+            counts[name] += waits(*arguments, **options)
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    for name in ("__bool__", "__int__", "__float__", "__index__"):
+        count(array, name)
+    for name in ("nonzero", "repeat", "unique_values", "unique_inverse", "unique_counts"):
+        count(strict, name)
+    count(array, "__dlpack__", lambda _, **options: options.get("dl_device") is not None)
+    count(array, "__getitem__", lambda _, key: isinstance(key, array) and key.dtype == strict.bool)
+    return counts
+
+
+@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.parametrize("n_rows", [500, pytest.param(14_000, marks=pytest.mark.default_tuning)])
+def test_fits_and_predictions_reach_every_kernel(backend, launched, n_rows):
+    work_out(backend, n_rows)
+    assert set(launched) == set(map(name_of, all_kernels()))
+
+
+@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.default_tuning
+@pytest.mark.parametrize(
+    ("criterion", "weights", "n_classes"),
+    [("gini", "none", 2), ("entropy", "small", 50), ("squared_error", "vast", 0)],
+)
+def test_the_default_tuning_on_nodes_of_several_chunks(backend, criterion, weights, n_classes):
+    case = make_case(0, criterion, 18_000, KINDS, weights, n_classes, max_depth=7)
+    assert_same_forest(case.fit(backend, 1), case.fit(CPU, 1))
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.default_tuning
+@pytest.mark.parametrize("weights", ["none", "vast"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_enough_blocks_at_once_for_a_race_to_show(backend, criterion, weights):
+    case = make_case(1, criterion, 200_000, KINDS * 3, weights, max_features=3)
+    model, expected = case.fit(backend, 8), case.fit(CPU, 8)
+    assert_same_forest(model, expected)
+    assert (backend.call(model.apply, case.X) == expected.apply(case.X)).all()
+
+
+@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_launches_do_not_grow_with_the_trees(backend, launched, criterion):
+    # With one column and every row, all trees are alike, and so need the same kernels.
+    case = make_case(2, criterion, 200, ["distinct"], max_features=1, bootstrap=False)
+    backend.call(case.fit(backend, 1).predict, case.X)
+    for_one = launched.copy()
+    launched.clear()
+    backend.call(case.fit(backend, 12).predict, case.X)
+    assert launched == for_one
+
+
+@pytest.mark.only_on("emulated", "cuda")
+def test_launches_do_not_grow_with_the_nodes(backend, launched):
+    trees = trees_of(make_case(3, "squared_error", 1000, KINDS).fit(backend, 4))
+    n_levels = 1 + max(map(depth_of, trees))
+    assert sum(len(level_order(root)) for root in trees) > 100 * n_levels
+    assert max(launched.values()) <= 3 * n_levels
+
+
+@pytest.mark.only_on("emulated")
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_each_level_waits_for_the_device_twice(backend, waits, criterion):
+    def waits_of(n_trees, max_depth):
+        waits.clear()
+        make_case(4, criterion, 400, KINDS).fit(backend, n_trees, max_depth=max_depth)
+        return waits.total()
+
+    shallow = waits_of(2, 2)
+    assert waits_of(12, 2) == shallow
+    assert waits_of(12, 7) == shallow + 2 * 5

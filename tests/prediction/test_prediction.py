@@ -1,0 +1,61 @@
+"""Every backend sends rows where a walk through the nodes in Python does."""
+
+import numpy as np
+import pytest
+
+from tests.backends import CPU
+from tests.cases import COLUMNS, make_case, table
+from tests.reference_tree import Split, leaf_of
+from tests.trees import answers_by_tree, level_order, trees_of
+
+
+def awkward_rows(model, n_rows, dtype):
+    """Fresh rows, with NaN in any column and values on and beside the thresholds."""
+    rng = np.random.default_rng(1)
+    X = table(rng, n_rows, COLUMNS)
+    tests = [node.test for node in level_order(trees_of(model)[0]) if isinstance(node, Split)]
+    for row, test in zip(X, tests * 3, strict=False):
+        row[test.column] = np.nextafter(test.value, rng.choice([-np.inf, test.value, np.inf]))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    with np.errstate(over="ignore"):
+        return X.astype(dtype)
+
+
+def on(backend, model):
+    return model.set_params(device=backend.device, kernels=backend.kernels)
+
+
+@pytest.mark.parametrize(("n_rows", "dtype"), [(1, float), (67, np.float32), (300, float)])
+@pytest.mark.parametrize("n_classes", [0, 2, 8, 9, 100])
+def test_predictions_and_leaves(backend, n_classes, n_rows, dtype):
+    criterion = "gini" if n_classes else "squared_error"
+    case = make_case(0, criterion, 200, n_classes=n_classes, min_samples_split=4)
+    model = on(backend, case.fit(CPU, 7))
+    X = awkward_rows(model, n_rows, dtype)
+
+    answers = backend.call(model.predict_proba if n_classes else model.predict, X)
+    expected = answers_by_tree(model, X).mean(axis=0)
+    np.testing.assert_allclose(answers, expected if n_classes else expected[:, 0], 0, 1e-12)
+    for root, numbers in zip(trees_of(model), backend.call(model.apply, X).T, strict=True):
+        number_of = {id(node): number for number, node in enumerate(level_order(root))}
+        assert numbers.tolist() == [number_of[id(leaf_of(root, row))] for row in X.tolist()]
+
+
+def test_trees_of_one_leaf_among_others(backend):
+    X, y = np.arange(4.0)[:, None], np.array([0, 0, 0, 1])
+    model = on(backend, CPU.classifier(12).fit(X, y))
+    is_split = [isinstance(root, Split) for root in trees_of(model)]
+    assert set(is_split) == {False, True}
+    assert backend.call(model.apply, X)[[0, 3]].T.tolist() == [[s, 2 * s] for s in is_split]
+    assert backend.call(model.predict_proba, X)[3, 1] == pytest.approx(np.mean(is_split))
+
+
+@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
+    model = make_case(1, "gini", 200).fit(CPU, 5, n_jobs=1)
+    X = awkward_rows(model, 101, float)
+    shares, leaves = model.predict_proba(X), model.apply(X)
+    on(backend, model).set_params(n_jobs=2)
+    rows = np.random.default_rng(0).integers(0, 101, 40_001)
+    np.testing.assert_array_equal(backend.call(model.predict_proba, X[rows]), shares[rows])
+    np.testing.assert_array_equal(backend.call(model.apply, X[rows]), leaves[rows])

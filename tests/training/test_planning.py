@@ -1,0 +1,56 @@
+"""Threads and memory change how a forest is grown, and never which forest."""
+
+import re
+
+import pytest
+
+from gpuforest._training import planning
+from tests.backends import CPU
+from tests.cases import CRITERIA, make_case
+from tests.trees import assert_same_forest
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    made, plan_batches = [], planning.plan_batches
+
+    def recorded(*arguments):
+        made.append(plan_batches(*arguments))
+        return made[-1]
+
+    monkeypatch.setattr(planning, "plan_batches", recorded)
+    return made
+
+
+@pytest.mark.only_on("cpu", "numpy")
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_one_thread_and_two(backend, criterion, plans):
+    case = make_case(0, criterion, 400, weights="small")
+    assert_same_forest(case.fit(backend, 5, n_jobs=1), case.fit(backend, 5, n_jobs=2))
+    assert [plan.n_workers for plan in plans] == [1, 2]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_one_tree_on_two_threads(criterion, plans):
+    case = make_case(1, criterion, 100_000)
+    assert_same_forest(case.fit(CPU, 1, n_jobs=1), case.fit(CPU, 1, n_jobs=2))
+    assert [plan.threads_per_batch for plan in plans] == [1, 2]
+
+
+def bytes_needed(backend, case):
+    with pytest.raises(ValueError, match="max_memory") as refusal:
+        case.fit(backend, max_memory=1)
+    return int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_any_budget_from_the_least_that_is_asked_for(backend, criterion, plans):
+    case = make_case(2, criterion, 150, ["gappy", "few"], max_leaf_nodes=6, n_jobs=1)
+    least = bytes_needed(backend, case)
+    with pytest.raises(ValueError, match="max_memory"):
+        case.fit(backend, max_memory=least - 1)
+    expected = case.fit(CPU, 5)
+    plans.clear()
+    for budget in (least, 2 * least, 100 * least):
+        assert_same_forest(case.fit(backend, 5, max_memory=budget), expected)
+    assert (len(plans[0].batches), len(plans[-1].batches)) == (5, 1)
