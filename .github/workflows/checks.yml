@@ -1,0 +1,37 @@
+name: Checks
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  nox:
+    name: ${{ matrix.checks }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.11", checks: tests-3.11 }
+          - { python: "3.13", checks: tests-3.13 }
+          - { python: "3.13", checks: cuda_emulated }
+          - { python: "3.13", checks: cuda_compile }
+          - { python: "3.11", checks: lint types package }
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The package check clones the checkout.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install "nox[uv]"
+      - run: nox --sessions ${{ matrix.checks }}

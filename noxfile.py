@@ -1,0 +1,111 @@
+"""Every check, each in an environment of its own. `nox --list` describes them."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.10.14"
+nox.options.download_python = "never"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.error_on_missing_interpreters = bool(os.environ.get("CI"))
+
+ROOT = Path(__file__).parent
+PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+PYTHONS = ["3.11", "3.13"]
+CUDA_PYTHON = "3.13"  # Python 3.11 gets an older NumPy, which hides a fault in numba-cuda.
+
+# pyenv's shims refuse to start a version that is installed but not selected.
+_PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+for _python in PYTHONS:
+    for _folder in sorted(_PYENV.glob(f"versions/{_python}.*/bin")):
+        os.environ["PATH"] = f"{_folder}{os.pathsep}{os.environ['PATH']}"
+
+FIRST_USE = """
+import time
+began = time.perf_counter()
+
+from importlib.resources import files
+from sklearn.datasets import load_breast_cancer
+from gpuforest import RandomForestClassifier
+
+X, y = load_breast_cancer(return_X_y=True)
+model = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+assert model.score(X, y) > model.oob_score_ > 0.9
+assert files("gpuforest").joinpath("py.typed").is_file()
+print(f"First import, fit and predict: {time.perf_counter() - began:.1f} s")
+"""
+
+
+def group(name):
+    return nox.project.dependency_groups(PYPROJECT, name)
+
+
+@nox.session(python=PYTHONS)
+def tests(session):
+    """Run the tests on the cpu kernels, and on the portable ones in NumPy and array-api-strict."""
+    session.install("-e", ".[test]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(python=CUDA_PYTHON)
+def cuda_emulated(session):
+    """Run the tests on the cuda kernels and their host code, with no GPU."""
+    session.install("-e", ".[test]", *group("cuda-compiler"))
+    session.run("pytest", "--backend", "emulated", *session.posargs)
+
+
+@nox.session(python=CUDA_PYTHON)
+def cuda_compile(session):
+    """Compile every kernel for sm_80 and sm_90, and test the emulator, with no GPU."""
+    session.install("-e", ".[test]", *group("cuda-compiler"))
+    session.run("python", "-c", "import numba_cuda")  # Without it, every test would be skipped.
+    session.run("pytest", "tests/emulator", "tests/kernels/cuda", *session.posargs)
+
+
+@nox.session(default=False)
+def gpu(session):
+    """Run the tests on a real GPU, or fail. For a CUDA 12 driver, set GPUFOREST_EXTRA=cuda12."""
+    session.install("-e", f".[test,{os.environ.get('GPUFOREST_EXTRA', 'cuda13')}]")
+    session.run("pytest", "--backend", "cuda", "--backend", "cupy", *session.posargs)
+
+
+@nox.session
+def lint(session):
+    """Check the style, the formatting and the layers."""
+    session.install(*group("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session):
+    """Check the type hints."""
+    session.install("-e", ".", *group("types"))
+    session.run("mypy")
+
+
+@nox.session
+def package(session):
+    """Install from a wheel and from the last commit, and use each outside the checkout."""
+    session.install("build", "pip")
+    with tempfile.TemporaryDirectory() as folder:
+        session.run("python", "-m", "build", "--outdir", folder, silent=True)
+        (wheel,) = Path(folder).glob("*.whl")
+        session.install(str(wheel))  # Brings the dependencies.
+        with session.chdir(folder):
+            for source in (str(wheel), f"git+{ROOT.as_uri()}"):
+                reinstall = ("install", "--force-reinstall", "--no-deps", source)
+                session.run("python", "-m", "pip", *reinstall, silent=True)
+                Path("first_use.py").write_text(FIRST_USE)
+                cold_cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+                session.run("python", "-I", "first_use.py", env=cold_cache)
+
+
+@nox.session(default=False)
+def benchmarks(session):
+    """Time gpuforest beside its peers. Arguments after `--` go to the benchmark."""
+    session.install("-e", ".[test]", *group("peers"))
+    session.run("python", "-m", "gpuforest.benchmarks", *session.posargs)
