@@ -50,6 +50,13 @@ def index_of(array: Array) -> int | None:
     return int(index) if kind in _DLPACK_GPU_KINDS else None
 
 
+def adopt(array: Any) -> Array:
+    """A CuPy view of GPU memory that is offered by DLPack or the CUDA array interface."""
+    import cupy
+
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
 def open_device(index: int | None) -> tuple[Any, Any, int]:
     """The namespace, device object and index of a GPU; None is the current one."""
     import array_api_compat.cupy as xp

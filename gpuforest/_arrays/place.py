@@ -37,11 +37,11 @@ class Place:
     def put(self, array: Array) -> Array:
         """`array` in this place: the same memory where that is possible, else a copy."""
         source = place_of(array)
-        if source == self:
+        if source is self or source == self:
             return array
         if source.gpu_index is None or self.gpu_index is None:
             return self.xp.asarray(to_host(array), device=self.device)
-        return self.xp.asarray(self.xp.from_dlpack(array), device=self.device)
+        return self.xp.asarray(self.xp.from_dlpack(_exportable(array)), device=self.device)
 
     def empty(self, shape: int | tuple[int, ...], dtype: str) -> Array:
         if self is HOST:  # The loop asks for many small arrays; this saves the wrapper's time.
@@ -52,6 +52,8 @@ class Place:
         return self.xp.full(shape, value, dtype=getattr(self.xp, dtype), device=self.device)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: str) -> Array:
+        if self is HOST:
+            return np.zeros(shape, dtype)
         return self.xp.zeros(shape, dtype=getattr(self.xp, dtype), device=self.device)
 
     def arange(self, stop: int, dtype: str = "int64") -> Array:
@@ -59,6 +61,7 @@ class Place:
 
 
 HOST = Place(array_api_compat.numpy, "cpu")
+_NUMPY_TYPES = (np.ndarray, np.generic)
 
 
 def _free_host_bytes() -> int:
@@ -74,12 +77,28 @@ def on_gpu(index: int | None) -> Place:
     return Place(*gpu.open_device(index))
 
 
+def working_place(home: Place) -> Place:
+    """Where to work on arrays of any library: CuPy or NumPy, on the same memory if possible."""
+    return HOST if home.gpu_index is None or gpu.problem() else on_gpu(home.gpu_index)
+
+
 def place_of(array: Any) -> Place:
-    """The place of an array. Frames and lists count as NumPy's."""
-    if isinstance(array, np.ndarray | np.generic) or not array_api_compat.is_array_api_obj(array):
+    """The place of an array. Frames, lists and lazy arrays count as NumPy's."""
+    if isinstance(array, _NUMPY_TYPES) or not hasattr(type(array), "__dlpack_device__"):
+        return HOST
+    if not array_api_compat.is_array_api_obj(array):
         return HOST
     xp = array_api_compat.array_namespace(array)
     return Place(xp, array_api_compat.device(array), gpu.index_of(array))
+
+
+def adopted(data: Any) -> Any:
+    """A NumPy or CuPy view of memory that comes with no array library. Anything else as it is."""
+    if place_of(data) is not HOST or isinstance(data, _NUMPY_TYPES):
+        return data
+    if hasattr(type(data), "__dlpack_device__"):
+        return np.from_dlpack(data) if gpu.index_of(data) is None else gpu.adopt(data)
+    return gpu.adopt(data) if hasattr(data, "__cuda_array_interface__") else data
 
 
 def to_host(array: Any) -> Any:
@@ -88,4 +107,19 @@ def to_host(array: Any) -> Any:
         return array
     if array_api_compat.is_cupy_array(array):
         return array.get()
+    array = _exportable(array)
+    if array_api_compat.is_torch_array(array):
+        return array.numpy(force=True)
+    if array_api_compat.is_jax_array(array):  # DLPack cannot gather one that is sharded.
+        return np.asarray(array)
     return np.from_dlpack(array, device="cpu")
+
+
+def _exportable(array: Array) -> Array:
+    """`array` with no gradient, which DLPack refuses, and in a type that NumPy and CuPy have."""
+    if array_api_compat.is_torch_array(array):
+        array = array.detach()
+    if "bfloat16" in str(array.dtype) or "float8" in str(array.dtype):
+        xp = array_api_compat.array_namespace(array)
+        return xp.astype(array, xp.float32)
+    return array

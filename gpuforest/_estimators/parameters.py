@@ -3,14 +3,16 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from gpuforest._estimators.oob_scores import is_scorer_name
 from gpuforest._kernels.contract import Search
+from gpuforest._model.schema import Schema
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._training.recipe import Limits, Recipe, Sampling
@@ -43,6 +45,17 @@ def _is_fraction(value: Any, most: float = 1.0) -> bool:
 
 def _is_one_of(value: Any, *options: str) -> bool:
     return isinstance(value, str) and value in options
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(_is_number(weight) and weight < math.inf for weight in value.values())
+    return value is None or _is_one_of(value, "balanced", "balanced_subsample")
+
+
+def _is_column_choice(value: Any) -> bool:
+    is_list = isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
+    return is_list or value is None or _is_one_of(value, "from_dtype")
 
 
 PARAMETERS = {
@@ -83,11 +96,17 @@ PARAMETERS = {
         "The least fall in impurity, times the node's share of the tree's weight, for a split.",
     ),
     "bootstrap": Parameter(_is_flag, "a bool", "Whether trees draw their rows with replacement."),
-    "oob_score": Parameter(
-        lambda v: _is_flag(v) or callable(v),
-        "a bool or a callable",
-        "Whether to score each training row by the trees that did not draw it. A callable "
-        "`metric(y_true, y_pred)` replaces accuracy or R².",
+    "class_weight": Parameter(
+        _is_class_weight,
+        "a dict from labels to weights >= 0, 'balanced', 'balanced_subsample' or None",
+        "Multiplies each row's weight. 'balanced' gives every class the same total weight, and "
+        "'balanced_subsample' does so within each tree's own sample.",
+    ),
+    "categorical_features": Parameter(
+        _is_column_choice,
+        "'from_dtype', column names, indices, a mask or None",
+        "The columns whose values have no order. 'from_dtype' takes text and unordered "
+        "categories. Text that a list or None leaves out is ordered alphabetically.",
     ),
     "n_jobs": Parameter(
         lambda v: v is None or (_is_int(v, -math.inf) and v != 0),
@@ -134,7 +153,17 @@ def criterion_parameter(names: tuple[str, ...]) -> Parameter:
     return Parameter(lambda v: _is_one_of(v, *names), kinds, "The impurity that splits lower.")
 
 
-def check(owner: str, values: dict[str, Any], parameters: dict[str, Parameter]) -> None:
+def oob_score_parameter(for_classes: bool) -> Parameter:
+    default, example = ("accuracy", "roc_auc") if for_classes else ("R²", "neg_mean_squared_error")
+    return Parameter(
+        lambda v: _is_flag(v) or callable(v) or is_scorer_name(v, for_classes),
+        f"a bool, a callable or a scorer name such as {example!r}",
+        "Whether to score each training row by the trees that did not draw it. A scorer or a "
+        f"callable `metric(y_true, y_pred)` replaces {default}. The score is not weighted.",
+    )
+
+
+def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter]) -> None:
     for name, value in values.items():
         if name in parameters and not parameters[name].accepts(value):
             kinds = parameters[name].kinds
@@ -150,7 +179,7 @@ def describe(defaults: dict[str, Any], parameters: dict[str, Parameter]) -> str:
     return "\n".join(lines)
 
 
-def make_recipe(model: Any, criterion: int, n_rows: int, n_columns: int) -> Recipe:
+def make_recipe(model: Any, criterion: int, n_rows: int, schema: Schema) -> Recipe:
     """What a model's checked parameters mean for a table of this shape."""
     sampling = _sampling(model.max_samples, bool(model.bootstrap), n_rows)
     if model.oob_score and sampling == Sampling(n_rows, with_replacement=False):
@@ -158,6 +187,7 @@ def make_recipe(model: Any, criterion: int, n_rows: int, n_columns: int) -> Reci
             "Out of bag estimation needs rows that trees leave out: with oob_score, set "
             "bootstrap=True or a smaller max_samples."
         )
+    n_columns = len(schema.columns)
     min_leaf = _row_count(model.min_samples_leaf, sampling)
     min_split = max(_row_count(model.min_samples_split, sampling), 2 * min_leaf)
     return Recipe(
@@ -170,6 +200,8 @@ def make_recipe(model: Any, criterion: int, n_rows: int, n_columns: int) -> Reci
             min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
             min_impurity_decrease=float(model.min_impurity_decrease),
         ),
+        categorical=schema.categorical,
+        balance_each_tree=getattr(model, "class_weight", None) == "balanced_subsample",
     )
 
 
@@ -204,5 +236,5 @@ def _column_count(max_features: Any, n_columns: int) -> int:
     if isinstance(max_features, str):
         count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
     else:
-        count = max_features if isinstance(max_features, Integral) else max_features * n_columns
+        count = float(max_features) * (1 if isinstance(max_features, Integral) else n_columns)
     return min(max(1, int(count)), n_columns)

@@ -1,6 +1,7 @@
 """Breiman's random forests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from numpy.random import RandomState
 
@@ -39,11 +40,13 @@ class RandomForestClassifier(ForestClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: int | RandomState | None = None,
         verbose: int = 0,
+        class_weight: Mapping[Any, float] | str | None = None,
         max_samples: float | None = None,
+        categorical_features: str | Collection[Any] | None = "from_dtype",
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,
@@ -81,11 +84,12 @@ class RandomForestRegressor(ForestRegressor):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: int | RandomState | None = None,
         verbose: int = 0,
         max_samples: float | None = None,
+        categorical_features: str | Collection[Any] | None = "from_dtype",
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

@@ -1,1 +1,8 @@
-"""From what users pass to the arrays that training and prediction take."""
+"""From what users pass to the arrays that training and prediction take.
+
+    any table --opening--> Table --libraries/--> Numbers or Coded, column by column
+                                                    |--learning--> Schema
+                                                    '--encoding--> floats
+
+`features` joins these steps, and `targets` reads `y` and the weights.
+"""

@@ -1,36 +1,132 @@
-"""The feature matrix."""
+"""The feature matrix: learning a schema from a table, and applying it to another."""
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, place_of
-from gpuforest._rules.packing import MAX_ROWS
+from gpuforest._arrays.place import HOST, Place
+from gpuforest._model.schema import PLAIN, Schema, kind_of
+from gpuforest._tables.cells import some_rows
+from gpuforest._tables.encoding import check_cells, check_kinds, encode_cells, encode_value
+from gpuforest._tables.learning import chosen_categories, learn_column
+from gpuforest._tables.libraries import library_of
+from gpuforest._tables.matching import match_columns
+from gpuforest._tables.matrices import as_floats, float_type, is_sparse
+from gpuforest._tables.opening import Table, open_table
+from gpuforest._tables.values import ColumnError, as_value
+
+_MOST_RECORDS_ONE_BY_ONE = 32
 
 
-def read_features(X: Any, estimator: Any) -> Array:
-    """`X` as a float32 or float64 matrix, in its own library and on its own device."""
-    place = place_of(X)
-    if place is HOST:
-        if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
-        X = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
-    elif X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"X must be a 2D array with rows and columns, but has shape {X.shape}.")
-    if X.shape[0] > MAX_ROWS:
-        raise ValueError(f"X has {X.shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
-    with place.made_current():
-        return _as_floats(X)
+class Features(NamedTuple):
+    matrix: Array
+    """float32 or float64 (rows, columns), dense or sparse. It may be the caller's own memory."""
+    home: Place
+    """Where the caller wants results."""
 
 
-def _as_floats(X: Array) -> Array:
-    """The narrower of the two float types that holds every value of `X`'s type."""
-    xp = place_of(X).xp
-    if X.dtype in (xp.float32, xp.float64):
-        return X
-    if not xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
-        raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
-    narrow = X.dtype in (xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16)
-    return xp.astype(X, xp.float32 if narrow else xp.float64)
+def learn_features(
+    table: Table, categorical_features: Any, rows: Array | None = None
+) -> tuple[Schema, Features]:
+    """The schema that `rows` give (None is all), and the whole table under it."""
+    chosen = chosen_categories(categorical_features, table.names, table.n_columns)
+    if chosen and is_sparse(table.matrix):
+        raise ValueError(
+            "categorical_features cannot be used with sparse X, whose absent cells are the number "
+            "zero. Pass a frame or a dense array, or one-hot encode the categories."
+        )
+    with table.place.made_current():
+        if not chosen and (dtype := _plain_type(table)):
+            schema = Schema(table.names, (PLAIN,) * table.n_columns)
+            return schema, Features(as_floats(table.matrix, dtype), table.home)
+        rows = None if rows is None else table.place.put(rows)
+        columns, floats = [], []
+        for at in range(table.n_columns):
+            with _naming(table, at):
+                cells = table.read(at)
+            counted = cells if rows is None else some_rows(cells, rows)
+            columns.append(learn_column(counted, None if chosen is None else at in chosen))
+            floats.append(encode_cells(columns[-1], cells))
+        return Schema(table.names, tuple(columns)), _stacked(table, floats)
+
+
+def _plain_type(table: Table) -> str | None:
+    """The float type of a table whose every number stands for itself, else None."""
+    X = table.matrix
+    if X is None:
+        return None
+    # pandas reads a blank column as floats, whatever it will hold later.
+    if table.names is not None and np.isnan(X[:, np.isnan(X[0])]).all(axis=0).any():
+        return None
+    return float_type(X)
+
+
+def read_features(schema: Schema, X: Any, owner: str) -> Features:
+    """`X` as the matrix that a forest with this schema takes. `owner` names it in messages."""
+    if (matrix := _few_rows(schema, X)) is not None:
+        return Features(matrix, HOST)
+    table = open_table(X)
+    positions = match_columns(schema, table, owner)
+    with table.place.made_current():
+        if table.matrix is not None and not schema.special:
+            matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]
+            return Features(as_floats(matrix, float_type(matrix) or "float64"), table.home)
+        floats = []
+        for column, at in zip(schema.columns, positions, strict=True):
+            with _naming(table, at):
+                cells = table.read(at)
+                check_cells(column, cells)
+            floats.append(encode_cells(column, cells))
+        return _stacked(table, floats)
+
+
+def _few_rows(schema: Schema, X: Any) -> Array | None:
+    """The short paths for serving. Anything unusual, errors too, is left to the general one."""
+    if type(X) is np.ndarray:
+        is_ready = X.dtype.char in "fd" and X.dtype.isnative and X.ndim == 2 and X.size > 0
+        fits = is_ready and X.shape[1] == len(schema.columns)
+        return X if fits and schema.names is None and not schema.special else None
+    if schema.names is not None and (records := _few_records(X)):
+        with contextlib.suppress(KeyError, ColumnError):
+            return np.array([_encode_record(schema, record) for record in records], np.float64)
+    return None
+
+
+def _few_records(X: Any) -> list[dict[Any, Any]]:
+    if type(X) is dict:
+        return [X]
+    if type(X) is list and len(X) <= _MOST_RECORDS_ONE_BY_ONE:
+        return X if all(type(record) is dict for record in X) else []
+    # Taking a column out of a pandas frame costs as much as encoding a hundred cells.
+    if library_of(X) == "pandas" and X.ndim == 2 and len(X) == 1 and X.columns.is_unique:
+        return [dict(zip(X.columns.tolist(), X.to_numpy(object)[0], strict=True))]
+    return []
+
+
+def _encode_record(schema: Schema, record: dict[Any, Any]) -> list[float]:
+    row = []
+    for name, column in zip(schema.names or (), schema.columns, strict=True):
+        cell = record[name]
+        if not (type(cell) is float and column.is_plain):
+            if (value := as_value(cell)) is not None and kind_of(value) not in column.value_kinds:
+                check_kinds(column, [kind_of(value)])
+            cell = encode_value(column, value)
+        row.append(cell)
+    return row
+
+
+def _stacked(table: Table, floats: Sequence[Array]) -> Features:
+    """Column by column in memory, so that each is one plain copy."""
+    return Features(table.place.xp.stack(floats).T, table.home)
+
+
+@contextlib.contextmanager
+def _naming(table: Table, at: int) -> Iterator[None]:
+    try:
+        yield
+    except ColumnError as error:
+        name = at if table.names is None else table.names[at]
+        raise ColumnError(f"Column {name!r} {error}") from None

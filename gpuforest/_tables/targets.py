@@ -3,25 +3,39 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.place import adopted, place_of, to_host
 from gpuforest._rules.packing import MAX_CLASSES
+from gpuforest._tables.libraries import library_of
+from gpuforest._tables.libraries.numpy import factorize, from_lists
 
 
 def _on_host(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError("Targets and weights must have no masked entries.")
+    library = library_of(values)
+    if library == "cudf":
+        values = values.to_pandas()
+    if library == "pyarrow" and hasattr(values, "null_count") and values.null_count:
+        return np.array(values.to_pylist(), object)  # NumPy's view of a dictionary drops nulls.
+    if library is not None:
+        return np.asarray(values)
+    values = adopted(values)
     with place_of(values).made_current():
-        return to_host(values)
+        return from_lists(to_host(values))
 
 
 def read_target(y: Any, n_rows: int) -> Array:
     """`y` as one NumPy value per row."""
     if y is None:
         raise ValueError("A forest requires y to be passed, but the target y is None.")
-    y = column_or_1d(_on_host(y), warn=True)
+    y = _on_host(y)
+    if y.ndim != 1 or y.dtype.kind == "c":
+        y = column_or_1d(y, warn=True)
+    if not y.dtype.isnative:
+        y = y.astype(y.dtype.newbyteorder("="))
     if y.shape[0] != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {y.shape[0]}."
@@ -46,7 +60,7 @@ def read_numbers(y: Array) -> Array:
 def read_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's index among them."""
     try:
-        classes = np.unique(y)
+        classes, index = _sorted_classes(y)
         has_missing = bool(np.any(classes != classes)) or classes[0] is None
     except TypeError as error:
         raise ValueError(
@@ -59,7 +73,16 @@ def read_labels(y: Array) -> tuple[Array, Array]:
     numbers = np.array(classes.tolist()) if classes.dtype == object else classes
     if numbers.dtype.kind == "f" and np.any(read_numbers(numbers) % 1):
         raise ValueError("Unknown label type: continuous. For such a target, use a regressor.")
-    return classes, np.searchsorted(classes, y)
+    return classes, index
+
+
+def _sorted_classes(y: Array) -> tuple[Array, Array]:
+    if y.dtype != object:
+        classes = np.unique(y)
+        return classes, np.searchsorted(classes, y)
+    codes, distinct = factorize(y.tolist())  # Sorting every row's Python object would be slow.
+    classes, rank = np.unique(np.fromiter(distinct, object), return_inverse=True)
+    return classes, rank[codes]
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
@@ -67,11 +90,19 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     weights = _on_host(sample_weight)
-    if np.isscalar(weights):
+    try:
+        weights = weights.astype(
+            np.float64, casting="unsafe" if weights.dtype == object else "same_kind"
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers, none missing: {error}") from error
+    if weights.ndim == 0:
         weights = np.full(n_rows, weights)
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not np.isfinite(weights).all():
+        row = np.isfinite(weights).argmin()
+        raise ValueError(f"sample_weight contains NaN or infinity: row {row} is {weights[row]}.")
     if weights.min() < 0:
         raise ValueError(f"sample_weight must not be negative: row {weights.argmin()} is.")
     if weights.max() == 0:

@@ -8,7 +8,7 @@ import pytest
 
 from gpuforest import RandomForestRegressor
 from gpuforest._arrays import gpu
-from gpuforest._estimators import base
+from gpuforest._estimators import placement
 from tests.backends import pretend_gpu
 from tests.cases import plain_table
 
@@ -21,8 +21,8 @@ def allocate_with_no_driver(*arguments):
 
 @pytest.fixture
 def large_job(monkeypatch):
-    monkeypatch.setattr(base, "_FIT_CELLS_FOR_GPU", 0)
-    monkeypatch.setattr(base, "_WALKS_FOR_GPU", 0)
+    monkeypatch.setattr(placement, "_FIT_CELLS_FOR_GPU", 0)
+    monkeypatch.setattr(placement, "_WALKS_FOR_GPU", 0)
 
 
 @pytest.fixture(

@@ -1,0 +1,112 @@
+"""`oob_score_`, from the out-of-bag answers.
+
+Every scored row counts once, as in scikit-learn: weights shape the forest, not its score.
+"""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from gpuforest._arrays import Array
+
+_REGRESSION_WORDS = ("r2", "error", "deviance", "variance")
+
+
+def is_scorer_name(name: Any, for_classes: bool) -> bool:
+    if not isinstance(name, str) or name not in metrics.get_scorer_names():
+        return False
+    return for_classes != any(word in name for word in _REGRESSION_WORDS)
+
+
+def scored_rows(answers: Array, weights: Array | None) -> Array:
+    """The rows that have an answer, and to which the caller gave some weight."""
+    wanted = np.ones(answers.shape[0], bool) if weights is None else weights > 0
+    scored = wanted & ~np.isnan(answers[:, 0])
+    if n_left_out := np.count_nonzero(wanted) - np.count_nonzero(scored):
+        warnings.warn(
+            f"Some inputs do not have OOB scores: every tree drew {n_left_out} of the rows, so "
+            "they get NaN and are left out of oob_score_. More trees would cover them.",
+            stacklevel=5,
+        )
+    return scored
+
+
+def regression_score(setting: Any, truth: Array, predicted: Array) -> float:
+    if truth.shape[0] == 0:
+        return math.nan
+    if _is_scorer(setting):
+        return float(metrics.get_scorer(setting)(_KnownNumbers(), predicted, truth))
+    return float((setting if callable(setting) else metrics.r2_score)(truth, predicted))
+
+
+def class_score(setting: Any, classes: Array, index: Array, shares: Array) -> float:
+    """The score of `shares` for rows whose true classes are `classes[index]`."""
+    if index.shape[0] == 0:
+        return math.nan
+    if isinstance(setting, str):
+        return _named_score(setting, classes, index, shares)
+    if _is_scorer(setting):
+        return float(setting(_KnownShares(classes), shares, classes[index]))
+    if callable(setting):
+        return float(setting(classes[index], classes[shares.argmax(axis=1)]))
+    return float(np.mean(index == shares.argmax(axis=1)))
+
+
+def _is_scorer(setting: Any) -> bool:
+    """Whether this is a name or comes from `make_scorer`, and so asks an estimator itself."""
+    return isinstance(setting, str) or hasattr(setting, "set_score_request")
+
+
+def _named_score(name: str, classes: Array, index: Array, shares: Array) -> float:
+    if name.startswith("roc_auc"):
+        return _area_under_curve(name, index, shares)
+    labels = np.arange(len(classes))
+    # Told nothing, these two take the classes from the scored rows, which may lack some.
+    if name == "neg_log_loss":
+        return -float(metrics.log_loss(index, shares, labels=labels)) if labels[-1] else 0.0
+    if name == "neg_brier_score":
+        return -float(metrics.brier_score_loss(index, shares, labels=labels)) if labels[-1] else 0.0
+    # Binary scorers take 1 as the positive label. Where there is none, it is the last class.
+    if classes.dtype.kind in "biuf" and 1 in classes:
+        labels = classes
+    return float(metrics.get_scorer(name)(_KnownShares(labels), shares, labels[index]))
+
+
+def _area_under_curve(name: str, index: Array, shares: Array) -> float:
+    """Over the classes that the rows hold. Plain "roc_auc" sets each against the rest."""
+    present = np.unique(index)
+    if len(present) < 2:
+        return math.nan
+    if len(present) == 2:
+        present = present[1:]
+    if "ovo" in name and len(present) > 2:
+        kept = shares[:, present] + np.finfo(float).tiny
+        kept = shares if len(present) == shares.shape[1] else kept / kept.sum(1, keepdims=True)
+        return float(metrics.get_scorer(name)(_KnownShares(present), kept, index))
+    areas = [metrics.roc_auc_score(index == at, shares[:, at]) for at in present]
+    sizes = np.bincount(index)[present] if name.endswith("weighted") else None
+    return float(np.average(areas, weights=sizes))
+
+
+class _KnownNumbers(RegressorMixin, BaseEstimator):
+    """What a scorer asks for predictions, given as `X` the ones that are already known."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+class _KnownShares(ClassifierMixin, BaseEstimator):
+    """The same for a classifier, given class shares."""
+
+    def __init__(self, classes_: Array) -> None:
+        self.classes_ = classes_
+
+    def predict(self, X: Array) -> Array:
+        return self.classes_[X.argmax(axis=1)]
+
+    def predict_proba(self, X: Array) -> Array:
+        return X

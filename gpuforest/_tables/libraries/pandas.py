@@ -1,0 +1,26 @@
+"""pandas series."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuforest._tables.cells import Cells, coded
+from gpuforest._tables.libraries import numpy, read_column
+
+
+def read(column: Any) -> Cells:
+    dtype, array = column.dtype, column.array
+    if isinstance(dtype, np.dtype | pd.SparseDtype):
+        return numpy.read(np.asarray(array))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return coded(array.codes, array.categories.tolist(), bool(array.ordered))
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return numpy.read(np.asarray(array.tz_convert(None)))
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return read_column(array.__arrow_array__())
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
+        values = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return numpy.with_missing(values, array.isna())
+    codes, distinct = array.factorize()
+    return coded(codes, list(distinct))

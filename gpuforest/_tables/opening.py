@@ -1,0 +1,172 @@
+"""Any kind of table as one `Table`, with no column read yet."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST, Place, adopted, on_gpu, place_of, working_place
+from gpuforest._model.schema import Name
+from gpuforest._rules.packing import MAX_ROWS
+from gpuforest._tables.cells import Cells, Numbers
+from gpuforest._tables.libraries import library_of, read_column
+from gpuforest._tables.libraries.numpy import from_lists
+from gpuforest._tables.matrices import canonical_sparse, is_machine_numbers
+
+
+class Table(NamedTuple):
+    n_rows: int
+    n_columns: int
+    read: Callable[[int], Cells]
+    names: tuple[Name, ...] | None = None
+    matrix: Array | None = None
+    """The whole table, where it is one dense or sparse matrix of machine numbers."""
+    place: Place = HOST
+    """Where the cells are."""
+    home: Place = HOST
+    """Where the caller wants results."""
+
+
+def open_table(X: Any) -> Table:
+    table = _open(X)
+    shape = table.n_rows, table.n_columns
+    if 0 in shape:
+        what = "sample" if table.n_rows == 0 else "feature"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if table.n_rows > MAX_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    return table
+
+
+def _is_single_cell(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _open(X: Any) -> Table:
+    if isinstance(X, np.ndarray):
+        return _open_numpy(X)
+    if type(X).__module__.startswith("cupyx.scipy.sparse"):
+        X = X.get()
+    if scipy.sparse.issparse(X):  # One of its formats is also a dict.
+        return _open_sparse(X)
+    if isinstance(X, Mapping):
+        return _open_mapping(X)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _open_records(X)
+    if hasattr(type(X), "columns"):
+        return _open_frame(X)
+    X = adopted(X)
+    home = place_of(X)
+    if home is HOST:
+        return _open_numpy(from_lists(X))
+    return _open_other_array(X, home)
+
+
+def _open_numpy(X: Array) -> Table:
+    if X.dtype.names and X.ndim == 1:
+        return _open_columns(X.dtype.names, [X[name] for name in X.dtype.names])
+    _check_axes(X.shape)
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind == "f":
+        X = X.filled(np.nan)
+    if not isinstance(X, np.ma.MaskedArray):
+        X = np.asarray(X)
+    matrix = X if type(X) is np.ndarray and is_machine_numbers(X.dtype) else None
+    return Table(X.shape[0], X.shape[1], lambda at: read_column(X[:, at]), None, matrix)
+
+
+def _open_sparse(X: Any) -> Table:
+    _check_axes(X.shape)
+    X = canonical_sparse(X)
+    return Table(X.shape[0], X.shape[1], lambda at: Numbers(X[:, [at]].toarray()[:, 0]), None, X)
+
+
+def _open_other_array(X: Array, home: Place) -> Table:
+    _check_axes(tuple(X.shape))
+    place = working_place(home)
+    with place.made_current():
+        X = place.put(X)
+        if place is HOST:
+            return _open_numpy(X)._replace(home=home)
+        xp = place.xp
+        if not xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
+            raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
+        if xp.isdtype(X.dtype, "real floating") and X.dtype != xp.float64:
+            X = xp.astype(X, xp.float32, copy=False)
+    return Table(X.shape[0], X.shape[1], lambda at: Numbers(X[:, at]), None, X, place, home)
+
+
+def _open_frame(X: Any) -> Table:
+    if library_of(X) == "pandas":
+        return _open_pandas(X)
+    if library_of(X) == "pyarrow":  # narwhals takes tables, but not record batches.
+        return _open_columns(X.column_names, X.columns)
+    import narwhals.stable.v2 as narwhals
+
+    frame = narwhals.from_native(X)
+    if not isinstance(frame, narwhals.DataFrame):
+        raise TypeError(f"X is a lazy {type(X).__name__}. Collect or compute it first.")
+    if library_of(frame.to_native()) is None:
+        return _open_pandas(frame.to_pandas())
+    table = _open_columns(frame.columns, [column.to_native() for column in frame.iter_columns()])
+    return table._replace(place=on_gpu(None)) if frame.implementation.is_cudf() else table
+
+
+def _open_pandas(X: Any) -> Table:
+    """A frame of one float type is already a matrix, and often needs no copy."""
+    dtype, *others = set(X.dtypes.tolist()) or {None}
+    is_matrix = not others and isinstance(dtype, np.dtype) and dtype in (np.float32, np.float64)
+    matrix = X.to_numpy() if is_matrix else None
+    labels = X.columns.tolist()
+    names = _names(labels)
+    return Table(X.shape[0], X.shape[1], lambda at: read_column(X[labels[at]]), names, matrix)
+
+
+def _open_mapping(X: Mapping[Any, Any]) -> Table:
+    if any(map(_is_single_cell, X.values())):
+        return _open_records([X])
+    return _open_columns(list(X), list(X.values()))
+
+
+def _open_records(rows: Sequence[Mapping[Any, Any]]) -> Table:
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError("X mixes dicts with rows of another kind.")
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+
+    def read(at: int) -> Cells:
+        return read_column([row.get(keys[at]) for row in rows])
+
+    return Table(len(rows), len(keys), read, _names(keys))
+
+
+def _open_columns(labels: Sequence[Any], columns: Sequence[Any]) -> Table:
+    n_rows = len(columns[0]) if columns else 0
+    for label, column in zip(labels, columns, strict=True):
+        if len(column) != n_rows:
+            raise ValueError(
+                f"Column {label!r} has {len(column)} rows, but {labels[0]!r} has {n_rows}."
+            )
+    return Table(n_rows, len(columns), lambda at: read_column(columns[at]), _names(labels))
+
+
+def _names(labels: Sequence[Any]) -> tuple[Name, ...]:
+    names = tuple(
+        label if type(label) is str else int(label) if isinstance(label, Integral) else str(label)
+        for label in labels
+    )
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"Column names must be unique, but X repeats {repeated}.")
+    return names
+
+
+def _check_axes(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array of shape {shape} instead. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
