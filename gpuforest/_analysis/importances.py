@@ -12,6 +12,7 @@ def impurity_importances(forest: Forest, n_columns: int) -> Array:
     with forest.place.made_current():
         sizes = np.diff(to_host(forest.routes.first_split))
         column, gain = to_host(forest.routes.column), to_host(forest.statistics.gain)
+    column = np.where(column < 0, ~column, column)
     tree = np.repeat(np.arange(forest.n_trees), sizes)
     tree_gain = np.bincount(tree, gain, forest.n_trees)
     shares = np.bincount(column, gain / np.where(tree_gain > 0, tree_gain, 1.0)[tree], n_columns)

@@ -6,6 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
+from gpuforest._prediction.routing import add_answers
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.recipe import Recipe
@@ -29,7 +30,7 @@ def oob_answers(kernels: Kernels, forest: Forest, X: Array, recipe: Recipe, budg
         for trees in even_ranges(forest.n_trees, counts_at_once // n_rows):
             seeds = recipe.seeds[trees.start : trees.stop]
             counts = draw_counts(kernels, seeds, n_rows, recipe.sampling)
-            kernels.add_answers(forest, X, trees, counts, totals)
+            add_answers(kernels, forest, X, trees, counts, totals)
             n_voters += xp.sum(xp.astype(counts == 0, xp.int8), axis=0, dtype=xp.int32)
         divisor = xp.where(n_voters > 0, to_float(n_voters), math.nan)
         return totals / divisor[:, None] * forest.units.target

@@ -23,23 +23,55 @@ class Codebook(NamedTuple):
 
 def padded_width(n_columns: int, dtype: str) -> int:
     """A row length with which rows of codes straddle no more cache lines than they must."""
-    line = {"uint8": 64, "uint16": 32}[dtype]
+    line = {"uint8": 64, "uint16": 32, "uint32": 16}[dtype]
     return -(-n_columns // line) * line if n_columns > line else 1 << (n_columns - 1).bit_length()
+
+
+class SparseLines(NamedTuple):
+    """The stored entries of a sparse table, by row or by column."""
+
+    first: Array
+    """int64 (lines + 1)"""
+    other: Array
+    """uint32: each entry's column or row."""
+    code: Array
+    """uint16"""
+
+
+class SparseCodes(NamedTuple):
+    by_row: SparseLines
+    by_column: SparseLines
+    zero_code: Array
+    """uint16 (columns): the code of the entries that are not stored."""
+    inverses: Array
+    """uint32: the inverse of each of the table's `shuffles`."""
+
+
+CATEGORICAL = 2
+"""The kind of a column of unordered levels. Others have their monotonic direction: -1, 0 or 1."""
 
 
 class Table(NamedTuple):
     """The training rows, encoded."""
 
     codes: Array
-    """uint8 or uint16 (rows, at least `n_columns`), as laid out by the set's own `encode`."""
-    weights: Array
-    """float64 (rows): sample weights, at least 1. Empty when all are equal."""
+    """Unsigned (rows, `row_width`), from the set's own `encode`; or `SparseCodes`."""
+    codebook: Codebook
+    kinds: Array
+    """int8 (columns). Empty when all are zero."""
     shuffles: Array
     """uint32 (n_shuffles * n_columns): `draws.column_shuffles`."""
+    responses: Array
+    """float64 in [0, 1]. With several outputs, a row for each distinct target; else no rows.
+
+    Each output is a column, or one column for each of its classes. Regression has one column.
+    """
     n_shuffles: int
+    n_rows: int
     n_columns: int
+    row_width: int
     n_classes: int
-    """Zero in regression."""
+    """Zero unless the target is a single column of classes."""
 
 
 class Search(NamedTuple):
@@ -49,6 +81,8 @@ class Search(NamedTuple):
     max_features: int
     min_split_rows: int
     min_leaf_rows: int
+    random_cuts: bool = False
+    """Whether a column offers one cut, drawn at random, and not all of them."""
 
 
 class Samples(NamedTuple):
@@ -57,7 +91,16 @@ class Samples(NamedTuple):
     entry: Array
     """int64: the row, its count and its class. See `packing`."""
     target: Array
-    """float64. Empty in classification."""
+    """float64: the target, or its row of `responses`. Empty where `entry` holds a class."""
+    weight: Array
+    """float64: the count times the row's weight. Empty where the count says it all."""
+
+
+class NodeLimits(NamedTuple):
+    min_leaf_weight: Array
+    """float64 (trees)"""
+    bounds: Array
+    """float64 (nodes, 2): the least and greatest mean allowed. Of width 0 if none is monotonic."""
 
 
 class Slices(NamedTuple):
@@ -114,7 +157,7 @@ class Summaries(NamedTuple):
     weight: Array
     value: Array
     """The mean target. In classification, the class of a pure node, else `MIXED`."""
-    variance: Array
+    impurity: Array
     """Unset in classification."""
 
     @classmethod
@@ -128,21 +171,19 @@ MIXED = -1.0
 class Batch(Protocol):
     """The samples of some trees while they grow."""
 
-    def split(self, frontier: Frontier, min_leaf_weight: Array) -> Splits:
+    @property
+    def samples(self) -> Samples: ...
+
+    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         """Find each node's best split, and move its left rows to the front of its slice.
 
-        `min_leaf_weight` is per tree. Every slice that was ever a node keeps its set of rows.
+        Every slice that was ever a node keeps its set of rows.
         """
 
     def open_children(
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
         """The next frontier, of two children for each of `parents`; and their splits alone."""
-
-    def summarise(self, nodes: Slices) -> Summaries: ...
-
-    def class_weights(self, nodes: Slices) -> Array:
-        """int64 (nodes, classes), each node in its own units."""
 
 
 class Footprint(NamedTuple):
@@ -160,6 +201,7 @@ class Kernels(Protocol):
     place: Place
     n_threads: int
     """How many threads may call the set at once, with gain."""
+    takes_sparse: bool
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
         """The `codes` of a `Table`."""
@@ -171,6 +213,14 @@ class Kernels(Protocol):
         """The memory needed for trees of up to `n_samples` samples each."""
 
     def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> Batch: ...
+
+    def summarise(self, samples: Samples, nodes: Slices, poisson: bool) -> Summaries: ...
+
+    def class_weights(self, samples: Samples, nodes: Slices, n_classes: int) -> Array:
+        """int64 (nodes, classes), each node in its own units."""
+
+    def level_keys(self, table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+        """`node << 32 | code` for each code that a node holds in its column, perhaps repeated."""
 
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         """int32 (rows, trees): the number of the leaf that each row reaches in each tree."""

@@ -30,13 +30,17 @@ class Routes(NamedTuple):
     first_split: Array
     """int64 (trees + 1): where each tree's splits start. Its leaves start at this plus `tree`."""
     column: Array
-    """int32 (splits)"""
+    """int32 (splits): the column, or `~column` for a split on a set of levels."""
     threshold: Array
-    """float64 (splits): values up to and including this go left."""
+    """float64 (splits): values up to and including this go left. Or the set's number."""
     missing_left: Array
     """bool (splits)"""
     children: Array
     """int32 (2 * splits): references to each split's left and right child."""
+    first_level: Array
+    """int64 (sets + 1): where each set starts in `levels`."""
+    levels: Array
+    """int32: the sorted levels that go against `missing_left`, set after set."""
 
 
 class Answers(NamedTuple):
@@ -45,9 +49,9 @@ class Answers(NamedTuple):
     first_value: Array
     """int64 (trees + 1): where each tree's rows of `values` start."""
     label: Array
-    """int32 (leaves): a pure leaf's class, or `~row` of `values`. Empty in regression."""
+    """int32 (leaves): a pure leaf's class, or `~row` of `values`. Empty if each leaf has a row."""
     values: Array
-    """float64 (rows, outputs): the class shares of each mixed leaf, or the mean of every leaf."""
+    """float64 (rows, width): class shares or means, output after output."""
 
 
 class Statistics(NamedTuple):
@@ -59,8 +63,8 @@ class Statistics(NamedTuple):
     """int32 (leaves): distinct training rows."""
     weight: Array
     """float64 (leaves)"""
-    variance: Array
-    """float64 (leaves). Empty in classification."""
+    impurity: Array
+    """float64 (leaves): the variance, or the mean half Poisson deviance. Empty with classes."""
 
 
 class Units(NamedTuple):
@@ -70,8 +74,7 @@ class Units(NamedTuple):
     weight: float
 
 
-_OFFSETS = ("first_split", "first_value")
-_PARTS = (Routes, Answers, Statistics)
+_OFFSETS = ("first_split", "first_value", "first_level")
 
 
 class Forest:
@@ -80,9 +83,9 @@ class Forest:
     def __init__(self, arrays: dict[str, Array], units: Units) -> None:
         self.arrays = arrays
         self.units = units
-        self.routes, self.answers, self.statistics = (
-            part(*(arrays[name] for name in part._fields)) for part in _PARTS
-        )
+        self.routes = Routes(*(arrays[name] for name in Routes._fields))
+        self.answers = Answers(*(arrays[name] for name in Answers._fields))
+        self.statistics = Statistics(*(arrays[name] for name in Statistics._fields))
         self.place = place_of(self.routes.column)
         self.n_trees: int = self.routes.first_split.shape[0] - 1
         self.n_outputs: int = self.answers.values.shape[1]
@@ -92,9 +95,14 @@ class Forest:
     def join(cls, forests: Iterable["Forest"]) -> "Forest":
         """All the trees, in order. Parts are let go array by array, to keep the peak low."""
         parts: dict[str, list[Array]] = {}
+        n_sets = 0
         for forest in forests:
-            xp, units = forest.place.xp, forest.units
-            for name, array in forest.arrays.items():
+            xp, units, routes = forest.place.xp, forest.units, forest.routes
+            threshold = routes.threshold
+            if n_sets:
+                threshold = xp.where(routes.column < 0, threshold + n_sets, threshold)
+            n_sets += routes.first_level.shape[0] - 1
+            for name, array in (forest.arrays | {"threshold": threshold}).items():
                 parts.setdefault(name, []).append(xp.diff(array) if name in _OFFSETS else array)
         arrays = {name: xp.concat(parts.pop(name)) for name in list(parts)}
         return cls(arrays | {name: running_total(arrays[name]) for name in _OFFSETS}, units)

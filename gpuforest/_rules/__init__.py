@@ -4,6 +4,24 @@ A rule branches on settings only, never on data, so one body runs on whole array
 for single values. Rules use only operations that round alike on every device.
 """
 
-from gpuforest._rules import buckets, draws, fixed_point, gains, packing, routing
+from gpuforest._rules import (
+    buckets,
+    categories,
+    draws,
+    fixed_point,
+    gains,
+    packing,
+    routing,
+    thresholds,
+)
 
-__all__ = ["buckets", "draws", "fixed_point", "gains", "packing", "routing"]
+__all__ = [
+    "buckets",
+    "categories",
+    "draws",
+    "fixed_point",
+    "gains",
+    "packing",
+    "routing",
+    "thresholds",
+]

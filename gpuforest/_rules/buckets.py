@@ -15,7 +15,8 @@ from gpuforest._rules.registry import rule
 MISSING = 0
 N_BUCKETS = 256
 MAX_CODE = 65_535
-NO_CODE = MAX_CODE + 1
+"""Of a numeric column. A categorical one has a code for every level."""
+NO_CODE = 2**30 + 1
 """The least code of a set of rows that has only missing values. Its greatest is `MISSING`."""
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of
-from gpuforest._rules.primitives import element, select, to_float, to_int, wrapping_product
+from gpuforest._rules.primitives import element, product, select, to_float, to_int, wrapping_product
 from gpuforest._rules.registry import rule
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed integers.
@@ -17,7 +17,7 @@ _STEP = 0x9E3779B97F4A7C15 - 2**64
 _FIRST_MULTIPLIER = 0xBF58476D1CE4E5B9 - 2**64
 _SECOND_MULTIPLIER = 0x94D049BB133111EB - 2**64
 
-_FOR_ROWS, _FOR_NODES = 1, 2
+_FOR_ROWS, _FOR_NODES, _FOR_THRESHOLDS = 1, 2, 3
 
 
 @rule
@@ -39,6 +39,30 @@ def hashed(key: Array, index: Array) -> Array:
     return scramble(key ^ wrapping_product(index + 1, _STEP))
 
 
+@rule
+def short_hash(salt: Array, value: Array) -> Array:
+    """Eight random bits, cheaply enough to be taken for every row."""
+    mixed = _fold(wrapping_product(salt ^ value, _FIRST_MULTIPLIER), 32)
+    return (wrapping_product(mixed, _SECOND_MULTIPLIER) >> 56) & 0xFF
+
+
+@rule
+def uniform(key: Array) -> Array:
+    """A float in [0, 1) from a random int64."""
+    return product(to_float(key & (2**52 - 1)), 2.0**-52)
+
+
+@rule
+def column_key(node_key: Array, column: Array) -> Array:
+    """The key for a node's draws about one column. Indices 0 and 1 belong to its children."""
+    return hashed(node_key, column + 2)
+
+
+def threshold_key(seed: Array) -> Array:
+    """The key from which a tree places its random thresholds within their gaps."""
+    return scramble(scramble(seed) ^ _FOR_THRESHOLDS)
+
+
 def tree_seeds(forest_seed: int, n_trees: int) -> Array:
     """Each tree's own `random_state`: non-negative, and unrelated to those of nearby seeds."""
     key = scramble(np.array([forest_seed], dtype=np.int64))
@@ -58,7 +82,7 @@ def root_key(seed: Array) -> Array:
 @rule
 def drawn_row(key: Array, draw: Array, n_rows: int) -> Array:
     """The row that a bootstrap picks at its `draw`-th draw."""
-    return to_int(to_float(hashed(key, draw) & (2**52 - 1)) * (n_rows * 2.0**-52))
+    return to_int(uniform(hashed(key, draw)) * n_rows)
 
 
 @functools.lru_cache(maxsize=16)
@@ -91,6 +115,16 @@ def column_at(
     inner, rotation, outer = order
     turned = to_int(element(shuffles, inner + position)) + rotation
     return to_int(element(shuffles, outer + select(turned < n_columns, turned, turned - n_columns)))
+
+
+@rule
+def position_of(
+    inverses: Array, n_columns: int, order: tuple[Array, Array, Array], column: Array
+) -> Array:
+    """The inverse of `column_at`, given the inverse of each shuffle."""
+    inner, rotation, outer = order
+    turned = to_int(element(inverses, outer + column)) - rotation
+    return to_int(element(inverses, inner + turned + (n_columns & (turned >> 63))))
 
 
 @rule

@@ -4,12 +4,17 @@ The scales are powers of two, chosen from the node's own size, heaviest row and 
 scale for the whole table would let an outlier or a large offset flatten all the other rows.
 """
 
+import math
+
 from gpuforest._arrays import Array
-from gpuforest._rules.primitives import exponent, larger, power_of_two, to_float, to_int
+from gpuforest._rules.gains import log2
+from gpuforest._rules.primitives import exponent, larger, power_of_two, product, to_float, to_int
 from gpuforest._rules.registry import rule
 
 _SUM_BITS = 61
 _LEAST_RANGE = 2.0**-900  # Keeps the target scale finite.
+_LOG_OF_TWO = math.log(2.0)
+_DEVIANCE_ROOM = 64.0  # A mean deviance is at most the range times ln(2**61).
 
 
 @rule
@@ -31,28 +36,40 @@ def weight_units(weight: Array, weight_scale: Array) -> Array:
 
 
 @rule
-def moment_units(units: Array, target: Array, least_target: Array, target_scale: Array) -> Array:
-    """A row's weight times its target's height above the node's least, as an integer."""
-    return to_int(to_float(units) * ((target - least_target) * target_scale))
+def moment_units(units: Array, target: Array, origin: Array, target_scale: Array) -> Array:
+    """A row's weight times its target's height above the node's origin, as an integer."""
+    return to_int(to_float(units) * ((target - origin) * target_scale))
 
 
 @rule
-def mean_target(weight: Array, moment: Array, least_target: Array, target_scale: Array) -> Array:
+def mean_target(weight: Array, moment: Array, origin: Array, target_scale: Array) -> Array:
     """A node's mean, from the sums of its rows' units."""
-    return least_target + to_float(moment) / to_float(weight) / target_scale
+    return origin + to_float(moment) / to_float(weight) / target_scale
 
 
 @rule
 def spread_units(
-    units: Array, target: Array, mean: Array, target_range: Array, target_scale: Array
+    poisson: bool,
+    units: Array,
+    target: Array,
+    mean: Array,
+    target_range: Array,
+    target_scale: Array,
 ) -> Array:
-    """A row's weight times its squared deviation, over the node's range, as an integer."""
+    """A row's weight times its squared error or half deviance, as an integer."""
     deviation = target - mean
+    if poisson:
+        ratio = larger(target, _LEAST_RANGE) / larger(mean, _LEAST_RANGE)
+        deviance = larger(product(target * _LOG_OF_TWO, log2(ratio)) - deviation, 0.0)
+        return to_int(to_float(units) * (deviance * target_scale / _DEVIANCE_ROOM))
     share = deviation / larger(target_range, _LEAST_RANGE)
     return to_int(to_float(units) * (deviation * target_scale) * share)
 
 
 @rule
-def variance(weight: Array, spread: Array, target_range: Array, target_scale: Array) -> Array:
-    """A node's variance, from the sums of its rows' units."""
-    return to_float(spread) / to_float(weight) / target_scale * target_range
+def impurity(
+    poisson: bool, weight: Array, spread: Array, target_range: Array, target_scale: Array
+) -> Array:
+    """A node's variance or mean half deviance, from the sums of its rows' units."""
+    mean_spread = to_float(spread) / to_float(weight) / target_scale
+    return mean_spread * _DEVIANCE_ROOM if poisson else mean_spread * target_range

@@ -3,17 +3,28 @@
 Arguments are the integer sums of `fixed_point`, as float64. Each formula gives a cut and its
 mirror image the same bits, and none subtracts two large scores that nearly cancel.
 
-A classification gain is built in a *tally*: start from `NO_CLASSES`, call `add_class` for the
-classes in index order, then `class_gain`. A class with no weight changes nothing.
+A gain is built in a *tally*: start from `NO_CLASSES`, call `add_class` for the classes in index
+order, then `class_gain`. A class with no weight changes nothing. In regression each output's
+moment stands where a class's weight would: Gini is the squared error of the one-hot classes, and
+their entropy is their Poisson deviance.
 """
 
 import math
 
 from gpuforest._arrays import Array
-from gpuforest._rules.primitives import exponent, larger, power_of_two, product, to_float
+from gpuforest._rules.primitives import (
+    exponent,
+    larger,
+    power_of_two,
+    product,
+    select,
+    smaller,
+    to_float,
+)
 from gpuforest._rules.registry import rule
 
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+GINI, ENTROPY, MISCLASSIFICATION, POISSON = range(4)
+SQUARED_ERROR = GINI
 
 NO_GAIN = -1.0
 """Stands for a cut that is not allowed. Every allowed cut gains zero or more."""
@@ -47,7 +58,7 @@ def contrast(left: Array, right: Array, left_weight: Array, right_weight: Array)
 
 @rule
 def contrast_gain(total_contrast: Array, left_weight: Array, right_weight: Array) -> Array:
-    """The fall in squared error. Gini is the squared error of the one-hot classes."""
+    """The fall in squared error."""
     return total_contrast / (left_weight * right_weight * (left_weight + right_weight))
 
 
@@ -65,12 +76,14 @@ def add_class(
     if criterion == GINI:
         return total + contrast(left, right, left_weight, right_weight), most_left, most_right
     whole = left + right
-    if criterion == ENTROPY:
-        weight = left_weight + right_weight
-        on_left = _information(left, left_weight, whole, weight)
-        on_right = _information(right, right_weight, whole, weight)
-        return total + (on_left + on_right), most_left, most_right
-    return larger(whole, total), larger(left, most_left), larger(right, most_right)
+    if criterion == MISCLASSIFICATION:
+        return larger(whole, total), larger(left, most_left), larger(right, most_right)
+    weight = left_weight + right_weight
+    on_left = _information(left, left_weight, whole, weight)
+    on_right = _information(right, right_weight, whole, weight)
+    if criterion == POISSON:  # A side may not predict a rate of zero.
+        most_left = select((smaller(left, right) == 0.0) & (whole > 0.0), 1.0, most_left)
+    return total + (on_left + on_right), most_left, most_right
 
 
 @rule
@@ -78,9 +91,16 @@ def class_gain(criterion: int, tally: Tally, left_weight: Array, right_weight: A
     total, most_left, most_right = tally
     if criterion == GINI:
         return contrast_gain(total, left_weight, right_weight)
-    if criterion == ENTROPY:
-        return larger(total, 0.0)
-    return larger((most_left + most_right) - total, 0.0)
+    if criterion == MISCLASSIFICATION:
+        return larger((most_left + most_right) - total, 0.0)
+    return select(most_left > 0.0, NO_GAIN, larger(total, 0.0))
+
+
+@rule
+def keeps_order(direction: Array, left: Array, right: Array, lower: Array, upper: Array) -> Array:
+    """Whether children of these means suit a monotonic column and their node's bounds."""
+    inside = (smaller(left, right) >= lower) & (larger(left, right) <= upper)
+    return inside & ((right - left) * direction >= 0.0)
 
 
 @rule
@@ -113,6 +133,5 @@ def beats(gain: Array, rank: Array, best_gain: Array, best_rank: Array) -> Array
 @rule
 def unscaled_gain(criterion: int, gain: Array, weight_scale: Array, target_scale: Array) -> Array:
     """A gain out of its node's units, so that it compares with those of other nodes."""
-    if criterion == SQUARED_ERROR:
-        return gain / weight_scale / target_scale / target_scale
-    return gain / weight_scale
+    gain = gain / weight_scale / target_scale
+    return gain / target_scale if criterion == GINI else gain

@@ -22,6 +22,10 @@ def undrawn_entry(row: Array, label: Array) -> Array:
     return (label << _LABEL_SHIFT) | row
 
 
+def relabelled(entry: Array, label: Array) -> Array:
+    return undrawn_entry(entry & ((1 << _LABEL_SHIFT) - 1), label)
+
+
 @rule
 def with_count(entry: Array, count: Array) -> Array:
     return entry | (count << _COUNT_SHIFT)

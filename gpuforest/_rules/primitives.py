@@ -29,6 +29,11 @@ def smaller(value: Array, other: Array) -> Array:
     return _namespace(value).minimum(value, other)
 
 
+@compiled_as(lambda flag: flag)
+def any_of(flags: Array) -> bool:
+    return bool(_namespace(flags).any(flags))
+
+
 @compiled_as(lambda value: np.float64(value))
 def to_float(value: Array) -> Array:
     xp = _namespace(value)
@@ -40,6 +45,12 @@ def to_int(value: Array) -> Array:
     """Round towards zero, to int64."""
     xp = _namespace(value)
     return xp.astype(value, xp.int64, copy=False)
+
+
+@compiled_as(lambda index: np.uint64(index))
+def unsigned(index: Array) -> Array:
+    """Mark an index that cannot be negative, which saves numba's test for that."""
+    return index
 
 
 @compiled_as(lambda array, index: array[np.uint64(index)])

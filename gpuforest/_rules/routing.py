@@ -3,19 +3,33 @@
 import math
 
 from gpuforest._arrays import Array
-from gpuforest._rules.primitives import select, to_float
+from gpuforest._rules.primitives import any_of, element, select, to_float
 from gpuforest._rules.registry import rule
+from gpuforest._rules.thresholds import point_between
 
 _HUGE = 1.7976931348623157e308
 
 
-def threshold_between(left: Array, right: Array) -> Array:
-    """A threshold with `left <= threshold < right`: the midpoint, where that is one."""
+def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
+    """A threshold with `left <= threshold < right`: `share` of the way along, where that is one."""
     finite = (abs(left) <= _HUGE) & (abs(right) <= _HUGE)
-    middle = select(finite, left, math.nan) * 0.5 + select(finite, right, math.nan) * 0.5
-    return select((left <= middle) & (middle < right), middle, left)
+    point = point_between(select(finite, left, math.nan), select(finite, right, math.nan), share)
+    return select((left <= point) & (point < right), point, left)
 
 
 @rule
 def goes_right(value: Array, threshold: Array, missing_left: Array) -> Array:
     return (to_float(value) > threshold) | ((value != value) & (missing_left ^ True))
+
+
+@rule
+def level_goes_right(
+    value: Array, levels: Array, first: Array, stop: Array, missing_left: Array
+) -> Array:
+    """The sorted `levels[first:stop]` take one side. All others go where missing values go."""
+    span = stop - first
+    while any_of(span > 1):
+        half = span >> 1
+        reached = to_float(element(levels, first + half)) <= to_float(value)
+        first, span = select(reached, first + half, first), span - half
+    return (to_float(element(levels, first)) == to_float(value)) == missing_left

@@ -5,21 +5,23 @@ import math
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import running_total, take, take_each, where_true
 from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import MIXED, Batch, Codebook, Slices, Splits, Summaries
-from gpuforest._model.forest import Answers, Forest, Routes, Statistics, Units
+from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, Splits
+from gpuforest._model.forest import Forest, Routes, Statistics
+from gpuforest._rules import draws
 from gpuforest._rules.buckets import NO_CODE
 from gpuforest._rules.primitives import to_float
 from gpuforest._rules.routing import threshold_between
-from gpuforest._training.grown import Grown
+from gpuforest._training.grown import Grown, Nodes
+from gpuforest._training.job import Job
+from gpuforest._training.leaves import describe_leaves
+from gpuforest._training.level_sets import level_sets
 
 
-def assemble(
-    grown: Grown, batch: Batch, codebook: Codebook, n_classes: int, units: Units
-) -> Forest:
-    place = place_of(grown.nodes.tree)
+def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
+    place = job.kernels.place
     xp = place.xp
     nodes, splits = grown
-    n_trees = nodes.tree.shape[0] - 2 * splits.gain.shape[0]
+    n_trees = seeds.shape[0]
     if n_trees > 1:
         splits = take_each(splits, xp.argsort(nodes.tree[nodes.is_split], stable=True))
         nodes = take_each(nodes, xp.argsort(nodes.tree, stable=True))
@@ -31,47 +33,54 @@ def assemble(
     number = place.arange(nodes.tree.shape[0]) - take(first_node, nodes.tree)
     reference = xp.where(nodes.is_split, splits_before, ~(number - splits_before))
     children = xp.astype(reference, xp.int32)[number > 0]
-    thresholds = _thresholds(splits, codebook)
-    routes = Routes(first_split, splits.column, thresholds, splits.missing_left, children)
 
-    leaf_nodes = where_true(~nodes.is_split)
-    leaves = take_each(Slices(nodes.start, nodes.size), leaf_nodes)
-    summaries = batch.summarise(leaves)
-    first_leaf = first_split + trees
-    if n_classes:
-        tree = take(nodes.tree, leaf_nodes)
-        answers = _class_answers(batch, leaves, summaries, tree, first_leaf, n_classes)
-        variance = place.empty(0, "float64")
-    else:
-        answers = Answers(first_leaf, place.empty(0, "int32"), summaries.value[:, None])
-        variance = summaries.variance
-    statistics = Statistics(splits.gain, leaves.size, summaries.weight, variance)
-    return Forest(routes._asdict() | answers._asdict() | statistics._asdict(), units)
+    share = 0.5
+    if job.recipe.search.random_cuts:
+        # Given the rows that it separates, an even draw from the range is even within their gap.
+        key = take(place.put(draws.threshold_key(seeds)), nodes.tree)
+        share = draws.uniform(draws.hashed(key, number)[nodes.is_split])
+    threshold = _thresholds(splits, job.table.codebook, share, job.table.kinds)
+    no_sets = place.zeros(1, "int64"), place.empty(0, "int32")
+    routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
+    if job.recipe.categorical:
+        routes = _with_level_sets(job, routes, samples, nodes, splits)
+
+    leaf_nodes = take_each(nodes, where_true(~nodes.is_split))
+    leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
+    gain = splits.gain * job.task.gain_factor
+    statistics = Statistics(gain, leaf_nodes.size, leaves.weight, leaves.impurity)
+    return Forest(
+        routes._asdict() | leaves.answers._asdict() | statistics._asdict(), job.task.units
+    )
 
 
-def _thresholds(splits: Splits, codebook: Codebook) -> Array:
-    """The middle of each node's own gap. No real value crosses a split on "missing or not"."""
+def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) -> Array:
+    """A point in each node's own gap. No real value crosses a split on "missing or not"."""
     xp = place_of(splits.column).xp
+    has_gap = splits.right_code != NO_CODE
+    if kinds.shape[0]:
+        has_gap = has_gap & (take(kinds, splits.column) != CATEGORICAL)
     before_first = take(codebook.first, splits.column) - 1
-    only_missing = splits.right_code == NO_CODE
-    left = take(codebook.greatest, before_first + splits.left_code)
-    right = take(codebook.least, before_first + xp.where(only_missing, 1, splits.right_code))
-    return xp.where(only_missing, math.inf, threshold_between(left, right))
+    left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
+    right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
+    return xp.where(has_gap, threshold_between(left, right, share), math.inf)
 
 
-def _class_answers(
-    batch: Batch, leaves: Slices, summaries: Summaries, tree: Array, first_leaf: Array, width: int
-) -> Answers:
-    place = place_of(tree)
-    xp = place.xp
-    is_mixed = summaries.value == MIXED
-    mixed_before = running_total(is_mixed)
-    first_value = take(mixed_before, first_leaf)
-    row = xp.astype(mixed_before[:-1] - take(first_value, tree), xp.int32)
-    label = xp.where(is_mixed, ~row, xp.astype(summaries.value, xp.int32))
-    mixed = where_true(is_mixed)
-    if not mixed.shape[0]:
-        return Answers(first_value, label, place.empty((0, width), "float64"))
-    weights = batch.class_weights(take_each(leaves, mixed))
-    shares = to_float(weights) / to_float(xp.sum(weights, axis=1, keepdims=True))
-    return Answers(first_value, label, shares)
+def _with_level_sets(
+    job: Job, routes: Routes, samples: Samples, nodes: Nodes, splits: Splits
+) -> Routes:
+    xp = job.kernels.place.xp
+    on_levels = take(job.table.kinds, splits.column) == CATEGORICAL
+    own = where_true(on_levels)
+    if not own.shape[0]:
+        return routes
+    slices = take_each(Slices(nodes.start, nodes.size), take(where_true(nodes.is_split), own))
+    first_level, levels = level_sets(
+        job.kernels, job.table, samples, slices, take_each(splits, own)
+    )
+    return routes._replace(
+        column=xp.where(on_levels, ~splits.column, splits.column),
+        threshold=xp.where(on_levels, to_float(running_total(on_levels)[:-1]), routes.threshold),
+        first_level=first_level,
+        levels=levels,
+    )

@@ -6,20 +6,19 @@ a worst rank hang below one *gate*, and among themselves follow the same rule on
 """
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import interleave, running_total, take, take_each, where_true
+from gpuforest._arrays.operations import running_total, take, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._rules.primitives import to_int
 from gpuforest._training.grown import Grown
 
 
-def prune(grown: Grown, max_leaves: int) -> Grown:
-    place = place_of(grown.nodes.tree)
-    is_split = splits_made(grown, max_leaves)
-    made = is_split[grown.nodes.is_split]
-    roots = place.full(is_split.shape[0] - 2 * made.shape[0], True, "bool")
-    reached = where_true(place.xp.concat([roots, interleave(made, made)]))
-    nodes = take_each(grown.nodes._replace(is_split=is_split), reached)
-    return Grown(nodes, take_each(grown.splits, where_true(made)))
+def within_reach(levels: list[Grown], newest: Grown, max_leaves: int) -> Array:
+    """Which nodes of the newest level best-first growth splits, among the splits known so far.
+
+    Deeper levels can only add rivals, so nothing below the others is ever needed.
+    """
+    is_split = splits_made(Grown.join([*levels, newest]), max_leaves)
+    return is_split[is_split.shape[0] - newest.nodes.tree.shape[0] :]
 
 
 def splits_made(grown: Grown, max_leaves: int) -> Array:

@@ -1,13 +1,14 @@
 """The rows of each tree. Counts are redrawn from the seeds when needed, never stored."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import take, where_true
-from gpuforest._arrays.place import Place, place_of
+from gpuforest._arrays.operations import scatter, take, where_true
+from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Kernels, Samples, Slices
 from gpuforest._rules import draws
-from gpuforest._rules.packing import undrawn_entry, with_count
-from gpuforest._rules.primitives import to_int
-from gpuforest._training.recipe import Sampling, Targets
+from gpuforest._rules.packing import with_count
+from gpuforest._rules.primitives import to_float, to_int
+from gpuforest._training.recipe import Sampling
+from gpuforest._training.task import Task
 
 
 def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling) -> Array:
@@ -24,24 +25,33 @@ def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling)
     return xp.astype(ranks < first_left_out, xp.int32)
 
 
-def undrawn_samples(place: Place, targets: Targets) -> Samples:
-    """Every row once, with a count of zero."""
-    values = place.put(targets.values)
-    rows = place.arange(values.shape[0])
-    if targets.n_classes:
-        return Samples(undrawn_entry(rows, to_int(values)), place.empty(0, "float64"))
-    return Samples(rows, values)
-
-
-def list_samples(counts: Array, rows: Samples) -> tuple[Samples, Slices]:
+def list_samples(counts: Array, task: Task, balance: bool) -> tuple[Samples, Slices]:
     """The rows with a count above zero, tree after tree, and each tree's slice of them."""
-    place = place_of(counts)
+    place, rows = place_of(counts), task.rows
     xp = place.xp
     n_trees, n_rows = counts.shape
     counts = xp.reshape(counts, (-1,))
     cell = where_true(counts != 0)
     row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
     bounds = xp.astype(xp.searchsorted(cell, place.arange(n_trees + 1) * n_rows), xp.int32)
-    entry = with_count(take(rows.entry, row), to_int(take(counts, cell)))
+    count = to_int(take(counts, cell))
     target = take(rows.target, row) if rows.target.shape[0] else rows.target
-    return Samples(entry, target), Slices(bounds[:-1], xp.diff(bounds))
+    weight = take(rows.weight, row) * to_float(count) if rows.weight.shape[0] else rows.weight
+    if balance:
+        factor = _balancing_factors(task, cell // n_rows, row, count, n_trees)
+        weight = factor * (weight if weight.shape[0] else to_float(count))
+    samples = Samples(with_count(take(rows.entry, row), count), target, weight)
+    return samples, Slices(bounds[:-1], xp.diff(bounds))
+
+
+def _balancing_factors(task: Task, tree: Array, row: Array, count: Array, n_trees: int) -> Array:
+    """For each sample, what gives the classes that its tree drew equal shares of the draws."""
+    xp = place_of(row).xp
+    factor = 1.0
+    for output in task.outputs:
+        cell = tree * output.n_classes + to_int(take(output.values, row))
+        drawn = scatter("add", cell, count, n_trees * output.n_classes, 0)
+        by_tree = xp.reshape(drawn, (n_trees, output.n_classes))
+        share = to_float(xp.sum(by_tree, axis=1)) / to_float(xp.count_nonzero(by_tree, axis=1))
+        factor = factor * (take(share, tree) / to_float(take(drawn, cell)))
+    return factor

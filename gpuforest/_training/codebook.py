@@ -1,6 +1,7 @@
 """Finding the distinct values of each column, from every row and at the input's own precision."""
 
 import math
+from collections.abc import Sequence
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import (
@@ -23,22 +24,27 @@ _N_EXTREMES = 2048
 _N_GRID_CELLS = 4096
 
 
-def make_codebook(X: Array, n_threads: int) -> Codebook:
+def make_codebook(X: Array, categorical: Sequence[int], n_threads: int) -> Codebook:
     n_rows, n_columns = X.shape
     # A column that may need merging goes alone. Short ones go together, to save calls.
     together = 1 if n_rows > MAX_CODE else _VALUES_AT_ONCE // n_rows
+    never_merged = set(categorical)
+
+    def block_levels(block: range) -> Codebook:
+        return _levels(X[:, block.start : block.stop], block.start not in never_merged)
+
     blocks = even_ranges(n_columns, together)
-    parts = in_threads(lambda block: _levels(X[:, block.start : block.stop]), blocks, n_threads)
-    sizes, least, greatest = concat_each(parts)
+    sizes, least, greatest = concat_each(in_threads(block_levels, blocks, n_threads))
     return Codebook(running_total(sizes), least, greatest)
 
 
 def code_dtype(codebook: Codebook) -> str:
     xp = place_of(codebook.first).xp
-    return "uint8" if int(xp.max(xp.diff(codebook.first))) <= 255 else "uint16"
+    n_codes = int(xp.max(xp.diff(codebook.first)))
+    return "uint8" if n_codes < 2**8 else "uint16" if n_codes < 2**16 else "uint32"
 
 
-def _levels(columns: Array) -> Codebook:
+def _levels(columns: Array, may_merge: bool) -> Codebook:
     """A codebook for some columns, with their numbers of codes in place of `first`."""
     place = place_of(columns)
     xp = place.xp
@@ -50,14 +56,14 @@ def _levels(columns: Array) -> Codebook:
     changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
     is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)
     values = to_float(ordered[is_last]) + 0.0  # Adding zero turns -0.0 into 0.0.
-    if n_columns > 1 or values.shape[0] <= MAX_CODE:
+    if n_columns > 1 or values.shape[0] <= MAX_CODE or not may_merge:
         return Codebook(xp.count_nonzero(is_last, axis=1), values, values)
-    last = _code_ends(values)
+    last = code_ends(values)
     first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
     return Codebook(place.full(1, last.shape[0], "int64"), take(values, first), take(values, last))
 
 
-def _code_ends(values: Array) -> Array:
+def code_ends(values: Array) -> Array:
     """Choose at most `MAX_CODE` of the sorted, distinct values to end a code each.
 
     The extremes keep the tails exact. The last value in each cell of an even grid keeps any wide

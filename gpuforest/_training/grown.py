@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import concat_each
+from gpuforest._arrays.operations import concat_each, interleave, take_each, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Frontier, Splits
 
@@ -13,11 +13,13 @@ class Nodes(NamedTuple):
     start: Array
     size: Array
     tree: Array
+    bounds: Array
+    """See `NodeLimits`."""
     is_split: Array
 
     @classmethod
-    def of(cls, frontier: Frontier, is_split: Array) -> "Nodes":
-        return cls(frontier.start, frontier.size, frontier.tree, is_split)
+    def of(cls, frontier: Frontier, bounds: Array, is_split: Array) -> "Nodes":
+        return cls(frontier.start, frontier.size, frontier.tree, bounds, is_split)
 
 
 class Grown(NamedTuple):
@@ -28,13 +30,23 @@ class Grown(NamedTuple):
     """One for each node that `is_split`, in the same order."""
 
     @classmethod
-    def all_leaves(cls, frontier: Frontier) -> "Grown":
+    def all_leaves(cls, frontier: Frontier, bounds: Array) -> "Grown":
         place = place_of(frontier.size)
         return cls(
-            Nodes.of(frontier, place.zeros(frontier.size.shape, "bool")), Splits.unset(place, 0)
+            Nodes.of(frontier, bounds, place.zeros(frontier.size.shape, "bool")),
+            Splits.unset(place, 0),
         )
 
     @classmethod
     def join(cls, levels: Sequence["Grown"]) -> "Grown":
         nodes, splits = zip(*levels, strict=True)
         return cls(concat_each(nodes), concat_each(splits))
+
+    def cut_back(self, is_split: Array) -> "Grown":
+        """Keep only these splits, which include all their ancestors. The others become leaves."""
+        place = place_of(is_split)
+        kept = is_split[self.nodes.is_split]
+        roots = place.full(is_split.shape[0] - 2 * kept.shape[0], True, "bool")
+        reached = where_true(place.xp.concat([roots, interleave(kept, kept)]))
+        nodes = take_each(self.nodes._replace(is_split=is_split), reached)
+        return Grown(nodes, take_each(self.splits, where_true(kept)))

@@ -2,62 +2,75 @@
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take, take_each, where_true
-from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import LEAF, Batch, Frontier, Slices, Splits
+from gpuforest._kernels.contract import LEAF, Batch, Frontier, NodeLimits, Slices
 from gpuforest._rules import draws
-from gpuforest._training import best_first
+from gpuforest._training import best_first, cost_complexity, monotonic
 from gpuforest._training.grown import Grown, Nodes
-from gpuforest._training.recipe import Limits
+from gpuforest._training.job import Job
 from gpuforest._training.stages import stage
 
 
 def grow(
-    batch: Batch, roots: Slices, seeds: Array, limits: Limits, check_cancelled: Callable[[], None]
+    job: Job, batch: Batch, roots: Slices, seeds: Array, check_cancelled: Callable[[], None]
 ) -> Grown:
     """Grow all the trees of a batch together, a level at a time."""
-    place = place_of(roots.size)
-    n_trees = seeds.shape[0]
-    tree_weight = place.zeros(n_trees, "float64")
-    if limits.min_leaf_weight_fraction or limits.min_impurity_decrease:
-        tree_weight = batch.summarise(roots).weight
-    min_leaf_weight = tree_weight * limits.min_leaf_weight_fraction
-    min_gain = tree_weight * limits.min_impurity_decrease
-
+    place, limits, n_trees = job.kernels.place, job.recipe.limits, seeds.shape[0]
+    floors = _floors(job, batch, roots)
     frontier = Frontier(*roots, place.arange(n_trees, "int32"), place.put(draws.root_key(seeds)))
+    bounds = monotonic.root_bounds(place, n_trees, any(job.recipe.monotonic))
     levels: list[Grown] = []
     for depth in itertools.count():
         check_cancelled()
         if depth == limits.max_depth:
-            levels.append(Grown.all_leaves(frontier))
+            levels.append(Grown.all_leaves(frontier, bounds))
             break
         with stage("split", place):
-            splits = batch.split(frontier, min_leaf_weight)
+            splits = batch.split(frontier, NodeLimits(floors.leaf_weight, bounds))
         with stage("frontier", place):
             accepted = splits.column != LEAF
             if limits.min_impurity_decrease:
-                accepted = accepted & (splits.gain >= take(min_gain, frontier.tree))
+                accepted = accepted & (splits.gain >= take(floors.gain, frontier.tree))
             if limits.max_leaves:
-                accepted = _within_leaf_limit(levels, frontier, splits, accepted, limits.max_leaves)
+                nodes = Nodes.of(frontier, bounds, accepted)
+                newest = Grown(nodes, take_each(splits, where_true(accepted)))
+                accepted = best_first.within_reach(levels, newest, limits.max_leaves)
             children, splits = batch.open_children(frontier, splits, where_true(accepted))
-        levels.append(Grown(Nodes.of(frontier, accepted), splits))
-        frontier = children
-        if not frontier.size.shape[0]:
+        levels.append(Grown(Nodes.of(frontier, bounds, accepted), splits))
+        if not children.size.shape[0]:
             break
+        bounds = monotonic.children_bounds(job, batch.samples, levels[-1], children)
+        frontier = children
 
     grown = Grown.join(levels)
-    return best_first.prune(grown, limits.max_leaves) if limits.max_leaves else grown
+    if limits.max_leaves:
+        grown = grown.cut_back(best_first.splits_made(grown, limits.max_leaves))
+    return cost_complexity.prune(grown, floors.split_price) if limits.ccp_alpha else grown
 
 
-def _within_leaf_limit(
-    levels: list[Grown], frontier: Frontier, splits: Splits, accepted: Array, max_leaves: int
-) -> Array:
-    """Turn down the splits that best-first growth would not reach even among those known so far.
+class _Floors(NamedTuple):
+    """The limits that are shares of a tree's weight, for each tree and in the kernels' units."""
 
-    Deeper levels can only add rivals, so nothing below such a split is ever needed.
-    """
-    newest = Grown(Nodes.of(frontier, accepted), take_each(splits, where_true(accepted)))
-    is_split = best_first.splits_made(Grown.join([*levels, newest]), max_leaves)
-    return is_split[is_split.shape[0] - accepted.shape[0] :]
+    leaf_weight: Array
+    gain: Array
+    split_price: Array
+
+
+def _floors(job: Job, batch: Batch, roots: Slices) -> _Floors:
+    limits, task = job.recipe.limits, job.task
+    weight = job.kernels.place.zeros(roots.size.shape, "float64")
+    if limits.min_leaf_weight_fraction or limits.min_impurity_decrease or limits.ccp_alpha:
+        weight = job.kernels.summarise(batch.samples, roots, False).weight
+
+    def as_gain(impurity: float) -> Array:
+        impurity = impurity / task.units.target / (1.0 if task.poisson else task.units.target)
+        return weight * min(impurity / task.gain_factor, 1e9)  # No gain per weight nears the cap.
+
+    return _Floors(
+        weight * limits.min_leaf_weight_fraction,
+        as_gain(limits.min_impurity_decrease),
+        as_gain(limits.ccp_alpha),
+    )

@@ -1,7 +1,10 @@
 """How many trees grow at once, within the memory budget."""
 
+import math
 from typing import NamedTuple
 
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import place_of
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels, Table
 from gpuforest._training.recipe import Recipe
@@ -10,7 +13,7 @@ _SAFE_SHARE = 0.5
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 
 _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replacement.
-_BYTES_PER_SAMPLE = 24
+_BYTES_PER_SAMPLE = 40
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
 
 
@@ -26,11 +29,10 @@ def memory_budget(kernels: Kernels, max_memory: int | None) -> int:
 
 
 def plan_batches(kernels: Kernels, table: Table, recipe: Recipe, budget: int) -> Plan:
-    n_trees, n_rows = recipe.seeds.shape[0], table.codes.shape[0]
+    n_trees, n_rows = recipe.seeds.shape[0], table.n_rows
     n_samples = min(n_rows, recipe.sampling.n_draws)
     footprint = kernels.footprint(table, recipe.search, n_samples)
-    code_bytes = kernels.place.xp.iinfo(table.codes.dtype).bits // 8
-    table_bytes = n_rows * (table.codes.shape[1] * code_bytes + 16)
+    table_bytes = _bytes_of((table.codes, table.responses)) + 24 * n_rows
     per_tree = footprint.per_tree + _BYTES_PER_ROW * n_rows + _BYTES_PER_SAMPLE * n_samples
     per_tree += _BYTES_PER_NODE * _most_nodes(recipe, n_samples)
 
@@ -54,3 +56,11 @@ def _most_nodes(recipe: Recipe, n_samples: int) -> int:
     if recipe.limits.max_depth is not None:
         leaves = min(leaves, 2 ** min(recipe.limits.max_depth, 31))
     return 2 * leaves
+
+
+def _bytes_of(arrays: Array) -> int:
+    if isinstance(arrays, tuple):
+        return sum(map(_bytes_of, arrays))
+    xp = place_of(arrays).xp
+    info = xp.finfo if xp.isdtype(arrays.dtype, "real floating") else xp.iinfo
+    return math.prod(arrays.shape) * info(arrays.dtype).bits // 8

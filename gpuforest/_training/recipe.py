@@ -20,6 +20,7 @@ class Limits(NamedTuple):
     max_leaves: int | None
     min_leaf_weight_fraction: float
     min_impurity_decrease: float
+    ccp_alpha: float = 0.0
 
 
 class Recipe(NamedTuple):
@@ -31,15 +32,17 @@ class Recipe(NamedTuple):
     categorical: tuple[int, ...] = ()
     """The columns whose values are whole numbers from 0 that stand for unordered levels."""
     balance_each_tree: bool = False
-    """Whether each tree weights its classes inversely to their weight in its own sample."""
+    """Whether each tree weights its classes inversely to how often it drew them."""
+    monotonic: tuple[int, ...] = ()
+    """Empty, or -1, 0 or 1 for each column. It applies to a mean, or to the second class."""
 
 
 class Targets(NamedTuple):
     """What the trees learn, on the host."""
 
     values: Array
-    """float64 (rows): class indices or targets."""
+    """float64 (rows), or (rows, outputs) for more than one: class indices or targets."""
     weights: Array | None
     """float64 (rows), all positive."""
-    n_classes: int
-    """Zero in regression."""
+    n_classes: int | tuple[int, ...]
+    """Zero in regression. A tuple for several outputs of classes."""

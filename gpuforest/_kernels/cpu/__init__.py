@@ -12,6 +12,7 @@ from gpuforest._kernels.contract import (
     Codebook,
     Footprint,
     Frontier,
+    NodeLimits,
     Samples,
     Search,
     Slices,
@@ -20,6 +21,7 @@ from gpuforest._kernels.contract import (
     Table,
 )
 from gpuforest._kernels.cpu import bootstrap, encode, nodes, partition, route
+from gpuforest._kernels.cpu.sparse import make_sparse_workspace, sparse_workspace_bytes
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
@@ -34,24 +36,27 @@ def _padded(array: Array) -> Array:
 class CpuBatch:
     def __init__(self, table: Table, search: Search, samples: Samples, n_threads: int) -> None:
         self.table, self.search = table, search
-        self.buffers = Samples(*map(_padded, samples)), Samples(*map(_padded, samples))
-        largest_node = min(samples.entry.shape[0], table.codes.shape[0])
-        self.workspaces = [make_workspace(table, largest_node) for _ in range(n_threads)]
+        self.samples = Samples(*map(_padded, samples))
+        self.spare = Samples(*(_padded(np.empty_like(field)) for field in samples))
+        largest_node = min(samples.entry.shape[0], table.n_rows)
+        self.workspaces = [
+            make_workspace(table, largest_node, make_sparse_workspace(table))
+            for _ in range(n_threads)
+        ]
 
-    def split(self, frontier: Frontier, min_leaf_weight: Array) -> Splits:
+    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
-        parts = self._share_out(frontier.size)
+        parts, buffers = self._share_out(frontier.size), (self.samples, self.spare)
 
         def split_part(thread: int) -> None:
             part, work = parts[thread], self.workspaces[thread]
             own = Frontier(*(field[part] for field in frontier))
             out = Splits(*(field[part] for field in splits))
-            partition.split_nodes(
-                self.table, self.search, self.buffers, own, min_leaf_weight, work, out
-            )
+            own_limits = limits._replace(bounds=limits.bounds[part])
+            partition.split_nodes(self.table, self.search, buffers, own, own_limits, work, out)
 
         in_threads(split_part, range(len(parts)), len(parts))
-        self.buffers = self.buffers[1], self.buffers[0]
+        self.samples, self.spare = self.spare, self.samples
         return splits
 
     def _share_out(self, sizes: Array) -> list[slice]:
@@ -70,21 +75,12 @@ class CpuBatch:
         partition.open_children((frontier, splits), parents, out)
         return out
 
-    def summarise(self, slices: Slices) -> Summaries:
-        summaries = Summaries.unset(HOST, slices.size.shape[0])
-        nodes.summarise(self.table, self.buffers[0], slices, summaries)
-        return summaries
-
-    def class_weights(self, slices: Slices) -> Array:
-        weights = np.zeros((slices.size.shape[0], self.table.n_classes), np.int64)
-        nodes.add_class_weights(self.table, self.buffers[0], slices, weights)
-        return weights
-
 
 @dataclass
 class CpuKernels:
     n_threads: int
     place: Place = HOST
+    takes_sparse: bool = True
 
     draw_counts = staticmethod(bootstrap.draw_counts)
     start = CpuBatch
@@ -94,7 +90,23 @@ class CpuKernels:
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
-        return Footprint(workspace_bytes(table, n_samples), 32 * n_samples, 2**17)
+        per_batch = workspace_bytes(table, n_samples) + sparse_workspace_bytes(table)
+        return Footprint(per_batch, 48 * n_samples, 2**17)
+
+    def summarise(self, samples: Samples, slices: Slices, poisson: bool) -> Summaries:
+        summaries = Summaries.unset(HOST, slices.size.shape[0])
+        nodes.summarise(samples, slices, poisson, summaries)
+        return summaries
+
+    def class_weights(self, samples: Samples, slices: Slices, n_classes: int) -> Array:
+        weights = np.zeros((slices.size.shape[0], n_classes), np.int64)
+        nodes.add_class_weights(samples, slices, weights)
+        return weights
+
+    def level_keys(self, table: Table, samples: Samples, slices: Slices, columns: Array) -> Array:
+        seen_by = np.full(np.diff(table.codebook.first).max() + 1, -1, np.int32)
+        keys = np.empty(slices.size.sum() + 1, np.int64)
+        return keys[: nodes.list_level_keys(table, samples, slices, columns, seen_by, keys)]
 
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         return route.find_leaves(forest, X, self.n_threads)

@@ -1,7 +1,7 @@
 """How the cpu set is compiled: no GIL, no allocation and no reference counts."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -23,18 +23,19 @@ _OPTIONS = {
     "pipeline_class": PlainLoops,
 }
 
+_STEP_OPTIONS = _OPTIONS | {"forceinline": True}
+
 _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.select: lambda mask, chosen, other: vectors.blend(mask, chosen, other),
     primitives.larger: lambda value, other: vectors.blend(value > other, value, other),
     primitives.smaller: lambda value, other: vectors.blend(value < other, value, other),
     primitives.to_float: lambda value: vectors.as_floats(value),
     primitives.to_int: lambda value: vectors.as_ints(value),
-    primitives.element: lambda array, index: vectors.gather(array, index),
     primitives.exponent: lambda value: (vectors.bits_as_ints(value) >> 52) - 1022,
     primitives.power_of_two: lambda power: vectors.bits_as_floats((power + 1023) << 52),
 }
 
-at = np.uintp
+at: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
 """Wraps an index that cannot be negative, which saves numba's test for that."""
 
 
@@ -43,8 +44,7 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
         on_vectors = any(isinstance(kind, vectors.Vector) for kind in kinds)
         return _VECTOR_FORMS.get(function, body) if on_vectors else body
 
-    options = _OPTIONS | {"forceinline": True}
-    overload(function, strict=False, target="cpu", jit_options=options)(form_for)
+    overload(function, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
 
 
 for _function, _body in SCALAR_FORMS.items():
@@ -60,3 +60,16 @@ def step(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Make a kernel, to be compiled or read from disk at its first call."""
     return cache_on_disk(numba.njit(function, nogil=True, **_OPTIONS))
+
+
+def step_by_layout(dense: Function, sparse: Function) -> Function:
+    """A step that is `dense` or `sparse`, by the codes of the table that is its first argument."""
+
+    def either(*_: Any) -> Any:
+        raise NotImplementedError("This step exists only in compiled code.")
+
+    def form_for(table: Any, *_: Any) -> Function:
+        return dense if isinstance(table[0], numba.types.Array) else sparse
+
+    overload(either, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
+    return cast(Function, either)

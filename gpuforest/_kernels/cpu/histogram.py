@@ -9,12 +9,15 @@ In a small node a bucket's place is taken by its rank among the node's rows. An 
 repeats the cut before it, and so never wins.
 """
 
+from typing import Any
+
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, prefetch, store
 from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
+from gpuforest._kernels.scalar import code_for
 from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
 from gpuforest._rules.primitives import select
 
@@ -35,13 +38,17 @@ def code_at(table: Table, work: Workspace, offset: int, column: int) -> int:
 
 @step
 def fill(table: Table, search: Search, size: int, n_candidates: int, work: Workspace) -> None:
+    """Add the rows of a dense table."""
     if size <= MAX_RANKED_ROWS:
         _rank_buckets(table, size, n_candidates, work)
+    all_have_extras = (search.min_leaf_rows > 1) | (table.responses.shape[0] > 0)
     n_plain = 0
     for index in range(n_candidates):
         candidate = work.candidates[index]
         work.plain[at(n_plain)] = index
-        n_plain += not (candidate.has_missing | candidate.is_ranked | (search.min_leaf_rows > 1))
+        n_plain += not (
+            candidate.has_missing | candidate.is_ranked | candidate.pattern | all_have_extras
+        )
     for first in range(0, size, _TILE_ROWS):
         rows = range(first, min(first + _TILE_ROWS, size))
         for batch in range(0, n_plain, 4):
@@ -49,15 +56,48 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
                 _fill_four(table, True, rows, size, batch, n_plain, work)
             else:
                 _fill_four(table, False, rows, size, batch, n_plain, work)
-        for index in range(n_candidates):
-            candidate = work.candidates[index]
-            if candidate.has_missing or search.min_leaf_rows > 1:
-                _fill_with_extras(table, search, rows, index, work)
-            elif candidate.is_ranked:
-                base, tile = candidate.first, index * MAX_RANKED_ROWS
+        for index in range(n_candidates if n_plain < n_candidates else 0):
+            candidate, tile = work.candidates[index], index * MAX_RANKED_ROWS
+            if candidate.is_ranked and not (candidate.has_missing | all_have_extras):
+                base = candidate.first
                 for offset in rows:
                     slot = base + work.ranks[at(tile + offset)]
                     _add(table.n_classes > 0, slot, _values(work, offset), work)
+            elif candidate.has_missing | candidate.pattern | all_have_extras:
+                for offset in rows:
+                    code = code_for(
+                        candidate.pattern, code_at(table, work, offset, candidate.column)
+                    )
+                    slot = slot_of(candidate, code, tile + offset, work)
+                    add_row(table, search, slot, offset, 1, work)
+
+
+@step
+def slot_of(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
+    place = bucket_of(code, candidate.low, candidate.shift)
+    if candidate.is_ranked:
+        place = work.ranks[at(ranked_as)]
+    last = candidate.stop - 1
+    return last + (candidate.first + (place << candidate.has_missing) - last) * (code != MISSING)
+
+
+@step
+def add_row(
+    table: Table, search: Search, slot: int, offset: int, sign: int, work: Workspace
+) -> None:
+    """Add a row to every channel that it belongs in; or, with a `sign` of -1, take it away."""
+    units, response = _values(work, offset)
+    if table.n_classes:
+        _add(True, slot, (sign * units, response), work)
+    elif not table.responses.shape[0]:
+        _add(False, slot, (sign * units, sign * response), work)
+    else:
+        work.histogram[at(slot)] += sign * units
+        for index in range(table.responses.shape[1]):
+            cell = (index + 1) * work.channel_size + slot
+            work.histogram[at(cell)] += sign * work.moments[at(response + index)]
+    if search.min_leaf_rows > 1:
+        work.histogram[at(rows_channel(work) + slot)] += sign
 
 
 @step
@@ -114,43 +154,32 @@ def _slot(table: Table, row_at: int, reader: tuple[int, int, int]) -> int:
 
 
 @step
-def _fill_with_extras(
-    table: Table, search: Search, rows: range, index: int, work: Workspace
-) -> None:
-    """One candidate's tile, minding missing values and counting rows."""
-    candidate = work.candidates[at(index)]
-    column, low, shift = candidate.column, candidate.low, candidate.shift
-    base, last, doubling = candidate.first, candidate.stop - 1, candidate.has_missing
-    is_ranked = candidate.is_ranked
-    for offset in rows:
-        code = code_at(table, work, offset, column)
-        place = bucket_of(code, low, shift)
-        if is_ranked:
-            place = work.ranks[at(index * MAX_RANKED_ROWS + offset)]
-        slot = last + (base + (place << doubling) - last) * (code != MISSING)
-        _add(table.n_classes > 0, slot, _values(work, offset), work)
-        if search.min_leaf_rows > 1:
-            work.histogram[at(rows_channel(work) + slot)] += 1
+def ranking_bucket(candidate: Any, code: int) -> int:
+    """Missing values take the highest bucket, so that they do not count as below any other."""
+    return bucket_of(code, candidate.low, candidate.shift) | (N_BUCKETS - 1) * (code == MISSING)
 
 
 @step
 def _rank_buckets(table: Table, size: int, n_candidates: int, work: Workspace) -> None:
-    """For each row, count the rows in lower buckets. Missing values count as the highest."""
+    """For each row, count the rows in lower buckets."""
     for index in range(n_candidates):
         candidate, tile = work.candidates[index], index * MAX_RANKED_ROWS
         column, low, shift = candidate.column, candidate.low, candidate.shift
-        if candidate.is_ranked:
+        if candidate.is_ranked and candidate.pattern | candidate.has_missing:
+            for offset in range(size):
+                code = code_for(candidate.pattern, code_at(table, work, offset, column))
+                work.buckets[at(tile + offset)] = ranking_bucket(candidate, code)
+        elif candidate.is_ranked:
             for offset in range(size):
                 code = code_at(table, work, offset, column)
-                if_missing = (N_BUCKETS - 1) * (code == MISSING)
-                work.buckets[at(tile + offset)] = bucket_of(code, low, shift) | if_missing
+                work.buckets[at(tile + offset)] = bucket_of(code, low, shift)
     for index in range(n_candidates):
         if work.candidates[index].is_ranked:
-            _count_smaller(work.buckets, index * MAX_RANKED_ROWS, size, work.ranks)
+            count_smaller(work.buckets, index * MAX_RANKED_ROWS, size, work.ranks)
 
 
 @step
-def _count_smaller(values: Array, start: int, size: int, out: Array) -> None:
+def count_smaller(values: Array, start: int, size: int, out: Array) -> None:
     for first in range(start, start + size, VECTOR_BYTES):
         own = load(values, first)
         count = filled(own, 0)

@@ -19,8 +19,9 @@ from gpuforest._kernels.cpu.vectors import (
 )
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar.nodes import Extremes
 from gpuforest._rules import fixed_point
-from gpuforest._rules.packing import label_of, row_of
+from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import larger, select, smaller, to_float
 
 
@@ -33,41 +34,52 @@ class Sums(NamedTuple):
 
 
 @step
-def open_node(table: Table, samples: Samples, start: int, size: int) -> Node:
-    stop = start + size
+def _weights_from(samples: Samples, first: int) -> Array:
+    if samples.weight.shape[0]:
+        return load(samples.weight, first)
+    return to_float(count_of(load(samples.entry, first)))
+
+
+@step
+def _targets_from(samples: Samples, first: int) -> Array:
+    if samples.target.shape[0]:
+        return load(samples.target, first)
+    return to_float(label_of(load(samples.entry, first)))
+
+
+@step
+def extremes(samples: Samples, start: int, stop: int) -> Extremes:
+    """`scalar.extremes`, a vector at a time."""
     heaviest = to_float(filled(lane_numbers(), 0))
     least, greatest = filled(heaviest, math.inf), filled(heaviest, -math.inf)
     for first in range(start, stop, LANES):
-        inside = lane_numbers() < stop - first
-        entry = select(inside, load(samples.entry, first), 0)
-        target = to_float(label_of(entry)) if table.n_classes else load(samples.target, first)
+        inside, target = lane_numbers() < stop - first, _targets_from(samples, first)
         least = smaller(least, select(inside, target, math.inf))
         greatest = larger(greatest, select(inside, target, -math.inf))
-        heaviest = larger(heaviest, scalar.weight_of(table, entry))
-    found = least_of(least), greatest_of(greatest), greatest_of(heaviest)
-    return scalar.make_node(table, start, stop, found)
+        heaviest = larger(heaviest, select(inside, _weights_from(samples, first), 0.0))
+    return least_of(least), greatest_of(greatest), greatest_of(heaviest)
 
 
 @step
 def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sums:
     """Fill the workspace's entries for the node's rows and channels."""
     size = node.stop - node.start
-    least_label, greatest_label = int(node.least_target), int(node.greatest_target)
+    greatest_label = int(node.greatest_target)
     all_units = all_second = filled(lane_numbers(), 0)
     for first in range(0, size, LANES):
-        inside = lane_numbers() < size - first
-        entry = select(inside, load(samples.entry, node.start + first), 0)
-        units = fixed_point.weight_units(scalar.weight_of(table, entry), node.weight_scale)
-        units = select(inside, units, 0)
+        inside, entry = lane_numbers() < size - first, load(samples.entry, node.start + first)
+        weight = select(inside, _weights_from(samples, node.start + first), 0.0)
+        units = select(inside, fixed_point.weight_units(weight, node.weight_scale), 0)
         if table.n_classes:
             response = label_of(entry) * work.channel_size
             all_second += select(label_of(entry) == greatest_label, units, 0)
         else:
-            target = select(inside, load(samples.target, node.start + first), node.least_target)
-            response = fixed_point.moment_units(units, target, node.least_target, node.target_scale)
+            inside &= not table.responses.shape[0]  # Those have their moments taken below.
+            target = select(inside, load(samples.target, node.start + first), node.origin)
+            response = fixed_point.moment_units(units, target, node.origin, node.target_scale)
             all_second += response
         all_units += units
-        store(work.row_at, first, row_of(entry) * table.codes.shape[1])
+        store(work.row_at, first, row_of(entry) * table.row_width)
         store(work.units, first, units)
         store(work.response, first, response)
 
@@ -75,11 +87,13 @@ def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sum
     if not table.n_classes:
         _use_channel(work, 0, 0, total)
         _use_channel(work, 1, 1, second)
-    elif greatest_label == least_label + 1:
-        _use_channel(work, 0, least_label, total - second)
-        _use_channel(work, 1, greatest_label, second)
-    else:
+        if table.responses.shape[0]:
+            _use_responses(table, samples, node, work)
+        return Sums(1 + table.responses.shape[1], total, size)
+    if node.greatest_target > node.least_target + 1.0:
         return Sums(_use_present_classes(samples, node, work), total, size)
+    _use_channel(work, 0, greatest_label - 1, total - second)
+    _use_channel(work, 1, greatest_label, second)
     return Sums(2, total, size)
 
 
@@ -103,20 +117,55 @@ def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
     return n_channels
 
 
-@kernel
-def summarise(table: Table, samples: Samples, nodes: Slices, out: Summaries) -> None:
-    for index in range(nodes.size.shape[0]):
-        node = open_node(table, samples, nodes.start[index], nodes.size[index])
-        units, moment = scalar.sum_units(table, samples, node, node.start, 1)
-        mean = fixed_point.mean_target(units, moment, node.least_target, node.target_scale)
-        spread = scalar.sum_spread(table, samples, node, mean, node.start, 1)
-        scalar.write_summary(table, node, (units, mean, spread), out, index)
+@step
+def _use_responses(table: Table, samples: Samples, node: Node, work: Workspace) -> None:
+    n_responses = table.responses.shape[1]
+    for response in range(n_responses):
+        _use_channel(work, response + 1, response + 1, 0)
+    for offset in range(node.stop - node.start):
+        target, units = samples.target[at(node.start + offset)], work.units[offset]
+        work.response[offset] = offset * n_responses
+        for response in range(n_responses):
+            moment = scalar.response_of(table, node, target, response, units)
+            work.moments[at(offset * n_responses + response)] = moment
+            work.channel_total[response + 1] += moment
+
+
+@step
+def _open(samples: Samples, nodes: Slices, index: int) -> Node:
+    start, stop = nodes.start[index], nodes.start[index] + nodes.size[index]
+    return scalar.make_node(samples, (start, stop), scalar.extremes(samples, start, stop, 1))
 
 
 @kernel
-def add_class_weights(table: Table, samples: Samples, nodes: Slices, out: Array) -> None:
+def summarise(samples: Samples, nodes: Slices, poisson: bool, out: Summaries) -> None:
     for index in range(nodes.size.shape[0]):
-        node = open_node(table, samples, nodes.start[index], nodes.size[index])
+        node = _open(samples, nodes, index)
+        units, moment = scalar.sum_units(samples, node, node.start, 1)
+        mean = fixed_point.mean_target(units, moment, node.origin, node.target_scale)
+        spread = scalar.sum_spread(samples, node, poisson, mean, node.start, 1)
+        scalar.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+
+
+@kernel
+def add_class_weights(samples: Samples, nodes: Slices, out: Array) -> None:
+    for index in range(nodes.size.shape[0]):
+        node = _open(samples, nodes, index)
         for sample in range(node.start, node.stop):
-            entry = samples.entry[at(sample)]
-            out[index, at(label_of(entry))] += scalar.units_of(table, node, entry)
+            label = label_of(samples.entry[at(sample)])
+            out[index, at(label)] += scalar.units_of(samples, node, sample)
+
+
+@kernel
+def list_level_keys(
+    table: Table, samples: Samples, nodes: Slices, columns: Array, seen_by: Array, out: Array
+) -> int:
+    """Write each node's codes once each, and return how many there are in all."""
+    count = 0
+    for index in range(nodes.size.shape[0]):
+        for sample in range(nodes.start[index], nodes.start[index] + nodes.size[index]):
+            code = table.codes[at(row_of(samples.entry[at(sample)])), at(columns[index])]
+            out[at(count)] = index << 32 | code
+            count += seen_by[code] != index
+            seen_by[code] = index
+    return count

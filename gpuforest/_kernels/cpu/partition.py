@@ -2,11 +2,13 @@
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Frontier, Samples, Search, Splits, Table
-from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.cpu.histogram import code_at
-from gpuforest._kernels.cpu.nodes import open_node
-from gpuforest._kernels.cpu.search import best_split
+from gpuforest._kernels.contract import LEAF, Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.cpu import search as dense
+from gpuforest._kernels.cpu import sparse
+from gpuforest._kernels.cpu.candidates import Opened
+from gpuforest._kernels.cpu.compiler import at, kernel, step, step_by_layout
+from gpuforest._kernels.cpu.nodes import extremes, quantise
+from gpuforest._kernels.cpu.scoring import Demands
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     filled,
@@ -20,10 +22,26 @@ from gpuforest._kernels.cpu.vectors import (
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
+from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import larger, select, smaller
 
 _PREFETCHED_ROWS = 8
+
+
+def _prefetch_dense_row(table: Table, row: int) -> None:
+    first = row * table.row_width
+    prefetch(table.codes, first)
+    prefetch(table.codes, first + min(table.row_width - 1, width_of(table.codes)))
+
+
+def _prefetch_sparse_row(table: Table, row: int) -> None:
+    rows = table.codes.by_row
+    prefetch(rows.other, rows.first[at(row)])
+
+
+_prefetch_row = step_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
+_best_split = step_by_layout(dense.best_split, sparse.best_split)
 
 
 @kernel
@@ -32,7 +50,7 @@ def split_nodes(
     search: Search,
     buffers: tuple[Samples, Samples],
     frontier: Frontier,
-    min_leaf_weight: Array,
+    limits: NodeLimits,
     work: Workspace,
     out: Splits,
 ) -> None:
@@ -40,21 +58,32 @@ def split_nodes(
     samples, moved = buffers
     for vector in range(work.measured_for.shape[0]):
         work.measured_for[vector] = -1
-    n_nodes = frontier.size.shape[0]
-    for index in range(n_nodes):
+    for index in range(frontier.size.shape[0]):
         _prefetch(table, buffers, frontier, index)
-        node = open_node(table, samples, frontier.start[index], frontier.size[index])
-        if scalar.may_split(node, search.min_split_rows):
-            least = min_leaf_weight[at(frontier.tree[index])]
-            choice = best_split(table, search, samples, node, frontier.key[index], least, work)
-            if choice.column != LEAF:
-                scalar.write_choice(search.criterion, node, choice, out, index)
-                out.left_size[index] = _partition(table, buffers, node, choice, work)
-                out.left_code[index], out.right_code[index] = _gap(node, choice, work)
-                continue
+        start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
+        if frontier.size[index] >= search.min_split_rows:
+            found = extremes(samples, start, stop)
+            node = scalar.search_node(table, search, samples, (start, stop), found)
+            if scalar.may_split(node, search.min_split_rows):
+                sums = quantise(table, samples, node, work)
+                opened = Opened(frontier.key[index], sums, _demands(limits, frontier, index, node))
+                choice = _best_split(table, search, opened, work)
+                if choice.column != LEAF:
+                    scalar.write_choice(search.criterion, node, choice, out, index)
+                    out.left_size[index] = _partition(buffers, node, choice, work)
+                    out.left_code[index], out.right_code[index] = _gap(node, choice, work)
+                    continue
         out.column[index] = LEAF
-        for sample in range(node.start, node.stop):
+        for sample in range(start, stop):
             scalar.move_sample(samples, sample, moved, sample)
+
+
+@step
+def _demands(limits: NodeLimits, frontier: Frontier, index: int, node: Node) -> Demands:
+    least = least_side_weight(limits.min_leaf_weight[at(frontier.tree[index])], node.weight_scale)
+    if limits.bounds.shape[1]:
+        return Demands(node, least, True, limits.bounds[index, 0], limits.bounds[index, 1])
+    return Demands(node, least, False, 0.0, 0.0)
 
 
 @step
@@ -67,45 +96,44 @@ def _prefetch(
     start = frontier.start[at(min(index + 6, last))]
     prefetch(samples.entry, start)
     prefetch(moved.entry, start)
-    if not table.n_classes:
+    if samples.target.shape[0]:
         prefetch(samples.target, start)
         prefetch(moved.target, start)
     ahead = at(min(index + 2, last))
-    start, size, stride = frontier.start[ahead], frontier.size[ahead], table.codes.shape[1]
-    second_line = min(stride - 1, width_of(table.codes))
+    start, size = frontier.start[ahead], frontier.size[ahead]
     for offset in range(_PREFETCHED_ROWS):
-        first = row_of(samples.entry[at(start + min(offset, size - 1))]) * stride
-        prefetch(table.codes, first)
-        prefetch(table.codes, first + second_line)
+        _prefetch_row(table, row_of(samples.entry[at(start + min(offset, size - 1))]))
 
 
 @step
 def _partition(
-    table: Table, buffers: tuple[Samples, Samples], node: Node, choice: Choice, work: Workspace
+    buffers: tuple[Samples, Samples], node: Node, choice: Choice, work: Workspace
 ) -> int:
-    """Left rows fill the slice from the front, and right rows from the back.
+    samples, moved = buffers
+    if samples.target.shape[0]:
+        _deal(samples.target, moved.target, node, choice, work.units)
+    if samples.weight.shape[0]:
+        _deal(samples.weight, moved.weight, node, choice, work.units)
+    return _deal(samples.entry, moved.entry, node, choice, work.units)
+
+
+@step
+def _deal(values: Array, moved: Array, node: Node, choice: Choice, codes: Array) -> int:
+    """Left rows fill the slice from the front, and right rows from the back. Count the left.
 
     Each row is written to both ends, and only one end advances: that needs no branch.
     """
-    samples, moved = buffers
-    codes = work.units  # The units have served their turn.
-    size = node.stop - node.start
-    for offset in range(size):
-        codes[offset] = code_at(table, work, offset, choice.column)
-    n_left = 0
-    for offset in range(size):
-        left = code_goes_left(codes[offset], choice.last_left, choice.missing_left)
-        front, back = at(node.start + n_left), at(node.stop - 1 - offset + n_left)
-        moved.entry[front] = moved.entry[back] = samples.entry[at(node.start + offset)]
-        if not table.n_classes:
-            moved.target[front] = moved.target[back] = samples.target[at(node.start + offset)]
-        n_left += left
-    return n_left
+    front = node.start
+    for offset in range(node.stop - node.start):
+        back = front + (node.stop - 1 - node.start) - offset
+        moved[at(front)] = moved[at(back)] = values[at(node.start + offset)]
+        front += code_goes_left(codes[offset], choice.last_left, choice.missing_left)
+    return front - node.start
 
 
 @step
 def _gap(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
-    """The codes on either side of the cut, from those that `_partition` read."""
+    """The codes on either side of the cut, from those that the search left."""
     size = node.stop - node.start
     left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
     for first in range(0, size, LANES):

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search
-from gpuforest._kernels.cpu.compiler import step
+from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.vectors import (
@@ -19,30 +19,45 @@ from gpuforest._kernels.cpu.vectors import (
     sum_of,
 )
 from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.scalar import Node, add_class, allows_means
 from gpuforest._rules import gains
-from gpuforest._rules.gains import GINI, NO_GAIN, SQUARED_ERROR
+from gpuforest._rules.gains import GINI, NO_GAIN
 from gpuforest._rules.primitives import select, to_float
+
+
+class Demands(NamedTuple):
+    """What a node asks of a cut."""
+
+    node: Node
+    least_weight: float
+    is_bounded: bool
+    lower: float
+    upper: float
 
 
 class Slot(NamedTuple):
     gain: float
-    index: int
+    place: int
     left_units: int
 
 
 @step
 def best_slot(
-    search: Search, sums: Sums, least_weight: float, n_slots: int, work: Workspace
+    table: Table,
+    search: Search,
+    sums: Sums,
+    asked: tuple[Demands, float],
+    n_slots: int,
+    work: Workspace,
 ) -> Slot:
-    """The first slot of greatest gain."""
+    """The first slot of greatest gain, of those that meet some demands and a direction."""
+    demands, direction = asked
     zeros = filled(lane_numbers(), 0)
     best_gain, best_index, best_left = filled(to_float(zeros), NO_GAIN), zeros, zeros
     first_sums = second_sums = row_sums = zeros
     first_at, second_at = work.channel_at[0], work.channel_at[1]
     first_total, second_total = work.channel_total[0], work.channel_total[1]
-    in_registers = search.criterion == SQUARED_ERROR or (
-        search.criterion == GINI and sums.n_channels == 2
-    )
+    in_registers = search.criterion == GINI and sums.n_channels == 2
     if not in_registers:
         for channel in range(sums.n_channels):
             store(work.channel_sums, channel * LANES, zeros)
@@ -51,17 +66,25 @@ def best_slot(
         if in_registers:
             first_sums = _take_sums(work, first_at + first, first_sums)
             second_sums = _take_sums(work, second_at + first, second_sums)
-            left = first_sums + second_sums if search.criterion == GINI else first_sums
+            left = first_sums + second_sums if table.n_classes else first_sums
             left_weight, right_weight = _sides(left, sums.units)
             contrast = _contrast(second_sums, second_total, left_weight, right_weight)
-            if search.criterion == GINI:
+            if table.n_classes:
                 contrast += _contrast(first_sums, first_total, left_weight, right_weight)
             gain = gains.contrast_gain(contrast, left_weight, right_weight)
         else:
-            left = _take_class_sums(sums, first, work)
+            left = _take_all_sums(table, sums, first, work)
+            second_sums = load(work.channel_sums, LANES)
             left_weight, right_weight = _sides(left, sums.units)
-            gain = _class_gains(search.criterion, sums, left_weight, right_weight, work)
-        better = gains.both_reach(left_weight, right_weight, least_weight) & (gain > best_gain)
+            gain = _gains(table, search.criterion, sums, (left_weight, right_weight), work)
+        better = gains.both_reach(left_weight, right_weight, demands.least_weight)
+        better &= gain > best_gain
+        if direction:
+            constraint, moments = (
+                (direction, demands.lower, demands.upper),
+                (second_sums, second_total),
+            )
+            better &= allows_means(demands.node, constraint, moments, (left_weight, right_weight))
         if search.min_leaf_rows > 1:
             row_sums = _take_sums(work, rows_channel(work) + first, row_sums)
             better &= gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
@@ -93,24 +116,24 @@ def _contrast(sums: Array, total: int, left_weight: Array, right_weight: Array) 
 
 
 @step
-def _take_class_sums(sums: Sums, first: int, work: Workspace) -> Array:
-    """Advance every class's running sums by one vector, and return their sum."""
+def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Array:
+    """Advance every channel's running sums by one vector, and return the weight on the left."""
     left = filled(lane_numbers(), 0)
     for channel in range(sums.n_channels):
         before = load(work.channel_sums, channel * LANES)
-        class_sums = _take_sums(work, work.channel_at[channel] + first, before)
-        store(work.channel_sums, channel * LANES, class_sums)
-        left += class_sums
-    return left
+        channel_sums = _take_sums(work, work.channel_at[channel] + first, before)
+        store(work.channel_sums, channel * LANES, channel_sums)
+        left += channel_sums
+    return left if table.n_classes else load(work.channel_sums, 0)
 
 
 @step
-def _class_gains(
-    criterion: int, sums: Sums, left_weight: Array, right_weight: Array, work: Workspace
+def _gains(
+    table: Table, criterion: int, sums: Sums, weights: tuple[Array, Array], work: Workspace
 ) -> Array:
-    zeros = filled(left_weight, 0.0)
+    zeros = filled(weights[0], 0.0)
     tally = zeros, zeros, zeros
-    for channel in range(sums.n_channels):
-        left, right = _sides(load(work.channel_sums, channel * LANES), work.channel_total[channel])
-        tally = gains.add_class(criterion, tally, left, right, left_weight, right_weight)
-    return gains.class_gain(criterion, tally, left_weight, right_weight)
+    for channel in range(0 if table.n_classes else 1, sums.n_channels):
+        left = load(work.channel_sums, channel * LANES)
+        tally = add_class(criterion, tally, left, work.channel_total[at(channel)], weights)
+    return gains.class_gain(criterion, tally, weights[0], weights[1])

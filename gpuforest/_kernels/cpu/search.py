@@ -1,58 +1,48 @@
-"""A node's walk through its own order of the columns."""
+"""A node's walk through its own order of the columns, on a dense table."""
 
-from gpuforest._kernels.contract import LEAF, Samples, Search, Table
-from gpuforest._kernels.cpu import histogram
+from gpuforest._kernels import scalar
+from gpuforest._kernels.contract import LEAF, Search, Table
+from gpuforest._kernels.cpu import candidates, histogram
+from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.nodes import Sums, quantise
-from gpuforest._kernels.cpu.scoring import Slot, best_slot
 from gpuforest._kernels.cpu.vectors import filled, load, prefetch, store, width_of
-from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
-from gpuforest._kernels.scalar import Choice, Node, columns_needed
+from gpuforest._kernels.cpu.workspace import AHEAD, Workspace
+from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import buckets, draws, gains
 from gpuforest._rules.primitives import larger, smaller, to_int
 
 
-@step
-def best_split(
-    table: Table,
-    search: Search,
-    samples: Samples,
-    node: Node,
-    key: int,
-    min_leaf_weight: float,
-    work: Workspace,
-) -> Choice:
-    best = Choice(gains.NO_GAIN, LEAF, 0, False)
-    size = node.stop - node.start
-    sums = quantise(table, samples, node, work)
-    least_weight = gains.least_side_weight(min_leaf_weight, node.weight_scale)
-    order = draws.column_order(key, table.n_shuffles, table.n_columns)
-    max_features = columns_needed(search, size)
-
+def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
+    """Also leaves the rows' codes in the chosen column in `work.units`."""
+    size, group_size = opened.sums.n_rows, candidates.group_size(opened, work)
+    order = draws.column_order(opened.key, table.n_shuffles, table.n_columns)
+    max_features = scalar.columns_needed(search, size)
+    best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
     position, n_varying = 0, 0
     while True:
-        n_candidates = 0
-        while position < table.n_columns and n_candidates < work.candidates.shape[0]:
-            has_nothing = (best.column == LEAF) & (n_candidates == 0)
+        count = 0
+        while position < table.n_columns and count < group_size:
+            has_nothing = (best.column == LEAF) & (count == 0)
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             column = draws.column_at(table.shuffles, table.n_columns, order, position)
-            low, high, has_missing = _range_of(table, node, column, work)
+            low, high, has_missing = _range_of(table, opened.demands.node, column, work)
             varies = buckets.varies(low, high, has_missing)
-            candidate = work.candidates[at(n_candidates)]
+            candidate = work.candidates[at(count)]
             candidate.column, candidate.has_missing = column, has_missing
-            candidate.low, candidate.high = low, high
-            position += 1
-            n_candidates += varies
-            n_varying += varies
-        if n_candidates == 0:
-            return best
-        n_slots = _lay_out(size, n_candidates, work)
-        histogram.fill(table, search, size, n_candidates, work)
-        histogram.close_columns(search, sums, n_candidates, work)
-        slot = best_slot(search, sums, least_weight, n_slots, work)
-        if slot.gain > best.gain:
-            best = _choice_at(slot, sums, n_candidates, work)
+            candidate.low, candidate.high, candidate.n_values = low, high, size
+            position, count, n_varying = position + 1, count + varies, n_varying + varies
+        if count == 0:
+            break
+        candidates.lay_out(table, search, opened, count, work)
+        histogram.fill(table, search, size, count, work)
+        best = candidates.better_choice(table, search, opened, count, work, best)
+
+    for offset in range(0 if best.column == LEAF else size):
+        work.units[offset] = histogram.code_at(table, work, offset, best.column)
+    for offset in range(size if best.pattern else 0):
+        work.units[offset] = scalar.code_for(best.pattern, work.units[offset])
+    return best
 
 
 @step
@@ -82,38 +72,3 @@ def _measure(table: Table, size: int, first_column: int, work: Workspace) -> Non
     store(work.extremes, first_column, least)
     store(work.extremes, first_column + work.extremes.shape[1], below_least_real)
     store(work.extremes, first_column + 2 * work.extremes.shape[1], greatest)
-
-
-@step
-def _lay_out(size: int, n_candidates: int, work: Workspace) -> int:
-    """Give each candidate its slots, and return the number in use."""
-    n_slots = 0
-    for index in range(n_candidates):
-        candidate = work.candidates[index]
-        shift = buckets.bucket_shift(candidate.low, candidate.high)
-        n_places = buckets.bucket_of(candidate.high, candidate.low, shift) + 1
-        is_ranked = (size <= MAX_RANKED_ROWS) & (2 * size < n_places)
-        n_places -= (n_places - size) * is_ranked
-        candidate.shift, candidate.is_ranked, candidate.first = shift, is_ranked, n_slots
-        n_slots += (n_places << candidate.has_missing) + candidate.has_missing
-        candidate.stop = n_slots
-    return n_slots
-
-
-@step
-def _choice_at(slot: Slot, sums: Sums, n_candidates: int, work: Workspace) -> Choice:
-    index = 0
-    for other in range(n_candidates):
-        index += work.candidates[other].stop <= slot.index
-    candidate, tile = work.candidates[at(index)], index * MAX_RANKED_ROWS
-    cut = (slot.index - candidate.first) << (1 - candidate.has_missing)
-    if candidate.is_ranked:
-        bucket = 0
-        for offset in range(sums.n_rows):
-            bucket |= work.buckets[at(tile + offset)] * (work.ranks[at(tile + offset)] == cut >> 1)
-        cut = 2 * bucket + (cut & 1)
-    left_weight, right_weight = float(slot.left_units), float(sums.units - slot.left_units)
-    has_missing = candidate.has_missing != 0
-    missing_left = buckets.sends_missing_left(cut, has_missing, left_weight, right_weight)
-    last_left = buckets.last_left_code(cut, candidate.low, candidate.shift)
-    return Choice(slot.gain, candidate.column, last_left, missing_left)

@@ -140,22 +140,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, array: Any, indices: Any) -> Any:
-    """The elements at some flat indices."""
-    kind = Vector(array.dtype, indices.count)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        result = ir.Constant(context.get_value_type(kind), None)
-        for lane in map(_INT32, range(kind.count)):
-            index = builder.extract_element(values[1], lane)
-            value = builder.load(_address(context, builder, array, values[0], index))
-            result = builder.insert_element(result, value, lane)
-        return result
-
-    return kind(array, indices), emit
-
-
-@intrinsic
 def lane_numbers(_: Any) -> Any:
     numbers = ir.Constant(ir.VectorType(_INT64, LANES), list(range(LANES)))
     return Vector(types.int64)(), lambda *_: numbers

@@ -1,6 +1,6 @@
 """The scratch arrays of one thread."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,6 +9,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Table
 from gpuforest._kernels.cpu.vectors import LANES, VECTOR_BYTES
 from gpuforest._rules.buckets import N_BUCKETS
+from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
@@ -18,9 +19,20 @@ AHEAD = 48
 
 _MAX_SLOTS = 2 * N_BUCKETS + 1
 
-_FIELDS = ("column", "low", "high", "has_missing", "shift", "is_ranked", "first", "stop")
-CANDIDATE = np.dtype([(name, np.int64) for name in _FIELDS])
-"""A column that varies in the node, and its slots `first:stop` in the histogram."""
+CANDIDATE = np.dtype(
+    [
+        (name, np.int64)
+        for names in (
+            "column low high has_missing",  # Its range in the node.
+            "n_values",  # The node's rows; on a sparse table, with all the zeros as one.
+            "shift pattern by_mean",  # Its `Bins`, whose `low` replaces the range's.
+            "is_ranked first stop",  # Its slots in the histogram.
+            "first_listed stop_listed",  # Its stored entries, on a sparse table.
+        )
+        for name in names.split()
+    ]
+)
+"""A column that varies in the node."""
 
 
 class Workspace(NamedTuple):
@@ -32,6 +44,8 @@ class Workspace(NamedTuple):
     units: Array
     response: Array
     """The moment; in classification, where the row's channel starts in `histogram`."""
+    moments: Array
+    """With several outputs, each row's moments. `response` then says where they start."""
 
     # One entry per column, or per vector of columns.
     extremes: Array
@@ -52,9 +66,16 @@ class Workspace(NamedTuple):
     buckets: Array
     ranks: Array
 
+    # One entry per level of a column that is being ordered by mean.
+    level_keys: Array
+    level_sums: Array
+
     histogram: Array
     """Channel after channel, and zero between uses. One more channel, the last, counts rows."""
     channel_size: int
+
+    sparse: Any
+    """A `SparseWorkspace`, or None."""
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
@@ -66,7 +87,7 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
 
 
 def _sizes(table: Table) -> tuple[int, int, int]:
-    n_channels = max(2, table.n_classes) + 1
+    n_channels = max(1 + table.responses.shape[1], table.n_classes) + 1
     group = min(max(512 // n_channels, 1), 32)
     n_slots = (group * _MAX_SLOTS + 63) // 64 * 64 + LANES  # Channels fall in different cache sets.
     return n_channels, group, n_slots
@@ -74,18 +95,22 @@ def _sizes(table: Table) -> tuple[int, int, int]:
 
 def workspace_bytes(table: Table, largest_node: int) -> int:
     n_channels, _, n_slots = _sizes(table)
-    return 24 * largest_node + 8 * n_channels * (n_slots + 16) + 8 * table.n_columns + 2**14
+    per_row = 24 + 8 * table.responses.shape[1]
+    return per_row * largest_node + 8 * n_channels * (n_slots + 16) + 8 * table.n_columns + 2**14
 
 
-def make_workspace(table: Table, largest_node: int) -> Workspace:
+def make_workspace(table: Table, largest_node: int, sparse: Any) -> Workspace:
     n_channels, group, n_slots = _sizes(table)
-    width = VECTOR_BYTES // table.codes.itemsize
-    n_vectors = -(-table.n_columns // width)
+    code_type = np.dtype(np.uint16) if sparse else table.codes.dtype
+    width = VECTOR_BYTES // code_type.itemsize
+    n_vectors = 1 if sparse else -(-table.n_columns // width)
+    n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
         row_at=aligned_zeros(largest_node, np.int64),
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
-        extremes=aligned_zeros(3 * n_vectors * width, table.codes.dtype).reshape(3, -1),
+        moments=np.empty(n_moments, np.int64),
+        extremes=aligned_zeros(3 * n_vectors * width, code_type).reshape(3, -1),
         measured_for=np.empty(n_vectors, np.int64),
         class_units=np.zeros(n_channels, np.int64),
         channel_at=np.empty(n_channels, np.int64),
@@ -95,6 +120,9 @@ def make_workspace(table: Table, largest_node: int) -> Workspace:
         plain=np.empty(group, np.int64),
         buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
+        level_keys=np.empty(MAX_ORDERED_LEVELS),
+        level_sums=np.empty(MAX_ORDERED_LEVELS, np.int64),
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
         channel_size=n_slots,
+        sparse=sparse,
     )

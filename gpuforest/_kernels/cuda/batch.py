@@ -1,15 +1,19 @@
 """The launches that make up a level. Their number does not depend on the nodes or the trees."""
 
-from typing import Any
-
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import where_true
 from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import Frontier, Samples, Search, Slices, Splits, Summaries, Table
-from gpuforest._kernels.cuda import large, medium, nodes, partition, small
+from gpuforest._kernels.contract import (
+    Frontier,
+    NodeLimits,
+    Samples,
+    Search,
+    Splits,
+    Table,
+)
+from gpuforest._kernels.cuda import large, medium, partition, small
 from gpuforest._kernels.cuda.cells import layout_for
-from gpuforest._kernels.cuda.compiler import THREADS, launch, launch_each
-from gpuforest._kernels.cuda.level import Level
+from gpuforest._kernels.cuda.compiler import launch, launch_each
+from gpuforest._kernels.cuda.level import Level, as_given
 from gpuforest._kernels.cuda.teams import WARP
 from gpuforest._kernels.cuda.tiers import Chunks, Tuning, sort_by_size
 
@@ -17,9 +21,9 @@ _SLAB_BYTES = 2**28
 _MOST_SLABS = 2048
 
 
-def slab_count(table: Table, search: Search, tuning: Tuning) -> int:
+def slab_count(table: Table, search: Search, weighted: bool, tuning: Tuning) -> int:
     """How many blocks get a histogram in global memory; none where shared memory holds one."""
-    slab_bytes = 4 * layout_for(table, search, 0).candidate_words
+    slab_bytes = 4 * layout_for(table, search, weighted, 0).candidate_words
     if slab_bytes <= tuning.most_shared_bytes:
         return 0
     return max(1, min(_SLAB_BYTES // slab_bytes, _MOST_SLABS))
@@ -30,14 +34,13 @@ class CudaBatch:
         self.table, self.search, self.tuning = table, search, tuning
         self.place = place_of(samples.entry)
         self.samples, self.spare = samples, Samples(*map(self.place.xp.empty_like, samples))
-        self.n_slabs = slab_count(table, search, tuning)
+        self.weighted = samples.weight.shape[0] > 0
+        self.n_slabs = slab_count(table, search, self.weighted, tuning)
 
-    def split(self, frontier: Frontier, min_leaf_weight: Array) -> Splits:
+    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         tuning = self.tuning
         out = Splits.unset(self.place, frontier.size.shape[0])
-        level = Level(
-            self.table, self.search, self.samples, self.spare, frontier, min_leaf_weight, out
-        )
+        level = Level(self.table, self.search, self.samples, self.spare, frontier, limits, out)
         n_samples = self.samples.entry.shape[0]
         tiers, chunks = sort_by_size(self.place, frontier.size, n_samples, tuning)
         # The longest kernels go first: the host queues the rest while they run.
@@ -48,7 +51,12 @@ class CudaBatch:
         for members, width in zip(tiers, tuning.team_rows, strict=False):
             count = members.shape[0]
             launch_each(
-                small.split_small, count * width, level, members, count, width.bit_length() - 1
+                small.split_small,
+                count * width,
+                as_given(level),
+                members,
+                count,
+                width.bit_length() - 1,
             )
         self.samples, self.spare = self.spare, self.samples
         return out
@@ -56,8 +64,8 @@ class CudaBatch:
     def _split_medium(self, level: Level, members: Array, size: int, only_undecided: bool) -> None:
         count, threads = members.shape[0], self.tuning.block_threads[size]
         budget = 0 if self.n_slabs else self.tuning.block_shared_bytes[size]
-        layout = layout_for(self.table, self.search, budget)
-        arguments = level, members, only_undecided, layout
+        layout = layout_for(self.table, self.search, self.weighted, budget)
+        arguments = as_given(level), members, only_undecided, layout
         if self.n_slabs:
             slabs = self.place.empty((min(count, self.n_slabs), layout.candidate_words), "uint32")
             launch(medium.split_medium_in_slabs, slabs.shape[0], threads, *arguments, slabs)
@@ -69,13 +77,11 @@ class CudaBatch:
         n_nodes, n_chunks = chunks.members.shape[0], chunks.owner.shape[0]
         threads, in_shared = self.tuning.block_threads[1], not self.n_slabs
         budget = self.tuning.most_shared_bytes if in_shared else 2**62
-        layout = layout_for(self.table, self.search, budget)
+        layout = layout_for(self.table, self.search, self.weighted, budget)
         n_groups = -(-self.search.max_features // layout.group)
         shared_bytes = 4 * layout.group * layout.candidate_words if in_shared else 0
-        notes = large.make_notes(
-            self.place, chunks, large.note_widths(self.table, self.search, layout)
-        )
-        common = level, chunks, notes
+        notes = large.make_notes(self.place, level, chunks, layout)
+        common = as_given(level), chunks, notes
         launch(large.survey, n_chunks, threads, *common)
         launch(large.choose, n_nodes, WARP, *common)
         filling = (*common, layout, n_groups, in_shared)
@@ -91,18 +97,3 @@ class CudaBatch:
         out = Frontier.unset(self.place, 2 * count), Splits.unset(self.place, count)
         launch_each(partition.open_children, count, (frontier, splits), parents, out)
         return out
-
-    def summarise(self, slices: Slices) -> Summaries:
-        summaries = Summaries.unset(self.place, slices.size.shape[0])
-        self._over_nodes(nodes.summarise, slices, summaries)
-        return summaries
-
-    def class_weights(self, slices: Slices) -> Array:
-        weights = self.place.zeros((slices.size.shape[0], self.table.n_classes), "int64")
-        self._over_nodes(nodes.add_class_weights, slices, weights)
-        return weights
-
-    def _over_nodes(self, kernel: Any, slices: Slices, out: Any) -> None:
-        larger = where_true(slices.size > nodes.THREAD_ROWS)
-        n_threads = larger.shape[0] * THREADS + slices.size.shape[0]
-        launch_each(kernel, n_threads, self.table, self.samples, slices, larger, out)

@@ -1,6 +1,6 @@
 """How histograms lie in memory, shared or global.
 
-A candidate has a *channel* for each class, or for weight and moment, and one more for row counts
+A candidate has a *channel* for each class, or for weight and moments, and one more for row counts
 under `min_samples_leaf`. A channel is one or two *planes* of 32-bit words: a 32-bit atomic add in
 shared memory is one instruction, and a 64-bit one is a loop. A plane has a word for each bucket,
 one for missing values, and a gap after every 32 that keeps running sums free of bank conflicts.
@@ -13,9 +13,8 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.scalar import unsigned
 from gpuforest._rules.buckets import N_BUCKETS
-from gpuforest._rules.primitives import element, to_int
+from gpuforest._rules.primitives import element, to_int, unsigned
 
 MISSING_BUCKET = N_BUCKETS
 PLANE = N_BUCKETS + N_BUCKETS // 32 + 1
@@ -30,10 +29,10 @@ class Layout(NamedTuple):
     """How many candidates are filled in one pass over the rows."""
 
 
-def layout_for(table: Table, search: Search, shared_bytes: int) -> Layout:
+def layout_for(table: Table, search: Search, weighted: bool, shared_bytes: int) -> Layout:
     """The layout whose group fills `shared_bytes`, or is a single candidate."""
-    n_channels = (table.n_classes or 2) + (search.min_leaf_rows > 1)
-    only_counts = table.n_classes and not table.weights.shape[0]
+    n_channels = (table.n_classes or 1 + table.responses.shape[1]) + (search.min_leaf_rows > 1)
+    only_counts = table.n_classes and not weighted
     channel_words = PLANE if only_counts else 2 * PLANE
     words = n_channels * channel_words
     return Layout(

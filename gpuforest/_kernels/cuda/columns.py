@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._kernels import scalar
 from gpuforest._kernels.cuda import teams
 from gpuforest._kernels.cuda.compiler import cuda, device_function
 from gpuforest._kernels.cuda.level import Level, code_at
@@ -15,7 +16,8 @@ from gpuforest._rules.primitives import element, to_int
 RANGE_WORDS = 3
 """`NO_CODE - low`, `high` and `has_missing`: each starts at zero and merges by maximum."""
 
-CANDIDATE_WORDS = 6
+CANDIDATE_WORDS = 8
+"""The int64 fields of a `Candidate`, as they lie in a list."""
 
 
 class Candidate(NamedTuple):
@@ -27,6 +29,8 @@ class Candidate(NamedTuple):
     shift: int
     n_buckets: int
     has_missing: bool
+    pattern: int
+    by_mean: bool
 
 
 class Progress(NamedTuple):
@@ -40,12 +44,14 @@ class Progress(NamedTuple):
 def candidate_at(candidates: Array, index: int) -> Candidate:
     first = index * CANDIDATE_WORDS
     return Candidate(
-        to_int(element(candidates, first)),
-        to_int(element(candidates, first + 1)),
-        to_int(element(candidates, first + 2)),
-        to_int(element(candidates, first + 3)),
-        to_int(element(candidates, first + 4)),
+        element(candidates, first),
+        element(candidates, first + 1),
+        element(candidates, first + 2),
+        element(candidates, first + 3),
+        element(candidates, first + 4),
         element(candidates, first + 5) != 0,
+        element(candidates, first + 6),
+        element(candidates, first + 7) != 0,
     )
 
 
@@ -112,9 +118,9 @@ def list_candidates(
     rank, position = teams.count_before(warp, varying), progress.position + warp.lane
     wanted = draws.wants_column(position, progress.n_varying + rank, level.search.max_features)
     if varies and cuda.threadIdx.x < WARP:
-        shift = buckets.bucket_shift(low, high)
-        first = rank * CANDIDATE_WORDS
-        out[first], out[first + 1] = position, _column_at(level, index, position)
-        out[first + 2], out[first + 3] = low, shift
-        out[first + 4], out[first + 5] = buckets.bucket_of(high, low, shift) + 1, has_missing
+        column, first = _column_at(level, index, position), rank * CANDIDATE_WORDS
+        node = level.frontier.key[index], level.frontier.size[index]
+        bins = scalar.bins_for(level.table, level.search, node, column, low, high)
+        out[first], out[first + 1], out[first + 5] = position, column, has_missing
+        out[first + 2], out[first + 3], out[first + 4], out[first + 6], out[first + 7] = bins
     return teams.count_bits(teams.votes(warp, varies & wanted)), teams.count_bits(varying)

@@ -20,9 +20,9 @@ with warnings.catch_warnings():
     from numba import cuda
     from numba.cuda import libdevice
     from numba.cuda.core.errors import NumbaPerformanceWarning
-    from numba.cuda.extending import overload
+    from numba.cuda.extending import intrinsic, overload
 
-__all__ = ["THREADS", "cuda", "device_function", "kernel", "launch", "launch_each"]
+__all__ = ["THREADS", "cuda", "device_function", "empty_like", "kernel", "launch", "launch_each"]
 
 THREADS = 256
 """The most threads in a block."""
@@ -44,6 +44,18 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
 
 for _function, _body in (SCALAR_FORMS | {primitives.product: _unfused_product}).items():
     _teach(_function, _body)
+
+
+@intrinsic
+def empty_like(_: Any, array: Any, shape: Any) -> Any:
+    """An array that has no elements, in a shape that the compiler can see."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        view.shape = values[1]
+        return view._getvalue()
+
+    return array(array, cuda.types.UniTuple(cuda.types.int64, array.ndim)), emit
 
 
 def device_function(function: Function) -> Function:

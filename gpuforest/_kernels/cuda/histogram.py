@@ -6,6 +6,7 @@ Each function works on candidates `first` to `first + count`, whose cells start 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cuda import cells as words
+from gpuforest._kernels.cuda import teams
 from gpuforest._kernels.cuda.cells import MISSING_BUCKET, Layout, cell_at
 from gpuforest._kernels.cuda.columns import candidate_at
 from gpuforest._kernels.cuda.compiler import cuda, device_function
@@ -13,8 +14,9 @@ from gpuforest._kernels.cuda.level import Level, code_at
 from gpuforest._kernels.cuda.teams import ALL_LANES, WARP
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules.buckets import MISSING, bucket_of
+from gpuforest._rules.categories import MAX_ORDERED_LEVELS, comes_before, ordering_key
 from gpuforest._rules.packing import label_of
-from gpuforest._rules.primitives import element
+from gpuforest._rules.primitives import element, unsigned
 
 Group = tuple[Array, int, int]
 """A list of candidates, the first to use, and how many."""
@@ -22,10 +24,10 @@ Group = tuple[Array, int, int]
 
 @device_function
 def clear(cells: Array, layout: Layout, count: int) -> None:
-    word = scalar.unsigned(cuda.threadIdx.x)
-    while word < scalar.unsigned(count * layout.candidate_words):
+    word = unsigned(cuda.threadIdx.x)
+    while word < unsigned(count * layout.candidate_words):
         cells[word] = 0
-        word += scalar.unsigned(cuda.blockDim.x)
+        word += unsigned(cuda.blockDim.x)
 
 
 @device_function
@@ -37,17 +39,19 @@ def fill(
     sample = rows[0] + cuda.threadIdx.x
     while sample < rows[1]:
         entry = element(level.samples.entry, sample)
-        units = scalar.units_of(table, node, entry)
-        moment = 0 if table.n_classes else scalar.moment_of(level.samples, node, sample, units)
+        units = scalar.units_of(level.samples, node, sample)
+        target = 0.0 if table.n_classes else element(level.samples.target, sample)
         for index in range(count):
             candidate, channel = candidate_at(candidates, first + index), index * layout.n_channels
-            code = code_at(table, entry, candidate.column)
+            code = scalar.code_for(candidate.pattern, code_at(table, entry, candidate.column))
             bucket = bucket_of(code, candidate.low, candidate.shift)
             cell = cell_at(layout, channel, MISSING_BUCKET if code == MISSING else bucket)
-            # A regression entry has class 0, which is the channel for weight.
+            # Without classes an entry has class 0, which is the channel for weight.
             words.add(cells, layout, cell + label_of(entry) * layout.channel_words, units)
-            if moment:
-                words.add(cells, layout, cell + layout.channel_words, moment)
+            for response in range(0 if table.n_classes else table.responses.shape[1]):
+                moment = scalar.response_of(table, node, target, response, units)
+                if moment:
+                    words.add(cells, layout, cell + (response + 1) * layout.channel_words, moment)
             if level.search.min_leaf_rows > 1:
                 words.add(cells, layout, cell + layout.candidate_words - layout.channel_words, 1)
         sample += cuda.blockDim.x
@@ -65,9 +69,14 @@ def merge(source: Array, target: Array, layout: Layout, count: int) -> None:
 
 
 @device_function
-def accumulate(group: Group, cells: Array, layout: Layout) -> None:
+def accumulate(level: Level, group: Group, cells: Array, layout: Layout) -> None:
     """Running sums over the buckets: a warp to a channel, and a run of buckets to a lane."""
     candidates, first, count = group
+    if level.table.kinds.shape[0]:
+        for index in range(cuda.threadIdx.x >> 5, count, cuda.blockDim.x >> 5):
+            if candidate_at(candidates, first + index).by_mean:
+                _order_by_mean(level, index * layout.n_channels, cells, layout)
+        cuda.syncthreads()
     lane, n_warps = cuda.threadIdx.x & (WARP - 1), cuda.blockDim.x >> 5
     for index in range(count):
         n_buckets = candidate_at(candidates, first + index).n_buckets
@@ -85,6 +94,36 @@ def accumulate(group: Group, cells: Array, layout: Layout) -> None:
                     running += words.read(cells, layout, cell_at(layout, channel, bucket))
                     words.write(cells, layout, cell_at(layout, channel, bucket), running)
             channel += n_warps
+
+
+@device_function
+def rank_cell(layout: Layout, channel: int, level: int) -> int:
+    """Where a level's place by mean is kept: in its first channel, past the buckets in use."""
+    return cell_at(layout, channel, MAX_ORDERED_LEVELS + level)
+
+
+@device_function
+def _order_by_mean(level: Level, first: int, cells: Array, layout: Layout) -> None:
+    """Sort the buckets of the candidate whose channels start at `first`: a lane to a bucket."""
+    warp = teams.own_team(WARP)
+    weight, response, most = 0, 0, 0
+    for channel in range(first, first + max(level.table.n_classes, 1)):
+        units = words.read(cells, layout, cell_at(layout, channel, warp.lane))
+        missing = words.read(cells, layout, cell_at(layout, channel, MISSING_BUCKET))
+        whole = teams.team_sum(warp, units) + missing
+        weight += units
+        if whole > most:
+            response, most = units, whole
+    if not level.table.n_classes:
+        response = words.read(cells, layout, cell_at(layout, first + 1, warp.lane))
+    key, rank = ordering_key(response, weight), 0
+    for lane in range(WARP):
+        rank += comes_before(teams.from_lane(warp, key, lane), lane, key, warp.lane)
+    for channel in range(first, first + layout.n_channels):
+        value = words.read(cells, layout, cell_at(layout, channel, warp.lane))
+        cuda.syncwarp(ALL_LANES)
+        words.write(cells, layout, cell_at(layout, channel, rank), value)
+    words.write(cells, layout, rank_cell(layout, first, warp.lane), rank)
 
 
 @device_function

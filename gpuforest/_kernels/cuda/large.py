@@ -20,7 +20,15 @@ from gpuforest._kernels.cuda import columns, histogram, partition, scoring, team
 from gpuforest._kernels.cuda.cells import Layout
 from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, Progress
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
-from gpuforest._kernels.cuda.level import Level, least_weight_of, no_best, slice_of
+from gpuforest._kernels.cuda.level import (
+    Given,
+    Level,
+    demands_of,
+    no_best,
+    open_node,
+    slice_of,
+    unwrap,
+)
 from gpuforest._kernels.cuda.medium import CANDIDATES_SIZE, RANGES_SIZE, UNDECIDED
 from gpuforest._kernels.cuda.teams import WARP
 from gpuforest._kernels.cuda.tiers import Chunks
@@ -28,7 +36,7 @@ from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import draws
 from gpuforest._rules.primitives import to_int
 
-_N_CANDIDATES, _LAST_LEFT, _TAKEN = 0, 1, 2
+_N_CANDIDATES, _PATTERN, _LAST_LEFT = range(3)
 
 
 class Notes(NamedTuple):
@@ -38,26 +46,32 @@ class Notes(NamedTuple):
     """float64, with a row per chunk. `choose` leaves the node's in its first chunk's row."""
     ranges: Array
     candidates: Array
-    counters: Array
+    findings: Array
+    taken: Array
+    """See `move_rows`."""
     cells: Array
 
 
-def note_widths(table: Table, search: Search, layout: Layout) -> tuple[int, int, int, int]:
-    """The 32-bit words per node of `ranges`, `candidates`, `counters` and `cells`."""
+_DTYPES = ("int32", "int64", "int64", "int32", "uint32")
+
+
+def _widths(table: Table, search: Search, layout: Layout) -> tuple[int, ...]:
     n_positions = min(table.n_columns, draws.patience(search.max_features)) + WARP
-    return (
-        n_positions * RANGE_WORDS,
-        (search.max_features + WARP) * CANDIDATE_WORDS,
-        _TAKEN + 2,
-        search.max_features * layout.candidate_words,
-    )
+    n_candidates = search.max_features + WARP
+    n_cells = search.max_features * layout.candidate_words
+    return n_positions * RANGE_WORDS, n_candidates * CANDIDATE_WORDS, 3, 2, n_cells
 
 
-def make_notes(place: Place, chunks: Chunks, widths: tuple[int, int, int, int]) -> Notes:
-    dtypes = ("int32", "int32", "int32", "uint32")
+def bytes_per_node(table: Table, search: Search, layout: Layout) -> int:
+    fields = zip(_widths(table, search, layout), _DTYPES, strict=True)
+    return sum(width * np.dtype(dtype).itemsize for width, dtype in fields)
+
+
+def make_notes(place: Place, level: Level, chunks: Chunks, layout: Layout) -> Notes:
+    widths = _widths(level.table, level.search, layout)
     shapes = ((chunks.members.shape[0], width) for width in widths)
     extremes = place.empty((chunks.owner.shape[0], 3), "float64")
-    return Notes(extremes, *map(place.zeros, shapes, dtypes))
+    return Notes(extremes, *map(place.zeros, shapes, _DTYPES))
 
 
 @device_function
@@ -74,7 +88,7 @@ def _own_chunk(level: Level, chunks: Chunks, chunk: int) -> tuple[int, int, tupl
 def _node_of(level: Level, chunks: Chunks, notes: Notes, member: int) -> Node:
     start, stop = slice_of(level, chunks.members[member])
     found = notes.chunk_extremes[chunks.first[member]]
-    return scalar.make_node(level.table, start, stop, (found[0], found[1], found[2]))
+    return open_node(level, (start, stop), (found[0], found[1], found[2]))
 
 
 @device_function
@@ -84,13 +98,14 @@ def _goes_on(level: Level, progress: Progress) -> bool:
 
 
 @kernel
-def survey(level: Level, chunks: Chunks, notes: Notes) -> None:
+def survey(given: Given, chunks: Chunks, notes: Notes) -> None:
     """A column that varies in a chunk varies in the node, so each chunk may stop by itself."""
+    level = unwrap(given)
     ranges = cuda.shared.array(RANGES_SIZE, np.int32)
-    unused = cuda.shared.array(CANDIDATES_SIZE, np.int32)
+    unused = cuda.shared.array(CANDIDATES_SIZE, np.int64)
     member, index, rows = _own_chunk(level, chunks, cuda.blockIdx.x)
     first = rows[0] + cuda.threadIdx.x
-    found = scalar.extremes(level.table, level.samples, first, rows[1], cuda.blockDim.x)
+    found = scalar.extremes(level.samples, first, rows[1], cuda.blockDim.x)
     found = teams.block_extremes(found)
     if cuda.threadIdx.x == 0:
         out = notes.chunk_extremes[cuda.blockIdx.x]
@@ -107,8 +122,9 @@ def survey(level: Level, chunks: Chunks, notes: Notes) -> None:
 
 
 @kernel
-def choose(level: Level, chunks: Chunks, notes: Notes) -> None:
+def choose(given: Given, chunks: Chunks, notes: Notes) -> None:
     """One warp to a node."""
+    level = unwrap(given)
     member, warp = cuda.blockIdx.x, teams.own_team(WARP)
     index, first_chunk = to_int(chunks.members[member]), chunks.first[member]
     start, stop = slice_of(level, index)
@@ -117,7 +133,7 @@ def choose(level: Level, chunks: Chunks, notes: Notes) -> None:
         own = notes.chunk_extremes[first_chunk + chunk]
         least, greatest, heaviest = min(least, own[0]), max(greatest, own[1]), max(heaviest, own[2])
     found = teams.team_extremes(warp, (least, greatest, heaviest))
-    node = scalar.make_node(level.table, start, stop, found)
+    node = open_node(level, (start, stop), found)
 
     progress = Progress(0, 0)
     while scalar.may_split(node, level.search.min_split_rows) and _goes_on(level, progress):
@@ -129,20 +145,21 @@ def choose(level: Level, chunks: Chunks, notes: Notes) -> None:
     if warp.lane == 0:
         own = notes.chunk_extremes[first_chunk]
         own[0], own[1], own[2] = found
-        notes.counters[member, _N_CANDIDATES] = progress.n_varying
+        notes.findings[member, _N_CANDIDATES] = progress.n_varying
 
 
 @kernel
 def fill(
-    level: Level, chunks: Chunks, notes: Notes, layout: Layout, n_groups: int, shared: bool
+    given: Given, chunks: Chunks, notes: Notes, layout: Layout, n_groups: int, shared: bool
 ) -> None:
     """One block to each group of candidates of each chunk. A chunk's blocks are neighbours."""
+    level = unwrap(given)
     own_cells = cuda.shared.array(0, np.uint32)
-    candidates = cuda.shared.array(CANDIDATES_SIZE, np.int32)
+    candidates = cuda.shared.array(CANDIDATES_SIZE, np.int64)
     chunk = cuda.blockIdx.x // n_groups
     member, _, rows = _own_chunk(level, chunks, chunk)
     first = (cuda.blockIdx.x - chunk * n_groups) * layout.group
-    count = min(layout.group, notes.counters[member, _N_CANDIDATES] - first)
+    count = min(layout.group, notes.findings[member, _N_CANDIDATES] - first)
     if count <= 0:
         return
     for word in range(cuda.threadIdx.x, count * CANDIDATE_WORDS, cuda.blockDim.x):
@@ -162,25 +179,28 @@ def fill(
 
 
 @kernel
-def decide(level: Level, chunks: Chunks, notes: Notes, layout: Layout) -> None:
+def decide(given: Given, chunks: Chunks, notes: Notes, layout: Layout) -> None:
+    level = unwrap(given)
     member = cuda.blockIdx.x
     index, node = to_int(chunks.members[member]), _node_of(level, chunks, notes, member)
-    group = notes.candidates[member], 0, to_int(notes.counters[member, _N_CANDIDATES])
-    histogram.accumulate(group, notes.cells[member], layout)
+    group = notes.candidates[member], 0, to_int(notes.findings[member, _N_CANDIDATES])
+    histogram.accumulate(level, group, notes.cells[member], layout)
     cuda.syncthreads()
-    least_weight = least_weight_of(level, index, node)
-    best = scoring.score(level, least_weight, group, notes.cells[member], layout, no_best())
+    demands = demands_of(level, index, node)
+    best = scoring.score(level, demands, group, notes.cells[member], layout, no_best())
     choice = scoring.block_choice(best)
     if cuda.threadIdx.x == 0:
         partition.record(level, index, node, choice)
-        notes.counters[member, _LAST_LEFT] = choice.last_left
+        notes.findings[member, _PATTERN] = choice.pattern
+        notes.findings[member, _LAST_LEFT] = choice.last_left
         if choice.column == LEAF and scalar.may_split(node, level.search.min_split_rows):
             level.out.column[index] = UNDECIDED
 
 
 @kernel
-def move(level: Level, chunks: Chunks, notes: Notes) -> None:
+def move(given: Given, chunks: Chunks, notes: Notes) -> None:
+    level = unwrap(given)
     member, index, rows = _own_chunk(level, chunks, cuda.blockIdx.x)
-    column, last_left = to_int(level.out.column[index]), to_int(notes.counters[member, _LAST_LEFT])
-    choice = Choice(0.0, column, last_left, level.out.missing_left[index])
-    partition.move_rows(level, index, rows, choice, notes.counters[member, _TAKEN:])
+    column, found = to_int(level.out.column[index]), notes.findings[member]
+    choice = Choice(0.0, column, found[_PATTERN], found[_LAST_LEFT], level.out.missing_left[index])
+    partition.move_rows(level, index, rows, choice, notes.taken[member])

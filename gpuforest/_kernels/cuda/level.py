@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Frontier, Samples, Search, Splits, Table
-from gpuforest._kernels.cuda.compiler import device_function
+from gpuforest._kernels.contract import LEAF, Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.cuda.compiler import device_function, empty_like
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import buckets, gains
 from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import element, to_int
+from gpuforest._rules.primitives import element, to_int, unsigned
 
 NO_RANK = 2**62
 
@@ -21,8 +20,69 @@ class Level(NamedTuple):
     moved: Samples
     """Every node of the frontier writes its slice here, whether or not it splits."""
     frontier: Frontier
-    min_leaf_weight: Array
+    limits: NodeLimits
     out: Splits
+
+
+class Plain(NamedTuple):
+    """A level of the commonest kind: Gini or squared error, one output, and only plain numbers.
+
+    Kernels are compiled apart for this type, without the code and the registers for the rest.
+    """
+
+    level: Level
+
+
+class General(NamedTuple):
+    level: Level
+    is_general: bool = True
+
+
+Given = Plain | General
+
+
+def as_given(level: Level) -> Given:
+    table, search = level.table, level.search
+    has_more = table.kinds.shape[0] or table.responses.shape[0] or search.random_cuts
+    return General(level) if has_more or search.criterion != gains.GINI else Plain(level)
+
+
+@device_function
+def unwrap(given: Given) -> Level:
+    """The level, with constants in place of all that `Plain` says about it."""
+    level = given[0]
+    if len(given) > 1:
+        return level
+    table, search, limits = level.table, level.search, level.limits
+    return Level(
+        Table(
+            table.codes,
+            table.codebook,
+            empty_like(table.kinds, (0,)),
+            table.shuffles,
+            empty_like(table.responses, (0, 1)),
+            table.n_shuffles,
+            table.n_rows,
+            table.n_columns,
+            table.row_width,
+            table.n_classes,
+        ),
+        Search(gains.GINI, search.max_features, search.min_split_rows, search.min_leaf_rows, False),
+        level.samples,
+        level.moved,
+        level.frontier,
+        NodeLimits(limits.min_leaf_weight, empty_like(limits.bounds, (0, 0))),
+        level.out,
+    )
+
+
+class Demands(NamedTuple):
+    """What a node asks of a cut."""
+
+    member: int
+    """Its index in the frontier."""
+    node: Node
+    least_weight: float
 
 
 class Best(NamedTuple):
@@ -35,7 +95,7 @@ class Best(NamedTuple):
 @device_function
 def no_best() -> Best:
     """Its choice sends every row left."""
-    return Best(Choice(gains.NO_GAIN, LEAF, buckets.NO_CODE, True), NO_RANK)
+    return Best(Choice(gains.NO_GAIN, LEAF, 0, buckets.NO_CODE, True), NO_RANK)
 
 
 @device_function
@@ -45,7 +105,7 @@ def rank_of(position: int, cut: int) -> int:
 
 @device_function
 def code_at(table: Table, entry: int, column: int) -> int:
-    return to_int(table.codes[row_of(entry), scalar.unsigned(column)])
+    return to_int(table.codes[row_of(entry), unsigned(column)])
 
 
 @device_function
@@ -55,6 +115,28 @@ def slice_of(level: Level, index: int) -> tuple[int, int]:
 
 
 @device_function
-def least_weight_of(level: Level, index: int, node: Node) -> float:
-    min_leaf_weight = element(level.min_leaf_weight, element(level.frontier.tree, index))
-    return gains.least_side_weight(min_leaf_weight, node.weight_scale)
+def open_node(level: Level, rows: tuple[int, int], found: tuple[float, float, float]) -> Node:
+    return scalar.search_node(level.table, level.search, level.samples, rows, found)
+
+
+@device_function
+def demands_of(level: Level, index: int, node: Node) -> Demands:
+    min_leaf_weight = element(level.limits.min_leaf_weight, element(level.frontier.tree, index))
+    return Demands(index, node, gains.least_side_weight(min_leaf_weight, node.weight_scale))
+
+
+@device_function
+def direction_of(level: Level, column: int) -> float:
+    return scalar.direction_of(level.table, column) if level.limits.bounds.shape[1] else 0.0
+
+
+@device_function
+def keeps_direction(
+    level: Level,
+    demands: Demands,
+    direction: float,
+    moments: tuple[int, int],
+    weights: tuple[float, float],
+) -> bool:
+    bounds = level.limits.bounds[demands.member]
+    return scalar.allows_means(demands.node, (direction, bounds[0], bounds[1]), moments, weights)

@@ -9,7 +9,15 @@ from gpuforest._kernels.cuda import columns, histogram, partition, scoring, team
 from gpuforest._kernels.cuda.cells import Layout
 from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, Progress
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
-from gpuforest._kernels.cuda.level import Level, least_weight_of, no_best, slice_of
+from gpuforest._kernels.cuda.level import (
+    Given,
+    Level,
+    demands_of,
+    no_best,
+    open_node,
+    slice_of,
+    unwrap,
+)
 from gpuforest._kernels.cuda.teams import WARP
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import draws
@@ -22,16 +30,18 @@ RANGES_SIZE, CANDIDATES_SIZE = WARP * RANGE_WORDS, WARP * CANDIDATE_WORDS
 
 
 @kernel
-def split_medium(level: Level, members: Array, only_undecided: bool, layout: Layout) -> None:
+def split_medium(given: Given, members: Array, only_undecided: bool, layout: Layout) -> None:
+    level = unwrap(given)
     index = to_int(element(members, cuda.blockIdx.x))
     _split(level, index, only_undecided, cuda.shared.array(0, np.uint32), layout)
 
 
 @kernel
 def split_medium_in_slabs(
-    level: Level, members: Array, only_undecided: bool, layout: Layout, slabs: Array
+    given: Given, members: Array, only_undecided: bool, layout: Layout, slabs: Array
 ) -> None:
     """For more classes than shared memory holds: each block has a slab of global memory."""
+    level = unwrap(given)
     for member in range(cuda.blockIdx.x, members.shape[0], cuda.gridDim.x):
         index = to_int(element(members, member))
         _split(level, index, only_undecided, slabs[cuda.blockIdx.x], layout)
@@ -44,8 +54,8 @@ def _split(level: Level, index: int, only_undecided: bool, cells: Array, layout:
     taken = cuda.shared.array(2, np.int32)
     start, stop = slice_of(level, index)
     first = start + cuda.threadIdx.x
-    found = scalar.extremes(level.table, level.samples, first, stop, cuda.blockDim.x)
-    node = scalar.make_node(level.table, start, stop, teams.block_extremes(found))
+    found = scalar.extremes(level.samples, first, stop, cuda.blockDim.x)
+    node = open_node(level, (start, stop), teams.block_extremes(found))
     choice = no_best().choice
     if scalar.may_split(node, level.search.min_split_rows):
         choice = _search(level, index, node, cells, layout)
@@ -59,8 +69,8 @@ def _split(level: Level, index: int, only_undecided: bool, cells: Array, layout:
 @device_function
 def _search(level: Level, index: int, node: Node, cells: Array, layout: Layout) -> Choice:
     ranges = cuda.shared.array(RANGES_SIZE, np.int32)
-    candidates = cuda.shared.array(CANDIDATES_SIZE, np.int32)
-    rows, least_weight = (node.start, node.stop), least_weight_of(level, index, node)
+    candidates = cuda.shared.array(CANDIDATES_SIZE, np.int64)
+    rows, demands = (node.start, node.stop), demands_of(level, index, node)
     best, has_split, progress = no_best(), False, Progress(0, 0)
     while progress.position < level.table.n_columns:
         wants = draws.wants_column(progress.position, progress.n_varying, level.search.max_features)
@@ -77,9 +87,9 @@ def _search(level: Level, index: int, node: Node, cells: Array, layout: Layout) 
             cuda.syncthreads()
             histogram.fill(level, node, rows, group, cells, layout)
             cuda.syncthreads()
-            histogram.accumulate(group, cells, layout)
+            histogram.accumulate(level, group, cells, layout)
             cuda.syncthreads()
-            best = scoring.score(level, least_weight, group, cells, layout, best)
+            best = scoring.score(level, demands, group, cells, layout, best)
             has_split = cuda.syncthreads_or(np.int32(best.choice.column != LEAF)) != 0
             done += group[2]
         progress = Progress(progress.position + count, progress.n_varying + n_wanted)

@@ -1,17 +1,40 @@
 """The sums over nodes: a thread for a small node, and a block for a larger one."""
 
+from typing import Any
+
 from gpuforest._arrays import Array
+from gpuforest._arrays.operations import where_true
+from gpuforest._arrays.place import place_of
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Samples, Slices, Summaries, Table
+from gpuforest._kernels.contract import Samples, Slices, Summaries
 from gpuforest._kernels.cuda import teams
-from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
+from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel, launch_each
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules.fixed_point import mean_target
 from gpuforest._rules.packing import label_of
 from gpuforest._rules.primitives import to_int
 
-THREAD_ROWS = 32
+_THREAD_ROWS = 32
 """The most rows that one thread sums alone."""
+
+
+def summarise(samples: Samples, nodes: Slices, poisson: bool) -> Summaries:
+    summaries = Summaries.unset(place_of(nodes.size), nodes.size.shape[0])
+    _launch_over(_summarise, samples, nodes, poisson, summaries)
+    return summaries
+
+
+def class_weights(samples: Samples, nodes: Slices, n_classes: int) -> Array:
+    weights = place_of(nodes.size).zeros((nodes.size.shape[0], n_classes), "int64")
+    _launch_over(_add_class_weights, samples, nodes, weights)
+    return weights
+
+
+def _launch_over(kernel: Any, samples: Samples, nodes: Slices, *rest: Any) -> None:
+    larger = where_true(nodes.size > _THREAD_ROWS)
+    launch_each(
+        kernel, larger.shape[0] * THREADS + nodes.size.shape[0], samples, nodes, larger, *rest
+    )
 
 
 @device_function
@@ -20,46 +43,46 @@ def _own_node(nodes: Slices, larger: Array) -> int:
     if cuda.blockIdx.x < larger.shape[0]:
         return to_int(larger[cuda.blockIdx.x])
     index = cuda.grid(1) - larger.shape[0] * cuda.blockDim.x
-    return index if index < nodes.size.shape[0] and nodes.size[index] <= THREAD_ROWS else -1
+    return index if index < nodes.size.shape[0] and nodes.size[index] <= _THREAD_ROWS else -1
 
 
 @device_function
-def _open(table: Table, samples: Samples, nodes: Slices, index: int) -> tuple[Node, int, int]:
+def _open(samples: Samples, nodes: Slices, index: int) -> tuple[Node, int, int]:
     """A node, this thread's first sample of it, and the stride to its next."""
     start, stop = nodes.start[index], nodes.start[index] + nodes.size[index]
-    together = nodes.size[index] > THREAD_ROWS
+    together = nodes.size[index] > _THREAD_ROWS
     first, stride = (start + cuda.threadIdx.x, cuda.blockDim.x) if together else (start, 1)
-    found = scalar.extremes(table, samples, first, stop, stride)
+    found = scalar.extremes(samples, first, stop, stride)
     if together:
         found = teams.block_extremes(found)
-    return scalar.make_node(table, start, stop, found), first, stride
+    return scalar.make_node(samples, (start, stop), found), first, stride
 
 
 @kernel
-def summarise(table: Table, samples: Samples, nodes: Slices, larger: Array, out: Summaries) -> None:
-    index = _own_node(nodes, larger)
-    if index < 0:
-        return
-    node, first, stride = _open(table, samples, nodes, index)
-    units, moment = scalar.sum_units(table, samples, node, first, stride)
-    if stride > 1:
-        units, moment = teams.block_sum(units), teams.block_sum(moment)
-    mean = mean_target(units, moment, node.least_target, node.target_scale)
-    spread = scalar.sum_spread(table, samples, node, mean, first, stride)
-    if stride > 1:
-        spread = teams.block_sum(spread)
-    if first == node.start:
-        scalar.write_summary(table, node, (units, mean, spread), out, index)
-
-
-@kernel
-def add_class_weights(
-    table: Table, samples: Samples, nodes: Slices, larger: Array, out: Array
+def _summarise(
+    samples: Samples, nodes: Slices, larger: Array, poisson: bool, out: Summaries
 ) -> None:
     index = _own_node(nodes, larger)
     if index < 0:
         return
-    node, first, stride = _open(table, samples, nodes, index)
+    node, first, stride = _open(samples, nodes, index)
+    units, moment = scalar.sum_units(samples, node, first, stride)
+    if stride > 1:
+        units, moment = teams.block_sum(units), teams.block_sum(moment)
+    mean = mean_target(units, moment, node.origin, node.target_scale)
+    spread = scalar.sum_spread(samples, node, poisson, mean, first, stride)
+    if stride > 1:
+        spread = teams.block_sum(spread)
+    if first == node.start:
+        scalar.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+
+
+@kernel
+def _add_class_weights(samples: Samples, nodes: Slices, larger: Array, out: Array) -> None:
+    index = _own_node(nodes, larger)
+    if index < 0:
+        return
+    node, first, stride = _open(samples, nodes, index)
     label, units = 0, 0  # Runs of one class are common, and each needs only one atomic add.
     for sample in range(first, node.stop, stride):
         entry = samples.entry[sample]
@@ -67,6 +90,6 @@ def add_class_weights(
             cuda.atomic.add(out[index], label, units)
             units = 0
         label = label_of(entry)
-        units += scalar.units_of(table, node, entry)
+        units += scalar.units_of(samples, node, sample)
     if units:
         cuda.atomic.add(out[index], label, units)

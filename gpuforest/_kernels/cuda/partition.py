@@ -11,7 +11,7 @@ from gpuforest._kernels.cuda.level import Level, code_at, slice_of
 from gpuforest._kernels.cuda.teams import WARP
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import buckets
-from gpuforest._rules.primitives import element
+from gpuforest._rules.primitives import element, unsigned
 
 
 @device_function
@@ -42,6 +42,7 @@ def move_rows(
         n_rows = min(rows[1] - first, WARP)
         sample = first + min(warp.lane, n_rows - 1)
         code = code_at(level.table, element(level.samples.entry, sample), choice.column)
+        code = scalar.code_for(choice.pattern, code)
         left = buckets.code_goes_left(code, choice.last_left, choice.missing_left)
         lefts = teams.votes(warp, left & (warp.lane < n_rows))
         claimed = np.int32(0)
@@ -71,4 +72,4 @@ def open_children(
 ) -> None:
     rank = cuda.grid(1)
     if rank < parents.shape[0]:
-        scalar.open_children(level, scalar.unsigned(parents[rank]), rank, out)
+        scalar.open_children(level, unsigned(parents[rank]), rank, out)

@@ -10,10 +10,18 @@ from gpuforest._kernels.cuda import teams
 from gpuforest._kernels.cuda.cells import MISSING_BUCKET, Layout, cell_at
 from gpuforest._kernels.cuda.columns import Candidate, candidate_at
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.histogram import Group
-from gpuforest._kernels.cuda.level import Best, Level, no_best, rank_of
+from gpuforest._kernels.cuda.histogram import Group, rank_cell
+from gpuforest._kernels.cuda.level import (
+    Best,
+    Demands,
+    Level,
+    direction_of,
+    keeps_direction,
+    no_best,
+    rank_of,
+)
 from gpuforest._kernels.scalar import Choice
-from gpuforest._rules import buckets, gains
+from gpuforest._rules import buckets, categories, gains
 from gpuforest._rules.primitives import larger, smaller, to_float
 
 _, _block_least = teams.reductions(smaller, np.float64)
@@ -22,7 +30,7 @@ _, _block_greatest = teams.reductions(larger, np.float64)
 
 @device_function
 def score(
-    level: Level, least_weight: float, group: Group, cells: Array, layout: Layout, best: Best
+    level: Level, demands: Demands, group: Group, cells: Array, layout: Layout, best: Best
 ) -> Best:
     """The better of `best` and this thread's share of the group's cuts."""
     candidates, first, count = group
@@ -32,16 +40,28 @@ def score(
         cut = cuda.threadIdx.x * spacing
         while cut < 2 * candidate.n_buckets:
             at = index * layout.n_channels, cut
-            gain, weights = _gain(level, least_weight, candidate, at, cells, layout)
+            gain, weights = _gain(level, demands, candidate, at, cells, layout)
             if gain > best.choice.gain:  # A thread meets its cuts in order of rank.
                 last_left = buckets.last_left_code(cut, candidate.low, candidate.shift)
                 left = buckets.sends_missing_left(
                     cut, candidate.has_missing, weights[0], weights[1]
                 )
-                choice = Choice(gain, candidate.column, last_left, left)
+                pattern = candidate.pattern
+                if candidate.by_mean:
+                    pattern, last_left = _subset_pattern(candidate, at, cells, layout), 1
+                choice = Choice(gain, candidate.column, pattern, last_left, left)
                 best = Best(choice, rank_of(candidate.position, cut))
             cut += cuda.blockDim.x * spacing
     return best
+
+
+@device_function
+def _subset_pattern(candidate: Candidate, at: tuple[int, int], cells: Array, layout: Layout) -> int:
+    (channel, cut), left_codes = at, 0
+    for level in range(candidate.n_buckets):
+        rank = words.read(cells, layout, rank_cell(layout, channel, level))
+        left_codes |= (rank <= cut >> 1) << (candidate.low + level)
+    return categories.subset_pattern(left_codes)
 
 
 @device_function
@@ -60,7 +80,7 @@ def _sums(
 @device_function
 def _gain(
     level: Level,
-    least_weight: float,
+    demands: Demands,
     candidate: Candidate,
     at: tuple[int, int],
     cells: Array,
@@ -72,17 +92,18 @@ def _gain(
         left, whole = _sums(candidate, channel, cut, cells, layout)
         left_units, units = left_units + left, units + whole
     weights = to_float(left_units), to_float(units - left_units)
-    valid = gains.both_reach(weights[0], weights[1], least_weight)
+    valid = gains.both_reach(weights[0], weights[1], demands.least_weight)
     if search.min_leaf_rows > 1:
         left, whole = _sums(candidate, first + layout.n_channels - 1, cut, cells, layout)
         valid &= gains.both_reach(left, whole - left, search.min_leaf_rows)
+    direction = direction_of(level, candidate.column)
+    if valid and direction:
+        moments = _sums(candidate, first + 1, cut, cells, layout)
+        valid = keeps_direction(level, demands, direction, moments, weights)
     if not valid:
         return gains.NO_GAIN, weights
-    if not n_classes:
-        left, whole = _sums(candidate, first + 1, cut, cells, layout)
-        return scalar.mean_gain(left, whole, weights), weights
-    tally = gains.NO_CLASSES
-    for channel in range(first, first + n_classes):
+    tally, stop = gains.NO_CLASSES, first + (n_classes or 1 + level.table.responses.shape[1])
+    for channel in range(first if n_classes else first + 1, stop):
         left, whole = _sums(candidate, channel, cut, cells, layout)
         if whole:
             tally = scalar.add_class(search.criterion, tally, left, whole, weights)
@@ -92,12 +113,12 @@ def _gain(
 @device_function
 def block_choice(best: Best) -> Choice:
     """The best choice of any thread, for all of them."""
-    winner = cuda.shared.array(3, np.int64)
+    winner = cuda.shared.array(4, np.int64)
     top = _block_greatest(best.choice.gain)
     if top == gains.NO_GAIN:
         return no_best().choice
     first = _block_least(to_float(best.rank) if best.choice.gain == top else np.inf)
     if best.choice.column != LEAF and to_float(best.rank) == first:
-        _, winner[0], winner[1], winner[2] = best.choice
+        _, winner[0], winner[1], winner[2], winner[3] = best.choice
     cuda.syncthreads()
-    return Choice(top, winner[0], winner[1], winner[2] != 0)
+    return Choice(top, winner[0], winner[1], winner[2], winner[3] != 0)

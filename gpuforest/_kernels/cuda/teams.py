@@ -37,13 +37,13 @@ def from_lane(team: Team, value: Any, lane: int) -> Any:
 
 
 @device_function
-def votes(team: Team, flag: bool) -> int:
+def votes(team: Team, flag: bool) -> Any:
     """A bit for each lane of the team whose flag is set."""
     return (np.int64(cuda.ballot_sync(team.mask, flag)) & team.mask) >> team.first_lane
 
 
 @device_function
-def count_bits(bits: int) -> int:
+def count_bits(bits: int) -> Any:
     return np.int64(cuda.popc(np.uint32(bits)))
 
 

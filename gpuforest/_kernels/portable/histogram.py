@@ -4,6 +4,7 @@ The nodes' histograms lie end to end, as *cells*. A node's slot 0 is for missing
 `b + 1` for bucket `b`. Only the occupied cells are kept: a deep level would be mostly zeros.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from gpuforest._arrays.operations import (
 from gpuforest._arrays.place import place_of, to_host
 from gpuforest._kernels.contract import Search
 from gpuforest._kernels.portable.nodes import NodeRows
+from gpuforest._kernels.scalar import Node, add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.primitives import to_float, to_int
 
@@ -41,8 +43,18 @@ class ScoredCuts(NamedTuple):
     right_weight: Array
 
 
+class Demands(NamedTuple):
+    """What each node asks of a cut."""
+
+    nodes: Node
+    least_weight: Array
+    bounds: Array
+    direction: Array | None
+    """Of the node's present column, if any column is monotonic."""
+
+
 def best_cuts(
-    n_classes: int, search: Search, rows: NodeRows, slot: Array, n_slots: Array, least_weight: Array
+    n_classes: int, search: Search, rows: NodeRows, slot: Array, n_slots: Array, demands: Demands
 ) -> ScoredCuts | None:
     """Each node's best cut, or None if no node has a valid one."""
     xp = place_of(slot).xp
@@ -51,26 +63,31 @@ def best_cuts(
     cuts = _list_cuts(occupied, first_slot)
     n_cells = occupied.shape[0]
 
-    left_weight, right_weight = _sides(cuts, n_cells, cell, rows.units)
-    valid = gains.both_reach(left_weight, right_weight, take(least_weight, cuts.node))
+    left_weight, right_weight = _sides(*_sums(cuts, n_cells, cell, rows.units))
+    valid = gains.both_reach(left_weight, right_weight, take(demands.least_weight, cuts.node))
     if search.min_leaf_rows > 1:
-        n_rows = _sides(cuts, n_cells, cell, xp.ones_like(cell))
+        n_rows = _sides(*_sums(cuts, n_cells, cell, xp.ones_like(cell)))
         valid = valid & gains.both_reach(*n_rows, search.min_leaf_rows)
+    if demands.direction is not None:
+        response = rows.response[:, 0] * rows.units if n_classes else rows.response[:, 0]
+        direction, bounds = take(demands.direction, cuts.node), take(demands.bounds, cuts.node)
+        in_order = allows_means(
+            take_each(demands.nodes, cuts.node),
+            (direction, bounds[:, 0], bounds[:, 1]),
+            _sums(cuts, n_cells, cell, response),
+            (left_weight, right_weight),
+        )
+        valid = valid & (in_order | (direction == 0.0))
     valid = where_true(valid)
     if not valid.shape[0]:
         return None
     cuts = take_each(cuts, valid)
     weights = take(left_weight, valid), take(right_weight, valid)
 
-    if n_classes:
-        tally = (xp.zeros_like(weights[0]),) * 3
-        for of_class in _class_slices(rows.response, n_classes):
-            sides = _sides(cuts, n_cells, cell[of_class], rows.units[of_class])
-            tally = gains.add_class(search.criterion, tally, *sides, *weights)
-        gain = gains.class_gain(search.criterion, tally, *weights)
-    else:
-        moments = _sides(cuts, n_cells, cell, rows.response)
-        gain = gains.contrast_gain(gains.contrast(*moments, *weights), *weights)
+    tally = (xp.zeros_like(weights[0]),) * 3
+    for own_cell, units in _channels(rows, cell, n_classes):
+        tally = add_class(search.criterion, tally, *_sums(cuts, n_cells, own_cell, units), weights)
+    gain = gains.class_gain(search.criterion, tally, *weights)
     return _winners(cuts.node, ScoredCuts(gain, cuts.cut, *weights), n_slots.shape[0])
 
 
@@ -101,19 +118,29 @@ def _list_cuts(occupied: Array, first_slot: Array) -> Cuts:
     return take_each(both, where_true(interleave(is_real, is_real & (take(bucket, first) < 0))))
 
 
-def _sides(cuts: Cuts, n_cells: int, cell: Array, units: Array) -> tuple[Array, Array]:
-    """The sums of `units` to the left and the right of each cut."""
+def _sums(cuts: Cuts, n_cells: int, cell: Array, units: Array) -> tuple[Array, Array]:
+    """The sums of `units` to the left of each cut, and over its whole node."""
     # The running total may wrap around between nodes; differences within a node are exact.
     before = running_total(scatter("add", cell, units, n_cells, 0))
     left = take(before, cuts.stop_left) - take(before, cuts.first_left)
     total = take(before, cuts.stop_of_node) - take(before, cuts.first_of_node)
+    return left, total
+
+
+def _sides(left: Array, total: Array) -> tuple[Array, Array]:
     return to_float(left), to_float(total - left)
 
 
-def _class_slices(sorted_labels: Array, n_classes: int) -> Iterator[slice]:
-    place = place_of(sorted_labels)
-    bounds = to_host(place.xp.searchsorted(sorted_labels, place.arange(n_classes + 1))).tolist()
-    return (slice(*bounds[k : k + 2]) for k in range(n_classes) if bounds[k] < bounds[k + 1])
+def _channels(rows: NodeRows, cell: Array, n_classes: int) -> Iterator[tuple[Array, Array]]:
+    """The cells and the units of each response, or of each class that is present."""
+    if not n_classes:
+        yield from ((cell, rows.response[:, index]) for index in range(rows.response.shape[1]))
+        return
+    place = place_of(cell)
+    bounds = place.xp.searchsorted(rows.response[:, 0], place.arange(n_classes + 1))
+    for start, stop in itertools.pairwise(to_host(bounds).tolist()):
+        if start < stop:
+            yield cell[start:stop], rows.units[start:stop]
 
 
 def _winners(node: Array, cuts: ScoredCuts, n_nodes: int) -> ScoredCuts:

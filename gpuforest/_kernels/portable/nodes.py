@@ -4,12 +4,14 @@ import math
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import owners, running_total, scatter, take
+from gpuforest._arrays.operations import scatter, take
 from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
-from gpuforest._kernels.scalar import weight_of
+from gpuforest._kernels.contract import MIXED, Frontier, Samples, Search, Slices, Summaries, Table
+from gpuforest._kernels.scalar import nodes as rules
+from gpuforest._kernels.scalar.nodes import Extremes, Node
+from gpuforest._kernels.slices import spread_out
 from gpuforest._rules import fixed_point
-from gpuforest._rules.packing import label_of, row_of
+from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import to_float, to_int
 
 
@@ -21,70 +23,81 @@ class NodeRows(NamedTuple):
     row: Array
     units: Array
     response: Array
-    """int64: the class, or the moment in regression."""
+    """int64 (samples, 1): the class. Or (samples, responses): the moments."""
 
 
-class Scales(NamedTuple):
-    """One entry for each node."""
-
-    least_target: Array
-    greatest_target: Array
-    weight: Array
+class _Weighed(NamedTuple):
+    node: Array
+    sample: Array
     target: Array
+    weight: Array
 
 
-def gather(table: Table, samples: Samples, nodes: Slices) -> tuple[NodeRows, Scales]:
-    place = place_of(nodes.size)
-    n_nodes = nodes.size.shape[0]
-    node = owners(nodes.size)
-    skipped = nodes.start - running_total(nodes.size)[:-1]
-    sample = place.arange(node.shape[0]) + take(skipped, node)
-    entry = take(samples.entry, sample)
-    row = row_of(entry)
-    target = to_float(label_of(entry)) if table.n_classes else take(samples.target, sample)
+def _weigh(samples: Samples, slices: Slices) -> tuple[_Weighed, Extremes]:
+    node, sample = spread_out(slices)
+    target, weight = rules.target_of(samples, sample), rules.weight_of(samples, sample)
+    n_nodes = slices.size.shape[0]
+    return _Weighed(node, sample, target, weight), (
+        scatter("minimum", node, target, n_nodes, math.inf),
+        scatter("maximum", node, target, n_nodes, -math.inf),
+        scatter("maximum", node, weight, n_nodes, 0.0),
+    )
 
-    weighted = table.weights.shape[0] > 0
-    weight = weight_of(table, entry)
-    least = scatter("minimum", node, target, n_nodes, math.inf)
-    greatest = scatter("maximum", node, target, n_nodes, -math.inf)
-    heaviest = scatter("maximum", node, weight, n_nodes, 0.0)
-    factors = fixed_point.node_scales(nodes.size, heaviest, greatest - least, weighted)
-    scales = Scales(least, greatest, *factors)
 
-    units = fixed_point.weight_units(weight, take(scales.weight, node))
+def _units(rows: _Weighed, nodes: Node) -> Array:
+    return fixed_point.weight_units(rows.weight, take(nodes.weight_scale, rows.node))
+
+
+def _moments(rows: _Weighed, nodes: Node, units: Array, targets: Array) -> Array:
+    origin, scale = take(nodes.origin, rows.node), take(nodes.target_scale, rows.node)
+    return fixed_point.moment_units(units[:, None], targets, origin[:, None], scale[:, None])
+
+
+def open_for_search(
+    table: Table, search: Search, samples: Samples, frontier: Frontier
+) -> tuple[NodeRows, Node]:
+    rows, found = _weigh(samples, Slices(frontier.start, frontier.size))
+    bounds = frontier.start, frontier.start + frontier.size
+    nodes = rules.search_node(table, search, samples, bounds, found)
+    units = _units(rows, nodes)
     if table.n_classes:
-        return NodeRows(node, sample, row, units, label_of(entry)), scales
-    moment = fixed_point.moment_units(units, target, take(least, node), take(scales.target, node))
-    return NodeRows(node, sample, row, units, moment), scales
+        response = to_int(rows.target)[:, None]
+    elif table.responses.shape[0]:
+        response = _moments(rows, nodes, units, take(table.responses, to_int(rows.target)))
+    else:
+        response = _moments(rows, nodes, units, rows.target[:, None])
+    row = row_of(take(samples.entry, rows.sample))
+    return NodeRows(rows.node, rows.sample, row, units, response), nodes
 
 
-def codes_at(table: Table, rows: NodeRows, column_of_node: Array) -> Array:
-    """Each row's code in its own node's column."""
-    flat = place_of(table.codes).xp.reshape(table.codes, (-1,))
-    return to_int(take(flat, rows.row * table.codes.shape[1] + take(column_of_node, rows.node)))
+def _open(samples: Samples, slices: Slices) -> tuple[_Weighed, Node, Array]:
+    rows, found = _weigh(samples, slices)
+    nodes = rules.make_node(samples, (slices.start, slices.start + slices.size), found)
+    return rows, nodes, _units(rows, nodes)
 
 
-def summarise(table: Table, samples: Samples, nodes: Slices) -> Summaries:
-    xp = place_of(nodes.size).xp
-    n_nodes = nodes.size.shape[0]
-    rows, scales = gather(table, samples, nodes)
-    units = scatter("add", rows.node, rows.units, n_nodes, 0)
-    weight = to_float(units) / scales.weight
-    target_range = scales.greatest_target - scales.least_target
-    if table.n_classes:
-        label = xp.where(target_range > 0.0, MIXED, scales.least_target)
+def summarise(samples: Samples, slices: Slices, poisson: bool) -> Summaries:
+    xp = place_of(slices.size).xp
+    n_nodes = slices.size.shape[0]
+    rows, nodes, units = _open(samples, slices)
+    total = scatter("add", rows.node, units, n_nodes, 0)
+    weight, span = to_float(total) / nodes.weight_scale, nodes.greatest_target - nodes.least_target
+    if not samples.target.shape[0]:
+        label = xp.where(span > 0.0, MIXED, nodes.least_target)
         return Summaries(weight, label, xp.zeros_like(label))
 
-    moment = scatter("add", rows.node, rows.response, n_nodes, 0)
-    mean = fixed_point.mean_target(units, moment, scales.least_target, scales.target)
-    of_own_node = (take(values, rows.node) for values in (mean, target_range, scales.target))
-    spreads = fixed_point.spread_units(rows.units, take(samples.target, rows.sample), *of_own_node)
-    spread = scatter("add", rows.node, spreads, n_nodes, 0)
-    return Summaries(weight, mean, fixed_point.variance(units, spread, target_range, scales.target))
+    moments = _moments(rows, nodes, units, rows.target[:, None])[:, 0]
+    moment = scatter("add", rows.node, moments, n_nodes, 0)
+    mean = fixed_point.mean_target(total, moment, nodes.origin, nodes.target_scale)
+    own_mean, own_span, own_scale = (take(v, rows.node) for v in (mean, span, nodes.target_scale))
+    spreads = fixed_point.spread_units(poisson, units, rows.target, own_mean, own_span, own_scale)
+    spread = scatter("add", rows.node, xp.where(own_span > 0.0, spreads, 0), n_nodes, 0)
+    impurity = fixed_point.impurity(poisson, total, spread, span, nodes.target_scale)
+    return Summaries(weight, mean, impurity)
 
 
-def class_weights(table: Table, samples: Samples, nodes: Slices) -> Array:
-    rows, _ = gather(table, samples, nodes)
-    shape = (nodes.size.shape[0], table.n_classes)
-    cells = rows.node * table.n_classes + rows.response
-    return place_of(cells).xp.reshape(scatter("add", cells, rows.units, math.prod(shape), 0), shape)
+def class_weights(samples: Samples, slices: Slices, n_classes: int) -> Array:
+    rows, _, units = _open(samples, slices)
+    shape = (slices.size.shape[0], n_classes)
+    cells = rows.node * n_classes + to_int(rows.target)
+    return place_of(cells).xp.reshape(scatter("add", cells, units, math.prod(shape), 0), shape)

@@ -4,24 +4,27 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import interleave, scatter, take, take_each
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits, Table
-from gpuforest._kernels.portable.nodes import NodeRows, codes_at
-from gpuforest._kernels.portable.search import Best
+from gpuforest._kernels.portable.bins import recoded
+from gpuforest._kernels.portable.nodes import NodeRows
+from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.slices import codes_at
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
 
-def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Best) -> Splits:
+def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Choice) -> Splits:
     xp = place_of(rows.node).xp
     n_nodes = best.column.shape[0]
-    code = codes_at(table, rows, xp.where(best.column == LEAF, 0, best.column))
+    code = codes_at(table, rows.row, take(xp.where(best.column == LEAF, 0, best.column), rows.node))
+    code = recoded(table, best.pattern, rows.node, code)
     left = code_goes_left(code, take(best.last_left, rows.node), take(best.missing_left, rows.node))
 
     source = take(rows.sample, xp.argsort(2 * rows.node + to_int(~left)))
     moving = scatter("add", rows.sample, xp.ones_like(source), samples.entry.shape[0], 0) > 0
-    samples.entry[moving] = take(samples.entry, source)
-    if not table.n_classes:
-        samples.target[moving] = take(samples.target, source)
+    for field in samples:
+        if field.shape[0]:
+            field[moving] = take(field, source)
 
     on_left, on_right = gap_ends(code, take(best.last_left, rows.node))
     return Splits(

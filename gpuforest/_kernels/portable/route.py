@@ -4,9 +4,9 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous, take, where_true
 from gpuforest._arrays.place import to_host
 from gpuforest._arrays.threads import even_ranges
-from gpuforest._model.forest import Forest
+from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules.primitives import to_float, to_int
-from gpuforest._rules.routing import goes_right
+from gpuforest._rules.routing import goes_right, level_goes_right
 
 _WALKS_AT_ONCE = 2**20
 
@@ -24,10 +24,22 @@ def _walk(forest: Forest, X: Array, trees: range) -> Array:
 
     while (walk := where_true(walking := reference >= 0)).shape[0]:
         split = take(first_split, walk) + take(reference, walk)
-        value = take(values, take(first_value, walk) + take(routes.column, split))
-        right = goes_right(value, take(routes.threshold, split), take(routes.missing_left, split))
+        column = take(routes.column, split)
+        value = take(values, take(first_value, walk) + xp.where(column < 0, ~column, column))
+        right = _goes_right(routes, split, value, column < 0)
         reference[walking] = to_int(take(routes.children, 2 * split + to_int(right)))
     return xp.reshape(~reference, (len(trees), n_rows))
+
+
+def _goes_right(routes: Routes, split: Array, value: Array, on_levels: Array) -> Array:
+    threshold, missing_left = take(routes.threshold, split), take(routes.missing_left, split)
+    right = goes_right(value, threshold, missing_left)
+    if routes.levels.shape[0]:
+        number = to_int(threshold[on_levels])
+        bounds = take(routes.first_level, number), take(routes.first_level, number + 1)
+        sides = level_goes_right(value[on_levels], routes.levels, *bounds, missing_left[on_levels])
+        right[on_levels] = sides
+    return right
 
 
 def _groups(trees: range, n_rows: int) -> list[range]:

@@ -5,20 +5,25 @@ from typing import NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
 from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import LEAF, Frontier, Search, Table
-from gpuforest._kernels.portable.histogram import best_cuts
-from gpuforest._kernels.portable.nodes import NodeRows, Scales, codes_at
+from gpuforest._kernels import scalar
+from gpuforest._kernels.contract import CATEGORICAL, LEAF, Frontier, NodeLimits, Search, Table
+from gpuforest._kernels.portable.bins import MeanOrder, bins_for, recoded
+from gpuforest._kernels.portable.histogram import Demands, best_cuts
+from gpuforest._kernels.portable.nodes import NodeRows
+from gpuforest._kernels.scalar import Choice, Node
+from gpuforest._kernels.slices import codes_at
 from gpuforest._rules import buckets, draws, gains
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules.primitives import any_of, to_float, to_int
 
 
-class Best(NamedTuple):
-    """The best split so far of each node."""
+class _Range(NamedTuple):
+    """A column of each node. Where it does not vary, `low` and `high` are 1."""
 
-    gain: Array
     column: Array
-    last_left: Array
-    missing_left: Array
+    low: Array
+    high: Array
+    has_missing: Array
+    varies: Array
 
 
 def best_splits(
@@ -26,76 +31,90 @@ def best_splits(
     search: Search,
     frontier: Frontier,
     rows: NodeRows,
-    scales: Scales,
-    min_leaf_weight: Array,
-) -> Best:
+    nodes: Node,
+    limits: NodeLimits,
+) -> Choice:
     place = place_of(frontier.key)
     xp = place.xp
-    n_nodes = frontier.key.shape[0]
-    least_weight = gains.least_side_weight(take(min_leaf_weight, frontier.tree), scales.weight)
+    min_leaf_weight = take(limits.min_leaf_weight, frontier.tree)
+    least_weight = gains.least_side_weight(min_leaf_weight, nodes.weight_scale)
+    demands = Demands(nodes, least_weight, limits.bounds, None)
     order = draws.column_order(frontier.key, table.n_shuffles, table.n_columns)
     if table.n_classes:  # Each class is then one slice of the rows, and of any subset of them.
-        rows = take_each(rows, xp.argsort(rows.response))
+        rows = take_each(rows, xp.argsort(rows.response[:, 0]))
 
-    searching = gains.may_split(
-        frontier.size, scales.least_target, scales.greatest_target, search.min_split_rows
-    )
-    n_varying = place.zeros(n_nodes, "int64")
-    best = Best(
-        gain=place.full(n_nodes, gains.NO_GAIN, "float64"),
-        column=place.full(n_nodes, LEAF, "int64"),
-        last_left=place.zeros(n_nodes, "int64"),
-        missing_left=place.zeros(n_nodes, "bool"),
-    )
+    searching = scalar.may_split(nodes, search.min_split_rows)
+    n_varying = zeros = xp.zeros_like(frontier.key)
+    best = Choice(to_float(zeros) + gains.NO_GAIN, zeros + LEAF, zeros, zeros, zeros > 0)
     for position in range(table.n_columns):
         wanted = draws.wants_column(position, n_varying, search.max_features)
         searching = searching & (wanted | (best.column == LEAF))
-        rows = _only(rows, searching)
+        rows = _only(rows, where_true(take(searching, rows.node)))
         if not rows.node.shape[0]:
             break
         column = draws.column_at(table.shuffles, table.n_columns, order, position)
-        varies, found = _try_column(table, search, rows, column, least_weight)
-        n_varying = n_varying + to_int(varies)
+        code = codes_at(table, rows.row, take(column, rows.node))
+        span = _measure(rows, column, code)
+        n_varying = n_varying + to_int(span.varies)
+        kept = where_true(take(span.varies, rows.node))
+        if not kept.shape[0]:
+            continue
+        found = _try(table, search, frontier, _only(rows, kept), take(code, kept), span, demands)
         if found is not None:
             better = found.gain > best.gain
-            best = Best(*(xp.where(better, *pair) for pair in zip(found, best, strict=True)))
-    gain = gains.unscaled_gain(search.criterion, best.gain, scales.weight, scales.target)
+            best = Choice(*(xp.where(better, *pair) for pair in zip(found, best, strict=True)))
+    gain = gains.unscaled_gain(search.criterion, best.gain, nodes.weight_scale, nodes.target_scale)
     return best._replace(gain=gain)
 
 
-def _only(rows: NodeRows, keep_node: Array) -> NodeRows:
-    kept = where_true(take(keep_node, rows.node))
+def _only(rows: NodeRows, kept: Array) -> NodeRows:
     return rows if kept.shape == rows.node.shape else take_each(rows, kept)
 
 
-def _try_column(
-    table: Table, search: Search, rows: NodeRows, column: Array, least_weight: Array
-) -> tuple[Array, Best | None]:
-    """Whether each node's column varies in it, and its best split there."""
+def _measure(rows: NodeRows, column: Array, code: Array) -> _Range:
     xp = place_of(column).xp
     n_nodes = column.shape[0]
-    code = codes_at(table, rows, column)
     real = xp.where(code == buckets.MISSING, buckets.NO_CODE, code)
     low = scatter("minimum", rows.node, real, n_nodes, buckets.NO_CODE)
     high = scatter("maximum", rows.node, code, n_nodes, buckets.MISSING)
     has_missing = scatter("maximum", rows.node, real, n_nodes, 0) == buckets.NO_CODE
     varies = buckets.varies(low, high, has_missing)
+    # The others borrow a column that has values, so that looking theirs up is safe.
+    column = xp.where(varies, column, xp.max(xp.where(varies, column, 0)))
+    return _Range(column, xp.where(varies, low, 1), xp.where(varies, high, 1), has_missing, varies)
 
-    kept = where_true(take(varies, rows.node))
-    if not kept.shape[0]:
-        return varies, None
-    if kept.shape != code.shape:
-        rows, code = take_each(rows, kept), take(code, kept)
-    shift = buckets.bucket_shift(low, high)
-    bucket = buckets.bucket_of(code, take(low, rows.node), take(shift, rows.node))
+
+def _try(
+    table: Table,
+    search: Search,
+    frontier: Frontier,
+    rows: NodeRows,
+    code: Array,
+    span: _Range,
+    demands: Demands,
+) -> Choice | None:
+    """Each node's best split in its column, or None if no node has one."""
+    xp = place_of(code).xp
+    bins = bins_for(table, search, frontier, span.column, span.low, span.high)
+    code = recoded(table, bins.pattern, rows.node, code)
+    bucket = buckets.bucket_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
+    by_mean, mean_order = bins.by_mean & span.varies, None
+    if table.kinds.shape[0] and any_of(by_mean):
+        mean_order = MeanOrder(table, rows, code, by_mean)
+        bucket = mean_order.buckets(rows.node, code, bucket)
+    if demands.bounds.shape[1]:
+        kind = take(table.kinds, span.column)
+        demands = demands._replace(direction=xp.where(kind == CATEGORICAL, 0.0, to_float(kind)))
+
     slot = xp.where(code == buckets.MISSING, 0, bucket + 1)
-    n_slots = xp.where(varies, buckets.bucket_of(high, low, shift) + 2, 0)
-    cuts = best_cuts(table.n_classes, search, rows, slot, n_slots, least_weight)
+    n_slots = xp.where(span.varies, bins.n_buckets + 1, 0)
+    cuts = best_cuts(table.n_classes, search, rows, slot, n_slots, demands)
     if cuts is None:
-        return varies, None
-    missing_left = buckets.sends_missing_left(
-        cuts.cut, has_missing, cuts.left_weight, cuts.right_weight
-    )
-    return varies, Best(
-        cuts.gain, column, buckets.last_left_code(cuts.cut, low, shift), missing_left
-    )
+        return None
+    pattern, last_left = bins.pattern, buckets.last_left_code(cuts.cut, bins.low, bins.shift)
+    if mean_order is not None:
+        pattern = xp.where(by_mean, mean_order.patterns(cuts.cut), pattern)
+        last_left = xp.where(by_mean, 1, last_left)
+    weights = cuts.left_weight, cuts.right_weight
+    missing_left = buckets.sends_missing_left(cuts.cut, span.has_missing, *weights)
+    return Choice(cuts.gain, span.column, pattern, last_left, missing_left)

@@ -1,0 +1,224 @@
+"""The search on a sparse table, in time that follows the stored entries.
+
+A column's stored entries in the node are *listed*. Its other rows hold zero, and their bucket gets
+what is left of the node's totals. A large node walks its order of the columns and scans each one.
+A small node scans its rows instead, and so meets only the columns that it holds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpuforest._arrays import Array
+from gpuforest._kernels import scalar
+from gpuforest._kernels.contract import LEAF, Search, SparseCodes, Table
+from gpuforest._kernels.cpu import candidates, histogram
+from gpuforest._kernels.cpu.candidates import Opened
+from gpuforest._kernels.cpu.compiler import at, step
+from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
+from gpuforest._kernels.scalar import Choice
+from gpuforest._rules import buckets, draws, gains
+from gpuforest._rules.primitives import to_int
+
+_CODE_BITS, _CODE_MASK = 16, 0xFFFF
+
+
+class SparseWorkspace(NamedTuple):
+    listed: Array
+    """`offset << 16 | code` for the stored entries of the candidates, one run after another."""
+    offset_of: Array
+    """For each row of the table: its offset in the node plus one, or zero."""
+
+    # The entries found by scanning rows, chained by their column's position in the node's order.
+    found: Array
+    next_found: Array
+    last_found: Array
+    """For each position: its latest entry, if its bit is set in `is_held`."""
+    is_held: Array
+
+
+def sparse_workspace_bytes(table: Table) -> int:
+    if not isinstance(table.codes, SparseCodes):
+        return 0
+    return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 9 * table.n_columns
+
+
+def make_sparse_workspace(table: Table) -> SparseWorkspace | None:
+    if not isinstance(table.codes, SparseCodes):
+        return None
+    n_stored = table.codes.by_row.code.shape[0] + 1
+    return SparseWorkspace(
+        listed=np.empty(n_stored, np.int64),
+        offset_of=np.zeros(table.n_rows, np.int32),
+        found=np.empty(n_stored, np.int64),
+        next_found=np.empty(n_stored, np.int64),
+        last_found=np.empty(table.n_columns, np.int64),
+        is_held=np.zeros(table.n_columns // 64 + 1, np.int64),
+    )
+
+
+def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
+    """Also leaves the rows' codes in the chosen column in `work.units`."""
+    size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.sparse
+    order = draws.column_order(opened.key, table.n_shuffles, n_columns)
+    max_features = scalar.columns_needed(search, size)
+    by_row = _scans_rows(table, max_features, size)
+    scanned = 0 if by_row else n_columns  # The positions for which rows need no more scanning.
+    for offset in range(0 if by_row else size):
+        lists.offset_of[at(work.row_at[offset])] = offset + 1
+
+    best, best_run = Choice(gains.NO_GAIN, LEAF, 0, 0, False), (0, 0)
+    position, n_varying, n_listed = 0, 0, 0
+    while True:
+        count = 0
+        while position < n_columns and count < candidates.group_size(opened, work):
+            has_nothing = (best.column == LEAF) & (count == 0)
+            if by_row:
+                position = _next_held(lists, position, scanned)
+            if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
+                break
+            if position == scanned and by_row:
+                scanned = n_columns if scanned else min(draws.patience(max_features), n_columns)
+                _scan_rows(table, order, (position, scanned), size, work)
+                continue
+            column = draws.column_at(table.shuffles, n_columns, order, position)
+            if by_row:
+                stop = _list_found(lists, position, n_listed)
+            else:
+                stop = _list_column(table, column, lists, n_listed)
+            if _describe(table, column, (n_listed, stop), size, work, count):
+                count, n_varying, n_listed = count + 1, n_varying + 1, stop
+            position += 1
+        if count == 0:
+            break
+        candidates.lay_out(table, search, opened, count, work)
+        for index in range(count):
+            _fill(table, search, opened, index, work)
+        best = candidates.better_choice(table, search, opened, count, work, best)
+        for index in range(count):
+            candidate = work.candidates[index]
+            if candidate.column == best.column:
+                best_run = candidate.first_listed, candidate.stop_listed
+
+    for word in range((scanned >> 6) + 1 if by_row else 0):
+        lists.is_held[word] = 0
+    for offset in range(0 if by_row else size):
+        lists.offset_of[at(work.row_at[offset])] = 0
+    if best.column != LEAF:
+        for offset in range(size):
+            work.units[offset] = table.codes.zero_code[at(best.column)]
+        for entry in range(best_run[0], best_run[1]):
+            listed = lists.listed[at(entry)]
+            work.units[at(listed >> _CODE_BITS)] = listed & _CODE_MASK
+    return best
+
+
+@step
+def _scans_rows(table: Table, max_features: int, size: int) -> bool:
+    """Whether the node's rows hold fewer entries than the columns that it would walk."""
+    n_stored = table.codes.by_row.code.shape[0]
+    n_walked = min(table.n_columns, 3 * max_features)
+    return size * (n_stored / table.n_rows) < n_walked * (n_stored / table.n_columns + 15.0)
+
+
+@step
+def _scan_rows(
+    table: Table, order: tuple[int, int, int], window: tuple[int, int], size: int, work: Workspace
+) -> None:
+    """Chain up the node's entries whose columns have a position in the window."""
+    rows, lists, n_found = table.codes.by_row, work.sparse, 0
+    for offset in range(size):
+        row = work.row_at[offset]
+        for entry in range(rows.first[at(row)], rows.first[at(row + 1)]):
+            column = to_int(rows.other[at(entry)])
+            position = draws.position_of(table.codes.inverses, table.n_columns, order, column)
+            lists.found[at(n_found)] = offset << _CODE_BITS | rows.code[at(entry)]
+            lists.next_found[at(n_found)] = position
+            n_found += (position >= window[0]) & (position < window[1])
+    for entry in range(n_found):
+        position = lists.next_found[entry]
+        word, bit = at(position >> 6), 1 << (position & 63)
+        lists.next_found[entry] = (
+            lists.last_found[at(position)] if lists.is_held[word] & bit else -1
+        )
+        lists.last_found[at(position)] = entry
+        lists.is_held[word] |= bit
+
+
+@step
+def _next_held(lists: SparseWorkspace, position: int, stop: int) -> int:
+    while position < stop:
+        bits = lists.is_held[at(position >> 6)] >> (position & 63)
+        if bits:
+            return position + trailing_zeros(bits)
+        position = (position | 63) + 1
+    return stop
+
+
+@step
+def _list_found(lists: SparseWorkspace, position: int, n_listed: int) -> int:
+    entry = lists.last_found[at(position)]
+    while entry >= 0:
+        lists.listed[at(n_listed)] = lists.found[at(entry)]
+        n_listed, entry = n_listed + 1, lists.next_found[at(entry)]
+    return n_listed
+
+
+@step
+def _list_column(table: Table, column: int, lists: SparseWorkspace, n_listed: int) -> int:
+    columns = table.codes.by_column
+    for entry in range(columns.first[at(column)], columns.first[at(column + 1)]):
+        offset = lists.offset_of[columns.other[at(entry)]] - 1
+        lists.listed[at(n_listed)] = offset << _CODE_BITS | columns.code[at(entry)]
+        n_listed += offset >= 0
+    return n_listed
+
+
+@step
+def _describe(
+    table: Table, column: int, run: tuple[int, int], size: int, work: Workspace, index: int
+) -> bool:
+    """Write a listed column's range as candidate `index`, and say whether it varies."""
+    if run[0] == run[1]:
+        return False
+    has_zeros = run[1] - run[0] < size
+    zero = to_int(table.codes.zero_code[at(column)])
+    low, high = (zero, zero) if has_zeros else (buckets.NO_CODE, buckets.MISSING)
+    has_missing = False
+    for entry in range(run[0], run[1]):
+        code = work.sparse.listed[at(entry)] & _CODE_MASK
+        has_missing |= code == buckets.MISSING
+        low, high = min(low, buckets.NO_CODE if code == buckets.MISSING else code), max(high, code)
+    candidate = work.candidates[at(index)]
+    candidate.column, candidate.low, candidate.high = column, low, high
+    candidate.has_missing, candidate.n_values = has_missing, run[1] - run[0] + has_zeros
+    candidate.first_listed, candidate.stop_listed = run
+    return buckets.varies(low, high, has_missing)
+
+
+@step
+def _fill(table: Table, search: Search, opened: Opened, index: int, work: Workspace) -> None:
+    candidate, tile, listed = work.candidates[index], index * MAX_RANKED_ROWS, work.sparse.listed
+    first, n_stored = candidate.first_listed, candidate.stop_listed - candidate.first_listed
+    zero, has_zeros = (
+        to_int(table.codes.zero_code[at(candidate.column)]),
+        candidate.n_values > n_stored,
+    )
+    if candidate.is_ranked:  # All the zeros rank as one value, the last.
+        for value in range(candidate.n_values):
+            code = listed[at(first + value)] & _CODE_MASK if value < n_stored else zero
+            work.buckets[at(tile + value)] = histogram.ranking_bucket(candidate, code)
+        histogram.count_smaller(work.buckets, tile, candidate.n_values, work.ranks)
+    zero_slot = histogram.slot_of(candidate, zero, tile + n_stored, work) if has_zeros else 0
+    for value in range(n_stored):
+        entry = listed[at(first + value)]
+        slot = histogram.slot_of(candidate, entry & _CODE_MASK, tile + value, work)
+        histogram.add_row(table, search, slot, entry >> _CODE_BITS, 1, work)
+        if has_zeros:
+            histogram.add_row(table, search, zero_slot, entry >> _CODE_BITS, -1, work)
+    if has_zeros:
+        for channel in range(opened.sums.n_channels):
+            work.histogram[at(work.channel_at[channel] + zero_slot)] += work.channel_total[channel]
+        if search.min_leaf_rows > 1:
+            work.histogram[at(histogram.rows_channel(work) + zero_slot)] += opened.sums.n_rows

@@ -1,0 +1,57 @@
+"""Steps for one node or one row at a time, which the cpu and the cuda set both compile."""
+
+from gpuforest._kernels.scalar.cuts import (
+    Bins,
+    Choice,
+    add_class,
+    allows_means,
+    bins_for,
+    code_for,
+    columns_needed,
+    direction_of,
+    write_choice,
+)
+from gpuforest._kernels.scalar.nodes import (
+    Node,
+    extremes,
+    make_node,
+    may_split,
+    moment_of,
+    move_sample,
+    open_children,
+    response_of,
+    search_node,
+    sum_spread,
+    sum_units,
+    units_of,
+    write_summary,
+)
+from gpuforest._kernels.scalar.walks import add_answer, next_reference, root_of
+
+__all__ = [
+    "Bins",
+    "Choice",
+    "Node",
+    "add_answer",
+    "add_class",
+    "allows_means",
+    "bins_for",
+    "code_for",
+    "columns_needed",
+    "direction_of",
+    "extremes",
+    "make_node",
+    "may_split",
+    "moment_of",
+    "move_sample",
+    "next_reference",
+    "open_children",
+    "response_of",
+    "root_of",
+    "search_node",
+    "sum_spread",
+    "sum_units",
+    "units_of",
+    "write_choice",
+    "write_summary",
+]

@@ -1,0 +1,63 @@
+"""The kernels' two ways to route rows, for dense and sparse tables alike."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import contiguous
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels.contract import Kernels
+from gpuforest._model.forest import Forest
+
+_WINDOW_VALUES = 2**23
+_GPU_WINDOW_VALUES = 2**26
+
+
+def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
+    """See `Kernels.find_leaves`."""
+    if not sparse.issparse(X):
+        return kernels.find_leaves(forest, X)
+    leaves = kernels.place.empty((X.shape[0], forest.n_trees), "int32")
+
+    def find(rows: slice, window: Array) -> None:
+        leaves[rows, :] = kernels.find_leaves(forest, window)
+
+    _through_windows(kernels, X, find)
+    return leaves
+
+
+def add_answers(
+    kernels: Kernels, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
+) -> None:
+    """See `Kernels.add_answers`."""
+    if not sparse.issparse(X):
+        kernels.add_answers(forest, X, trees, counts, totals)
+        return
+
+    def add(rows: slice, window: Array) -> None:
+        own_counts = None if counts is None else contiguous(counts[:, rows])
+        kernels.add_answers(forest, window, trees, own_counts, totals[rows, :])
+
+    _through_windows(kernels, X, add)
+
+
+def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:
+    """Show a few rows at a time as a dense matrix. Only stored entries are written and wiped."""
+    place = kernels.place
+    n_values = _WINDOW_VALUES if place.gpu_index is None else _GPU_WINDOW_VALUES
+    height = min(X.shape[0], max(1, n_values // X.shape[1]))
+
+    def visit_part(part: range) -> None:
+        window = np.zeros((height, X.shape[1]), X.dtype)
+        for start in part[::height]:
+            stop = min(start + height, part.stop)
+            stored = slice(X.indptr[start], X.indptr[stop])
+            row = np.repeat(np.arange(stop - start), np.diff(X.indptr[start : stop + 1]))
+            window[row, X.indices[stored]] = X.data[stored]
+            visit(slice(start, stop), place.put(window[: stop - start]))
+            window[row, X.indices[stored]] = 0
+
+    n_threads = min(kernels.n_threads, -(-X.shape[0] // height))
+    in_threads(visit_part, even_ranges(X.shape[0], X.shape[0], n_threads), n_threads)

@@ -1,0 +1,76 @@
+"""How a node lines up the levels of a categorical column, so that it can cut them like numbers.
+
+Ordering levels by their mean target overfits when they are many or thinly filled. So a node does
+that only for a few well-filled levels, where it finds the best subset. Otherwise it puts the
+levels in a random order of its own.
+
+A *pattern* recodes a column. Zero leaves the codes alone; a positive pattern hashes them onto
+1 to 256; a negative one has a set bit for each code that goes right.
+"""
+
+from gpuforest._arrays import Array
+from gpuforest._rules.buckets import MISSING, N_BUCKETS
+from gpuforest._rules.draws import hashed, short_hash
+from gpuforest._rules.primitives import any_of, larger, select, smaller, to_float
+from gpuforest._rules.registry import rule
+
+MAX_ORDERED_LEVELS = 32
+_ROWS_PER_LEVEL = 4
+
+LAST = 2.0**1000
+"""The `ordering_key` of a level that the node does not hold."""
+
+
+@rule
+def orders_by_mean(n_rows: Array, low: Array, high: Array) -> Array:
+    return (high <= MAX_ORDERED_LEVELS) & (n_rows >= _ROWS_PER_LEVEL * (high - low + 1))
+
+
+@rule
+def ordering_key(response: Array, weight: Array) -> Array:
+    """A level's mean target, or its share of the node's heaviest class (the first, on a tie)."""
+    return select(weight > 0, to_float(response) / to_float(larger(weight, 1)), LAST)
+
+
+@rule
+def comes_before(key: Array, level: Array, other_key: Array, other_level: Array) -> Array:
+    return (key < other_key) | ((key == other_key) & (level < other_level))
+
+
+@rule
+def subset_pattern(left_codes: Array) -> Array:
+    """The pattern that recodes as 1 each code whose bit is set, and the others as 2."""
+    return ~left_codes
+
+
+@rule
+def _hashed_bucket(pattern: Array, code: Array) -> Array:
+    return (short_hash(pattern >> 8, code) - pattern) & (N_BUCKETS - 1)
+
+
+@rule
+def _pattern_from(key: Array, low: Array) -> Array:
+    salt = ((key >> 11) & (2**52 - 1)) | 1
+    return (salt << 8) | short_hash(salt, low)
+
+
+@rule
+def random_pattern(key: Array, low: Array, high: Array, shift: int) -> Array:
+    """A random order in which code `low` has the first bucket and `high` has another.
+
+    A column that varies then always offers a cut, however its other levels collide.
+    """
+    pattern = _pattern_from(key, low)
+    collides = (low < high) & ((_hashed_bucket(pattern, high) >> shift) == 0)
+    while any_of(collides):
+        pattern = select(collides, _pattern_from(hashed(pattern, low), low), pattern)
+        collides = collides & ((_hashed_bucket(pattern, high) >> shift) == 0)
+    return pattern
+
+
+@rule
+def recode(pattern: Array, code: Array) -> Array:
+    """A code under a non-zero pattern. Missing stays missing."""
+    in_subset = (pattern >> smaller(code, 63)) & 1
+    place = select(pattern > 0, _hashed_bucket(pattern, code), in_subset)
+    return select(code == MISSING, MISSING, place + 1)

@@ -1,0 +1,62 @@
+"""The codes of a sparse table: those of its dense copy, for the stored entries alone."""
+
+import numpy as np
+from scipy import sparse
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import running_total
+from gpuforest._kernels.contract import Codebook, SparseCodes, SparseLines
+from gpuforest._rules.buckets import MAX_CODE, MISSING
+from gpuforest._rules.draws import column_shuffles
+from gpuforest._training.codebook import code_ends
+
+
+def encode(X: Array) -> tuple[SparseCodes, Codebook]:
+    n_rows, n_columns = X.shape
+    by_column = X.tocsc()
+    n_stored = np.diff(by_column.indptr)
+    with_zeros = np.flatnonzero(n_stored < n_rows)  # Each of these gets one zero to be ranked.
+    column = np.concatenate([np.repeat(np.arange(n_columns), n_stored), with_zeros])
+    values = np.concatenate([by_column.data, np.zeros(len(with_zeros), X.dtype)])
+    codes, codebook = _rank_within_columns(column, values, n_columns)
+
+    zero_code = np.ones(n_columns, np.uint16)
+    zero_code[with_zeros] = codes[by_column.nnz :]
+    coded = sparse.csc_array((codes[: by_column.nnz], by_column.indices, by_column.indptr), X.shape)
+    inverses = np.argsort(column_shuffles(n_columns).reshape(-1, n_columns), axis=1)
+    lines = _lines(coded.tocsr()), _lines(coded)
+    return SparseCodes(*lines, zero_code, inverses.astype(np.uint32).ravel()), codebook
+
+
+def _lines(matrix: Array) -> SparseLines:
+    return SparseLines(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
+    )
+
+
+def _rank_within_columns(column: Array, values: Array, n_columns: int) -> tuple[Array, Codebook]:
+    real = np.flatnonzero(~np.isnan(values))
+    distinct, rank = np.unique(values[real], return_inverse=True)
+    cells, cell = np.unique(column[real] * len(distinct) + rank, return_inverse=True)
+    cell_column, cell_rank = np.divmod(cells, max(len(distinct), 1))
+    value = distinct[cell_rank].astype(np.float64) + 0.0
+
+    first_cell = np.searchsorted(cell_column, np.arange(n_columns + 1))
+    ends_code = np.ones(len(cells), bool)
+    for long in np.flatnonzero(np.diff(first_cell) > MAX_CODE):
+        own = slice(*first_cell[long : long + 2])
+        ends_code[own] = False
+        ends_code[own][code_ends(value[own])] = True
+    codes_before = running_total(ends_code)
+    first = codes_before[first_cell]
+    codes = np.full(len(values), MISSING, np.uint16)
+    codes[real] = (codes_before[:-1] - first[cell_column] + 1)[cell]
+    return codes, Codebook(first, value[np.roll(ends_code, 1)], value[ends_code])
+
+
+def densify(codes: SparseCodes, width: int, dtype: str) -> Array:
+    rows = codes.by_row
+    dense = np.zeros((len(rows.first) - 1, width), dtype)
+    dense[:, : len(codes.zero_code)] = codes.zero_code
+    dense[np.repeat(np.arange(len(dense)), np.diff(rows.first)), rows.other] = rows.code
+    return dense

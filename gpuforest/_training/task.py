@@ -1,0 +1,83 @@
+"""The targets in the kernels' place, in the forms that the search and the leaves need."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import take
+from gpuforest._arrays.place import Place, place_of
+from gpuforest._kernels.contract import Samples
+from gpuforest._model.forest import Units
+from gpuforest._rules import gains
+from gpuforest._rules.packing import relabelled, row_of, undrawn_entry
+from gpuforest._rules.primitives import to_int
+from gpuforest._training.recipe import Recipe, Targets
+from gpuforest._training.scaling import rescale
+
+
+class Output(NamedTuple):
+    values: Array
+    """float64 (rows)"""
+    n_classes: int
+
+
+class Task(NamedTuple):
+    rows: Samples
+    """Every row once, with a count of zero."""
+    outputs: list[Output]
+    responses: Array
+    """See `Table`."""
+    poisson: bool
+    gain_factor: float
+    """From the kernels' gains to the fall in the criterion's impurity, averaged over outputs."""
+    units: Units
+
+    @property
+    def n_classes(self) -> int:
+        """See `Table`."""
+        return self.outputs[0].n_classes if len(self.outputs) == 1 else 0
+
+    def samples_for(self, output: Output, samples: Samples) -> Samples:
+        """The same samples, as if `output` were the only one."""
+        if len(self.outputs) == 1:
+            return samples
+        values = take(output.values, row_of(samples.entry))
+        if not output.n_classes:
+            return samples._replace(target=values)
+        no_targets = place_of(values).empty(0, "float64")
+        return Samples(relabelled(samples.entry, to_int(values)), no_targets, samples.weight)
+
+
+def make_task(place: Place, targets: Targets, recipe: Recipe) -> Task:
+    targets, units = rescale(targets)
+    columns = np.ascontiguousarray(targets.values.reshape(len(targets.values), -1).T)
+    counts = np.broadcast_to(targets.n_classes, len(columns)).tolist()
+    outputs = [Output(place.put(column), n) for column, n in zip(columns, counts, strict=True)]
+    poisson = recipe.search.criterion == gains.POISSON
+    factor = (math.log(2.0) if poisson else 1.0) / len(outputs)
+
+    none, entry = place.empty(0, "float64"), place.arange(columns.shape[1])
+    weight = none if targets.weights is None else place.put(targets.weights)
+    responses = place.empty((0, 1), "float64")
+    if len(outputs) > 1:
+        distinct, number = np.unique(targets.values, axis=0, return_inverse=True)
+        host_responses, unit = _responses(distinct, counts, poisson)
+        rows = Samples(entry, place.put(number.ravel().astype(np.float64)), weight)
+        responses, factor = place.put(host_responses), factor * unit
+    elif counts[0]:
+        rows = Samples(undrawn_entry(entry, to_int(outputs[0].values)), none, weight)
+    else:
+        rows = Samples(entry, outputs[0].values, weight)
+    return Task(rows, outputs, responses, poisson, factor, units)
+
+
+def _responses(distinct: Array, counts: list[int], poisson: bool) -> tuple[Array, float]:
+    """Several outputs as columns in [0, 1], and what that scaling does to a gain."""
+    if counts[0]:
+        one_hot = [distinct[:, [output]] == np.arange(n) for output, n in enumerate(counts)]
+        return np.concatenate(one_hot, axis=1, dtype=np.float64), 1.0
+    heights = distinct if poisson else distinct - distinct.min(axis=0)
+    unit = math.ldexp(1.0, math.frexp(heights.max())[1])
+    return np.ascontiguousarray(heights / unit), unit if poisson else unit * unit
