@@ -38,7 +38,7 @@ def _leaf(forest, tree, number):
     if answers.label.size:
         label = answers.label[leaf]
     else:
-        variance = float(statistics.variance[leaf]) * units.target * units.target
+        variance = float(statistics.impurity[leaf]) * units.target * units.target
     if label >= 0:
         values = 1.0 * (np.arange(forest.n_outputs) == label)
     else:

@@ -20,7 +20,8 @@ def prune(grown: Grown, price: Array) -> Grown:
         bounds.append(bounds[-1] + 2 * n_splits)
     levels = [slice(*pair) for pair in itertools.pairwise(bounds)]
 
-    pays, below = [], place.zeros(0, "float64")
+    pays: list[Array] = []
+    below = place.zeros(0, "float64")
     for level in reversed(levels):
         total, is_split = xp.asarray(profit[level], copy=True), nodes.is_split[level]
         if below.shape[0]:
