@@ -5,7 +5,7 @@ import pytest
 
 from tests.backends import CPU
 from tests.cases import COLUMNS, CRITERIA, LIMITS, WEIGHTS, make_case, random_case, target
-from tests.trees import assert_follows_reference, assert_same_forest, trees_of
+from tests.trees import assert_follows_reference, assert_same_forest, leaves_of, trees_of
 
 TASKS = ["gini", "squared_error"]
 
@@ -143,6 +143,13 @@ def test_more_distinct_values_than_codes(backend, criterion):
     case.X[:2, 0] = -np.inf, np.inf
     case.y = target(rng, case.X, criterion)
     check(backend, case, 1)
+
+
+def test_thresholds_between_merged_codes_part_the_rows_as_growth_did():
+    case = make_case(14, "squared_error", 150_000, ["distinct"], bootstrap=False, max_depth=11)
+    model = case.fit(CPU, 1)
+    arrivals = np.unique(model.apply(case.X), return_counts=True)[1]
+    assert arrivals.tolist() == [leaf.n_rows for leaf in leaves_of(trees_of(model)[0])]
 
 
 def test_a_tree_does_not_depend_on_how_many_grow_beside_it(backend):
