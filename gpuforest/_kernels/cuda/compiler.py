@@ -22,7 +22,16 @@ with warnings.catch_warnings():
     from numba.cuda.core.errors import NumbaPerformanceWarning
     from numba.cuda.extending import intrinsic, overload
 
-__all__ = ["THREADS", "cuda", "device_function", "empty_like", "kernel", "launch", "launch_each"]
+__all__ = [
+    "THREADS",
+    "cuda",
+    "device_function",
+    "empty_like",
+    "keep_loops_rolled",
+    "kernel",
+    "launch",
+    "launch_each",
+]
 
 THREADS = 256
 """The most threads in a block."""
@@ -56,6 +65,12 @@ def empty_like(_: Any, array: Any, shape: Any) -> Any:
         return view._getvalue()
 
     return array(array, cuda.types.UniTuple(cuda.types.int64, array.ndim)), emit
+
+
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """Called by a kernel whose unrolled loops would take so many registers that few warps fit."""
+    return cuda.types.void(), lambda _c, builder, *_: builder.function.attributes.add("optsize")
 
 
 def device_function(function: Function) -> Function:

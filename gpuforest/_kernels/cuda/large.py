@@ -19,7 +19,7 @@ from gpuforest._kernels.contract import LEAF, Search, Table
 from gpuforest._kernels.cuda import columns, histogram, partition, scoring, teams
 from gpuforest._kernels.cuda.cells import Layout
 from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, Progress
-from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
+from gpuforest._kernels.cuda.compiler import cuda, device_function, keep_loops_rolled, kernel
 from gpuforest._kernels.cuda.level import (
     Given,
     Level,
@@ -180,6 +180,7 @@ def fill(
 
 @kernel
 def decide(given: Given, chunks: Chunks, notes: Notes, layout: Layout) -> None:
+    keep_loops_rolled()
     level = unwrap(given)
     member = cuda.blockIdx.x
     index, node = to_int(chunks.members[member]), _node_of(level, chunks, notes, member)

@@ -8,7 +8,7 @@ from gpuforest._kernels.contract import LEAF
 from gpuforest._kernels.cuda import columns, histogram, partition, scoring, teams
 from gpuforest._kernels.cuda.cells import Layout
 from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, Progress
-from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
+from gpuforest._kernels.cuda.compiler import cuda, device_function, keep_loops_rolled, kernel
 from gpuforest._kernels.cuda.level import (
     Given,
     Level,
@@ -31,6 +31,7 @@ RANGES_SIZE, CANDIDATES_SIZE = WARP * RANGE_WORDS, WARP * CANDIDATE_WORDS
 
 @kernel
 def split_medium(given: Given, members: Array, only_undecided: bool, layout: Layout) -> None:
+    keep_loops_rolled()
     level = unwrap(given)
     index = to_int(element(members, cuda.blockIdx.x))
     _split(level, index, only_undecided, cuda.shared.array(0, np.uint32), layout)
@@ -41,6 +42,7 @@ def split_medium_in_slabs(
     given: Given, members: Array, only_undecided: bool, layout: Layout, slabs: Array
 ) -> None:
     """For more classes than shared memory holds: each block has a slab of global memory."""
+    keep_loops_rolled()
     level = unwrap(given)
     for member in range(cuda.blockIdx.x, members.shape[0], cuda.gridDim.x):
         index = to_int(element(members, member))

@@ -11,7 +11,13 @@ from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF
 from gpuforest._kernels.cuda import teams
-from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel
+from gpuforest._kernels.cuda.compiler import (
+    THREADS,
+    cuda,
+    device_function,
+    keep_loops_rolled,
+    kernel,
+)
 from gpuforest._kernels.cuda.level import (
     Best,
     Demands,
@@ -48,6 +54,7 @@ class Rows(NamedTuple):
 
 @kernel
 def split_small(given: Given, members: Array, n_members: int, log_width: int) -> None:
+    keep_loops_rolled()
     level = unwrap(given)
     member = cuda.grid(1) >> log_width
     if member >= n_members:
