@@ -9,7 +9,8 @@ missing on the right is the split "missing or not".
 """
 
 from gpuforest._arrays import Array
-from gpuforest._rules.primitives import exponent, larger, select, to_float
+from gpuforest._rules.draws import uniform
+from gpuforest._rules.primitives import exponent, larger, product, select, to_float
 from gpuforest._rules.registry import rule
 
 MISSING = 0
@@ -45,10 +46,16 @@ def last_left_code(cut: Array, low: Array, shift: Array) -> Array:
 
 @rule
 def sends_missing_left(
-    cut: Array, has_missing: Array, left_weight: Array, right_weight: Array
+    cut: Array, has_missing: Array, weights: tuple[Array, Array], pattern: Array
 ) -> Array:
-    """A node that saw no missing value sends later ones to its heavier child."""
-    return select(has_missing, (cut & 1) == 0, left_weight >= right_weight)
+    """A node that saw no missing value sends later ones to its heavier child.
+
+    Among levels in random order, most new rows bring one that the node did not hold. There the
+    side is drawn in proportion to weight, so that a forest averages over both.
+    """
+    needed = select(pattern > 0, uniform(pattern >> 9), 0.5)
+    unseen_left = product(weights[0], 1.0 - needed) >= product(weights[1], needed)
+    return select(has_missing, (cut & 1) == 0, unseen_left)
 
 
 @rule

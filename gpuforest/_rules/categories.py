@@ -50,7 +50,7 @@ def _hashed_bucket(pattern: Array, code: Array) -> Array:
 
 @rule
 def _pattern_from(key: Array, low: Array) -> Array:
-    salt = ((key >> 11) & (2**52 - 1)) | 1
+    salt = ((key >> 10) & (2**53 - 1)) | 1
     return (salt << 8) | short_hash(salt, low)
 
 

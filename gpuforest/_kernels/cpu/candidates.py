@@ -114,7 +114,7 @@ def _choice_at(slot: Slot, sums: Sums, count: int, work: Workspace) -> Choice:
         for level in range((candidate.stop - candidate.first) >> candidate.has_missing):
             left_codes |= (work.ranks[at(tile + level)] <= cut >> 1) << (candidate.low + level)
         pattern, last_left = categories.subset_pattern(left_codes), 1
-    left_weight, right_weight = float(slot.left_units), float(sums.units - slot.left_units)
+    weights = float(slot.left_units), float(sums.units - slot.left_units)
     has_missing = candidate.has_missing != 0
-    missing_left = buckets.sends_missing_left(cut, has_missing, left_weight, right_weight)
+    missing_left = buckets.sends_missing_left(cut, has_missing, weights, pattern)
     return Choice(slot.gain, candidate.column, pattern, last_left, missing_left)

@@ -44,7 +44,7 @@ def score(
             if gain > best.choice.gain:  # A thread meets its cuts in order of rank.
                 last_left = buckets.last_left_code(cut, candidate.low, candidate.shift)
                 left = buckets.sends_missing_left(
-                    cut, candidate.has_missing, weights[0], weights[1]
+                    cut, candidate.has_missing, weights, candidate.pattern
                 )
                 pattern = candidate.pattern
                 if candidate.by_mean:

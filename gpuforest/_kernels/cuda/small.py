@@ -172,7 +172,7 @@ def _try_column(
             continue
         gain = _gain(level, rows, demands.node, (lefts, left_moment), weights)
         if gain >= 0.0 and gains.beats(gain, rank_of(position, cut), best.choice.gain, best.rank):
-            missing_left = buckets.sends_missing_left(cut, has_missing, weights[0], weights[1])
+            missing_left = buckets.sends_missing_left(cut, has_missing, weights, pattern)
             choice = Choice(gain, column, pattern, last_left, missing_left)
             best = Best(choice, rank_of(position, cut))
     return best

@@ -116,5 +116,5 @@ def _try(
         pattern = xp.where(by_mean, mean_order.patterns(cuts.cut), pattern)
         last_left = xp.where(by_mean, 1, last_left)
     weights = cuts.left_weight, cuts.right_weight
-    missing_left = buckets.sends_missing_left(cuts.cut, span.has_missing, *weights)
+    missing_left = buckets.sends_missing_left(cuts.cut, span.has_missing, weights, pattern)
     return Choice(cuts.gain, span.column, pattern, last_left, missing_left)
