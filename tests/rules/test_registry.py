@@ -48,7 +48,7 @@ CALLS = [
     (buckets.bucket_shift, ints(1, 4), 2 ** ints(2, 16) + ints(0, 4)),
     (buckets.varies, ints(1, 3), ints(0, 3), flags()),
     (buckets.last_left_code, ints(0, 512), ints(1, 999), ints(0, 9)),
-    (buckets.sends_missing_left, ints(0, 512), flags(), ints(0, 3), ints(0, 3)),
+    (buckets.sends_missing_left, ints(0, 512), flags(), (ints(0, 3), ints(0, 3)), ints(-5, 2**60)),
     (buckets.code_goes_left, ints(0, 4), ints(1, 4), flags()),
     (buckets.gap_ends, ints(0, 4), ints(1, 4)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),

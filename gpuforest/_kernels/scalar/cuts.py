@@ -49,8 +49,11 @@ def number_bins(
 
 @rule
 def level_shift(search: Search) -> int:
-    """The shift for levels in random order: a random cut has two buckets."""
-    return 7 if search.random_cuts else 0
+    """The shift for levels in random order: two buckets for a random cut, else sixteen.
+
+    More would only offer more cuts that are good by chance.
+    """
+    return 7 if search.random_cuts else 4
 
 
 @rule
