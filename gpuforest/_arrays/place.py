@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import array_api_compat
-import array_api_compat.numpy
 import numpy as np
 
 from gpuforest._arrays import Array, gpu
@@ -44,23 +43,23 @@ class Place:
         return self.xp.asarray(self.xp.from_dlpack(_exportable(array)), device=self.device)
 
     def empty(self, shape: int | tuple[int, ...], dtype: str) -> Array:
-        if self is HOST:  # The loop asks for many small arrays; this saves the wrapper's time.
-            return np.empty(shape, dtype)
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
+
+    def empty_fields(self, size: int, dtypes: tuple[str, ...]) -> list[Array]:
+        xp, device = self.xp, self.device
+        return [xp.empty(size, dtype=getattr(xp, dtype), device=device) for dtype in dtypes]
 
     def full(self, shape: int | tuple[int, ...], value: float, dtype: str) -> Array:
         return self.xp.full(shape, value, dtype=getattr(self.xp, dtype), device=self.device)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: str) -> Array:
-        if self is HOST:
-            return np.zeros(shape, dtype)
         return self.xp.zeros(shape, dtype=getattr(self.xp, dtype), device=self.device)
 
     def arange(self, stop: int, dtype: str = "int64") -> Array:
         return self.xp.arange(stop, dtype=getattr(self.xp, dtype), device=self.device)
 
 
-HOST = Place(array_api_compat.numpy, "cpu")
+HOST = Place(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
 _NUMPY_TYPES = (np.ndarray, np.generic)
 
 

@@ -19,8 +19,8 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
     # joblib and Dask tell their worker processes their share of the cores in this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(joblib.cpu_count(), int(share))) if share.isdecimal() else joblib.cpu_count()
+    share, n_cores = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count()
+    return max(1, min(n_cores, int(share))) if share.isdecimal() else n_cores
 
 
 def each_in_threads(

@@ -126,7 +126,7 @@ class Frontier(NamedTuple):
 
     @classmethod
     def unset(cls, place: Place, n_nodes: int) -> "Frontier":
-        return cls(*(place.empty(n_nodes, dtype) for dtype in ("int32", "int32", "int32", "int64")))
+        return cls(*place.empty_fields(n_nodes, ("int32", "int32", "int32", "int64")))
 
 
 class Splits(NamedTuple):
@@ -148,7 +148,7 @@ class Splits(NamedTuple):
     @classmethod
     def unset(cls, place: Place, n_nodes: int) -> "Splits":
         dtypes = ("int32", "int32", "int32", "bool", "int32", "float64")
-        return cls(*(place.empty(n_nodes, dtype) for dtype in dtypes))
+        return cls(*place.empty_fields(n_nodes, dtypes))
 
 
 class Summaries(NamedTuple):
@@ -162,7 +162,7 @@ class Summaries(NamedTuple):
 
     @classmethod
     def unset(cls, place: Place, n_nodes: int) -> "Summaries":
-        return cls(*(place.empty(n_nodes, "float64") for _ in cls._fields))
+        return cls(*place.empty_fields(n_nodes, ("float64",) * 3))
 
 
 MIXED = -1.0

@@ -23,7 +23,7 @@ from gpuforest._kernels.contract import (
 from gpuforest._kernels.cpu import bootstrap, encode, nodes, partition, route
 from gpuforest._kernels.cpu.sparse import make_sparse_workspace, sparse_workspace_bytes
 from gpuforest._kernels.cpu.vectors import LANES
-from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
+from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
 
 _SAMPLES_WORTH_A_THREAD = 10_000
@@ -46,23 +46,26 @@ class CpuBatch:
 
     def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
-        parts, buffers = self._share_out(frontier.size), (self.samples, self.spare)
+        buffers = self.samples, self.spare
 
-        def split_part(thread: int) -> None:
-            part, work = parts[thread], self.workspaces[thread]
+        def split_part(share: tuple[slice, Workspace]) -> None:
+            part, work = share
             own = Frontier(*(field[part] for field in frontier))
             out = Splits(*(field[part] for field in splits))
-            own_limits = limits._replace(bounds=limits.bounds[part])
+            own_limits = NodeLimits(limits.min_leaf_weight, limits.bounds[part])
             partition.split_nodes(self.table, self.search, buffers, own, own_limits, work, out)
 
-        in_threads(split_part, range(len(parts)), len(parts))
+        if len(self.workspaces) == 1:
+            work = self.workspaces[0]
+            partition.split_nodes(self.table, self.search, buffers, frontier, limits, work, splits)
+        else:
+            shares = list(zip(self._share_out(frontier.size), self.workspaces, strict=False))
+            in_threads(split_part, shares, len(shares))
         self.samples, self.spare = self.spare, self.samples
         return splits
 
     def _share_out(self, sizes: Array) -> list[slice]:
         """Runs of nodes with about equal rows, one for each thread that has enough to do."""
-        if len(self.workspaces) == 1:
-            return [slice(None)]
         ends = np.cumsum(sizes)
         n_parts = max(1, min(len(self.workspaces), ends[-1] // _SAMPLES_WORTH_A_THREAD))
         bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
