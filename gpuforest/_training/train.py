@@ -25,10 +25,12 @@ def train(
     recipe: Recipe,
     budget: int,
     report_trees: Callable[[int], object],
+    counts_of: Callable[[range], Array] | None = None,
 ) -> Forest:
     """Grow a forest within `budget` bytes.
 
-    `X` is a float matrix in the kernels' place, or a canonical CSR array on the host.
+    `X` is a float matrix in the kernels' place, or a canonical CSR array on the host. `counts_of`
+    stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
     """
     place = kernels.place
     with stage("encode", place):
@@ -44,7 +46,10 @@ def train(
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", place):
-            counts = bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling)
+            if counts_of is None:
+                counts = bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling)
+            else:
+                counts = counts_of(trees)
             samples, roots = bootstrap.list_samples(counts, task, recipe.balance_each_tree)
             batch = kernels.start(job.table, recipe.search, samples, plan.threads_per_batch)
             del counts, samples
