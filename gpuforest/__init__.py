@@ -1,6 +1,20 @@
 """Random forests that grow the same trees on a GPU and on a CPU."""
 
+from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
+from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor"]
+__all__ = [
+    "BaggedTreesClassifier",
+    "BaggedTreesRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "IsolationForest",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]
 __version__ = "0.1.0"

@@ -1,24 +1,36 @@
 """Class weights, as a factor on each row's weight."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._tables.values import as_value
 
+ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str | None
 
-def weigh_classes(setting: Any, classes: Array, index: Array, weights: Array | None) -> Array:
-    """`weights` times the weight of each row's class, which is `classes[index]`."""
+
+def weigh_classes(
+    setting: Any, classes: list[Array], indices: list[Array], weights: Array | None
+) -> Array:
+    """`weights` times the weight of each row's class in each output, which is `classes[index]`."""
     if setting is None or setting == "balanced_subsample":  # Each tree does that for itself.
         return weights
-    if isinstance(setting, Mapping):
-        factors = _listed(setting, classes)
+    if isinstance(setting, str):
+        factors = [_balanced(len(c), i, weights) for c, i in zip(classes, indices, strict=True)]
     else:
-        factors = _balanced(len(classes), index, weights)
-    with np.errstate(over="ignore"):
-        product = factors[index] if weights is None else factors[index] * weights
+        dicts = [setting] if isinstance(setting, Mapping) else setting
+        if len(dicts) != len(classes):
+            raise ValueError(
+                f"class_weight needs one dict for each of the {len(classes)} outputs of y, but "
+                f"has {len(dicts)}."
+            )
+        factors = list(map(_listed, dicts, classes))
+    product: Array = 1.0 if weights is None else weights
+    with np.errstate(over="ignore", invalid="ignore"):
+        for factor, index in zip(factors, indices, strict=True):
+            product = product * factor[index]
     if not 0 < product.max() < np.inf:
         raise ValueError("class_weight times sample_weight must be finite, and not all zero.")
     return product

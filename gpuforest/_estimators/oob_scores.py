@@ -30,7 +30,7 @@ def scored_rows(answers: Array, weights: Array | None) -> Array:
         warnings.warn(
             f"Some inputs do not have OOB scores: every tree drew {n_left_out} of the rows, so "
             "they get NaN and are left out of oob_score_. More trees would cover them.",
-            stacklevel=5,
+            stacklevel=6,
         )
     return scored
 
@@ -54,6 +54,18 @@ def class_score(setting: Any, classes: Array, index: Array, shares: Array) -> fl
     if callable(setting):
         return float(setting(classes[index], classes[shares.argmax(axis=1)]))
     return float(np.mean(index == shares.argmax(axis=1)))
+
+
+def multilabel_score(setting: Any, classes: list[Array], index: Array, shares: Array) -> float:
+    """The same for several outputs, with `shares` as (rows, classes, outputs)."""
+    if index.shape[0] == 0:
+        return math.nan
+    known = _KnownOutputs(classes)
+    if _is_scorer(setting):
+        return float(metrics.get_scorer(setting)(known, shares, known.labels(index)))
+    if callable(setting):
+        return float(setting(known.labels(index), known.predict(shares)))
+    return float(np.mean((index == shares.argmax(axis=1)).all(axis=1)))
 
 
 def _is_scorer(setting: Any) -> bool:
@@ -110,3 +122,16 @@ class _KnownShares(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Array) -> Array:
         return X
+
+
+class _KnownOutputs(_KnownShares):
+    """The same for several outputs."""
+
+    def labels(self, index: Array) -> Array:
+        return np.stack([own[at] for own, at in zip(self.classes_, index.T, strict=True)], axis=1)
+
+    def predict(self, X: Array) -> Array:
+        return self.labels(X.argmax(axis=1))
+
+    def predict_proba(self, X: Array) -> Array:
+        return list(X.transpose(2, 0, 1))

@@ -1,4 +1,4 @@
-"""Each parameter's check and its text, written once, and its meaning for a given table."""
+"""Each parameter's check and its text, written once."""
 
 import math
 import re
@@ -8,16 +8,8 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpuforest._estimators.oob_scores import is_scorer_name
-from gpuforest._kernels.contract import Search
-from gpuforest._model.schema import Schema
-from gpuforest._rules.draws import tree_seeds
-from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
-from gpuforest._training.recipe import Limits, Recipe, Sampling
-
-_MAX_COUNT = 2**31 - 1
 
 
 class Parameter(NamedTuple):
@@ -48,6 +40,8 @@ def _is_one_of(value: Any, *options: str) -> bool:
 
 
 def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(isinstance(each, Mapping) and _is_class_weight(each) for each in value)
     if isinstance(value, Mapping):
         return all(_is_number(weight) and weight < math.inf for weight in value.values())
     return value is None or _is_one_of(value, "balanced", "balanced_subsample")
@@ -98,9 +92,36 @@ PARAMETERS = {
     "bootstrap": Parameter(_is_flag, "a bool", "Whether trees draw their rows with replacement."),
     "class_weight": Parameter(
         _is_class_weight,
-        "a dict from labels to weights >= 0, 'balanced', 'balanced_subsample' or None",
+        "a dict from labels to weights >= 0, a list of one dict for each output, 'balanced', "
+        "'balanced_subsample' or None",
         "Multiplies each row's weight. 'balanced' gives every class the same total weight, and "
         "'balanced_subsample' does so within each tree's own sample.",
+    ),
+    "splitter": Parameter(
+        lambda v: _is_one_of(v, "best", "random"),
+        "'best' or 'random'",
+        "'random' tries one threshold in each column, drawn evenly over the node's values.",
+    ),
+    "ccp_alpha": Parameter(
+        _is_number,
+        "a float >= 0",
+        "The price of a split. Each tree is pruned to the least impurity plus the price of all.",
+    ),
+    "monotonic_cst": Parameter(
+        lambda v: v is None or (isinstance(v, Collection) and not isinstance(v, str | bytes)),
+        "-1, 0 or 1 for each column, a dict of those by column name, or None",
+        "With 1, the prediction never falls as the column rises; with -1 it never rises. It "
+        "applies to a single target, or to the share of the second of two classes.",
+    ),
+    "warm_start": Parameter(
+        _is_flag,
+        "a bool",
+        "Whether `fit` keeps the trees it has, and adds as many as make `n_estimators`.",
+    ),
+    "voting": Parameter(
+        lambda v: _is_one_of(v, "soft", "hard"),
+        "'soft' or 'hard'",
+        "'soft' averages the trees' class shares. 'hard' gives each tree one vote.",
     ),
     "categorical_features": Parameter(
         _is_column_choice,
@@ -148,6 +169,30 @@ PARAMETERS = {
 }
 
 
+ISOLATION_PARAMETERS = PARAMETERS | {
+    "max_samples": Parameter(
+        lambda v: _is_one_of(v, "auto") or _is_int(v, 1) or _is_fraction(v),
+        "'auto', an int >= 1 or a float in (0, 1]",
+        "The draws for each tree; a float is a share of the rows. 'auto' is 256, or all if fewer.",
+    ),
+    "max_features": Parameter(
+        lambda v: _is_int(v, 1) or _is_fraction(v),
+        "an int >= 1 or a float in (0, 1]",
+        "How many columns each tree may split on; a float is a share of them.",
+    ),
+    "contamination": Parameter(
+        lambda v: _is_one_of(v, "auto") or _is_fraction(v, 0.5),
+        "'auto' or a float in (0, 0.5]",
+        "The share of the training rows that count as outliers. 'auto' draws the line at a score "
+        "of -0.5.",
+    ),
+}
+
+_ABSOLUTE_ERROR = (
+    " 'absolute_error' is left out for now. To predict medians, use RandomForestQuantileRegressor."
+)
+
+
 def criterion_parameter(names: tuple[str, ...]) -> Parameter:
     kinds = "one of " + ", ".join(map(repr, names))
     return Parameter(lambda v: _is_one_of(v, *names), kinds, "The impurity that splits lower.")
@@ -167,7 +212,9 @@ def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter
     for name, value in values.items():
         if name in parameters and not parameters[name].accepts(value):
             kinds = parameters[name].kinds
-            raise ValueError(f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}.")
+            message = f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}."
+            wants_medians = name == "criterion" and _is_one_of(value, "absolute_error")
+            raise ValueError(message + _ABSOLUTE_ERROR * wants_medians)
 
 
 def describe(defaults: dict[str, Any], parameters: dict[str, Parameter]) -> str:
@@ -177,64 +224,3 @@ def describe(defaults: dict[str, Any], parameters: dict[str, Parameter]) -> str:
         lines.append(f"{name} : {parameters[name].kinds}, default={default!r}")
         lines.append(textwrap.indent(textwrap.fill(parameters[name].meaning, 84), "    "))
     return "\n".join(lines)
-
-
-def make_recipe(model: Any, criterion: int, n_rows: int, schema: Schema) -> Recipe:
-    """What a model's checked parameters mean for a table of this shape."""
-    sampling = _sampling(model.max_samples, bool(model.bootstrap), n_rows)
-    if model.oob_score and sampling == Sampling(n_rows, with_replacement=False):
-        raise ValueError(
-            "Out of bag estimation needs rows that trees leave out: with oob_score, set "
-            "bootstrap=True or a smaller max_samples."
-        )
-    n_columns = len(schema.columns)
-    min_leaf = _row_count(model.min_samples_leaf, sampling)
-    min_split = max(_row_count(model.min_samples_split, sampling), 2 * min_leaf)
-    return Recipe(
-        seeds=tree_seeds(_forest_seed(model.random_state), int(model.n_estimators)),
-        sampling=sampling,
-        search=Search(criterion, _column_count(model.max_features, n_columns), min_split, min_leaf),
-        limits=Limits(
-            max_depth=model.max_depth and int(model.max_depth),
-            max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
-            min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
-            min_impurity_decrease=float(model.min_impurity_decrease),
-        ),
-        categorical=schema.categorical,
-        balance_each_tree=getattr(model, "class_weight", None) == "balanced_subsample",
-    )
-
-
-def _forest_seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        return int(random_state) % 2**63
-    return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
-
-
-def _sampling(max_samples: Any, bootstrap: bool, n_rows: int) -> Sampling:
-    if max_samples is None:
-        return Sampling(n_rows, bootstrap)
-    is_count = isinstance(max_samples, Integral)
-    n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_rows))
-    most = min(_MAX_COUNT, MAX_DRAWS_PER_ROW * n_rows) if bootstrap else n_rows
-    if n_draws > most:
-        raise ValueError(
-            f"max_samples={max_samples} asks for {n_draws:,} draws, but with "
-            f"bootstrap={bootstrap} the most is {most:,}."
-        )
-    return Sampling(n_draws, bootstrap)
-
-
-def _row_count(value: Any, sampling: Sampling) -> int:
-    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.n_draws)
-    return min(int(count), _MAX_COUNT // 2)
-
-
-def _column_count(max_features: Any, n_columns: int) -> int:
-    if max_features is None:
-        return n_columns
-    if isinstance(max_features, str):
-        count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
-    else:
-        count = float(max_features) * (1 if isinstance(max_features, Integral) else n_columns)
-    return min(max(1, int(count)), n_columns)

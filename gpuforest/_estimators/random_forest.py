@@ -1,30 +1,18 @@
 """Breiman's random forests."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 from numpy.random import RandomState
 
-from gpuforest._estimators.tasks import ForestClassifier, ForestRegressor
+from gpuforest._estimators.class_weight import ClassWeight
+from gpuforest._estimators.forest import ForestClassifier, ForestRegressor
 
 
 class RandomForestClassifier(ForestClassifier):
     """A random forest that averages the class shares of its trees.
 
-    {parameters}
-
-    Attributes
-    ----------
-    classes_, n_classes_
-        The sorted labels, and their number.
-    oob_decision_function_ : ndarray of shape (rows, classes)
-        With `oob_score`: each row's class shares out of bag, or NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`: the score over the rows that have an out-of-bag answer and a weight.
-    feature_importances_ : ndarray of shape (columns,)
-    n_features_in_, feature_names_in_, n_outputs_, n_estimators_
-    device_, kernels_ : str
-        Where the fit ran ("cpu" or "cuda:N"), and on which kernels ("compiled" or "portable").
+    {sections}
     """
 
     def __init__(
@@ -44,8 +32,12 @@ class RandomForestClassifier(ForestClassifier):
         n_jobs: int | None = None,
         random_state: int | RandomState | None = None,
         verbose: int = 0,
-        class_weight: Mapping[Any, float] | str | None = None,
+        warm_start: bool = False,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
         max_samples: float | None = None,
+        monotonic_cst: Collection[Any] | None = None,
+        voting: str = "soft",
         categorical_features: str | Collection[Any] | None = "from_dtype",
         device: str = "auto",
         kernels: str = "auto",
@@ -57,18 +49,7 @@ class RandomForestClassifier(ForestClassifier):
 class RandomForestRegressor(ForestRegressor):
     """A random forest that averages the means of its trees.
 
-    {parameters}
-
-    Attributes
-    ----------
-    oob_prediction_ : ndarray of shape (rows,)
-        With `oob_score`: each row's prediction out of bag, or NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`: the score over the rows that have an out-of-bag answer and a weight.
-    feature_importances_ : ndarray of shape (columns,)
-    n_features_in_, feature_names_in_, n_outputs_, n_estimators_
-    device_, kernels_ : str
-        Where the fit ran ("cpu" or "cuda:N"), and on which kernels ("compiled" or "portable").
+    {sections}
     """
 
     def __init__(
@@ -88,7 +69,10 @@ class RandomForestRegressor(ForestRegressor):
         n_jobs: int | None = None,
         random_state: int | RandomState | None = None,
         verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
         max_samples: float | None = None,
+        monotonic_cst: Collection[Any] | None = None,
         categorical_features: str | Collection[Any] | None = "from_dtype",
         device: str = "auto",
         kernels: str = "auto",

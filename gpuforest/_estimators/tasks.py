@@ -9,86 +9,145 @@ from sklearn.metrics import accuracy_score, r2_score
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take
 from gpuforest._arrays.place import HOST, Place, place_of, to_host
-from gpuforest._estimators.base import BaseForest
 from gpuforest._estimators.class_weight import weigh_classes
-from gpuforest._estimators.oob_scores import class_score, regression_score
+from gpuforest._estimators.supervised import Supervised
+from gpuforest._kernels.contract import Kernels
+from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction import mean_answers
 from gpuforest._rules import gains
-from gpuforest._tables.targets import read_labels, read_numbers, read_target, read_weights
+from gpuforest._tables.targets import (
+    match_labels,
+    read_labels,
+    read_numbers,
+    read_target,
+    read_weights,
+)
 from gpuforest._training.recipe import Targets
 
 
-class ForestClassifier(ClassifierMixin, BaseForest):
+class Classifier(ClassifierMixin, Supervised):
+    _attributes = """
+    classes_, n_classes_
+        The sorted labels, and their number. With several outputs, a list of each.
+    """
     _criteria: ClassVar[dict[str, int]] = {
         "gini": gains.GINI,
         "entropy": gains.ENTROPY,
         "log_loss": gains.ENTROPY,
         "misclassification": gains.MISCLASSIFICATION,
     }
+    classes_: Any
+    n_classes_: Any
 
-    def _learn_target(self, y: Array, sample_weight: Array | None) -> Targets:
-        self.classes_, index = read_labels(y)
-        self.n_classes_ = len(self.classes_)
-        weights = weigh_classes(self.class_weight, self.classes_, index, sample_weight)
-        return Targets(index.astype(np.float64), weights, self.n_classes_)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
-    def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
-        self.oob_decision_function_ = answers
-        index = values[scored].astype(np.int64)
-        self.oob_score_ = class_score(self.oob_score, self.classes_, index, answers[scored])
+    def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
+        if y.ndim > 1 and self.criterion == "misclassification":
+            raise ValueError("criterion='misclassification' takes one output. Use 'gini'.")
+        outputs = [y] if y.ndim == 1 else list(y.T)
+        if earlier is None:
+            classes, indices = map(list, zip(*map(read_labels, outputs), strict=True))
+        else:
+            classes = earlier._classes
+            indices = list(map(match_labels, outputs, classes))
+        if y.ndim == 1:
+            self.classes_, self.n_classes_, index = classes[0], len(classes[0]), indices[0]
+        else:
+            self.classes_, self.n_classes_ = classes, list(map(len, classes))
+            index = np.stack(indices, axis=1)
+        weights = weigh_classes(self.class_weight, classes, indices, sample_weight)
+        return Targets(index.astype(np.float64), weights, self._n_classes)
+
+    @property
+    def _n_classes(self) -> int | tuple[int, ...]:
+        return self.n_classes_ if self.n_outputs_ == 1 else tuple(self.n_classes_)
+
+    @property
+    def _classes(self) -> list[Array]:
+        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
+
+    def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
+        return each_output(mean_answers(kernels, forest, X), self._n_classes)
 
     def predict_proba(self, X: Any) -> Array:
-        """The mean over trees of the class shares in each row's leaf, in order of `classes_`."""
-        return self._run(mean_answers, X)
+        """Each row's class shares, in order of `classes_`. With several outputs, a list of them."""
+        shares = self._run(self._class_shares, X, lambda home, each: list(map(home.put, each)))
+        return shares[0] if self.n_outputs_ == 1 else shares
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
         shares = self.predict_proba(X)
-        place = place_of(shares)
-        with place.made_current(), np.errstate(divide="ignore"):
-            return place.xp.log(shares)
+        return _logarithm(shares) if self.n_outputs_ == 1 else list(map(_logarithm, shares))
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that `X`'s library cannot hold come as NumPy's."""
-        return self._run(mean_answers, X, self._best_labels)
+        return self._run(self._class_shares, X, self._best_labels)
 
-    def _best_labels(self, home: Place, shares: Array) -> Array:
-        place = place_of(shares)
-        if place is HOST and home is HOST:
-            return self.classes_[shares.argmax(axis=1)]
-        best = place.xp.argmax(shares, axis=1)
-        if home is HOST or not _can_hold(home, self.classes_):
-            return self.classes_[to_host(best)]
-        return home.put(take(place.put(self.classes_), best))
+    def _best_labels(self, home: Place, shares: list[Array]) -> Array:
+        place = place_of(shares[0])
+        if place is HOST and home is HOST and len(shares) == 1:
+            return self.classes_[shares[0].argmax(axis=1)]
+        return self._labels(home, [place.xp.argmax(each, axis=1) for each in shares])
+
+    def _labels(self, home: Place, indices: list[Array]) -> Array:
+        """The classes that each output's indices stand for. Several outputs add a last axis."""
+        pairs = zip(self._classes, indices, strict=True)
+        if home is HOST or not all(_can_hold(home, classes) for classes in self._classes):
+            place = home = HOST
+        else:
+            place = place_of(indices[0])
+        labels = [take(place.put(classes), place.put(index)) for classes, index in pairs]
+        return home.put(labels[0] if len(labels) == 1 else place.xp.stack(labels, axis=-1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`."""
-        return _accuracy(y, self._run(mean_answers, X, self._host_labels), sample_weight)
-
-    def _host_labels(self, _: Place, shares: Array) -> Array:
-        return self._best_labels(HOST, shares)
+        """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
+        labels = self._run(self._class_shares, X, lambda _, each: self._best_labels(HOST, each))
+        return _accuracy(y, labels, sample_weight)
 
 
-class ForestRegressor(RegressorMixin, BaseForest):
-    _criteria: ClassVar[dict[str, int]] = {"squared_error": gains.SQUARED_ERROR}
+class Regressor(RegressorMixin, Supervised):
+    _criteria: ClassVar[dict[str, int]] = {
+        "squared_error": gains.SQUARED_ERROR,
+        "poisson": gains.POISSON,
+    }
 
-    def _learn_target(self, y: Array, sample_weight: Array | None) -> Targets:
-        return Targets(read_numbers(y), sample_weight, 0)
-
-    def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
-        self.oob_prediction_ = answers[:, 0]
-        self.oob_score_ = regression_score(self.oob_score, values[scored], answers[scored, 0])
+    def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
+        y = read_numbers(y)
+        if self.criterion == "poisson":
+            _check_counts(y if sample_weight is None else y[sample_weight > 0])
+        return Targets(y, sample_weight, 0)
 
     def predict(self, X: Any) -> Array:
-        """The mean over trees of the mean target in each row's leaf."""
-        return self._run(mean_answers, X, lambda home, means: home.put(means[:, 0]))
+        """The mean target in each row's leaf, averaged over the trees."""
+        return self._run(mean_answers, X, shaped_like_y)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict`."""
-        predicted = self._run(mean_answers, X, lambda _, means: to_host(means)[:, 0])
-        truth = read_numbers(read_target(y, predicted.shape[0]))
+        """The R² of `predict`, averaged over the outputs."""
+        predicted = self._run(mean_answers, X, lambda _, means: shaped_like_y(HOST, means))
+        truth = read_numbers(read_target(y, predicted.shape[0], warn_of_column=False))
         weights = read_weights(sample_weight, predicted.shape[0])
         return float(r2_score(truth, predicted, sample_weight=weights))
+
+
+def shaped_like_y(home: Place, means: Array) -> Array:
+    """`means` in the caller's place, with no axis for a single output."""
+    return home.put(means[..., 0] if means.shape[-1] == 1 else means)
+
+
+def _check_counts(y: Array) -> None:
+    if y.min() < 0:
+        raise ValueError(f"criterion='poisson' needs y >= 0, but y has the value {y.min()}.")
+    if not y.any(axis=0).all():
+        raise ValueError("criterion='poisson' needs some y > 0 in each output.")
+
+
+def _logarithm(shares: Array) -> Array:
+    place = place_of(shares)
+    with place.made_current(), np.errstate(divide="ignore"):
+        return place.xp.log(shares)
 
 
 def _can_hold(place: Place, labels: Array) -> bool:
@@ -98,8 +157,12 @@ def _can_hold(place: Place, labels: Array) -> bool:
 
 def _accuracy(truth: Any, predicted: Array, sample_weight: Any = None) -> float:
     """scikit-learn's accuracy, also for labels such as dates and bytes, which it refuses."""
-    truth = read_target(truth, predicted.shape[0])
+    truth = read_target(truth, predicted.shape[0], warn_of_column=False)
     weights = read_weights(sample_weight, predicted.shape[0])
+    if truth.shape != predicted.shape:
+        raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}.")
+    if truth.ndim > 1:
+        return float(np.average((truth == predicted).all(axis=1), weights=weights))
     if predicted.dtype.kind in "biufU" and truth.dtype.kind != predicted.dtype.kind:
         return float(accuracy_score(truth, predicted, sample_weight=weights))
     return float(np.average(truth == predicted, weights=weights))

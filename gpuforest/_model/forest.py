@@ -12,13 +12,14 @@ has `s + 1` leaves. A *reference* is a split's number, or `~number` for a leaf:
 Counted together in level order, the children of split `j` are nodes `2j + 1` and `2j + 2`.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import running_total
+from gpuforest._arrays.operations import owners, running_total, take
 from gpuforest._arrays.place import HOST, Place, place_of
 
 FORMAT_VERSION = 1
@@ -74,6 +75,14 @@ class Units(NamedTuple):
     weight: float
 
 
+def each_output(shares: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
+    """Cut class shares that stand side by side into one matrix for each output."""
+    if isinstance(n_classes, int):
+        return [shares]
+    bounds = itertools.accumulate(n_classes, initial=0)
+    return [shares[:, start:stop] for start, stop in itertools.pairwise(bounds)]
+
+
 _OFFSETS = ("first_split", "first_value", "first_level")
 
 
@@ -90,6 +99,7 @@ class Forest:
         self.n_trees: int = self.routes.first_split.shape[0] - 1
         self.n_outputs: int = self.answers.values.shape[1]
         self._copies: list[Forest] = []
+        self._votes: Forest | None = None
 
     @classmethod
     def join(cls, forests: Iterable["Forest"]) -> "Forest":
@@ -116,6 +126,80 @@ class Forest:
             arrays = {name: place.put(array) for name, array in self.arrays.items()}
         self._copies.append(Forest(arrays, self.units))
         return self._copies[-1]
+
+    def tree(self, index: int) -> "Forest":
+        """One tree as a forest on the host. The large arrays are views."""
+        forest = self.at(HOST)
+        routes, answers, statistics = forest.routes, forest.answers, forest.statistics
+        first, stop = routes.first_split[index : index + 2].tolist()
+        splits, leaves = slice(first, stop), slice(first + index, stop + index + 1)
+        column, threshold = routes.column[splits], routes.threshold[splits]
+        sets = threshold[column < 0].astype(np.int64)  # A tree's sets are numbered in a row.
+        first_level = routes.first_level[:1]
+        if sets.size:
+            first_level = routes.first_level[sets[0] : sets[-1] + 2]
+            threshold = np.where(column < 0, threshold - sets[0], threshold)
+        values = answers.values[slice(*answers.first_value[index : index + 2])]
+        arrays = {
+            "first_split": np.array([0, stop - first], np.int64),
+            "column": column,
+            "threshold": threshold,
+            "missing_left": routes.missing_left[splits],
+            "children": routes.children[2 * first : 2 * stop],
+            "first_level": first_level - first_level[0],
+            "levels": routes.levels[first_level[0] : first_level[-1]],
+            "first_value": np.array([0, len(values)], np.int64),
+            "label": answers.label[leaves],
+            "values": values,
+            "gain": statistics.gain[splits],
+            "n_rows": statistics.n_rows[leaves],
+            "weight": statistics.weight[leaves],
+            "impurity": statistics.impurity[leaves],
+        }
+        return Forest(arrays, self.units)
+
+    def as_votes(self, n_classes: int | tuple[int, ...]) -> "Forest":
+        """These trees, with each leaf wholly for its first most likely class. It is built once."""
+        if self._votes is None:
+            with self.place.made_current():
+                outputs = each_output(self.answers.values, n_classes)
+                xp = self.place.xp
+                is_best = [
+                    xp.argmax(shares, axis=1, keepdims=True) == self.place.arange(shares.shape[1])
+                    for shares in outputs
+                ]
+                values = xp.astype(xp.concat(is_best, axis=1), xp.float64)
+            self._votes = Forest(self.arrays | {"values": values}, self.units)
+        return self._votes
+
+    def followed_by(self, later: "Forest", poisson: bool) -> "Forest":
+        """Join the trees of two fits, whose units and forms of answer may differ."""
+        units = Units(*map(max, self.units, later.units))
+        parts = [part._in_units(units, poisson) for part in (self.at(later.place), later)]
+        if any(part.answers.label.shape[0] for part in parts):
+            parts = [part._with_labels() for part in parts]
+        return Forest.join(parts)
+
+    def _in_units(self, units: Units, poisson: bool) -> "Forest":
+        if units == self.units:
+            return self
+        target, weight = self.units.target / units.target, self.units.weight / units.weight
+        impurity = target if poisson else target * target
+        factors = {
+            "values": target,
+            "weight": weight,
+            "impurity": impurity,
+            "gain": impurity * weight,
+        }
+        scaled = {name: self.arrays[name] * factor for name, factor in factors.items()}
+        return Forest(self.arrays | scaled, units)
+
+    def _with_labels(self) -> "Forest":
+        if self.answers.label.shape[0]:
+            return self
+        xp, first = self.place.xp, self.answers.first_value
+        row = self.place.arange(self.answers.values.shape[0]) - take(first, owners(xp.diff(first)))
+        return Forest(self.arrays | {"label": xp.astype(~row, xp.int32)}, self.units)
 
     def differences(self, other: "Forest") -> list[str]:
         """The names of the parts that are not equal bit for bit."""

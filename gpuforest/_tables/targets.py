@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from gpuforest._arrays import Array
@@ -10,6 +11,7 @@ from gpuforest._arrays.place import adopted, place_of, to_host
 from gpuforest._rules.packing import MAX_CLASSES
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import factorize, from_lists
+from gpuforest._tables.values import as_value
 
 
 def _on_host(values: Any) -> Any:
@@ -27,13 +29,17 @@ def _on_host(values: Any) -> Any:
         return from_lists(to_host(values))
 
 
-def read_target(y: Any, n_rows: int) -> Array:
-    """`y` as one NumPy value per row."""
+def read_target(y: Any, n_rows: int, warn_of_column: bool = True) -> Array:
+    """`y` in NumPy: (rows), or (rows, outputs) for more than one."""
     if y is None:
         raise ValueError("A forest requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("A sparse multilabel-indicator for y is not supported. Use y.toarray().")
     y = _on_host(y)
-    if y.ndim != 1 or y.dtype.kind == "c":
-        y = column_or_1d(y, warn=True)
+    if y.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: y has dtype {y.dtype}.")
+    if y.ndim != 1 and not (y.ndim == 2 and y.shape[1] > 1):
+        y = column_or_1d(y, warn=warn_of_column)
     if not y.dtype.isnative:
         y = y.astype(y.dtype.newbyteorder("="))
     if y.shape[0] != n_rows:
@@ -52,7 +58,7 @@ def read_numbers(y: Array) -> Array:
     except (TypeError, ValueError) as error:
         raise ValueError(f"y must hold numbers for regression: {error}") from error
     if not np.isfinite(y).all():
-        row = np.flatnonzero(~np.isfinite(y))[0]
+        row = np.argwhere(~np.isfinite(y))[0, 0]
         raise ValueError(f"y contains NaN or infinity: row {row} is {y[row]}.")
     return y
 
@@ -74,6 +80,17 @@ def read_labels(y: Array) -> tuple[Array, Array]:
     if numbers.dtype.kind == "f" and np.any(read_numbers(numbers) % 1):
         raise ValueError("Unknown label type: continuous. For such a target, use a regressor.")
     return classes, index
+
+
+def match_labels(y: Array, known: Array) -> Array:
+    """Each row's index among the classes of an earlier fit."""
+    classes, index = read_labels(y)
+    position = {as_value(label): at for at, label in enumerate(known)}
+    if new := [label for label in classes if as_value(label) not in position]:
+        raise ValueError(
+            f"warm_start cannot add classes, and the earlier trees lack {np.array(new).tolist()}."
+        )
+    return np.array([position[as_value(label)] for label in classes])[index]
 
 
 def _sorted_classes(y: Array) -> tuple[Array, Array]:

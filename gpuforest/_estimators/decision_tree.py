@@ -1,0 +1,157 @@
+"""Single trees: a forest of one, grown on every row."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.base import clone
+from sklearn.utils import Bunch
+
+from gpuforest._analysis.pruning_path import weakest_links
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST
+from gpuforest._estimators.class_weight import ClassWeight
+from gpuforest._estimators.placement import kernels_to_fit
+from gpuforest._estimators.recipes import make_recipe, seed_from
+from gpuforest._estimators.supervised import Supervised
+from gpuforest._estimators.tasks import Classifier, Regressor
+from gpuforest._model.tree_view import TreeView
+from gpuforest._prediction import leaf_nodes
+from gpuforest._prediction.paths import decision_paths
+from gpuforest._tables.matrices import matrix_rows, put_matrix
+from gpuforest._training.planning import memory_budget
+from gpuforest._training.recipe import Sampling
+from gpuforest._training.train import train
+
+# A price from the pruning path must cut its link, though pruning adds the gains in another order.
+_PAST_ROUNDING = 1.0 + 2.0**-32
+
+
+class BaseDecisionTree(Supervised):
+    _attributes = """
+    tree_ : object
+        The nodes as read-only arrays, with scikit-learn's names.
+    max_features_ : int
+        The number of columns that `max_features` stands for.
+    """
+    _warns_of_column_y = False
+
+    @property
+    def _random_cuts(self) -> bool:
+        return self.splitter == "random"
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+        data = self._read_training_set(X, y, sample_weight, None)
+        # The seed is used as it is, so that a forest's tree can be grown again from its own.
+        seeds = np.array([seed_from(self.random_state)], np.int64)
+        recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)
+        kernels = kernels_to_fit(self, data.features, recipe)
+        with kernels.place.made_current():
+            matrix = put_matrix(kernels.place, data.features.matrix)
+            kept = matrix if data.kept is None else matrix_rows(matrix, data.kept)
+            budget = memory_budget(kernels, self.max_memory)
+            self._forest = train(kernels, kept, data.targets, recipe, budget, lambda _: None)
+        self.max_features_ = recipe.search.max_features
+        self._fitted_criterion = self.criterion
+        self._describe_fit(kernels)
+
+    @cached_property
+    def tree_(self) -> TreeView:
+        self._check_fitted()
+        n_columns = self.n_features_in_
+        return TreeView(self._forest, 0, n_columns, self._n_classes, self._fitted_criterion)
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return self.tree_.n_leaves
+
+    def apply(self, X: Any) -> Array:
+        """The node of `tree_` that each row ends in."""
+        return self._run(leaf_nodes, X, lambda home, nodes: home.put(nodes[:, 0]))
+
+    def decision_path(self, X: Any) -> Any:
+        """A SciPy CSR matrix (rows, nodes) with a one for each node that a row passes."""
+        return self._run(decision_paths, X, lambda _, paths: paths[0])
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow a copy of this tree in full, and find each `ccp_alpha` that prunes more of it.
+
+        The result has the rising `ccp_alphas`, and the leaves' total `impurities` at each.
+        """
+        full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        forest, nodes = full._forest.at(HOST), full.tree_
+        weight, unit = forest.statistics.weight, forest.units.target
+        scale = unit / weight.sum() * (1.0 if self.criterion == "poisson" else unit)
+        at_leaves = np.average(nodes.impurity[nodes.children_left < 0], weights=weight)
+        prices, gains = weakest_links(forest)
+        return Bunch(
+            ccp_alphas=np.append(0.0, prices * scale * _PAST_ROUNDING),
+            impurities=at_leaves + np.append(0.0, np.cumsum(gains) * scale),
+        )
+
+
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
+    """One classification tree. On a large table it grows on all cores, or on a GPU.
+
+    {sections}
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: str | float | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: int | RandomState | None = None,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Collection[Any] | None = None,
+        categorical_features: str | Collection[Any] | None = "from_dtype",
+        device: str = "auto",
+        kernels: str = "auto",
+        max_memory: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
+    """One regression tree. On a large table it grows on all cores, or on a GPU.
+
+    {sections}
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: str | float | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: int | RandomState | None = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Collection[Any] | None = None,
+        categorical_features: str | Collection[Any] | None = "from_dtype",
+        device: str = "auto",
+        kernels: str = "auto",
+        max_memory: int | None = None,
+    ) -> None:
+        self._store(locals())

@@ -1,0 +1,175 @@
+"""What estimators of many trees share: warm starts, and the trees one by one."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, overload
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.recipes import seed_from
+from gpuforest._kernels.contract import Kernels
+from gpuforest._model.forest import Forest
+from gpuforest._prediction import leaf_nodes
+from gpuforest._prediction.paths import decision_paths
+from gpuforest._rules.draws import tree_seeds
+from gpuforest._training.recipe import Recipe
+
+_INHERITED = (
+    "_schema",
+    "n_features_in_",
+    "feature_names_in_",
+    "n_outputs_",
+    "classes_",
+    "n_classes_",
+    "device_",
+    "kernels_",
+)
+
+
+class Round(NamedTuple):
+    """What is kept of one call to `fit`, to describe its trees and draw their rows again."""
+
+    recipe: Recipe
+    criterion: str
+    rows: Any
+    """What the estimator needs to know of the rows that the trees drew from."""
+
+
+class Ensemble(BaseTrees):
+    _attributes = """
+    estimators_ : sequence of decision trees
+        Each is built when it is asked for.
+    estimators_samples_ : list of ndarray
+        The rows that each tree drew, in rising order.
+    n_estimators_ : int
+    """
+    _tree_class: ClassVar[type[BaseDecisionTree]]
+    _rounds: tuple[Round, ...]
+
+    def _new_seeds(self, earlier: Any) -> Array:
+        """The seeds of the trees to grow. Those of a warm start go on from the earlier ones."""
+        if earlier is None or isinstance(self.random_state, Integral):
+            self._seed = seed_from(self.random_state)
+        if earlier is None:
+            self._rounds = ()
+        n_kept = 0 if earlier is None else len(earlier)
+        if self.n_estimators < n_kept:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is fewer than the {n_kept} trees that "
+                "warm_start keeps."
+            )
+        if self.n_estimators == n_kept:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=5)
+        return tree_seeds(self._seed, int(self.n_estimators))[n_kept:]
+
+    def _add_trees(self, forest: Forest, record: Round) -> None:
+        if self._rounds:
+            forest = self._forest.followed_by(forest, record.criterion == "poisson")
+        self._forest, self._rounds = forest, (*self._rounds, record)
+
+    def _describe_fit(self, kernels: Kernels) -> None:
+        super()._describe_fit(kernels)
+        self.n_estimators_ = self._forest.n_trees
+
+    def _rows_drawn(self, record: Round, seed: Array) -> Array:
+        """The rows that one tree drew, each as often as it was drawn."""
+        raise NotImplementedError
+
+    @property
+    def estimators_(self) -> "Trees":
+        """The trees, as fitted decision trees."""
+        self._check_fitted()
+        return Trees(self)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew. They are drawn again from the seeds at each access."""
+        self._check_fitted()
+        return [
+            self._rows_drawn(record, seed).astype(np.int32)
+            for record in self._rounds
+            for seed in record.recipe.seeds[:, None]
+        ]
+
+    def __bool__(self) -> bool:
+        return True  # Python would ask `__len__`, which needs a fit.
+
+    def __len__(self) -> int:
+        self._check_fitted()
+        return self._forest.n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[BaseDecisionTree]:
+        return iter(self.estimators_)
+
+    def apply(self, X: Any) -> Array:
+        """The leaf that each row reaches in each tree, as (rows, trees).
+
+        The nodes of a tree are numbered level by level, from 0 at the root.
+        """
+        return self._run(leaf_nodes, X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """A SciPy CSR matrix (rows, nodes) of the nodes passed, and where each tree's start."""
+        return self._run(decision_paths, X, lambda _, paths: paths)
+
+
+class Trees(Sequence[BaseDecisionTree]):
+    """The trees of a fitted model. A later fit of the model does not change them."""
+
+    def __init__(self, model: Ensemble) -> None:
+        self._kind, self._forest, self._rounds = model._tree_class, model._forest, model._rounds
+        self._fitted = {"n_outputs_": 1} | {n: v for n, v in vars(model).items() if n in _INHERITED}
+        shared = ("categorical_features", "n_jobs", "device", "kernels", "max_memory")
+        self._settings = {name: getattr(model, name) for name in shared}
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} trees of type {self._kind.__name__}>"
+
+    def __len__(self) -> int:
+        return self._forest.n_trees
+
+    @overload
+    def __getitem__(self, index: int) -> BaseDecisionTree: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[BaseDecisionTree]: ...
+    def __getitem__(self, index: int | slice) -> BaseDecisionTree | list[BaseDecisionTree]:
+        if isinstance(index, slice):
+            return [self._tree(at) for at in range(len(self))[index]]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no tree {index} among {len(self)}.")
+        return self._tree(range(len(self))[index])
+
+    def _tree(self, index: int) -> BaseDecisionTree:
+        within = index
+        for record in self._rounds:
+            if within < len(record.recipe.seeds):
+                break
+            within -= len(record.recipe.seeds)
+        search, limits = record.recipe.search, record.recipe.limits
+        tree = self._kind(
+            criterion=record.criterion,
+            splitter="random" if search.random_cuts else "best",
+            max_depth=limits.max_depth,
+            min_samples_split=search.min_split_rows,
+            min_samples_leaf=search.min_leaf_rows,
+            min_weight_fraction_leaf=limits.min_leaf_weight_fraction,
+            max_features=search.max_features,
+            max_leaf_nodes=limits.max_leaves,
+            min_impurity_decrease=limits.min_impurity_decrease,
+            ccp_alpha=limits.ccp_alpha,
+            monotonic_cst=record.recipe.monotonic or None,
+            random_state=int(record.recipe.seeds[within]),
+            **self._settings,
+        )
+        tree._store(self._fitted)
+        tree._forest, tree._fitted_criterion = self._forest.tree(index), record.criterion
+        tree.max_features_ = search.max_features
+        return tree

@@ -1,0 +1,170 @@
+"""Forests that learn a target: each tree draws its rows, and the others can score it."""
+
+import functools
+import zlib
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpuforest._analysis.out_of_bag import oob_answers
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST, to_host
+from gpuforest._estimators import oob_scores
+from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuforest._estimators.ensemble import Ensemble, Round
+from gpuforest._estimators.placement import kernels_to_fit
+from gpuforest._estimators.progress import progress_bar
+from gpuforest._estimators.recipes import make_recipe, make_sampling
+from gpuforest._estimators.supervised import Supervised, TrainingSet
+from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.portable import PortableKernels
+from gpuforest._model.forest import Forest, each_output
+from gpuforest._prediction import mean_answers
+from gpuforest._prediction.by_tree import tree_classes, tree_means
+from gpuforest._tables.matrices import matrix_rows, put_matrix
+from gpuforest._training.bootstrap import draw_counts
+from gpuforest._training.planning import memory_budget
+from gpuforest._training.recipe import Recipe, Sampling, Targets
+from gpuforest._training.train import train
+
+
+class Rows(NamedTuple):
+    """Enough of a training set to number its rows, and to tell it from another."""
+
+    n_rows: int
+    weightless: Array
+    checksum: int
+    """Of the targets, and of which rows have no weight."""
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Rows":
+        n_rows, weightless = len(data.values), np.empty(0, np.int64)
+        if data.kept is not None:
+            weightless = np.delete(np.arange(n_rows), data.kept)
+        targets = zlib.crc32(np.ascontiguousarray(data.values).data)
+        return cls(n_rows, weightless, zlib.crc32(weightless.tobytes(), targets))
+
+
+class BaseForest(Supervised, Ensemble):
+    _attributes = """
+    oob_score_ : float
+        With `oob_score`: the score over the rows that have an out-of-bag answer and a weight.
+    """
+    _random_cuts: ClassVar[bool] = False
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+        seeds = self._new_seeds(earlier)
+        data = self._read_training_set(X, y, sample_weight, earlier)
+        sampling = make_sampling(self.max_samples, bool(self.bootstrap), len(data.targets.values))
+        recipe, rows = make_recipe(self, seeds, sampling, data.targets), Rows.of(data)
+        if self.oob_score:
+            self._check_out_of_bag(data.targets, sampling, rows)
+        kernels = kernels_to_fit(self, data.features, recipe)
+        with kernels.place.made_current():
+            matrix = put_matrix(kernels.place, data.features.matrix)
+            kept = matrix if data.kept is None else matrix_rows(matrix, data.kept)
+            if len(seeds):
+                forest = self._grow(kernels, kept, data.targets, recipe)
+                self._add_trees(forest, Round(recipe, self.criterion, rows))
+            if self.oob_score:
+                self._score_out_of_bag(kernels, data, matrix, kept)
+        self._describe_fit(kernels)
+
+    def _grow(self, kernels: Kernels, X: Array, targets: Targets, recipe: Recipe) -> Forest:
+        budget = memory_budget(kernels, self.max_memory)
+        with progress_bar(len(recipe.seeds), "tree", bool(self.verbose)) as advance:
+            return train(kernels, X, targets, recipe, budget, advance)
+
+    def _rows_drawn(self, record: Round, seed: Array) -> Array:
+        kept = np.delete(np.arange(record.rows.n_rows), record.rows.weightless)
+        counts = draw_counts(PortableKernels(HOST, 1), seed, len(kept), record.recipe.sampling)
+        return kept.repeat(counts[0])
+
+    def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
+        if sampling == Sampling(len(targets.values), with_replacement=False):
+            raise ValueError(
+                "Out of bag estimation only available if bootstrap=True, or with a max_samples "
+                "that leaves rows out."
+            )
+        if any(record.rows.checksum != rows.checksum for record in self._rounds):
+            raise ValueError(
+                "oob_score needs the same rows in every fit of a warm start: there is no telling "
+                "which of these rows the earlier trees saw."
+            )
+
+    def _score_out_of_bag(
+        self, kernels: Kernels, data: TrainingSet, matrix: Array, kept: Array
+    ) -> None:
+        forest, budget = self._answering(self._forest), memory_budget(kernels, self.max_memory)
+        bags = [(record.recipe.seeds, record.recipe.sampling) for record in self._rounds]
+        answers = np.empty((matrix.shape[0], forest.n_outputs))
+        rows = slice(None) if data.kept is None else data.kept
+        answers[rows] = to_host(oob_answers(kernels, forest, kept, bags, budget))
+        if data.kept is not None:  # Rows of weight zero are out of every bag.
+            rest = self._rounds[0].rows.weightless
+            answers[rest] = to_host(mean_answers(kernels, forest, matrix_rows(matrix, rest)))
+        self._keep_oob(answers, data.values, oob_scores.scored_rows(answers, data.sample_weight))
+
+    def _answering(self, forest: Forest) -> Forest:
+        """The forest whose answers are averaged."""
+        return forest
+
+    def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
+        """Set the out-of-bag attributes. `scored` marks the rows that count in the score."""
+        raise NotImplementedError
+
+
+class ForestClassifier(Classifier, BaseForest):
+    _attributes = """
+    oob_decision_function_ : ndarray of shape (rows, classes) or (rows, classes, outputs)
+        With `oob_score`: each row's class shares out of bag, or NaN if every tree drew it.
+    """
+    _tree_class = DecisionTreeClassifier
+
+    def _answering(self, forest: Forest) -> Forest:
+        return forest.as_votes(self._n_classes) if self.voting == "hard" else forest
+
+    def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
+        return super()._class_shares(kernels, self._answering(forest), X)
+
+    def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
+        super()._check_out_of_bag(targets, sampling, rows)
+        if self.n_outputs_ > 1 and max(self.n_classes_) > 2:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: with several "
+                "outputs, each may have two classes at most."
+            )
+
+    def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
+        score: Any = oob_scores.class_score
+        if self.n_outputs_ > 1:
+            outputs = each_output(answers, self._n_classes)
+            padded = [np.hstack([each, 0.0 * each])[:, :2] for each in outputs]  # If one class.
+            answers, score = np.stack(padded, axis=2), oob_scores.multilabel_score
+        self.oob_decision_function_ = answers
+        index = values[scored].astype(np.int64)
+        self.oob_score_ = score(self.oob_score, self.classes_, index, answers[scored])
+
+    def predict_trees(self, X: Any) -> Array:
+        """The class that each tree predicts, as (rows, trees) or (rows, trees, outputs)."""
+        self._check_fitted()
+        job = functools.partial(tree_classes, n_classes=self._n_classes)
+        return self._run(job, X, self._labels)
+
+
+class ForestRegressor(Regressor, BaseForest):
+    _attributes = """
+    oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
+        With `oob_score`: each row's prediction out of bag, or NaN if every tree drew it.
+    """
+    _tree_class = DecisionTreeRegressor
+
+    def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
+        self.oob_prediction_ = shaped_like_y(HOST, answers)
+        predicted = self.oob_prediction_[scored]
+        self.oob_score_ = oob_scores.regression_score(self.oob_score, values[scored], predicted)
+
+    def predict_trees(self, X: Any) -> Array:
+        """Each tree's own prediction, as (rows, trees) or (rows, trees, outputs)."""
+        return self._run(tree_means, X, shaped_like_y)

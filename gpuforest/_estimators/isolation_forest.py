@@ -1,0 +1,170 @@
+"""Outliers, as the rows that random splits soon set apart."""
+
+import warnings
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.base import OutlierMixin
+
+from gpuforest._analysis.isolation import Pool, expected_path_length, grow_isolation_trees
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import to_host
+from gpuforest._estimators import parameters
+from gpuforest._estimators.decision_tree import DecisionTreeRegressor
+from gpuforest._estimators.ensemble import Ensemble, Round
+from gpuforest._estimators.placement import kernels_to_fit
+from gpuforest._estimators.progress import progress_bar
+from gpuforest._estimators.recipes import column_count, make_sampling
+from gpuforest._estimators.tasks import shaped_like_y
+from gpuforest._kernels.contract import Kernels, Search
+from gpuforest._model.forest import Forest
+from gpuforest._prediction import mean_answers
+from gpuforest._prediction.by_tree import tree_means
+from gpuforest._rules import gains
+from gpuforest._tables.opening import open_table
+from gpuforest._tables.targets import read_weights
+from gpuforest._training.planning import memory_budget
+from gpuforest._training.recipe import Limits, Recipe
+
+_AUTO_DRAWS = 256
+_ONE_RANDOM_CUT = Search(gains.SQUARED_ERROR, 1, 2, 1, random_cuts=True)
+
+
+class IsolationForest(OutlierMixin, Ensemble):
+    """Scores each row by how few random splits it takes to set it apart.
+
+    {sections}
+    """
+
+    _attributes = """
+    max_samples_ : int
+        The draws for each tree.
+    offset_ : float
+        The score below which a row is an outlier.
+    estimators_features_ : list of ndarray
+        The columns that each tree may split on.
+    """
+    _tree_class = DecisionTreeRegressor
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: str | float = "auto",
+        contamination: str | float = "auto",
+        max_features: float = 1.0,
+        bootstrap: bool = False,
+        n_jobs: int | None = None,
+        random_state: int | RandomState | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        categorical_features: str | Collection[Any] | None = "from_dtype",
+        device: str = "auto",
+        kernels: str = "auto",
+        max_memory: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    @classmethod
+    def _parameters(cls) -> dict[str, parameters.Parameter]:
+        return parameters.ISOLATION_PARAMETERS
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Grow the trees. `y` is ignored, and a row is drawn in proportion to its weight."""
+        return self._fit_whole(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+        seeds, table = self._new_seeds(earlier), open_table(X)
+        weights, kept = read_weights(sample_weight, table.n_rows), None
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            weights = weights[kept]
+        features = self._learn_features(X, table, kept, earlier)
+        pool = self._pool(table.n_rows if kept is None else len(kept), kept, weights)
+        recipe = self._recipe(seeds, pool.n_rows)
+        kernels = kernels_to_fit(self, features, recipe)
+        if len(seeds):
+            shown = progress_bar(len(seeds), "tree", bool(self.verbose))
+            with kernels.place.made_current(), shown as advance:
+                budget = memory_budget(kernels, self.max_memory)
+                forest = grow_isolation_trees(
+                    kernels, features.matrix, pool, recipe, budget, advance
+                )
+            self._add_trees(forest, Round(recipe, "squared_error", pool))
+        self._describe_fit(kernels)
+
+        self.max_samples_ = self._rounds[-1].recipe.sampling.n_draws
+        # The trees of a warm start may have samples of different sizes.
+        recipes = [record.recipe for record in self._rounds]
+        sizes = np.concatenate([np.full(len(r.seeds), r.sampling.n_draws) for r in recipes])
+        self._usual_length = float(expected_path_length(sizes).mean())
+        self.offset_ = -0.5
+        if self.contamination != "auto":
+            scores = self._run(self._scores, X, lambda _, scores: to_host(scores))
+            counted = scores if kept is None else scores[kept]
+            self.offset_ = float(np.percentile(counted, 100.0 * self.contamination))
+
+    def _pool(self, n_rows: int, kept: Array | None, weights: Array | None) -> Pool:
+        n_columns = len(self._schema.columns)
+        if isinstance(self.max_features, Integral) and int(self.max_features) > n_columns:
+            raise ValueError(f"max_features={self.max_features}, but X has {n_columns} columns.")
+        is_even = weights is None or weights.min() == weights.max()
+        chances = None if weights is None or is_even else weights / weights.max()
+        return Pool(n_rows, kept, chances, n_columns, column_count(self.max_features, n_columns))
+
+    def _recipe(self, seeds: Array, n_rows: int) -> Recipe:
+        wanted = min(_AUTO_DRAWS, n_rows) if self.max_samples == "auto" else self.max_samples
+        if wanted > n_rows:
+            warnings.warn(
+                f"X has only {n_rows} rows, so max_samples will be set to n_samples for "
+                f"estimation, in place of {wanted}.",
+                stacklevel=5,
+            )
+            wanted = n_rows
+        sampling = make_sampling(wanted, bool(self.bootstrap), n_rows)
+        balanced_depth = max(1, (sampling.n_draws - 1).bit_length())
+        limits = Limits(balanced_depth, None, 0.0, 0.0)
+        return Recipe(seeds, sampling, _ONE_RANDOM_CUT, limits, self._schema.categorical)
+
+    def _rows_drawn(self, record: Round, seed: Array) -> Array:
+        return record.rows.rows(seed, record.recipe.sampling)
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The columns that each tree may split on. Every tree still takes the whole of `X`."""
+        self._check_fitted()
+        return [r.rows.columns(seed) for r in self._rounds for seed in r.recipe.seeds[:, None]]
+
+    def _scores(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+        xp, lengths = kernels.place.xp, mean_answers(kernels, forest, X)[:, 0]
+        if not self._usual_length:  # Samples of one row say nothing either way.
+            return xp.full_like(lengths, -0.5)
+        # Rounding in the sum over trees must not tip rows of just the usual length over the line.
+        ratio = lengths / self._usual_length
+        return xp.where(abs(ratio - 1.0) < 1e-12, -0.5, -(2.0**-ratio))
+
+    def _margins(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+        return self._scores(kernels, forest, X) - self.offset_
+
+    def _verdicts(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+        xp = kernels.place.xp
+        return 1 - 2 * xp.astype(self._margins(kernels, forest, X) < 0.0, xp.int64)
+
+    def score_samples(self, X: Any) -> Array:
+        """A score between -1 and 0 for each row. The lower it is, the more unusual the row."""
+        return self._run(self._scores, X)
+
+    def decision_function(self, X: Any) -> Array:
+        """`score_samples` less `offset_`: negative for outliers."""
+        return self._run(self._margins, X)
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an outlier, and 1 for any other row."""
+        return self._run(self._verdicts, X)
+
+    def predict_trees(self, X: Any) -> Array:
+        """Each row's path length in each tree, as (rows, trees)."""
+        return self._run(tree_means, X, shaped_like_y)

@@ -1,0 +1,108 @@
+"""What a model's checked parameters mean for a given table."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuforest._arrays import Array
+from gpuforest._kernels.contract import Search
+from gpuforest._model.schema import Schema
+from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
+from gpuforest._training.recipe import Limits, Recipe, Sampling, Targets
+
+_MAX_COUNT = 2**31 - 1
+
+
+def make_recipe(model: Any, seeds: Array, sampling: Sampling, targets: Targets) -> Recipe:
+    schema = model._schema
+    min_leaf = _row_count(model.min_samples_leaf, sampling)
+    return Recipe(
+        seeds=seeds,
+        sampling=sampling,
+        search=Search(
+            criterion=model._criteria[model.criterion],
+            max_features=column_count(getattr(model, "max_features", None), len(schema.columns)),
+            min_split_rows=max(_row_count(model.min_samples_split, sampling), 2 * min_leaf),
+            min_leaf_rows=min_leaf,
+            random_cuts=model._random_cuts,
+        ),
+        limits=Limits(
+            max_depth=model.max_depth and int(model.max_depth),
+            max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
+            min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
+            min_impurity_decrease=float(model.min_impurity_decrease),
+            ccp_alpha=float(model.ccp_alpha),
+        ),
+        categorical=schema.categorical,
+        balance_each_tree=getattr(model, "class_weight", None) == "balanced_subsample",
+        monotonic=_directions(model.monotonic_cst, schema, targets),
+    )
+
+
+def seed_from(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**63
+    return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
+
+
+def make_sampling(max_samples: Any, bootstrap: bool, n_rows: int) -> Sampling:
+    if max_samples is None:
+        return Sampling(n_rows, bootstrap)
+    is_count = isinstance(max_samples, Integral)
+    n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_rows))
+    most = min(_MAX_COUNT, MAX_DRAWS_PER_ROW * n_rows) if bootstrap else n_rows
+    if n_draws > most:
+        raise ValueError(
+            f"max_samples={max_samples} asks for {n_draws:,} draws, but with "
+            f"bootstrap={bootstrap} the most is {most:,}."
+        )
+    return Sampling(n_draws, bootstrap)
+
+
+def _row_count(value: Any, sampling: Sampling) -> int:
+    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.n_draws)
+    return min(int(count), _MAX_COUNT // 2)
+
+
+def column_count(max_features: Any, n_columns: int) -> int:
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
+    else:
+        count = float(max_features) * (1 if isinstance(max_features, Integral) else n_columns)
+    return min(max(1, int(count)), n_columns)
+
+
+def _directions(setting: Any, schema: Schema, targets: Targets) -> tuple[int, ...]:
+    if setting is None:
+        return ()
+    if targets.values.ndim > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if targets.n_classes not in (0, 1, 2):
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification."
+        )
+    if isinstance(setting, Mapping):
+        names = schema.names or range(len(schema.columns))
+        if unknown := [name for name in setting if name not in names]:
+            raise ValueError(f"monotonic_cst has the keys {unknown}, which are not columns of X.")
+        setting = [setting.get(name, 0) for name in names]
+    directions = np.array(setting, object, ndmin=1).tolist()
+    if len(directions) != len(schema.columns):
+        raise ValueError(
+            f"monotonic_cst has {len(directions)} entries, but X has {len(schema.columns)} columns."
+        )
+    if wrong := [each for each in directions if each not in (-1, 0, 1)]:
+        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1. Got {wrong}.")
+    for at in schema.categorical:
+        if directions[at]:
+            raise ValueError(
+                f"monotonic_cst constrains column {schema.names[at] if schema.names else at!r}, "
+                "which is categorical and so has no order."
+            )
+    return tuple(map(int, directions)) if any(directions) and targets.n_classes != 1 else ()

@@ -1,0 +1,91 @@
+"""What trees and forests that learn a target share."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin
+
+from gpuforest._analysis.importances import impurity_importances
+from gpuforest._arrays import Array
+from gpuforest._estimators import parameters
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._tables.features import Features
+from gpuforest._tables.opening import open_table
+from gpuforest._tables.targets import read_target, read_weights
+from gpuforest._training.recipe import Targets
+
+
+class TrainingSet(NamedTuple):
+    """The arguments of `fit` as arrays."""
+
+    features: Features
+    values: Array
+    """float64 (rows) or (rows, outputs): class indices or targets."""
+    sample_weight: Array | None
+    """The caller's own, with no class weight in it."""
+    kept: Array | None
+    """The rows that have some weight, or None if all have."""
+    targets: Targets
+    """Of the kept rows."""
+
+
+class Supervised(MultiOutputMixin, BaseTrees):
+    _attributes = """
+    feature_importances_ : ndarray of shape (columns,)
+    n_outputs_ : int
+    """
+    _criteria: ClassVar[dict[str, int]]
+    _warns_of_column_y: ClassVar[bool] = True
+
+    @classmethod
+    def _parameters(cls) -> dict[str, parameters.Parameter]:
+        criterion = parameters.criterion_parameter(tuple(cls._criteria))
+        oob_score = parameters.oob_score_parameter(issubclass(cls, ClassifierMixin))
+        return parameters.PARAMETERS | {"criterion": criterion, "oob_score": oob_score}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. If this fails or is interrupted, an earlier fit stays whole.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or dicts, of shape (rows, columns)
+            Numbers, text, categories and times, on the host or on a GPU. Any cell may be missing.
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), default=None
+            Multiplies each row's bootstrap count. A row of weight zero has no effect.
+        """
+        return self._fit_whole(X, y, sample_weight)
+
+    def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
+        """Set the attributes that describe `y`. The result has every row, even of weight zero."""
+        raise NotImplementedError
+
+    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> TrainingSet:
+        """Also learns the schema, from the rows that have some weight."""
+        table = open_table(X)
+        y = read_target(y, table.n_rows, self._warns_of_column_y)
+        self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
+        if earlier is not None and self.n_outputs_ != earlier.n_outputs_:
+            raise ValueError(
+                f"y has {self.n_outputs_} outputs, but the trees that warm_start keeps have "
+                f"{earlier.n_outputs_}."
+            )
+        sample_weight = read_weights(sample_weight, table.n_rows)
+        targets = self._learn_target(y, sample_weight, earlier)
+        values, weights, kept = targets.values, targets.weights, None
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            targets = targets._replace(values=values[kept], weights=weights[kept])
+        features = self._learn_features(X, table, kept, earlier)
+        return TrainingSet(features, values, sample_weight, kept, targets)
+
+    @property
+    def _n_classes(self) -> int | tuple[int, ...]:
+        """As in `Targets`."""
+        return 0
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the fall in impurity, averaged over the trees."""
+        self._check_fitted()
+        return impurity_importances(self._forest, self.n_features_in_)
