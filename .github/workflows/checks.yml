@@ -33,5 +33,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - run: command -v dot || { sudo apt-get update -q && sudo apt-get install -qy graphviz; }
+        if: startsWith(matrix.checks, 'tests')
       - run: python -m pip install "nox[uv]"
       - run: nox --sessions ${{ matrix.checks }}

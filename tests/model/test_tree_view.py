@@ -2,8 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.fixes import parse_version
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._arrays.place import HOST
@@ -59,7 +61,8 @@ def test_equals_the_tree_of_scikit_learn(criterion, n_classes, n_outputs):
     if n_classes:
         y = np.digitize(y, [70, 110]).clip(0, np.subtract(n_classes, 1)).astype(float)
     y = y if n_outputs == 2 else y[:, 0]
-    X[random.random(X.shape) < 0.1] = np.nan
+    if parse_version(sklearn.__version__) >= parse_version("1.9"):  # 1.7 picks other cuts on NaN.
+        X[random.random(X.shape) < 0.1] = np.nan
     weights = random.uniform(3, 9, 400)
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
     theirs = kind(criterion=criterion, max_depth=4, min_samples_leaf=15, random_state=0)

@@ -1,0 +1,39 @@
+"""What the exports need to know of any estimator."""
+
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest._arrays import Array
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.decision_tree import BaseDecisionTree
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, BaseTrees):
+        kind = type(model)
+        advice = " Pass its last step." if hasattr(model, "steps") else ""
+        advice = " Pass its best_estimator_." if hasattr(model, "best_estimator_") else advice
+        raise TypeError(
+            f"Expected a gpuforest estimator, not {kind.__module__}.{kind.__name__}.{advice}"
+        )
+    check_is_fitted(model)
+
+
+def classes_of(model: Any) -> list[Array]:
+    """The labels of each output. Empty unless the model is a classifier."""
+    if not is_classifier(model):
+        return []
+    return [model.classes_] if model.n_outputs_ == 1 else list(model.classes_)
+
+
+def tree_of(model: Any, tree: int) -> BaseDecisionTree:
+    """One tree of a forest, or the model itself if it is a single tree."""
+    n_trees = model._forest.n_trees
+    if not isinstance(tree, Integral) or isinstance(tree, bool):
+        raise TypeError(f"tree must be an integer, not {tree!r}.")
+    if not -n_trees <= tree < n_trees:
+        raise IndexError(f"There is no tree {tree}: the model's are 0 to {n_trees - 1}.")
+    return model if isinstance(model, BaseDecisionTree) else model.estimators_[tree]

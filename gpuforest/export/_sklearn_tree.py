@@ -1,0 +1,62 @@
+"""A tree as scikit-learn's compiled `Tree`, built the way unpickling builds one."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.tree import _tree
+
+from gpuforest._arrays import Array
+from gpuforest._model.tree_view import TreeView
+
+HAS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names
+"""Since scikit-learn 1.10."""
+MOST_LEVELS = 256
+
+_SPLIT_LEAF, _SPLIT_NUMERIC, _SPLIT_BITSET = -1, 0, 1
+
+
+def round_down(thresholds: Array) -> Array:
+    """The greatest float32 that is not above each threshold.
+
+    Every float32 takes the same side of both. Tools that hold thresholds as float32 would round
+    to the nearest, which may be the first value on the right.
+    """
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = thresholds.astype(np.float32)
+        return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
+def compiled_tree(view: TreeView, values: Array, n_levels: Array) -> Any:
+    """`n_levels` has a count for each categorical column, and -1 for the others."""
+    nodes = np.zeros(view.node_count, _tree.NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
+    nodes["threshold"] = round_down(view.threshold)
+    for name in (
+        "feature",
+        "impurity",
+        "n_node_samples",
+        "weighted_n_node_samples",
+        "missing_go_to_left",
+    ):
+        nodes[name] = getattr(view, name)
+    arguments = [view.n_features, view.n_classes.copy(), view.n_outputs]
+    if HAS_CATEGORIES:
+        _add_level_sets(nodes, view, n_levels)
+        arguments.append(n_levels)
+    tree = _tree.Tree(*arguments)
+    sizes = {"max_depth": view.max_depth, "node_count": view.node_count}
+    tree.__setstate__(sizes | {"nodes": nodes, "values": values})
+    return tree
+
+
+def _add_level_sets(nodes: Array, view: TreeView, n_levels: Array) -> None:
+    nodes["split_kind"] = np.where(view.children_left < 0, _SPLIT_LEAF, _SPLIT_NUMERIC)
+    own = np.flatnonzero(view.is_categorical)
+    is_listed = np.zeros((len(own), MOST_LEVELS), bool)
+    for row, node in zip(is_listed, own.tolist(), strict=True):
+        row[view.level_set(node).levels] = True
+    goes_left = is_listed != view.missing_go_to_left[own, None]
+    goes_left &= np.arange(MOST_LEVELS) < n_levels[view.feature[own], None]
+    nodes["left_cat_bitset"][own] = np.packbits(goes_left, axis=1, bitorder="little").view("<u4")
+    nodes["split_kind"][own] = _SPLIT_BITSET
+    nodes["threshold"][own] = -np.inf  # As in scikit-learn's own trees.
