@@ -13,7 +13,7 @@ from joblib import cpu_count
 from gpuforest._arrays.gpu import problem as gpu_problem
 from gpuforest.benchmarks import gpu, report, tables
 from gpuforest.benchmarks.compare import Comparison, compare
-from gpuforest.benchmarks.contenders import CONTENDERS, Contender, available
+from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
 from gpuforest.benchmarks.measure import Case
 from gpuforest.benchmarks.workers import Workers
 
@@ -36,6 +36,8 @@ examples:
   %(prog)s
   %(prog)s --tables real --seeds 3 --json results.json
   %(prog)s --tables tall --scale 5 --trees 100 --max-depth 16
+  %(prog)s --tables strings --scale 10 --raw
+  %(prog)s --tables text --estimator extra
   %(prog)s --gpu"""
 
 
@@ -92,9 +94,9 @@ def _require_equality(candidate: Contender, workers: Workers, options: argparse.
 
 def _cases(options: argparse.Namespace) -> Iterator[Case]:
     for name in options.tables:
-        table = tables.load_table(name, options.scale)
+        table = tables.load_table(name, options.scale, options.raw)
         trees = options.trees or _default_trees(table)
-        yield Case(table, trees, options.max_depth, options.threads)
+        yield Case(table, trees, options.max_depth, options.threads, estimator=options.estimator)
 
 
 def _default_trees(table: tables.Table) -> int:
@@ -119,9 +121,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     if options.gpu:
-        if options.tables or options.max_depth:
-            parser.error("--gpu chooses its own tables and depths")
+        if options.tables or options.max_depth or options.raw or options.estimator != "forest":
+            parser.error("--gpu chooses its own tables, depths and estimator")
         return options
+    if options.estimator == "isolation" and options.max_depth:
+        parser.error("an isolation forest chooses its own depth")
     try:
         options.tables = _table_names(options.tables)
     except ValueError as error:
@@ -177,6 +181,19 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="any of %(choices)s (default: all that can run here)",
     )
+    add(
+        "--estimator",
+        choices=ESTIMATORS,
+        default="forest",
+        help="what to time beside its namesakes; for bagged, the peers grow random forests with "
+        "every column as a candidate (default: %(default)s)",
+    )
+    add(
+        "--raw",
+        action="store_true",
+        help="give gpuforest the real tables and strings as pandas frames; the peers still get "
+        "ordinal codes",
+    )
     add("--trees", type=count, metavar="N", help="default: 100, or 20 or 10 on large tables")
     add("--max-depth", type=count, metavar="N", help="default: fully grown")
     add("--threads", type=count, default=cpu_count(), metavar="N", help="default: every core")
@@ -193,7 +210,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_positive(float),
         default=1.0,
         metavar="FACTOR",
-        help="multiplies the rows of generated tables; tall has 200,000",
+        help="multiplies the rows of generated tables; tall has 200,000 and strings 100,000",
     )
     add(
         "--time-limit",

@@ -14,12 +14,13 @@ _SMALL_TABLE_ROUNDS = 10
 
 @dataclass
 class Row:
-    """One contender's outcome: a measurement or a failure."""
+    """One contender's outcome: a measurement, a failure, or the reason that it was skipped."""
 
     contender: Contender
     nan_filled: bool = False
     measurement: Measurement | None = None
     failure: str | None = None
+    skipped: str | None = None
 
 
 @dataclass
@@ -34,20 +35,22 @@ class Comparison:
     rounds: int
     rows: list[Row]
     stage_seconds: dict[str, float] = field(default_factory=dict)
+    estimator: str = "forest"
+    raw: bool = False  # whether gpuforest got a frame
 
 
 def compare(
     case: Case, contenders: list[Contender], workers: Workers, seeds: int = 1, repeats: int = 1
 ) -> Comparison:
     """Run the same rounds for all. Round `r` splits and fits with the seed `r % seeds`."""
-    rows = [Row(contender, case.needs_filling(contender)) for contender in contenders]
+    rows = [Row(c, case.needs_filling(c), skipped=case.obstacle(c)) for c in contenders]
     samples: dict[str, list[Measurement]] = {contender.name: [] for contender in contenders}
     rounds, seconds = 0, 0.0
     while rounds < max(seeds, repeats) or (
         rounds < _SMALL_TABLE_ROUNDS and seconds < _SMALL_TABLE_SECONDS
     ):
         for row in rows:
-            if row.failure:
+            if row.failure or row.skipped:
                 continue
             try:
                 if rounds == 0:
@@ -62,7 +65,7 @@ def compare(
         rounds += 1
 
     for row in rows:
-        if not row.failure:
+        if not (row.failure or row.skipped):
             row.measurement = _combine(samples[row.contender.name], seeds)
     table = case.table
     return Comparison(
@@ -71,10 +74,12 @@ def compare(
         test_rows=case.test_rows,
         columns=table.X.shape[1],
         classes=int(table.y.max()) + 1 if table.is_classification else None,
-        trees=case.trees,
+        trees=1 if case.estimator == "tree" else case.trees,
         max_depth=case.max_depth,
         rounds=rounds,
         rows=rows,
+        estimator=case.estimator,
+        raw=table.frame is not None,
     )
 
 

@@ -10,29 +10,51 @@ from gpuforest._arrays import gpu
 # cuML's default is 128. oneDAL and gpuforest both search 256 buckets.
 CUML_BINS = 256
 
+# The name of each kind of estimator, less "Classifier" or "Regressor".
+ESTIMATORS = {
+    "forest": "RandomForest",
+    "extra": "ExtraTrees",
+    "bagged": "BaggedTrees",
+    "tree": "DecisionTree",
+    "isolation": "IsolationForest",
+}
+
 
 @dataclass(frozen=True)
 class Contender:
     name: str
-    module: str  # holds RandomForestClassifier and RandomForestRegressor
+    module: str  # holds the forests
     options: dict[str, Any] = field(default_factory=dict)
     on_gpu: bool = False
     takes_nan: bool = True
+    takes_sparse: bool = True
+    estimators: tuple[str, ...] = tuple(ESTIMATORS)
 
     @property
     def is_peer(self) -> bool:
         return self.module != "gpuforest"
 
-    def build(self, is_classification: bool, **parameters: Any) -> Any:
-        """An unfitted forest, from scikit-learn's parameters.
+    def build(self, estimator: str, is_classification: bool, **parameters: Any) -> Any:
+        """An unfitted estimator, from the parameters of scikit-learn's random forest.
 
         Pass `max_depth` even when it is None: some releases of cuML default to 16.
         """
         if self.name == "cuml":
             parameters.pop("n_jobs", None)
             parameters["max_features"] = "sqrt" if is_classification else 1.0
-        kind = "RandomForestClassifier" if is_classification else "RandomForestRegressor"
-        return getattr(import_module(self.module), kind)(**parameters, **self.options)
+        module, name = self.module, ESTIMATORS[estimator]
+        if estimator == "bagged" and self.is_peer:  # The same trees as Bagging, and faster.
+            name, parameters["max_features"] = ESTIMATORS["forest"], 1.0
+        if estimator == "tree":
+            del parameters["n_estimators"]
+            if self.is_peer:
+                module = module.replace("ensemble", "tree")
+                del parameters["n_jobs"]
+        if estimator == "isolation":
+            del parameters["max_depth"]
+        else:
+            name += "Classifier" if is_classification else "Regressor"
+        return getattr(import_module(module), name)(**parameters, **self.options)
 
     def check_fitted(self, model: Any) -> None:
         """Raise if some other library did the work, as sklearnex lets happen silently."""
@@ -45,12 +67,23 @@ def _gpuforest(name: str, device: str, kernels: str) -> Contender:
     return Contender(name, "gpuforest", options, on_gpu=device == "cuda")
 
 
+_PLAIN_NUMBERS: dict[str, Any] = {"takes_nan": False, "takes_sparse": False}
+_FORESTS = ("forest", "bagged")
 CONTENDERS = {
     contender.name: contender
     for contender in (
         Contender("sklearn", "sklearn.ensemble"),
-        Contender("onedal", "sklearnex.ensemble", takes_nan=False),
-        Contender("cuml", "cuml.ensemble", {"n_bins": CUML_BINS}, on_gpu=True, takes_nan=False),
+        Contender(
+            "onedal", "sklearnex.ensemble", estimators=(*_FORESTS, "extra"), **_PLAIN_NUMBERS
+        ),
+        Contender(
+            "cuml",
+            "cuml.ensemble",
+            {"n_bins": CUML_BINS},
+            on_gpu=True,
+            estimators=_FORESTS,
+            **_PLAIN_NUMBERS,
+        ),
         _gpuforest("gpuforest-cpu", "cpu", "compiled"),
         _gpuforest("gpuforest-cuda", "cuda", "compiled"),
         _gpuforest("gpuforest-cuda-portable", "cuda", "portable"),

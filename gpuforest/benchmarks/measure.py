@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from gpuforest._arrays import gpu
@@ -30,6 +32,7 @@ class Case:
     max_depth: int | None
     threads: int
     test_share: float = 0.2
+    estimator: str = "forest"
 
     @property
     def test_rows(self) -> int:
@@ -39,21 +42,36 @@ class Case:
     def train_rows(self) -> int:
         return len(self.table.y) - self.test_rows
 
-    def split(self, contender: Contender, seed: int) -> list[NDArray[Any]]:
+    def split(self, contender: Contender, seed: int) -> list[Any]:
         """X_train, X_test, y_train and y_test; NaN is filled if the contender cannot take it."""
+        X = self.table.frame if self.gets_frame(contender) else self.table.X
         X_train, X_test, y_train, y_test = train_test_split(
-            self.table.X, self.table.y, test_size=self.test_rows, random_state=seed
+            X, self.table.y, test_size=self.test_rows, random_state=seed
         )
         if self.needs_filling(contender):
             imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(X_train)
             X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
-        return [np.ascontiguousarray(part) for part in (X_train, X_test, y_train, y_test)]
+        parts = X_train, X_test, y_train, y_test
+        return [np.ascontiguousarray(p) if isinstance(p, np.ndarray) else p for p in parts]
+
+    def gets_frame(self, contender: Contender) -> bool:
+        return self.table.frame is not None and not contender.is_peer
 
     def needs_filling(self, contender: Contender) -> bool:
-        return not contender.takes_nan and bool(np.isnan(self.table.X).any())
+        X = self.table.X
+        return not contender.takes_nan and not sparse.issparse(X) and bool(np.isnan(X).any())
+
+    def obstacle(self, contender: Contender) -> str | None:
+        """Why the contender cannot run this case, if it cannot."""
+        if self.estimator not in contender.estimators:
+            return "it has no such estimator"
+        if sparse.issparse(self.table.X) and not contender.takes_sparse:
+            return "it takes no sparse table"
+        return None
 
     def build(self, contender: Contender, seed: int, **parameters: Any) -> Any:
         return contender.build(
+            self.estimator,
             self.table.is_classification,
             n_estimators=self.trees,
             max_depth=self.max_depth,
@@ -62,8 +80,10 @@ class Case:
             **parameters,
         )
 
-    def predict(self, model: Any, X: NDArray[Any]) -> NDArray[Any]:
-        """Class probabilities or targets, on the host."""
+    def predict(self, model: Any, X: Any) -> NDArray[Any]:
+        """Class probabilities, targets or anomaly scores, on the host."""
+        if self.estimator == "isolation":
+            return -np.asarray(model.score_samples(X))
         return np.asarray(
             (model.predict_proba if self.table.is_classification else model.predict)(X)
         )
@@ -75,7 +95,7 @@ class Measurement:
     predict_seconds: float
     host_bytes: int | None
     device_bytes: int | None
-    loss: float  # Brier score or mean squared error
+    loss: float  # Brier score, mean squared error or `isolation_loss`
     accuracy: float | None
 
 
@@ -110,11 +130,20 @@ def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> M
         predicted = case.predict(model, X_test)
         predict_seconds.append(perf_counter() - start)
 
-    if case.table.is_classification:
+    if case.estimator == "isolation":
+        loss, accuracy = isolation_loss(predicted, y_test, case.table.is_classification), None
+    elif case.table.is_classification:
         loss, accuracy = brier_and_accuracy(predicted, np.unique(y_train), y_test)
     else:
         loss, accuracy = float(np.mean((predicted - y_test) ** 2)), None
     return Measurement(fit_seconds, min(predict_seconds), host.bytes, device.bytes, loss, accuracy)
+
+
+def isolation_loss(scores: NDArray[Any], y: NDArray[Any], is_classification: bool) -> float:
+    """1 - AUC, where the anomalies are the rarest class, or the top twentieth of the targets."""
+    labels, counts = np.unique(y, return_counts=True)
+    is_rare = y == labels[counts.argmin()] if is_classification else y >= np.quantile(y, 0.95)
+    return 1 - float(roc_auc_score(is_rare, scores))
 
 
 def brier_and_accuracy(

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import re
 import threading
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8  # from malloc.h
 _DEVICE_POLL_SECONDS = 0.002
 
 
@@ -20,14 +20,21 @@ class Peak:
     bytes: int | None = None  # set when the block ends, where it can be measured
 
 
-def use_one_arena() -> None:
-    """Make a long-lived process measure like a fresh one. Call this before it starts threads.
+@contextmanager
+def one_arena_for_new_processes() -> Iterator[None]:
+    """Make the long-lived processes that are spawned meanwhile measure like fresh ones.
 
     `malloc_trim` leaves the top of each thread's own arena resident, and a later fit would reuse
-    that memory unseen.
+    that memory unseen. `mallopt` would come too late: imports start threads, which get arenas.
     """
-    if _GLIBC:
-        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+    name = "MALLOC_ARENA_MAX"
+    before, os.environ[name] = os.environ.get(name), "1"
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 from gpuforest import __version__
 from gpuforest.benchmarks.compare import Comparison, Row
-from gpuforest.benchmarks.contenders import CUML_BINS, Contender
+from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
 
 _PACKAGES = re.compile(r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?")
 
@@ -80,12 +80,18 @@ def section(comparison: Comparison) -> str:
     task = f"{c.classes} classes" if c.classes else "regression"
     depth = f"depth {c.max_depth}" if c.max_depth else "fully grown"
     parts = [
-        f"## {c.table}, {depth}",
+        f"## {c.table}, {depth}"
+        + ("" if c.estimator == "forest" else f", {ESTIMATORS[c.estimator]}"),
         f"{c.train_rows:,} training and {c.test_rows:,} test rows, {c.columns:,} columns, {task}; "
         f"{c.trees} trees, {c.rounds} round(s).",
         _markdown([_cells(c, row) for row in c.rows]),
     ]
-    if filled := [row.contender.name for row in c.rows if row.nan_filled]:
+    if c.estimator == "isolation":
+        parts.append("Loss is 1 - AUC for the rarest class, or the top twentieth of the targets.")
+    if c.raw:
+        parts.append("gpuforest got the frame. The peers got its ordinal codes, made untimed.")
+    parts += [f"{row.contender.name} was skipped: {row.skipped}." for row in c.rows if row.skipped]
+    if filled := [row.contender.name for row in c.rows if row.nan_filled and not row.skipped]:
         parts.append(f"NaN was filled with medians, untimed, for {' and '.join(filled)}.")
     parts += [f"**{row.contender.name} failed:** {row.failure}" for row in c.rows if row.failure]
     if total := sum(c.stage_seconds.values()):
@@ -123,7 +129,7 @@ def summary(comparisons: Sequence[Comparison]) -> str:
 def _cells(comparison: Comparison, row: Row) -> dict[str, str]:
     m = row.measurement
     if m is None:
-        return {"Contender": row.contender.name, "Fit (s)": "failed"}
+        return {"Contender": row.contender.name, "Fit (s)": "skipped" if row.skipped else "failed"}
     return {
         "Contender": row.contender.name,
         "Fit (s)": _format(m.fit_seconds, ".3f"),

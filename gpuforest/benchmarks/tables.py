@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
 
-Arrays = tuple[NDArray[Any], NDArray[Any]]
+Arrays = tuple[Any, NDArray[Any]]
 
 # A smaller table leaves too few test rows to estimate a loss from.
 MIN_ROWS = 50
@@ -20,9 +22,10 @@ MIN_ROWS = 50
 @dataclass(frozen=True)
 class Table:
     name: str
-    X: NDArray[np.float32]  # (rows, columns), NaN where missing
+    X: Any  # float32 (rows, columns), NaN where missing; dense or CSR
     y: NDArray[Any]  # (rows,): int32 class codes from 0, or float64 targets
     is_classification: bool
+    frame: Any = None  # what gpuforest gets in place of X, which holds its ordinal codes
 
 
 def _tall(rows: int) -> Arrays:
@@ -49,12 +52,52 @@ def _regression(rows: int) -> Arrays:
     return datasets.make_friedman1(rows, 20, noise=1.0, random_state=0)
 
 
+def _text(rows: int) -> Arrays:
+    # TF-IDF of 130 Zipf-distributed words, about 100 of them distinct. Beyond the hundred
+    # commonest, one word in four gives way to a neighbour in rank, of the row's class.
+    n_words, n_classes, length = 100_000, 8, 130
+    rng = np.random.default_rng(0)
+    zipf = 1 / np.arange(1, n_words + 1)
+    y = rng.integers(n_classes, size=rows)
+    rank = rng.choice(n_words, (rows, length), p=zipf / zipf.sum())
+    is_topical = (rng.random(rank.shape) < 1 / 4) & (rank >= 100)
+    rank = np.where(is_topical, rank // n_classes * n_classes + y[:, None], rank)
+    cells = np.repeat(np.arange(rows, dtype=np.int32), length), rank.ravel().astype(np.int32)
+    counts = sparse.csr_array((np.ones(rank.size), cells), (rows, n_words))
+    return TfidfTransformer().fit_transform(counts), y
+
+
+_STRING_LEVELS = (3, 12, 60, 1_000, 20_000)
+
+
+def _strings(rows: int) -> Arrays:
+    # The first columns are codes, which `_with_strings` spells out.
+    rng = np.random.default_rng(0)
+    codes = [(count * rng.random(rows) ** 2).astype(int) for count in _STRING_LEVELS]
+    numbers = rng.normal(size=(rows, 10))
+    effects = sum(rng.normal(size=code.max() + 1)[code] for code in codes)
+    score = effects + numbers[:, 0] * numbers[:, 1] + numbers[:, 2] + rng.normal(size=rows)
+    return np.column_stack([*codes, numbers]), score > np.median(score)
+
+
+def _with_strings(X: NDArray[np.float32]) -> Any:
+    import pandas as pd
+
+    frame = pd.DataFrame(X).add_prefix("x")
+    for name, count in zip(frame, _STRING_LEVELS, strict=False):
+        words = np.array([f"level {code:05}" for code in range(count)], object)
+        frame[name] = words[frame[name].to_numpy(int)]
+    return frame
+
+
 # Each generator with its row count at scale 1.
 GENERATED: dict[str, tuple[Callable[[int], Arrays], int]] = {
     "tall": (_tall, 200_000),
     "wide": (_wide, 5_000),
     "many_classes": (_many_classes, 25_000),
     "regression": (_regression, 50_000),
+    "text": (_text, 20_000),
+    "strings": (_strings, 100_000),
 }
 BUNDLED = {"digits": datasets.load_digits, "breast_cancer": datasets.load_breast_cancer}
 
@@ -69,8 +112,12 @@ def table_names() -> list[str]:
     return [*GENERATED, *BUNDLED, *real_table_names()]
 
 
-def load_table(name: str, scale: float = 1.0) -> Table:
-    """Load a table. `scale` multiplies the row count of a generated one."""
+def load_table(name: str, scale: float = 1.0, raw: bool = False) -> Table:
+    """Load a table. `scale` multiplies the row count of a generated one.
+
+    With `raw`, a real table and "strings" also come as a frame.
+    """
+    frame = None
     if name in GENERATED:
         generate, rows = GENERATED[name]
         X, y = generate(max(MIN_ROWS, round(rows * scale)))
@@ -79,7 +126,8 @@ def load_table(name: str, scale: float = 1.0) -> Table:
         X, y = BUNDLED[name](return_X_y=True)
         is_classification = True
     elif entry := _catalog().get(name):
-        X, y = _read(entry)
+        frame, y = _read(entry)
+        X = _ordinal_codes(frame)
         is_classification = entry["task"] == "classification"
     else:
         raise ValueError(f"No table is called {name!r}. Choose from {', '.join(table_names())}.")
@@ -87,7 +135,10 @@ def load_table(name: str, scale: float = 1.0) -> Table:
         y = np.unique(y, return_inverse=True)[1].astype(np.int32)
     else:
         y = y.astype(np.float64)
-    return Table(name, np.ascontiguousarray(X, dtype=np.float32), y, is_classification)
+    X = X.astype(np.float32) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=np.float32)
+    if raw and name == "strings":
+        frame = _with_strings(X)
+    return Table(name, X, y, is_classification, frame if raw else None)
 
 
 def _catalog() -> dict[str, dict[str, Any]]:
@@ -105,14 +156,19 @@ def _catalog() -> dict[str, dict[str, Any]]:
 def _read(entry: dict[str, Any]) -> Arrays:
     import pandas as pd
 
+    path = entry["path"]
+    frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    features = frame.drop(columns=[entry["target"], *entry["non_feature_columns"]])
+    return features, frame[entry["target"]].to_numpy()
+
+
+def _ordinal_codes(frame: Any) -> NDArray[np.float32]:
+    import pandas as pd
+
     def as_numbers(column: pd.Series) -> NDArray[np.float32]:
         if pd.api.types.is_numeric_dtype(column):
             return column.to_numpy(dtype=np.float32, na_value=np.nan)
         codes, _ = pd.factorize(column, sort=True)
         return np.where(codes < 0, np.nan, codes).astype(np.float32)
 
-    path = entry["path"]
-    frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-    features = frame.drop(columns=[entry["target"], *entry["non_feature_columns"]])
-    X = np.column_stack([as_numbers(features[name]) for name in features])
-    return X, frame[entry["target"]].to_numpy()
+    return np.column_stack([as_numbers(frame[name]) for name in frame])

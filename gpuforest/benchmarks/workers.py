@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from math import inf
 from time import monotonic
 from typing import Any, TypeVar
@@ -54,12 +54,14 @@ class Workers:
 
     def _executor(self, contender: Contender) -> ProcessPoolExecutor:
         if contender.name not in self._running:
-            # A fork server imports scikit-learn once for all the processes.
-            context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+            # A fork server imports scikit-learn once for all the processes that start afresh.
+            afresh = _starts_afresh(contender)
+            method = "forkserver" if afresh and os.name != "nt" else "spawn"
+            context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
-            initializer = None if _starts_afresh(contender) else memory.use_one_arena
-            executor = ProcessPoolExecutor(1, context, initializer)
-            self._running[contender.name] = executor, executor.submit(os.getpid).result()
+            with nullcontext() if afresh else memory.one_arena_for_new_processes():
+                executor = ProcessPoolExecutor(1, context)
+                self._running[contender.name] = executor, executor.submit(os.getpid).result()
         return self._running[contender.name][0]
 
     def _stop(self, name: str) -> None:

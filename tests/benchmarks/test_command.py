@@ -4,6 +4,7 @@ import pytest
 
 from gpuforest.benchmarks import command
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+from gpuforest.benchmarks.tables import GENERATED
 
 TINY = ["--scale", "0.002", "--trees", "2", "--threads", "1", "--repeats", "1"]
 CPU = CONTENDERS["gpuforest-cpu"]
@@ -25,7 +26,7 @@ def test_markdown_and_json(capsys, tmp_path):
     assert "320 training and 80 test rows, 28 columns, 2 classes; 2 trees" in printed
     assert "## Geometric means" in printed
     tables = json.loads(path.read_text())["tables"]
-    assert [table["table"] for table in tables] == ["tall", "wide", "many_classes", "regression"]
+    assert [table["table"] for table in tables] == list(GENERATED)
     assert all(table["rows"][0]["measurement"]["loss"] > 0 for table in tables)
 
 
@@ -37,6 +38,8 @@ def test_markdown_and_json(capsys, tmp_path):
         (["--trees", "0"], "must be positive"),
         (["--json", "no/such/folder.json"], "no folder"),
         (["--gpu", "--max-depth", "3"], "its own tables"),
+        (["--gpu", "--raw"], "its own tables"),
+        (["--estimator", "isolation", "--max-depth", "3"], "its own depth"),
     ],
 )
 def test_bad_options_name_the_cause(capsys, arguments, message):
@@ -54,6 +57,17 @@ def test_gpu_run_without_a_gpu_gives_the_reason(monkeypatch):
 def test_gpuforest_runs_by_default(capsys):
     command.main([*TINY, "--tables", "breast_cancer"])
     assert "| gpuforest-cpu" in capsys.readouterr().out
+
+
+def test_frames_sparse_tables_and_skipped_peers(capsys):
+    contenders = ["--contenders", "onedal", "sklearn", "gpuforest-cpu"]
+    command.main([*TINY, "--raw", "--tables", "text", *contenders])
+    printed = capsys.readouterr().out
+    assert "onedal was skipped: it takes no sparse table" in printed
+    assert "failed" not in printed
+    assert "got the frame" not in printed
+    command.run(command.parse([*TINY, "--raw", "--tables", "strings"]), [stand_in()])
+    assert "gpuforest got the frame" in capsys.readouterr().out
 
 
 def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys):

@@ -7,7 +7,7 @@ from sklearn.metrics import brier_score_loss
 
 from gpuforest.benchmarks.compare import compare
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
-from gpuforest.benchmarks.measure import Case, brier_and_accuracy
+from gpuforest.benchmarks.measure import Case, brier_and_accuracy, isolation_loss, measure
 from gpuforest.benchmarks.tables import load_table
 
 SKLEARN = CONTENDERS["sklearn"]
@@ -34,6 +34,43 @@ def test_loss_is_the_mean_over_seeds(case, workers):
 def test_a_class_unseen_in_training_counts_as_wrong():
     probabilities = np.array([[1.0, 0.0], [0.0, 1.0]])
     assert brier_and_accuracy(probabilities, np.array([0, 2]), np.array([1, 2])) == (1.0, 0.5)
+
+
+def test_only_gpuforest_gets_the_frame_and_of_the_same_rows():
+    case = Case(load_table("strings", scale=0.001, raw=True), 1, None, 1)
+    frame, codes = (case.split(c, seed=0)[0] for c in (CONTENDERS["gpuforest-cpu"], SKLEARN))
+    assert isinstance(frame.iloc[0, 0], str)
+    np.testing.assert_array_equal(codes, case.table.X[frame.index])
+
+
+@pytest.mark.parametrize("contender", ["sklearn", "gpuforest-cpu"])
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [
+        ("extra", "ExtraTreesClassifier"),
+        ("bagged", "BaggedTreesClassifier"),
+        ("tree", "DecisionTreeClassifier"),
+        ("isolation", "IsolationForest"),
+    ],
+)
+def test_each_estimator(case, contender, estimator, name):
+    case, contender = replace(case, estimator=estimator, trees=20), CONTENDERS[contender]
+    model = case.build(contender, seed=0)
+    if estimator == "bagged" and contender.is_peer:
+        assert model.max_features == 1.0
+    else:
+        assert type(model).__name__ == name
+    assert 0 < measure(contender, case, seed=0, with_memory=False).loss < 0.4
+
+
+def test_anomalies_are_the_rarest_class_or_the_greatest_targets():
+    assert isolation_loss(np.array([0.1, 0.5, 0.9]), np.array([1, 0, 1]), True) == 0.5
+    assert isolation_loss(np.arange(40), np.arange(40.0), False) == 0
+
+
+def test_a_peer_without_the_estimator_is_skipped(case, workers):
+    (row,) = compare(replace(case, estimator="tree"), [CONTENDERS["cuml"]], workers).rows
+    assert (row.skipped, row.failure, row.measurement) == ("it has no such estimator", None, None)
 
 
 def test_the_others_go_on_after_a_failure(case, workers):

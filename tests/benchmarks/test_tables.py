@@ -2,17 +2,34 @@ import json
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.stats import rankdata
 
 from gpuforest.benchmarks.tables import BUNDLED, GENERATED, load_table, real_table_names
 
 
-@pytest.mark.parametrize("name", [*GENERATED, *BUNDLED])
+@pytest.mark.parametrize("name", sorted({*GENERATED, *BUNDLED} - {"text"}))
 def test_built_in_tables_are_repeatable_float32(name):
     table = load_table(name, scale=0.01)
     assert table.X.dtype == np.float32
     assert table.X.flags.c_contiguous
     assert table.is_classification == (table.y.dtype == np.int32) == (name != "regression")
     np.testing.assert_array_equal(table.X, load_table(name, scale=0.01).X)
+
+
+def test_text_is_sparse_with_about_a_hundred_words_a_row():
+    table = load_table("text", scale=0.01)
+    assert (table.X.format, table.X.dtype, table.X.shape) == ("csr", np.float32, (200, 100_000))
+    assert table.X.nnz / 200 == pytest.approx(100, rel=0.1)
+    np.testing.assert_allclose(sparse.linalg.norm(table.X, axis=1), 1, rtol=1e-5)
+    assert len(np.unique(table.y)) == 8
+
+
+def test_strings_sort_as_their_codes():
+    assert load_table("strings", scale=0.01).frame is None
+    table = load_table("strings", scale=0.01, raw=True)
+    assert table.frame.select_dtypes("number").shape == (1000, 10)
+    np.testing.assert_array_equal(table.frame.rank(), rankdata(table.X, axis=0))
 
 
 def test_scale_multiplies_rows():
@@ -48,3 +65,6 @@ def test_real_columns_become_ordinal_codes(monkeypatch, tmp_path):
     nan = np.nan
     np.testing.assert_array_equal(table.X[:3], [[1, 0, 1, nan], [nan, 1, 0, 7], [0, nan, nan, 5]])
     np.testing.assert_array_equal(table.y[:3], [1, 0, 1])
+    assert table.frame is None
+    loaded = pd.read_parquet(tmp_path / "mixed.parquet").iloc[:, :4]
+    pd.testing.assert_frame_equal(load_table("mixed", raw=True).frame, loaded)

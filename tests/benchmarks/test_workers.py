@@ -1,5 +1,4 @@
 import os
-import sys
 import threading
 import time
 from contextlib import closing
@@ -17,6 +16,10 @@ MIB = 2**20
 
 def process_id(contender):
     return os.getpid()
+
+
+def arena_limit(contender):
+    return os.environ.get("MALLOC_ARENA_MAX")
 
 
 def crash(contender):
@@ -58,11 +61,12 @@ def test_a_cpu_peer_is_refreshed_with_a_new_process(workers):
     assert workers.call(process_id, PEER) != first
 
 
-@pytest.mark.xfail(
-    sys.version_info < (3, 12),
-    reason="use_one_arena comes too late: the peak reads zero unless MALLOC_ARENA_MAX=1 is set",
-    strict=False,
-)
+def test_the_arena_limit_reaches_no_other_process(workers, monkeypatch):
+    monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
+    assert workers.call(arena_limit, CONTENDERS["gpuforest-cpu"]) == "1"
+    assert arena_limit(None) is None
+
+
 def test_a_process_that_stays_cannot_hide_memory_it_reuses(workers):
     contender = CONTENDERS["gpuforest-cpu"]
     peaks = [workers.call(peak_of_20_mib_in_a_thread, contender) for _ in range(4)]
