@@ -9,7 +9,8 @@ import pytest
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._arrays import gpu
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.place import place_of, to_host
+from gpuforest._kernels.choice import choose_kernels, choose_place
 
 
 @dataclass
@@ -29,6 +30,10 @@ class Backend:
     def estimator(self, kind, n_estimators=10, **settings):
         defaults = {"kernels": self.kernels, "device": self.device, "random_state": 0}
         return kind(n_estimators, **defaults | settings)
+
+    def kernel_set(self, n_threads=1):
+        place = choose_place(self.device, place_of(self.array(np.ones(1))), False)
+        return choose_kernels(self.kernels, place, n_threads)
 
     def fit(self, model, X, y, weights=None):
         """Fit on NumPy arrays, once they are in this backend's place."""

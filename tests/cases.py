@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tests.recipes import Trainer
+from tests.reference_tree import REGRESSION
+
 CRITERIA = ["gini", "entropy", "misclassification", "squared_error"]
 
 _EXTREMES = [-np.inf, -1e308, -1.0, -0.0, 0.0, 1e-300, 1.0, np.nextafter(1, 2), 1.7e308, np.inf]
@@ -18,6 +21,15 @@ COLUMNS = {
     "gappy": lambda rng, n: np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)),
     "one_or_missing": lambda rng, n: rng.choice([1, np.nan], n),
     "missing": lambda rng, n: np.full(n, np.nan),
+}
+
+LEVELS = {
+    "few_levels": lambda rng, n: rng.choice([0, 3, 4, 9, 70], n),
+    "some_levels": lambda rng, n: rng.integers(0, 25, n),
+    "gappy_levels": lambda rng, n: rng.choice([0, 1, 2, 3, 4, 5, np.nan], n),
+    "one_level": lambda rng, n: rng.choice([7, np.nan], n),
+    "ids": lambda rng, n: rng.integers(0, 4 * n, n),
+    "gappy_ids": lambda rng, n: np.where(rng.random(n) < 0.2, np.nan, rng.integers(0, 60, n)),
 }
 
 LIMITS = {
@@ -51,9 +63,13 @@ class Case:
         make = backend.regressor if settings["criterion"] == "squared_error" else backend.classifier
         return backend.fit(make(n_estimators, **settings), self.X, self.y, self.weights)
 
+    def train(self, backend, n_estimators=2, **overrides):
+        trainer = Trainer(backend, n_estimators, **self.settings | overrides)
+        return trainer.fit(self.X, self.y, self.weights)
+
 
 def table(rng, n_rows, kinds):
-    return np.column_stack([COLUMNS[kind](rng, n_rows) for kind in kinds]).astype(float)
+    return np.column_stack([(COLUMNS | LEVELS)[kind](rng, n_rows) for kind in kinds]).astype(float)
 
 
 def target(rng, X, criterion, n_classes=3):
@@ -62,14 +78,24 @@ def target(rng, X, criterion, n_classes=3):
     score = signal + rng.normal(size=len(X))
     if criterion == "squared_error":
         return score
+    if criterion == "poisson":
+        return np.exp(np.clip(score, -6, 6) / 2) * (rng.random(len(X)) < 0.7)
     return np.argsort(np.argsort(score)) * n_classes // len(X)
 
 
-def make_case(seed, criterion, n_rows, kinds=COLUMNS, weights="none", n_classes=3, **settings):
+def make_case(
+    seed, criterion, n_rows, kinds=COLUMNS, weights="none", n_classes=3, n_outputs=1, **settings
+):
     rng = np.random.default_rng(seed)
     X = table(rng, n_rows, kinds)
     settings = {"criterion": criterion, "max_features": 2, "random_state": seed} | settings
-    return Case(X, target(rng, X, criterion, n_classes), WEIGHTS[weights](rng, n_rows), settings)
+    drivers = X.copy()
+    if categorical := tuple(index for index, kind in enumerate(kinds) if kind in LEVELS):
+        settings["categorical"] = categorical
+        drivers[:, categorical] = np.sin(5 * X[:, categorical])
+    y = [target(rng, drivers, criterion, n_classes + output) for output in range(n_outputs)]
+    y = y[0] if n_outputs == 1 else np.column_stack(y)
+    return Case(X, y, WEIGHTS[weights](rng, n_rows), settings)
 
 
 def random_case(seed):
@@ -88,6 +114,38 @@ def random_case(seed):
         max_features=int(rng.integers(1, n_columns + 1)),
         **limits,
     )
+
+
+def random_mixture(seed, may_have_levels=True):
+    """Like `random_case`, with any of the features that `Case.train` can add."""
+    rng = np.random.default_rng([seed, 2])
+    criterion = [*CRITERIA, "poisson"][seed % 5]
+    n_rows = int(rng.choice([12, 60, 150, 320]))
+    kinds = [rng.choice(["distinct", "gappy", "few"]), *rng.choice(list(COLUMNS), rng.integers(5))]
+    if may_have_levels and rng.random() < 0.5:
+        kinds += list(rng.choice(list(LEVELS), rng.integers(1, 4)))
+    settings = {name: draw(rng, n_rows) for name, draw in LIMITS.items() if rng.random() < 0.15}
+    settings["max_features"] = int(rng.integers(1, len(kinds) + 1))
+    settings["random_cuts"] = bool(rng.random() < 0.3)
+    settings["ccp_alpha"] = rng.uniform(0.001, 0.02) if rng.random() < 0.2 else 0.0
+    settings["balanced"] = criterion not in REGRESSION and bool(rng.random() < 0.3)
+    if rng.random() < 0.3:
+        directions = [0 if kind in LEVELS else int(rng.integers(-1, 2)) for kind in kinds[1:]]
+        settings |= {"monotonic": (int(rng.choice([-1, 1])), *directions), "n_classes": 2}
+    else:
+        settings["n_classes"] = int(rng.choice([2, 3, 5, 9]))
+        if criterion != "misclassification" and rng.random() < 0.4:
+            settings["n_outputs"] = int(rng.integers(2, 4))
+    return make_case(seed, criterion, n_rows, kinds, list(WEIGHTS)[seed % 3], **settings)
+
+
+def widest_codes(seed, criterion, n_samples, **settings):
+    """A table with more levels than 16 bits can number, of which a tree takes a few rows."""
+    case = make_case(seed, criterion, 66_000, ["ids", "few_levels", "gappy"], **settings)
+    case.X[:, 0] = np.random.default_rng(seed).permutation(66_000)
+    case.X[:300, 0] = np.nan
+    case.settings["max_samples"] = n_samples
+    return case
 
 
 def plain_table(n_rows=120, n_columns=4, seed=0):

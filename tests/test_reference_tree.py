@@ -72,6 +72,46 @@ def test_a_tree_of_other_settings(grown_with, checked_with, complaint):
         replace(reference, **checked_with).check(root, seed)
 
 
+def trained(case):
+    model = case.train(CPU, 1)
+    reference, (root,) = reference_for(model, case.X, case.y, case.weights), trees_of(model)
+    seed = tree_seed(model.random_state, 0)
+    reference.check(root, seed)
+    return reference, root, seed
+
+
+@pytest.mark.parametrize("kind", ["few_levels", "ids"])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("levels", lambda levels: [*levels, 1e6]), ("missing_left", lambda left: not left)],
+)
+def test_a_damaged_set_of_levels(kind, name, change):
+    reference, root, seed = trained(make_case(4, "gini", 100, [kind], max_depth=1))
+    setattr(root.test, name, change(getattr(root.test, name)))
+    with pytest.raises(Mismatch):
+        reference.check(root, seed)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "checked_with"),
+    [
+        ("gini", {"categorical": ()}),
+        ("gini", {"random_cuts": True}),
+        ("gini", {"balanced": True}),
+        ("gini", {"ccp_alpha": 0.02}),
+        ("gini", {"monotonic": (1, -1, 0)}),
+        ("poisson", {"monotonic": (1, -1, 0)}),
+        ("poisson", {"criterion": "squared_error"}),
+    ],
+    ids=str,
+)
+def test_a_tree_of_other_features(criterion, checked_with):
+    case = make_case(5, criterion, 100, ["distinct", "gappy", "few_levels"], n_classes=2)
+    reference, root, seed = trained(case)
+    with pytest.raises(Mismatch):
+        replace(reference, **checked_with).check(root, seed, unpruned=root)
+
+
 def test_a_tie_settled_for_the_wrong_twin():
     case = make_case(2, "gini", 40, ["distinct"], max_depth=1)
     case.X = np.hstack([case.X, case.X])

@@ -5,40 +5,50 @@ import dataclasses
 import numpy as np
 
 from gpuforest._arrays.place import HOST
-from tests.reference_tree import Leaf, Reference, Split, Threshold, leaf_of, tree_seed
+from tests.reference_tree import Leaf, Levels, Reference, Split, Threshold, leaf_of, tree_seed
 
 _NOT_SETTINGS = ("X", "y", "weights")
 
 
 def trees_of(model):
     """The root of each tree, in the units of the training data."""
-    forest = model._forest.at(HOST)
-    return [_node(forest, tree, _root(forest, tree)) for tree in range(forest.n_trees)]
+    forest, units = model._forest.at(HOST), model._forest.units
+    unit = units.target * (1.0 if model.criterion == "poisson" else units.target)
+    return [_node(forest, unit, tree, _root(forest, tree)) for tree in range(forest.n_trees)]
 
 
 def _root(forest, tree):
     return 0 if forest.routes.first_split[tree + 1] > forest.routes.first_split[tree] else ~0
 
 
-def _node(forest, tree, reference):
-    routes, units = forest.routes, forest.units
+def _node(forest, impurity_unit, tree, reference):
+    routes = forest.routes
     if reference < 0:
-        return _leaf(forest, tree, ~reference)
+        return _leaf(forest, impurity_unit, tree, ~reference)
     split = routes.first_split[tree] + reference
+    gain = float(forest.statistics.gain[split]) * forest.units.weight * impurity_unit
+    references = routes.children[2 * split :][:2].tolist()
+    children = (_node(forest, impurity_unit, tree, child) for child in references)
+    return Split(_test(routes, split), gain, *children)
+
+
+def _test(routes, split):
     fields = (routes.column, routes.threshold, routes.missing_left)
-    gain = float(forest.statistics.gain[split]) * units.weight * units.target * units.target
-    children = (_node(forest, tree, child) for child in routes.children[2 * split :][:2].tolist())
-    return Split(Threshold(*(field[split].item() for field in fields)), gain, *children)
+    column, threshold, missing_left = (field[split].item() for field in fields)
+    if column >= 0:
+        return Threshold(column, threshold, missing_left)
+    first, stop = routes.first_level[int(threshold) :][:2]
+    return Levels(~column, routes.levels[first:stop].tolist(), missing_left)
 
 
-def _leaf(forest, tree, number):
+def _leaf(forest, impurity_unit, tree, number):
     answers, statistics, units = forest.answers, forest.statistics, forest.units
     leaf = forest.routes.first_split[tree] + tree + number
     label, variance = ~number, None
     if answers.label.size:
         label = answers.label[leaf]
-    else:
-        variance = float(statistics.impurity[leaf]) * units.target * units.target
+    if statistics.impurity.size:
+        variance = float(statistics.impurity[leaf]) * impurity_unit
     if label >= 0:
         values = 1.0 * (np.arange(forest.n_outputs) == label)
     else:
@@ -75,14 +85,18 @@ def reference_for(model, X, y, weights=None):
         y = np.unique(y, return_inverse=True)[1]
     weights = np.ones(len(y)) if weights is None else weights
     names = [field.name for field in dataclasses.fields(Reference)]
-    settings = {name: getattr(model, name) for name in names if name not in _NOT_SETTINGS}
+    names = [name for name in names if name not in _NOT_SETTINGS and hasattr(model, name)]
+    settings = {name: getattr(model, name) for name in names}
     return Reference(X.tolist(), y.tolist(), weights.tolist(), **settings)
 
 
 def assert_follows_reference(model, X, y, weights=None):
     reference = reference_for(model, X, y, weights)
-    for tree, root in enumerate(trees_of(model)):
-        reference.check(root, tree_seed(model.random_state, tree))
+    roots = unpruned = trees_of(model)
+    if reference.ccp_alpha:
+        unpruned = trees_of(dataclasses.replace(model, ccp_alpha=0.0).fit(X, y, weights))
+    for tree, root in enumerate(roots):
+        reference.check(root, tree_seed(model.random_state, tree), unpruned[tree])
 
 
 def assert_same_forest(model, other):

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import numpy as np
 
-from tests.cases import make_case
+from tests.cases import make_case, widest_codes
 
 
 def all_kernels():
@@ -28,14 +28,20 @@ def name_of(kernel):
 
 def work_out(backend, n_rows):
     """`n_rows` must be enough for a root to count as a large node."""
-    for kind in ("few", "gappy"):  # One for each width of code.
-        for criterion, n_classes, dtype in [
-            ("gini", 3, np.float32),
-            ("gini", 60, np.float64),
-            ("squared_error", 0, np.float64),
-        ]:
-            case = make_case(0, criterion, n_rows, [kind, "binary", "few"], n_classes=n_classes)
+    min_split = max(2, n_rows // 2000)
+    for criterion, n_classes, dtype in [
+        ("gini", 3, np.float32),
+        ("gini", 60, np.float64),
+        ("squared_error", 0, np.float64),
+    ]:
+        # Plain and general kernels for 8 and 16 bits. Only levels take 32, and they are general.
+        cases = [
+            make_case(0, criterion, n_rows, [kind, "binary", last], n_classes=n_classes)
+            for kind in ("few", "gappy")
+            for last in ("few", "few_levels")
+        ]
+        for case in [*cases, widest_codes(0, criterion, n_rows, n_classes=n_classes)]:
             case.X = case.X.astype(dtype)
-            model = case.fit(backend, 1, min_samples_split=max(2, n_rows // 2000))
-            backend.call(model.predict, case.X[:50])
-            backend.call(model.apply, case.X[:50])
+            model = case.train(backend, 1, min_samples_split=min_split)
+            model.answers(case.X[:50])
+            model.apply(case.X[:50])
