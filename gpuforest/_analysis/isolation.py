@@ -36,6 +36,8 @@ class Pool(NamedTuple):
     """Their relative chances, or None if those are equal."""
     n_columns: int
     columns_per_tree: int
+    n_levels: dict[int, int]
+    """For each categorical column."""
 
     def rows(self, seed: Array, sampling: Sampling) -> Array:
         """One tree's rows in the table, sorted, each as often as it is drawn."""
@@ -96,6 +98,9 @@ def grow_isolation_trees(
     def grow(group: range) -> Forest:
         own = recipe._replace(seeds=recipe.seeds[group.start : group.stop])
         part, table_rows, positions = _sampled_table(X, pool, own)
+        if pool.n_levels and not _takes_whole_table(pool, own):
+            part = _with_every_level(part, pool.n_levels)
+            table_rows = np.pad(table_rows, (0, part.shape[0] - len(table_rows)))
 
         def counts_of(trees: range) -> Array:
             counts = [np.bincount(positions(tree), minlength=len(table_rows)) for tree in trees]
@@ -151,6 +156,15 @@ def _sampled_table(
     else:
         part[place_of(part).put(~allowed[owner])] = 0
     return part, rows, positions.reshape(drawn.shape).__getitem__
+
+
+def _with_every_level(part: Array, n_levels: dict[int, int]) -> Array:
+    """Add rows that no tree draws, so that a level's code does not depend on what is drawn."""
+    place, height = place_of(part), max(n_levels.values())
+    xp, extra = place.xp, matrix_rows(part, np.zeros(height, np.int64))
+    for column, count in n_levels.items():
+        extra[:, column] = xp.astype(place.arange(height) % max(count, 1), part.dtype)
+    return xp.concat([part, extra])
 
 
 def _with_path_lengths(forest: Forest) -> Forest:

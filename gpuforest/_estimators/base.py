@@ -46,7 +46,7 @@ class BaseTrees(BaseEstimator):
                 parameters.describe(defaults, cls._parameters()),
                 "\nAttributes\n----------",
                 *filter(None, entries),
-                "n_features_in_, feature_names_in_\ndevice_, kernels_ : str",
+                "n_features_in_, feature_names_in_, is_categorical_\ndevice_, kernels_ : str",
                 "    Where the fit ran ('cpu' or 'cuda:N'), and how ('compiled' or 'portable').",
             ]
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{sections}", "\n".join(sections))
@@ -107,6 +107,12 @@ class BaseTrees(BaseEstimator):
             self.feature_names_in_ = np.array(self._schema.names, object)
         self.device_ = kernels.place.name
         self.kernels_ = "portable" if isinstance(kernels, PortableKernels) else "compiled"
+
+    @property
+    def is_categorical_(self) -> Array:
+        """Whether each column was taken as unordered levels."""
+        self._check_fitted()
+        return np.isin(np.arange(self.n_features_in_), self._schema.categorical)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow, so it only raises.

@@ -17,8 +17,8 @@ from gpuforest._estimators.placement import kernels_to_fit
 from gpuforest._estimators.recipes import make_recipe, seed_from
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
-from gpuforest._model.tree_view import TreeView
 from gpuforest._prediction import leaf_nodes
+from gpuforest._prediction.nodes import Nodes
 from gpuforest._prediction.paths import decision_paths
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._training.planning import memory_budget
@@ -58,10 +58,10 @@ class BaseDecisionTree(Supervised):
         self._describe_fit(kernels)
 
     @cached_property
-    def tree_(self) -> TreeView:
+    def tree_(self) -> Nodes:
         self._check_fitted()
         n_columns = self.n_features_in_
-        return TreeView(self._forest, 0, n_columns, self._n_classes, self._fitted_criterion)
+        return Nodes(self._forest, 0, n_columns, self._n_classes, self._fitted_criterion)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

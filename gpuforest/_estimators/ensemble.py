@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, overload
 
 import numpy as np
+from sklearn.base import clone
 
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
@@ -43,6 +44,8 @@ class Ensemble(BaseTrees):
     _attributes = """
     estimators_ : sequence of decision trees
         Each is built when it is asked for.
+    estimator_ : decision tree
+        An unfitted one, with the trees' settings.
     estimators_samples_ : list of ndarray
         The rows that each tree drew, in rising order.
     n_estimators_ : int
@@ -85,6 +88,11 @@ class Ensemble(BaseTrees):
         """The trees, as fitted decision trees."""
         self._check_fitted()
         return Trees(self)
+
+    @property
+    def estimator_(self) -> BaseDecisionTree:
+        """An unfitted tree with the settings of the newest ones."""
+        return clone(self.estimators_[-1]).set_params(random_state=None)
 
     @property
     def estimators_samples_(self) -> list[Array]:

@@ -113,7 +113,9 @@ class IsolationForest(OutlierMixin, Ensemble):
             raise ValueError(f"max_features={self.max_features}, but X has {n_columns} columns.")
         is_even = weights is None or weights.min() == weights.max()
         chances = None if weights is None or is_even else weights / weights.max()
-        return Pool(n_rows, kept, chances, n_columns, column_count(self.max_features, n_columns))
+        per_tree = column_count(self.max_features, n_columns)
+        n_levels = {at: len(self._schema.columns[at].levels) for at in self._schema.categorical}
+        return Pool(n_rows, kept, chances, n_columns, per_tree, n_levels)
 
     def _recipe(self, seeds: Array, n_rows: int) -> Recipe:
         wanted = min(_AUTO_DRAWS, n_rows) if self.max_samples == "auto" else self.max_samples

@@ -70,6 +70,14 @@ def test_the_pruning_path(case):
     assert (np.diff(sizes) < 0).all()
 
 
+def test_the_nodes_route_rows_as_the_tree_does():
+    model = build(DecisionTreeRegressor, max_depth=4).fit(X, y)
+    np.testing.assert_array_equal(model.tree_.apply(X), model.apply(X))
+    assert (model.tree_.decision_path(X) != model.decision_path(X)).nnz == 0
+    with pytest.raises(ValueError, match="must have shape"):
+        model.tree_.apply(X[:, :2])
+
+
 def test_a_tree_of_one_node():
     model = build(DecisionTreeRegressor).fit(X, np.ones(400))
     assert (model.get_depth(), model.get_n_leaves()) == (0, 1)

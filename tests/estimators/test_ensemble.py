@@ -27,6 +27,7 @@ def test_the_trees_are_a_sequence_that_outlives_a_refit():
     seeds = [tree.random_state for tree in model]
     assert len(set(seeds)) == len(trees) == len(model) == 5
     assert [tree.random_state for tree in (*trees[3:0:-2], model[-1])] == [*seeds[3::-2], seeds[4]]
+    assert (model.estimator_.max_depth, model.estimator_.random_state) == (3, None)
     with pytest.raises(IndexError):
         trees[5]
     model.fit(X[:, :2], sign)
@@ -57,6 +58,7 @@ def test_samples_are_numbered_among_all_rows():
 def test_each_tree_keeps_its_own_sets_of_levels():
     table = {"kind": np.array(list("abcdefghi") * 10), "size": X[:, 0]}
     model = CPU.regressor(4).fit(table, y)
+    assert model.is_categorical_.tolist() == model[0].is_categorical_.tolist() == [True, False]
     by_tree = np.transpose([tree.predict(table) for tree in model])
     np.testing.assert_array_equal(by_tree, model.predict_trees(table))
 
