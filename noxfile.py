@@ -109,3 +109,11 @@ def benchmarks(session):
     """Time gpuforest beside its peers. Arguments after `--` go to the benchmark."""
     session.install("-e", ".[test]", *group("peers"))
     session.run("python", "-m", "gpuforest.benchmarks", *session.posargs)
+
+
+@nox.session
+def sklearn_suite(session):
+    """Run scikit-learn's own tests of its forests, with gpuforest's classes swapped in."""
+    # The known failures are those of this release's tests.
+    session.install("-e", ".[test]", "polars", "scikit-learn==1.10.*")
+    session.run("python", "-m", "tests.sklearn_suite", *session.posargs)
