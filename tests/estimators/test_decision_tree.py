@@ -27,7 +27,8 @@ CASES = {
 
 def pair(case, **settings):
     kind, criterion, target = CASES[case]
-    settings |= {"criterion": criterion, "min_samples_leaf": 12}
+    settings |= {"criterion": criterion, "min_samples_leaf": 12, "random_state": 0}
+    settings["min_impurity_decrease"] = 1e-9  # Rounding can make scikit-learn split a pure node.
     return build(kind, **settings), getattr(tree, kind.__name__)(**settings), target
 
 
