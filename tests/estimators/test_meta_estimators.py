@@ -7,8 +7,8 @@ import pytest
 from sklearn import ensemble, inspection
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -21,7 +21,7 @@ from tests.cases import plain_table
 from tests.estimators.family import build
 
 X, y, sign = plain_table(300)
-OTHERS = [("linear", LogisticRegression()), ("bayes", GaussianNB())]
+OTHERS = [("linear", LinearDiscriminantAnalysis()), ("bayes", GaussianNB())]
 
 
 def test_a_search_over_a_pipeline_of_columns():
