@@ -82,3 +82,25 @@ def test_balancing_gives_each_class_the_same_weight_in_every_tree(backend):
     model = Trainer(backend, 4, "gini", balanced=True).fit(np.zeros((100, 1)), y)
     for root in trees_of(model):
         assert [root.weight, *root.values] == pytest.approx([100, 1 / 3, 1 / 3, 1 / 3])
+
+
+def flattened(reason):
+    return pytest.mark.xfail(reason=reason, raises=AssertionError)
+
+
+@pytest.mark.parametrize(
+    "outlier", [1e12, pytest.param(1e20, marks=flattened("outputs share the whole table's scale"))]
+)
+def test_an_outlier_in_one_output_does_not_flatten_another(outlier):
+    X, y = column(range(7)), np.array([[outlier, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 1, 1, 1]]).T
+    tree = Trainer(CPU, bootstrap=False, max_depth=2).fit(X, y)
+    np.testing.assert_array_equal(tree.answers(X), y)
+
+
+@pytest.mark.parametrize(
+    "outlier", [1e12, pytest.param(1e20, marks=flattened("the other moments round to zero"))]
+)
+def test_an_outlier_does_not_stop_a_poisson_tree(outlier):
+    X, y = column(range(4)), np.array([outlier, 1, 2, 3])
+    tree = Trainer(CPU, criterion="poisson", bootstrap=False).fit(X, y)
+    np.testing.assert_array_equal(tree.answers(X)[:, 0], y)
