@@ -1,11 +1,18 @@
 import itertools
+from fractions import Fraction
 
 import numpy as np
 
 from gpuforest._rules.routing import threshold_between
-from tests.reference_tree import middle
 
 LARGEST = np.finfo(float).max
+
+
+def middle(left, right):
+    if np.isinf(left) or np.isinf(right):
+        return left
+    midpoint = float((Fraction(left) + Fraction(right)) / 2)
+    return midpoint if midpoint < right else left
 
 
 def test_a_threshold_parts_any_two_values():
