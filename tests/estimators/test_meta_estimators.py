@@ -49,7 +49,7 @@ def test_workers_give_the_same_scores_and_share_the_cores(monkeypatch):
         lambda model: CalibratedClassifierCV(model, cv=2),
         lambda model: ensemble.VotingClassifier([("ours", model), *OTHERS], voting="soft"),
         lambda model: ensemble.VotingClassifier([("ours", model), *OTHERS]),
-        lambda model: ensemble.StackingClassifier([("ours", model), *OTHERS], cv=2),
+        lambda model: ensemble.StackingClassifier([("ours", model), *OTHERS], GaussianNB(), cv=2),
         lambda model: ensemble.AdaBoostClassifier(model, n_estimators=5, random_state=0),
         lambda model: ensemble.BaggingClassifier(model, n_estimators=3, random_state=0),
     ],
