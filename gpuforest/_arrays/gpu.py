@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from typing import Any
 
 from gpuforest._arrays import Array
@@ -30,8 +31,11 @@ def compiler_problem() -> str | None:
     """Say why CUDA kernels cannot be compiled, or None if they can."""
     try:
         importlib.import_module("numba_cuda")
-    except ImportError as error:
-        return f"numba-cuda cannot be imported ({error}). {_INSTALL}"
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            importlib.import_module("numba.cuda.cudadrv.nvvm").NVVM()  # Loads the compiler itself.
+    except Exception as error:
+        return f"numba-cuda cannot be used ({error}). {_INSTALL}"
     return None
 
 

@@ -69,6 +69,17 @@ def contiguous(array: Array) -> Array:
     return xp.reshape(xp.reshape(array, (-1,), copy=True), array.shape)
 
 
+def as_float64(values: Array) -> Array:
+    """`values` as float64, exactly. CuPy's own conversion flushes tiny float32 values to zero."""
+    xp = place_of(values).xp
+    wide = xp.astype(values, xp.float64, copy=False)
+    if values.dtype != xp.float32 or not array_api_compat.is_cupy_array(values):
+        return wide
+    bits = values.view(xp.int32)
+    subnormal = xp.astype(bits & 0x7FFFFF, xp.float64) * 2.0**-149
+    return xp.where(bits & 0x7F800000 == 0, xp.where(bits < 0, -subnormal, subnormal), wide)
+
+
 def float_bits(values: Array) -> Array:
     """The IEEE bits of a flat float64 array, as int64."""
     place = place_of(values)

@@ -30,6 +30,12 @@ class Place:
             return contextlib.nullcontext()
         return gpu.made_current(self.gpu_index)
 
+    def finish(self) -> None:
+        """Wait for queued work, so that its results may be used from any stream."""
+        if self.gpu_index is not None:
+            with self.made_current():
+                gpu.synchronize()
+
     def free_bytes(self) -> int:
         return _free_host_bytes() if self.gpu_index is None else gpu.free_bytes()
 

@@ -124,8 +124,10 @@ class Forest:
                 return forest
         with self.place.made_current():
             arrays = {name: place.put(array) for name, array in self.arrays.items()}
-        self._copies.append(Forest(arrays, self.units))
-        return self._copies[-1]
+        place.finish()
+        copy = Forest(arrays, self.units)
+        self._copies.append(copy)
+        return copy
 
     def tree(self, index: int) -> "Forest":
         """One tree as a forest on the host. The large arrays are views."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import take
+from gpuforest._arrays.operations import as_float64, take
 from gpuforest._arrays.place import place_of
 from gpuforest._rules.registry import compiled_as, rule
 
@@ -36,8 +36,7 @@ def any_of(flags: Array) -> bool:
 
 @compiled_as(lambda value: np.float64(value))
 def to_float(value: Array) -> Array:
-    xp = _namespace(value)
-    return xp.astype(value, xp.float64, copy=False)
+    return as_float64(value)
 
 
 @compiled_as(lambda value: np.int64(value))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.place import HOST, Place
 from gpuforest._model.schema import PLAIN, Schema, kind_of
 from gpuforest._tables.cells import some_rows
@@ -120,6 +121,8 @@ def _encode_record(schema: Schema, record: dict[Any, Any]) -> list[float]:
 
 def _stacked(table: Table, floats: Sequence[Array]) -> Features:
     """Column by column in memory, so that each is one plain copy."""
+    if len({str(column.dtype) for column in floats}) > 1 and table.place.gpu_index is not None:
+        floats = [as_float64(column) for column in floats]
     return Features(table.place.xp.stack(floats).T, table.home)
 
 

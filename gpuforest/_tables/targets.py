@@ -94,6 +94,9 @@ def match_labels(y: Array, known: Array) -> Array:
 
 
 def _sorted_classes(y: Array) -> tuple[Array, Array]:
+    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() < len(y):  # Counting beats sorting.
+        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(is_present).astype(y.dtype), (np.cumsum(is_present) - 1)[y]
     if y.dtype != object:
         classes = np.unique(y)
         return classes, np.searchsorted(classes, y)

@@ -53,6 +53,8 @@ def _levels(columns: Array, may_merge: bool) -> Codebook:
         ordered = xp.sort(columns[:, 0], stable=False)[None, :]
     else:
         ordered = xp.sort(contiguous(columns.T), axis=1, stable=False)
+    if place.gpu_index is not None:  # CuPy would compare tiny float32 values as zeros.
+        ordered = to_float(ordered)
     changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
     is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)
     values = to_float(ordered[is_last]) + 0.0  # Adding zero turns -0.0 into 0.0.

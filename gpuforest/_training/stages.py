@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gpuforest._arrays import gpu
 from gpuforest._arrays.place import Place
 
 _records: list[dict[str, float]] = []
@@ -30,7 +29,6 @@ def stage(name: str, place: Place) -> Iterator[None]:
     began = time.perf_counter()
     yield
     for seconds in _records:
-        if place.gpu_index is not None:
-            gpu.synchronize()
+        place.finish()
         with _lock:
             seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began

@@ -64,6 +64,8 @@ def train(
 
     try:
         with contextlib.closing(each_in_threads(grow_batch, plan.batches, plan.n_workers)) as parts:
-            return Forest.join(reported(parts))
+            forest = Forest.join(reported(parts))
+        place.finish()
+        return forest
     finally:
         cancelled.set()  # After an error or Ctrl-C, the other threads stop at their next level.

@@ -36,3 +36,15 @@ def test_owners_passes_over_empty_groups(backend):
 def test_a_running_total_does_not_wrap_at_the_width_of_its_input(backend):
     totals = operations.running_total(backend.array(np.full(2, 2**31 - 1, np.int32)))
     assert to_host(totals).tolist() == [0, 2**31 - 1, 2**32 - 2]
+
+
+def test_float32_is_widened_through_its_bits_for_cupy(monkeypatch):
+    values = np.float32([1e-45, -1e-40, 1.1754942e-38, 1.1754944e-38, -0.0, 3.5, np.inf, np.nan])
+    monkeypatch.setattr("array_api_compat.is_cupy_array", lambda _: True)
+    assert operations.as_float64(values).tobytes() == values.astype(np.float64).tobytes()
+
+
+def test_tiny_float32_values_stay_apart(backend):
+    X, y = np.float32([[-1e-40], [0], [1e-40], [1]]), np.arange(4.0)
+    model = backend.regressor(1, bootstrap=False).fit(backend.array(X), y)
+    assert to_host(model.predict(backend.array(X))).tolist() == y.tolist()

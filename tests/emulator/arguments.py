@@ -51,12 +51,12 @@ def _flatten_array(array, parameters, name):
     if array.device != DEVICE:
         raise TypeError(f"{name} is on {array.device}, not on {DEVICE}")
     view = np.from_dlpack(array)
-    if not view.flags.forc:
-        raise TypeError(f"{name} is not contiguous")
+    if not view.flags.c_contiguous:
+        raise TypeError(f"{name} is not contiguous in C order")
     owner = parent = 0
     words = (owner, parent, view.size, view.itemsize, view.ctypes.data, *view.shape, *view.strides)
     parameters.extend(map(np.int64, words))
-    return _array_type(view.dtype, view.ndim, "C" if view.flags.c_contiguous else "F")
+    return _array_type(view.dtype, view.ndim, "C")
 
 
 # Making a numba type costs more than running a small kernel.

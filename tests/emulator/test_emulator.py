@@ -82,16 +82,12 @@ def apply_job(job, addend, out):
     out[i, j, k] = -value if job.scale.negate else value
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_nested_tuples_scalars_and_layouts(order):
-    source = np.arange(24, dtype=np.uint8).reshape(2, 3, 4).copy(order)
+def test_nested_tuples_and_scalars():
+    source = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
     job = Job(on_device(source), Scale(True, np.float32(0.5), np.int16(-3)), zeros(0))
     out = zeros(source.shape, np.float64)
     launch(apply_job, 2, 12, job, 0.25, out)
     np.testing.assert_array_equal(on_host(out), -(source * 0.5 - 3 + 0.25))
-    assert order in {
-        signature[0][0].layout for kernel, signature in LAUNCHES if kernel is apply_job
-    }
 
 
 @pytest.mark.parametrize(
@@ -100,6 +96,7 @@ def test_nested_tuples_scalars_and_layouts(order):
         (np.zeros(4), "job.source is a host array"),
         (xp.zeros(4), "job.source is on .*CPU"),
         (zeros(8)[::2], "job.source is not contiguous"),
+        (on_device(np.zeros((2, 3), order="F")), "job.source is not contiguous in C order"),
         ([1, 2], "job.source is a list"),
     ],
 )

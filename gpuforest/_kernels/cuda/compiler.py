@@ -103,8 +103,10 @@ def _queue(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes
 def _as_argument(value: Any) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_as_argument, value))
-    if isinstance(value, int | float):
+    if isinstance(value, int | float | np.generic):
         return value
+    if not value.flags.c_contiguous:
+        raise ValueError("A kernel takes only arrays in C order, with no gaps.")
     return _view(value.device.id, value.data.ptr, value.shape, value.dtype.str)
 
 

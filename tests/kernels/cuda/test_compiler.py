@@ -36,7 +36,11 @@ def like_cupy(value):
     array = np.from_dlpack(value)
     data = SimpleNamespace(ptr=array.ctypes.data if array.size else 0)
     return SimpleNamespace(
-        device=SimpleNamespace(id=0), data=data, shape=array.shape, dtype=array.dtype
+        device=SimpleNamespace(id=0),
+        data=data,
+        shape=array.shape,
+        dtype=array.dtype,
+        flags=array.flags,
     )
 
 
