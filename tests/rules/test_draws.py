@@ -39,7 +39,7 @@ def test_an_order_holds_every_column_once(n_columns):
     seeds = draws.tree_seeds(1, 5)
     for seed, order in zip(seeds.tolist(), column_orders(seeds, n_columns).tolist(), strict=True):
         assert sorted(order) == list(range(n_columns))
-        assert order == reference_tree.column_order(seed, "", n_columns)
+        assert order == reference_tree.column_order(reference_tree.node_key(seed, ""), n_columns)
 
 
 @pytest.mark.parametrize("n_columns", [30, 500])
