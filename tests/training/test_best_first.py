@@ -39,7 +39,7 @@ def test_the_splits_kept_are_those_that_a_heap_makes(n_trees, n_gains):
         tree, splits = random_trees(rng, n_trees, n_gains)
         unused = np.zeros(len(tree), np.int32)
         is_split = np.isin(np.arange(len(tree)), list(splits))
-        nodes = Nodes(unused, unused, np.array(tree, np.int32), is_split)
+        nodes = Nodes(unused, unused, np.array(tree, np.int32), unused, is_split)
         gains = np.array([gain for gain, _ in splits.values()])
         grown = Grown(nodes, Splits.unset(HOST, len(splits))._replace(gain=gains))
         expected = [n for root in range(n_trees) for n in split_by_heap(root, splits, max_leaves)]

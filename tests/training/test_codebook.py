@@ -16,7 +16,7 @@ LONG_COLUMNS = {
 
 def test_a_short_column_keeps_each_distinct_value():
     X = table(np.random.default_rng(0), 300, COLUMNS)
-    codebook = make_codebook(X, 2)
+    codebook = make_codebook(X, (), 2)
     for index, values in enumerate(X.T):
         own = slice(*codebook.first[index : index + 2])
         expected = np.unique(values[~np.isnan(values)]) + 0.0
@@ -26,14 +26,14 @@ def test_a_short_column_keeps_each_distinct_value():
 
 @pytest.mark.parametrize(("count", "dtype"), [(255, "uint8"), (256, "uint16"), (65_535, "uint16")])
 def test_the_narrowest_code_that_leaves_room_for_missing(count, dtype):
-    codebook = make_codebook(column([*range(count), np.nan]), 1)
+    codebook = make_codebook(column([*range(count), np.nan]), (), 1)
     assert (len(codebook.least), code_dtype(codebook)) == (count, dtype)
 
 
 @pytest.mark.parametrize("name", LONG_COLUMNS)
 def test_a_long_column_merges_neighbours_and_keeps_its_tails(name):
     values = np.unique(LONG_COLUMNS[name](np.random.default_rng(0)))
-    codebook = make_codebook(values[:, None], 1)
+    codebook = make_codebook(values[:, None], (), 1)
     first, last = np.searchsorted(values, [codebook.least, codebook.greatest])
     assert 0.9 * MAX_CODE < len(first) <= MAX_CODE
     np.testing.assert_array_equal(np.r_[first, len(values)], np.r_[0, last + 1])
@@ -46,7 +46,7 @@ def test_a_long_column_merges_neighbours_and_keeps_its_tails(name):
 def test_no_code_spans_a_wide_gap():
     rng = np.random.default_rng(0)
     values = 10.0 * rng.integers(0, 50, 300_000) + rng.random(300_000)
-    codebook = make_codebook(values[:, None], 1)
+    codebook = make_codebook(values[:, None], (), 1)
     assert (codebook.greatest - codebook.least).max() < 1
 
 
@@ -54,4 +54,12 @@ def test_merging_ignores_the_order_and_the_repeats_of_values():
     rng = np.random.default_rng(0)
     values = rng.normal(size=90_000)
     shuffled = rng.permutation(np.r_[values, values[:30_000]])
-    np.testing.assert_equal(make_codebook(shuffled[:, None], 1), make_codebook(values[:, None], 1))
+    np.testing.assert_equal(
+        make_codebook(shuffled[:, None], (), 1), make_codebook(values[:, None], (), 1)
+    )
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(65_535, "uint16"), (65_536, "uint32")])
+def test_levels_are_never_merged(count, dtype):
+    codebook = make_codebook(column(range(count)), (0,), 1)
+    assert (len(codebook.least), code_dtype(codebook)) == (count, dtype)
