@@ -60,7 +60,7 @@ def sends_missing_left(
 
 @rule
 def code_goes_left(code: Array, last_left: Array, missing_left: Array) -> Array:
-    return (code <= last_left) & ((code != MISSING) | missing_left)
+    return (code <= last_left) & ((code > MISSING) | missing_left)
 
 
 @rule

@@ -8,7 +8,16 @@ import math
 
 from gpuforest._arrays import Array
 from gpuforest._rules.gains import log2
-from gpuforest._rules.primitives import exponent, larger, power_of_two, product, to_float, to_int
+from gpuforest._rules.primitives import (
+    exponent,
+    larger,
+    power_of_two,
+    product,
+    select,
+    smaller,
+    to_float,
+    to_int,
+)
 from gpuforest._rules.registry import rule
 
 _SUM_BITS = 61
@@ -37,8 +46,12 @@ def weight_units(weight: Array, weight_scale: Array) -> Array:
 
 @rule
 def moment_units(units: Array, target: Array, origin: Array, target_scale: Array) -> Array:
-    """A row's weight times its target's height above the node's origin, as an integer."""
-    return to_int(to_float(units) * ((target - origin) * target_scale))
+    """A row's weight times its target's height above the node's origin, as an integer.
+
+    Only a row at the origin gives zero: Poisson must tell a small rate from none.
+    """
+    moment = to_int(to_float(units) * ((target - origin) * target_scale))
+    return select(target > origin, larger(moment, smaller(units, 1)), moment)
 
 
 @rule

@@ -97,9 +97,7 @@ def test_an_outlier_in_one_output_does_not_flatten_another(outlier):
     np.testing.assert_array_equal(tree.answers(X), y)
 
 
-@pytest.mark.parametrize(
-    "outlier", [1e12, pytest.param(1e20, marks=flattened("the other moments round to zero"))]
-)
+@pytest.mark.parametrize("outlier", [1e12, 1e20])
 def test_an_outlier_does_not_stop_a_poisson_tree(outlier):
     X, y = column(range(4)), np.array([outlier, 1, 2, 3])
     tree = Trainer(CPU, criterion="poisson", bootstrap=False).fit(X, y)

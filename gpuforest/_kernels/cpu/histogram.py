@@ -15,13 +15,13 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.nodes import Sums
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, prefetch, store
+from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, prefetch, store, width_of
 from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import code_for
 from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
 from gpuforest._rules.primitives import select
 
-_CACHED_ROWS, _CACHED_BYTES = 2**12, 2**22
+_CACHED_VECTORS = 2**12  # Codes up to this size are still in cache from being measured.
 _TILE_ROWS = 128  # Their codes stay in cache from one candidate to the next.
 
 
@@ -42,6 +42,7 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
     if size <= MAX_RANKED_ROWS:
         _rank_buckets(table, size, n_candidates, work)
     all_have_extras = (search.min_leaf_rows > 1) | (table.responses.shape[0] > 0)
+    is_far = size * table.row_width > _CACHED_VECTORS * width_of(table.codes)
     n_plain = 0
     for index in range(n_candidates):
         candidate = work.candidates[index]
@@ -52,10 +53,16 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
     for first in range(0, size, _TILE_ROWS):
         rows = range(first, min(first + _TILE_ROWS, size))
         for batch in range(0, n_plain, 4):
-            if table.n_classes:  # A constant argument gives each task a loop of its own.
-                _fill_four(table, True, rows, size, batch, n_plain, work)
+            # Constant arguments give each case a loop of its own.
+            fetches = is_far and (batch == 0 or table.row_width > width_of(table.codes))
+            if table.n_classes and fetches:
+                _fill_four(table, (True, True), rows, size, batch, n_plain, work)
+            elif table.n_classes:
+                _fill_four(table, (True, False), rows, size, batch, n_plain, work)
+            elif fetches:
+                _fill_four(table, (False, True), rows, size, batch, n_plain, work)
             else:
-                _fill_four(table, False, rows, size, batch, n_plain, work)
+                _fill_four(table, (False, False), rows, size, batch, n_plain, work)
         for index in range(n_candidates if n_plain < n_candidates else 0):
             candidate, tile = work.candidates[index], index * MAX_RANKED_ROWS
             if candidate.is_ranked and not (candidate.has_missing | all_have_extras):
@@ -117,14 +124,20 @@ def _add(by_class: bool, slot: int, values: tuple[int, int], work: Workspace) ->
 
 @step
 def _fill_four(
-    table: Table, by_class: bool, rows: range, size: int, first: int, stop: int, work: Workspace
+    table: Table,
+    case: tuple[bool, bool],
+    rows: range,
+    size: int,
+    first: int,
+    stop: int,
+    work: Workspace,
 ) -> None:
     """Up to four plain candidates together. Alone, rows of one bucket would wait for each other."""
     one, two = _reader(work, first, stop), _reader(work, first + 1, stop)
     three, four = _reader(work, first + 2, stop), _reader(work, first + 3, stop)
-    is_far = size > _CACHED_ROWS and table.codes.size * table.codes.itemsize > _CACHED_BYTES
+    by_class, fetches = case
     for offset in rows:
-        if is_far:
+        if fetches:
             row_at = work.row_at[at(min(offset + AHEAD, size - 1))]
             prefetch(table.codes, row_at + one[0])
             prefetch(table.codes, row_at + two[0])

@@ -17,14 +17,15 @@ from gpuforest._kernels.cpu.vectors import (
     least_of,
     load,
     prefetch,
+    store,
     width_of,
 )
-from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.cpu.workspace import AHEAD, Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import larger, select, smaller
+from gpuforest._rules.primitives import larger, select, smaller, to_int
 
 _PREFETCHED_ROWS = 8
 
@@ -70,8 +71,8 @@ def split_nodes(
                 choice = _best_split(table, search, opened, work)
                 if choice.column != LEAF:
                     scalar.write_choice(search.criterion, node, choice, out, index)
-                    out.left_size[index] = _partition(buffers, node, choice, work)
-                    out.left_code[index], out.right_code[index] = _gap(node, choice, work)
+                    out.left_code[index], out.right_code[index] = _take_sides(node, choice, work)
+                    out.left_size[index] = _partition(buffers, node, work.units)
                     continue
         out.column[index] = LEAF
         for sample in range(start, stop):
@@ -103,22 +104,37 @@ def _prefetch(
     start, size = frontier.start[ahead], frontier.size[ahead]
     for offset in range(_PREFETCHED_ROWS):
         _prefetch_row(table, row_of(samples.entry[at(start + min(offset, size - 1))]))
+    for offset in range(_PREFETCHED_ROWS, min(size, AHEAD)):
+        _prefetch_row(table, row_of(samples.entry[at(start + offset)]))
 
 
 @step
-def _partition(
-    buffers: tuple[Samples, Samples], node: Node, choice: Choice, work: Workspace
-) -> int:
+def _take_sides(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
+    """Turn the codes that the search left into 1 for left and 0 for right. Return the gap's ends."""
+    size = node.stop - node.start
+    left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
+    for first in range(0, size, LANES):
+        code = select(lane_numbers() < size - first, load(work.units, first), MISSING)
+        on_left, on_right = gap_ends(code, choice.last_left)
+        left, right = larger(left, on_left), smaller(right, on_right)
+        store(
+            work.units, first, to_int(code_goes_left(code, choice.last_left, choice.missing_left))
+        )
+    return greatest_of(left), least_of(right)
+
+
+@step
+def _partition(buffers: tuple[Samples, Samples], node: Node, is_left: Array) -> int:
     samples, moved = buffers
     if samples.target.shape[0]:
-        _deal(samples.target, moved.target, node, choice, work.units)
+        _deal(samples.target, moved.target, node, is_left)
     if samples.weight.shape[0]:
-        _deal(samples.weight, moved.weight, node, choice, work.units)
-    return _deal(samples.entry, moved.entry, node, choice, work.units)
+        _deal(samples.weight, moved.weight, node, is_left)
+    return _deal(samples.entry, moved.entry, node, is_left)
 
 
 @step
-def _deal(values: Array, moved: Array, node: Node, choice: Choice, codes: Array) -> int:
+def _deal(values: Array, moved: Array, node: Node, is_left: Array) -> int:
     """Left rows fill the slice from the front, and right rows from the back. Count the left.
 
     Each row is written to both ends, and only one end advances: that needs no branch.
@@ -127,20 +143,8 @@ def _deal(values: Array, moved: Array, node: Node, choice: Choice, codes: Array)
     for offset in range(node.stop - node.start):
         back = front + (node.stop - 1 - node.start) - offset
         moved[at(front)] = moved[at(back)] = values[at(node.start + offset)]
-        front += code_goes_left(codes[offset], choice.last_left, choice.missing_left)
+        front += is_left[offset]
     return front - node.start
-
-
-@step
-def _gap(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
-    """The codes on either side of the cut, from those that the search left."""
-    size = node.stop - node.start
-    left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
-    for first in range(0, size, LANES):
-        code = select(lane_numbers() < size - first, load(work.units, first), MISSING)
-        on_left, on_right = gap_ends(code, choice.last_left)
-        left, right = larger(left, on_left), smaller(right, on_right)
-    return greatest_of(left), least_of(right)
 
 
 @kernel

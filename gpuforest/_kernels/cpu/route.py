@@ -23,6 +23,16 @@ class Task(NamedTuple):
     stop_tree: int
 
 
+class Walks(NamedTuple):
+    row: Array
+    tree: Array
+    reference: Array
+    row_at: Array
+    first_split: Array
+    walking: Array
+    """The walks that have not reached a leaf."""
+
+
 class Outputs(NamedTuple):
     """Of `leaves` and `totals`, the one that is not wanted is empty. So may `counts` be."""
 
@@ -53,7 +63,7 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
     def route_part(rows: range) -> None:
         task = Task(rows.start, rows.stop, trees.start, trees.stop)
-        walks = np.empty((6, _WALKS_AT_ONCE), np.int64)
+        walks = Walks(*np.empty((len(Walks._fields), _WALKS_AT_ONCE), np.int64))
         _route_rows(forest.routes, forest.answers, matrix, task, walks, outputs)
 
     n_threads = max(1, min(n_threads, X.shape[0] * len(trees) // _WALKS_WORTH_A_THREAD))
@@ -63,46 +73,59 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
 @kernel
 def _route_rows(
-    routes: Routes, answers: Answers, X: Matrix, task: Task, walks: Array, out: Outputs
+    routes: Routes, answers: Answers, X: Matrix, task: Task, walks: Walks, out: Outputs
 ) -> None:
-    trees, rows, references = walks[0], walks[1], walks[2]
     tree, row = task.first_tree, task.first_row
     while tree < task.stop_tree:
         n_walks = 0
         while tree < task.stop_tree and n_walks < _WALKS_AT_ONCE:
-            trees[at(n_walks)], rows[at(n_walks)] = tree, row
-            n_walks += out.counts.shape[0] == 0 or out.counts[tree - task.first_tree, row] == 0
-            row += 1
-            if row == task.stop_row:
-                tree, row = tree + 1, task.first_row
+            stop = min(task.stop_row, row + _WALKS_AT_ONCE - n_walks)
+            n_walks = _start(
+                routes, X, (tree, tree - task.first_tree), range(row, stop), n_walks, walks, out
+            )
+            tree, row = (tree + 1, task.first_row) if stop == task.stop_row else (tree, stop)
         _descend(routes, X, n_walks, walks)
         for walk in range(n_walks):
-            leaf = ~references[walk]
+            leaf, own_row = ~walks.reference[walk], at(walks.row[walk])
             if out.leaves.shape[0]:
-                out.leaves[at(rows[walk]), at(trees[walk])] = leaf
+                out.leaves[own_row, at(walks.tree[walk])] = leaf
             else:
-                scalar.add_answer(routes, answers, trees[walk], leaf, out.totals[at(rows[walk])])
+                scalar.add_answer(routes, answers, walks.tree[walk], leaf, out.totals[own_row])
 
 
 @step
-def _descend(routes: Routes, X: Matrix, n_walks: int, walks: Array) -> None:
+def _start(
+    routes: Routes,
+    X: Matrix,
+    tree: tuple[int, int],
+    rows: range,
+    n_walks: int,
+    walks: Walks,
+    out: Outputs,
+) -> int:
+    """Add a walk for each row that a tree, given also by its row of `counts`, did not draw."""
+    first_split, root = routes.first_split[at(tree[0])], scalar.root_of(routes, tree[0])
+    for row in rows:
+        walk = at(n_walks)
+        walks.row[walk], walks.tree[walk], walks.reference[walk] = row, tree[0], root
+        walks.row_at[walk], walks.first_split[walk] = row * X.row_step, first_split
+        n_walks += out.counts[at(tree[1]), at(row)] == 0 if out.counts.shape[0] else True
+    return n_walks
+
+
+@step
+def _descend(routes: Routes, X: Matrix, n_walks: int, walks: Walks) -> None:
     """Take each walk to its leaf. One that arrives is dropped from the list, with no branch."""
-    trees, rows, references, walking = walks[0], walks[1], walks[2], walks[3]
-    first_split, row_at = walks[4], walks[5]
     n_walking = 0
     for walk in range(n_walks):
-        first_split[walk] = routes.first_split[at(trees[walk])]
-        row_at[walk] = rows[walk] * X.row_step
-        references[walk] = scalar.root_of(routes, trees[walk])
-        walking[at(n_walking)] = walk
-        n_walking += references[walk] >= 0
+        walks.walking[at(n_walking)] = walk
+        n_walking += walks.reference[walk] >= 0
     while n_walking:
         n_left = 0
         for index in range(n_walking):
-            walk = at(walking[index])
-            split = first_split[walk] + references[walk]
-            reference = scalar.next_reference(routes, split, X.values, row_at[walk], X.column_step)
-            references[walk] = reference
-            walking[at(n_left)] = walk
+            walk = at(walks.walking[index])
+            split, row_at = walks.first_split[walk] + walks.reference[walk], walks.row_at[walk]
+            reference = scalar.next_reference(routes, split, X.values, row_at, X.column_step)
+            walks.reference[walk], walks.walking[at(n_left)] = reference, walk
             n_left += reference >= 0
         n_walking = n_left

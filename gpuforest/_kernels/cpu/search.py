@@ -5,7 +5,7 @@ from gpuforest._kernels.contract import LEAF, Search, Table
 from gpuforest._kernels.cpu import candidates, histogram
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.vectors import filled, load, prefetch, store, width_of
+from gpuforest._kernels.cpu.vectors import filled, load, load_half, prefetch, store, width_of
 from gpuforest._kernels.cpu.workspace import AHEAD, Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules import buckets, draws, gains
@@ -64,9 +64,11 @@ def _range_of(table: Table, node: Node, column: int, work: Workspace) -> tuple[i
 def _measure(table: Table, size: int, first_column: int, work: Workspace) -> None:
     greatest = filled(load(work.extremes, 0), 0)
     least = below_least_real = greatest - 1
+    is_narrow = 2 * table.row_width <= width_of(table.codes)  # A whole load would touch two lines.
     for offset in range(size):
         prefetch(table.codes, work.row_at[at(min(offset + AHEAD, size - 1))] + first_column)
-        codes = load(table.codes, work.row_at[offset] + first_column)
+        first = work.row_at[offset] + first_column
+        codes = load_half(table.codes, first) if is_narrow else load(table.codes, first)
         least, greatest = smaller(least, codes), larger(greatest, codes)
         below_least_real = smaller(below_least_real, codes - 1)
     store(work.extremes, first_column, least)

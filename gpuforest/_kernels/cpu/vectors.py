@@ -131,6 +131,19 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_half(_: Any, array: Any, index: Any) -> Any:
+    """`load`, of the first half alone, which then fills both."""
+    kind = Vector(array.dtype, 8 * VECTOR_BYTES // array.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        half_type = context.get_value_type(Vector(kind.dtype, kind.count // 2))
+        half = builder.load(_address(context, builder, array, *values), typ=half_type, align=1)
+        return _shuffle(builder, half, half, list(range(kind.count)))
+
+    return kind(array, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = _address(context, builder, array, *values[:2])

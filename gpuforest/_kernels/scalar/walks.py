@@ -2,7 +2,7 @@
 
 from gpuforest._arrays import Array
 from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import element, to_int
+from gpuforest._rules.primitives import element, to_int, unsigned
 from gpuforest._rules.registry import rule
 from gpuforest._rules.routing import goes_right, level_goes_right
 
@@ -35,9 +35,9 @@ def add_answer(routes: Routes, answers: Answers, tree: int, leaf: int, total: Ar
     if answers.label.shape[0]:
         label = element(answers.label, element(routes.first_split, tree) + tree + leaf)
         if label >= 0:
-            total[label] += 1.0
+            total[unsigned(label)] += 1.0
             return
         leaf = ~label
-    values = answers.values[element(answers.first_value, tree) + leaf]
+    values = answers.values[unsigned(element(answers.first_value, tree) + leaf)]
     for output in range(total.shape[0]):
         total[output] += values[output]
