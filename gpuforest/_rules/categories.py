@@ -44,7 +44,7 @@ def subset_pattern(left_codes: Array) -> Array:
 
 
 @rule
-def _hashed_bucket(pattern: Array, code: Array) -> Array:
+def hashed_bucket(pattern: Array, code: Array) -> Array:
     return (short_hash(pattern >> 8, code) - pattern) & (N_BUCKETS - 1)
 
 
@@ -61,10 +61,10 @@ def random_pattern(key: Array, low: Array, high: Array, shift: int) -> Array:
     A column that varies then always offers a cut, however its other levels collide.
     """
     pattern = _pattern_from(key, low)
-    collides = (low < high) & ((_hashed_bucket(pattern, high) >> shift) == 0)
+    collides = (low < high) & ((hashed_bucket(pattern, high) >> shift) == 0)
     while any_of(collides):
         pattern = select(collides, _pattern_from(hashed(pattern, low), low), pattern)
-        collides = collides & ((_hashed_bucket(pattern, high) >> shift) == 0)
+        collides = collides & ((hashed_bucket(pattern, high) >> shift) == 0)
     return pattern
 
 
@@ -72,5 +72,5 @@ def random_pattern(key: Array, low: Array, high: Array, shift: int) -> Array:
 def recode(pattern: Array, code: Array) -> Array:
     """A code under a non-zero pattern. Missing stays missing."""
     in_subset = (pattern >> smaller(code, 63)) & 1
-    place = select(pattern > 0, _hashed_bucket(pattern, code), in_subset)
+    place = select(pattern > 0, hashed_bucket(pattern, code), in_subset)
     return select(code == MISSING, MISSING, place + 1)

@@ -19,7 +19,8 @@ from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, prefetch,
 from gpuforest._kernels.cpu.workspace import AHEAD, MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import code_for
 from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
-from gpuforest._rules.primitives import select
+from gpuforest._rules.categories import hashed_bucket
+from gpuforest._rules.primitives import select, to_int
 
 _CACHED_VECTORS = 2**12  # Codes up to this size are still in cache from being measured.
 _TILE_ROWS = 128  # Their codes stay in cache from one candidate to the next.
@@ -70,13 +71,24 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
                 for offset in rows:
                     slot = base + work.ranks[at(tile + offset)]
                     _add(table.n_classes > 0, slot, _values(work, offset), work)
-            elif candidate.has_missing | candidate.pattern | all_have_extras:
+            elif candidate.pattern and not (candidate.has_missing | all_have_extras):
+                _fill_hashed(table, candidate, rows, work)
+            elif candidate.has_missing | all_have_extras:
                 for offset in rows:
                     code = code_for(
                         candidate.pattern, code_at(table, work, offset, candidate.column)
                     )
                     slot = slot_of(candidate, code, tile + offset, work)
                     add_row(table, search, slot, offset, 1, work)
+
+
+@step
+def _fill_hashed(table: Table, candidate: Any, rows: range, work: Workspace) -> None:
+    pattern, column, shift = candidate.pattern, candidate.column, candidate.shift
+    base = candidate.first
+    for offset in rows:
+        bucket = hashed_bucket(pattern, to_int(code_at(table, work, offset, column))) >> shift
+        _add(table.n_classes > 0, base + bucket, _values(work, offset), work)
 
 
 @step

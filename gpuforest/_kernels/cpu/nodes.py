@@ -14,6 +14,7 @@ from gpuforest._kernels.cpu.vectors import (
     lane_numbers,
     least_of,
     load,
+    prefetch,
     store,
     sum_of,
 )
@@ -161,11 +162,18 @@ def list_level_keys(
     table: Table, samples: Samples, nodes: Slices, columns: Array, seen_by: Array, out: Array
 ) -> int:
     """Write each node's codes once each, and return how many there are in all."""
-    count = 0
+    n_samples = 0
     for index in range(nodes.size.shape[0]):
+        prefetch(samples.entry, nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))])
         for sample in range(nodes.start[index], nodes.start[index] + nodes.size[index]):
-            code = table.codes[at(row_of(samples.entry[at(sample)])), at(columns[index])]
-            out[at(count)] = index << 32 | code
-            count += seen_by[code] != index
-            seen_by[code] = index
+            out[at(n_samples)] = index << 32 | row_of(samples.entry[at(sample)])
+            n_samples += 1
+    for sample in range(n_samples):  # In a loop of their own, these loads overlap.
+        index = out[sample] >> 32
+        out[sample] = index << 32 | table.codes[at(row_of(out[sample])), at(columns[at(index)])]
+    count = 0
+    for sample in range(n_samples):
+        out[at(count)] = key = out[sample]
+        count += seen_by[at(key & 0xFFFFFFFF)] != key >> 32
+        seen_by[at(key & 0xFFFFFFFF)] = key >> 32
     return count

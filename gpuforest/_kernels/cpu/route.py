@@ -9,10 +9,11 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
+from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._model.forest import Answers, Forest, Routes
 
 _WALKS_AT_ONCE = 256
-_BYTES_PER_TASK = 2**22  # Of the table. A task takes its rows through one tree after another.
+_BYTES_PER_TASK = 2**23  # Of the table. A task takes its rows through one tree after another.
 _WALKS_WORTH_A_THREAD = 20_000
 
 
@@ -31,6 +32,7 @@ class Walks(NamedTuple):
     first_split: Array
     walking: Array
     """The walks that have not reached a leaf."""
+    on_levels: Array
 
 
 class Outputs(NamedTuple):
@@ -121,6 +123,8 @@ def _descend(routes: Routes, X: Matrix, n_walks: int, walks: Walks) -> None:
         walks.walking[at(n_walking)] = walk
         n_walking += walks.reference[walk] >= 0
     while n_walking:
+        if routes.levels.shape[0]:
+            _group_by_kind(routes, n_walking, walks)
         n_left = 0
         for index in range(n_walking):
             walk = at(walks.walking[index])
@@ -129,3 +133,20 @@ def _descend(routes: Routes, X: Matrix, n_walks: int, walks: Walks) -> None:
             walks.reference[walk], walks.walking[at(n_left)] = reference, walk
             n_left += reference >= 0
         n_walking = n_left
+
+
+@step
+def _group_by_kind(routes: Routes, n_walking: int, walks: Walks) -> None:
+    """List the walks at splits on levels last, so that the branch is foreseen; fetch their sets."""
+    n_numeric, n_on_levels = 0, 0
+    for index in range(n_walking):
+        walk = walks.walking[index]
+        walks.walking[at(n_numeric)] = walks.on_levels[at(n_on_levels)] = walk
+        is_numeric = routes.column[at(walks.first_split[at(walk)] + walks.reference[at(walk)])] >= 0
+        n_numeric, n_on_levels = n_numeric + is_numeric, n_on_levels + 1 - is_numeric
+    for index in range(n_on_levels):
+        walks.walking[at(n_numeric + index)] = walk = walks.on_levels[index]
+        split = walks.first_split[at(walk)] + walks.reference[at(walk)]
+        prefetch(routes.levels, routes.first_level[at(int(routes.threshold[at(split)]))])
+        prefetch(routes.missing_left, split)
+        prefetch(routes.children, 2 * split)
