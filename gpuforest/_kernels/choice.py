@@ -1,6 +1,8 @@
 """From `device` and `kernels` to a kernel set. A compiler is imported only when it is chosen."""
 
 import warnings
+from importlib import import_module
+from types import ModuleType
 
 from gpuforest._arrays import gpu
 from gpuforest._arrays.place import HOST, Place, on_gpu
@@ -43,3 +45,11 @@ def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
     from gpuforest._kernels.cuda import CudaKernels
 
     return CudaKernels(place)
+
+
+def analysis_kernels(kernels: Kernels, name: str) -> ModuleType:
+    """The set's own module for one analysis. Each set has one, with the same functions.
+
+    It is imported at first use, so a program that only fits and predicts never pays for it.
+    """
+    return import_module(f"{type(kernels).__module__}.{name}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from gpuforest._arrays.gpu import problem as gpu_problem
-from gpuforest.benchmarks import gpu, report, tables
+from gpuforest.benchmarks import gpu, jobs, report, tables
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
 from gpuforest.benchmarks.measure import Case
@@ -38,6 +38,7 @@ examples:
   %(prog)s --tables tall --scale 5 --trees 100 --max-depth 16
   %(prog)s --tables strings --scale 10 --raw
   %(prog)s --tables text --estimator extra
+  %(prog)s --jobs all
   %(prog)s --gpu"""
 
 
@@ -46,6 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     chosen = [CONTENDERS[name] for name in dict.fromkeys(options.contenders or ())]
     if (options.gpu or any(c.on_gpu for c in chosen)) and (problem := gpu_problem()):
         raise SystemExit(f"No GPU can be used: {problem}")
+    if options.jobs:
+        run_jobs(options)
+        return
     if not options.gpu:
         run(options, chosen or available())
         return
@@ -79,6 +83,16 @@ def run(
     print(report.summary(comparisons))
     if any(row.failure and not row.contender.is_peer for c in comparisons for row in c.rows):
         raise SystemExit("gpuforest did not finish every table.")
+
+
+def run_jobs(options: argparse.Namespace) -> None:
+    print(report.facts(report.describe_machine([], options.threads)), flush=True)
+    for name in jobs.NAMES if "all" in options.jobs else options.jobs:
+        lines = [
+            report.race_cells(race, jobs.best_seconds(race, options.repeats))
+            for race in jobs.races(name, options.scale, options.threads)
+        ]
+        print(report.job_section(name, lines), flush=True)
 
 
 def _require_equality(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
@@ -187,6 +201,14 @@ def _parser() -> argparse.ArgumentParser:
         default="forest",
         help="what to time beside its namesakes; for bagged, the peers grow random forests with "
         "every column as a candidate (default: %(default)s)",
+    )
+    add(
+        "--jobs",
+        nargs="+",
+        choices=[*jobs.NAMES, "all"],
+        metavar="NAME",
+        help="time other work than a plain fit: any of %(choices)s. Of the other options, only "
+        "--threads, --repeats and --scale apply",
     )
     add(
         "--raw",

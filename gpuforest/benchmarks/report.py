@@ -10,8 +10,12 @@ from statistics import geometric_mean
 from gpuforest import __version__
 from gpuforest.benchmarks.compare import Comparison, Row
 from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
+from gpuforest.benchmarks.jobs import Race
 
-_PACKAGES = re.compile(r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?")
+_PACKAGES = re.compile(
+    r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?"
+    r"|shap|quantile-forest|treelite|ydf|distributed"
+)
 
 _FIT, _PREDICT = "Fit speed vs CPU peers", "Predict speed vs CPU peers"
 _FIT_CUML, _PREDICT_CUML = "Fit speed vs cuML", "Predict speed vs cuML"
@@ -41,9 +45,13 @@ def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str
     return facts | {"Versions": ", ".join(map(" ".join, versions.items()))}
 
 
+def facts(machine: dict[str, str]) -> str:
+    lines = "".join(f"- {name}: {value}\n" for name, value in machine.items())
+    return f"# gpuforest benchmarks\n\n{lines}"
+
+
 def heading(machine: dict[str, str], contenders: list[Contender], seeds: int) -> str:
-    lines = [f"- {name}: {value}" for name, value in machine.items()]
-    lines += [
+    lines = [
         "- Times are the best of the rounds, from host arrays to host arrays, without compiling.",
         "- Memory is the peak of a fit above the loaded data.",
         f"- Loss is the Brier score or mean squared error, over {seeds} shuffled split(s).",
@@ -53,7 +61,7 @@ def heading(machine: dict[str, str], contenders: list[Contender], seeds: int) ->
         lines.append(
             f"- cuML is given {CUML_BINS} bins and the same depth and columns as the rest."
         )
-    return "# gpuforest benchmarks\n\n" + "\n".join(lines) + "\n"
+    return facts(machine) + "\n".join(lines) + "\n"
 
 
 def ratios(comparison: Comparison, row: Row) -> dict[str, float]:
@@ -124,6 +132,27 @@ def summary(comparisons: Sequence[Comparison]) -> str:
             }
         )
     return f"## Geometric means\n\n{_markdown(lines)}\n"
+
+
+def race_cells(race: Race, seconds: list[float]) -> dict[str, str]:
+    ours, *theirs = seconds
+    others = (f"{name} {_duration(own)}" for name, own in zip(race.others, theirs, strict=True))
+    return {
+        "Work": race.title,
+        "gpuforest": _duration(ours),
+        "Beside": ", ".join(others),
+        "Speed vs the fastest": f"{min(theirs) / ours:.2f}" if theirs else "",
+        "Note": race.note,
+    }
+
+
+def job_section(name: str, lines: list[dict[str, str]]) -> str:
+    return f"## {name}\n\n{_markdown(lines) if lines else 'Its packages are not installed.'}\n"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
+    return f"{seconds / size:.4g} {unit}"
 
 
 def _cells(comparison: Comparison, row: Row) -> dict[str, str]:

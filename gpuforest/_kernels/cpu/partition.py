@@ -110,7 +110,7 @@ def _prefetch(
 
 @step
 def _take_sides(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
-    """Turn the codes that the search left into 1 for left and 0 for right. Return the gap's ends."""
+    """Turn the codes that the search left into 1 for left, 0 for right. Return the gap's ends."""
     size = node.stop - node.start
     left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
     for first in range(0, size, LANES):
