@@ -3,21 +3,40 @@
 import contextlib
 import functools
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (gpuforest[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
 
 @functools.cache
-def _sources_digest() -> str:
-    package = Path(__file__).parents[1]
-    folders = ("_rules", "_model", "_kernels")
-    files = sorted(file for folder in folders for file in (package / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _read(file: Path) -> tuple[bytes, set[Path]]:
+    """A file's digest, and the files of this package that it imports names from."""
+    source = file.read_text(encoding="utf-8")
+    imported = set()
+    for module, names in _IMPORT.findall(source):
+        stem = _ROOT.joinpath(*module.split("."))
+        for name in re.findall(r"\w+", names):
+            homes = stem / f"{name}.py", stem / name / "__init__.py", stem / "__init__.py"
+            imported.add(next(filter(Path.is_file, homes), stem.with_suffix(".py")))
+    return hashlib.sha256(source.encode()).digest(), imported
+
+
+@functools.cache
+def _sources_digest(first: Path) -> str:
+    files, unread = set(), {first}
+    while unread:
+        files |= unread
+        unread = {imported for file in unread for imported in _read(file)[1]} - files
+    return hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files))).hexdigest()
 
 
 def cache_on_disk(dispatcher: Any) -> Any:
     """Turn on a numba function's cache. numba itself watches only the function's own file."""
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
-        dispatcher._cache._cache_file._source_stamp = _sources_digest()
+        file = Path(dispatcher.py_func.__code__.co_filename)
+        dispatcher._cache._cache_file._source_stamp = _sources_digest(file)
     return dispatcher

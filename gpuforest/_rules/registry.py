@@ -12,11 +12,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 SCALAR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """For each function, the code that a kernel compiles in its place."""
 
+_Teacher = Callable[[Callable[..., Any], Callable[..., Any]], None]
+_TEACHERS: list[_Teacher] = []
+
+
+def teach_with(teacher: _Teacher) -> None:
+    """Hand a compiler each function and its scalar form, those of later imports too."""
+    _TEACHERS.append(teacher)
+    for function, scalar_form in SCALAR_FORMS.items():
+        teacher(function, scalar_form)
+
 
 def rule(function: Function) -> Function:
     """Mark a function whose one body serves Python, CPU kernels and CUDA kernels."""
-    SCALAR_FORMS[function] = function
-    return function
+    return compiled_as(function)(function)
 
 
 def compiled_as(scalar_form: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -24,6 +33,8 @@ def compiled_as(scalar_form: Callable[..., Any]) -> Callable[[Function], Functio
 
     def register(function: Function) -> Function:
         SCALAR_FORMS[function] = scalar_form
+        for teacher in _TEACHERS:
+            teacher(function, scalar_form)
         return function
 
     return register

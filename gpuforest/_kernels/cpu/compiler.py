@@ -7,12 +7,11 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from gpuforest._kernels import scalar  # noqa: F401 (registers its steps)
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.pipeline import PlainLoops
 from gpuforest._rules import primitives
-from gpuforest._rules.registry import SCALAR_FORMS, Function
+from gpuforest._rules.registry import Function, teach_with
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
 # function costs nothing; with it, two atomic operations.
@@ -47,8 +46,7 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     overload(function, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
 
 
-for _function, _body in SCALAR_FORMS.items():
-    _teach(_function, _body)
+teach_with(_teach)
 
 
 def step(function: Function) -> Function:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import gpu
-from gpuforest._kernels import scalar  # noqa: F401 (registers its steps)
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._rules import primitives
-from gpuforest._rules.registry import SCALAR_FORMS, Function
+from gpuforest._rules.registry import Function, teach_with
 
 # numba-cuda 0.30.4 uses an alias that NumPy 2.5 removed, and a time unit that it deprecated.
 vars(np).setdefault("row_stack", np.vstack)
@@ -47,12 +46,12 @@ def _unfused_product(left: float, right: float) -> float:
 
 
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    body = _unfused_product if function is primitives.product else body
     options = {"forceinline": True}
     overload(function, strict=False, target="cuda", jit_options=options)(lambda *_: body)
 
 
-for _function, _body in (SCALAR_FORMS | {primitives.product: _unfused_product}).items():
-    _teach(_function, _body)
+teach_with(_teach)
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 import pkgutil
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
@@ -45,3 +46,5 @@ def work_out(backend, n_rows):
             model = case.train(backend, 1, min_samples_split=min_split)
             model.answers(case.X[:50])
             model.apply(case.X[:50])
+    for file in sorted(Path(__file__).parent.glob("workout_*.py")):
+        import_module(f"{__package__}.{file.stem}").work_out(backend)
