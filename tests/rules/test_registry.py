@@ -130,6 +130,7 @@ CALLS = [
     (categories.random_pattern, words(), ints(1, 4), ints(3, 2**20) >> ints(0, 2) | 3, 7),
     (categories.random_pattern, words(), ints(1, 4), ints(3, 6), 4),
     (categories.recode, patterns(), ints(0, 2**20) >> ints(0, 21)),
+    (categories.hashed_bucket, patterns(), ints(0, 2**20)),
     (thresholds.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
     (thresholds.two_bucket_low, words(), (VALUES, VALUES, -1), ints(1, 6), ints(5, 11)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
