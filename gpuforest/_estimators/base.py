@@ -9,6 +9,7 @@ A public estimator is one class from each line, and a signature.
 
 import inspect
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -68,7 +69,13 @@ class BaseTrees(BaseEstimator):
         return hasattr(self, "_forest")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_state_version": STATE_VERSION}
+        """What pickles and saved files hold. A cached property is worked out again on demand."""
+        kept = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+        return kept | {"_state_version": STATE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
