@@ -9,11 +9,25 @@ from gpuforest._model.forest import Forest
 
 def impurity_importances(forest: Forest, n_columns: int) -> Array:
     """Each column's share of a tree's total gain, averaged over the trees that gained anything."""
+    _, column, share = _splits(forest)
+    shares = np.bincount(column, share, n_columns)
+    return shares / (shares.sum() or 1.0)
+
+
+def importances_by_tree(forest: Forest, n_columns: int) -> tuple[Array, Array]:
+    """Each column's share of each tree's gain, as (columns, trees); and its number of splits."""
+    tree, column, share = _splits(forest)
+    shares = np.bincount(column * forest.n_trees + tree, share, n_columns * forest.n_trees)
+    shares = shares.astype(np.float64, copy=False)  # With no splits, NumPy gives integers.
+    return shares.reshape(n_columns, forest.n_trees), np.bincount(column, minlength=n_columns)
+
+
+def _splits(forest: Forest) -> tuple[Array, Array, Array]:
+    """Each split's tree, its column, and its share of the tree's gain."""
     with forest.place.made_current():
         sizes = np.diff(to_host(forest.routes.first_split))
         column, gain = to_host(forest.routes.column), to_host(forest.statistics.gain)
-    column = np.where(column < 0, ~column, column)
+    column = np.where(column < 0, ~column, column).astype(np.int64)
     tree = np.repeat(np.arange(forest.n_trees), sizes)
     tree_gain = np.bincount(tree, gain, forest.n_trees)
-    shares = np.bincount(column, gain / np.where(tree_gain > 0, tree_gain, 1.0)[tree], n_columns)
-    return shares / (shares.sum() or 1.0)
+    return tree, column, gain / np.where(tree_gain > 0, tree_gain, 1.0)[tree]
