@@ -3,10 +3,12 @@
 numba's own parallel layers are not all safe under fork or with concurrent callers.
 """
 
+import contextlib
 import os
+import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 
@@ -18,9 +20,19 @@ def thread_count(n_jobs: int | None) -> int:
     """The threads that `n_jobs` asks for."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
-    # joblib and Dask tell their worker processes their share of the cores in this variable.
+    # joblib tells its worker processes their share of the cores in this variable.
     share, n_cores = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count()
+    if worker := dask_worker():
+        share = str(worker.state.nthreads)
     return max(1, min(n_cores, int(share))) if share.isdecimal() else n_cores
+
+
+def dask_worker() -> Any:
+    """The Dask worker whose task this thread is running, or None."""
+    if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
+        with contextlib.suppress(ValueError):
+            return get_worker()
+    return None
 
 
 def each_in_threads(
