@@ -4,5 +4,6 @@
                                                     |--learning--> Schema
                                                     '--encoding--> floats
 
-`features` joins these steps, and `targets` reads `y` and the weights.
+`features` joins these steps, and `targets` reads `y` and the weights. `sketches` learns the same
+schema from a table that lies in parts.
 """

@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.place import HOST, Place
-from gpuforest._model.schema import PLAIN, Schema, kind_of
+from gpuforest._model.schema import PLAIN, Name, Schema, kind_of
 from gpuforest._tables.cells import some_rows
 from gpuforest._tables.encoding import check_cells, check_kinds, encode_cells, encode_value
 from gpuforest._tables.learning import chosen_categories, learn_column
@@ -33,20 +33,15 @@ def learn_features(
     table: Table, categorical_features: Any, rows: Array | None = None
 ) -> tuple[Schema, Features]:
     """The schema that `rows` give (None is all), and the whole table under it."""
-    chosen = chosen_categories(categorical_features, table.names, table.n_columns)
-    if chosen and is_sparse(table.matrix):
-        raise ValueError(
-            "categorical_features cannot be used with sparse X, whose absent cells are the number "
-            "zero. Pass a frame or a dense array, or one-hot encode the categories."
-        )
+    chosen = categories_of(table, categorical_features)
     with table.place.made_current():
-        if not chosen and (dtype := _plain_type(table)):
+        if not chosen and (dtype := plain_type(table)):
             schema = Schema(table.names, (PLAIN,) * table.n_columns)
             return schema, Features(as_floats(table.matrix, dtype), table.home)
         rows = None if rows is None else table.place.put(rows)
         columns, floats = [], []
         for at in range(table.n_columns):
-            with _naming(table, at):
+            with naming_column(table.names, at):
                 cells = table.read(at)
             counted = cells if rows is None else some_rows(cells, rows)
             columns.append(learn_column(counted, None if chosen is None else at in chosen))
@@ -54,7 +49,18 @@ def learn_features(
         return Schema(table.names, tuple(columns)), _stacked(table, floats)
 
 
-def _plain_type(table: Table) -> str | None:
+def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
+    """See `chosen_categories`."""
+    chosen = chosen_categories(categorical_features, table.names, table.n_columns)
+    if chosen and is_sparse(table.matrix):
+        raise ValueError(
+            "categorical_features cannot be used with sparse X, whose absent cells are the number "
+            "zero. Pass a frame or a dense array, or one-hot encode the categories."
+        )
+    return chosen
+
+
+def plain_type(table: Table) -> str | None:
     """The float type of a table whose every number stands for itself, else None."""
     X = table.matrix
     if X is None:
@@ -77,7 +83,7 @@ def read_features(schema: Schema, X: Any, owner: str) -> Features:
             return Features(as_floats(matrix, float_type(matrix) or "float64"), table.home)
         floats = []
         for column, at in zip(schema.columns, positions, strict=True):
-            with _naming(table, at):
+            with naming_column(table.names, at):
                 cells = table.read(at)
                 check_cells(column, cells)
             floats.append(encode_cells(column, cells))
@@ -127,9 +133,9 @@ def _stacked(table: Table, floats: Sequence[Array]) -> Features:
 
 
 @contextlib.contextmanager
-def _naming(table: Table, at: int) -> Iterator[None]:
+def naming_column(names: Sequence[Name] | None, at: int) -> Iterator[None]:
     try:
         yield
     except ColumnError as error:
-        name = at if table.names is None else table.names[at]
+        name = at if names is None else names[at]
         raise ColumnError(f"Column {name!r} {error}") from None

@@ -34,13 +34,17 @@ class Table(NamedTuple):
 
 def open_table(X: Any) -> Table:
     table = _open(X)
-    shape = table.n_rows, table.n_columns
-    if 0 in shape:
-        what = "sample" if table.n_rows == 0 else "feature"
-        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    if table.n_rows > MAX_ROWS:
-        raise ValueError(f"X has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    check_size(table.n_rows, table.n_columns)
     return table
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    shape = n_rows, n_columns
+    if 0 in shape:
+        what = "sample" if n_rows == 0 else "feature"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
 
 
 def _is_single_cell(value: Any) -> bool:
@@ -70,7 +74,7 @@ def _open(X: Any) -> Table:
 def _open_numpy(X: Array) -> Table:
     if X.dtype.names and X.ndim == 1:
         return _open_columns(X.dtype.names, [X[name] for name in X.dtype.names])
-    _check_axes(X.shape)
+    check_axes(X.shape)
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind == "f":
         X = X.filled(np.nan)
     if not isinstance(X, np.ma.MaskedArray):
@@ -80,13 +84,13 @@ def _open_numpy(X: Array) -> Table:
 
 
 def _open_sparse(X: Any) -> Table:
-    _check_axes(X.shape)
+    check_axes(X.shape)
     X = canonical_sparse(X)
     return Table(X.shape[0], X.shape[1], lambda at: Numbers(X[:, [at]].toarray()[:, 0]), None, X)
 
 
 def _open_other_array(X: Array, home: Place) -> Table:
-    _check_axes(tuple(X.shape))
+    check_axes(tuple(X.shape))
     place = working_place(home)
     with place.made_current():
         X = place.put(X)
@@ -109,7 +113,10 @@ def _open_frame(X: Any) -> Table:
 
     frame = narwhals.from_native(X)
     if not isinstance(frame, narwhals.DataFrame):
-        raise TypeError(f"X is a lazy {type(X).__name__}. Collect or compute it first.")
+        raise TypeError(
+            f"X is a lazy {type(X).__name__}. Collect or compute it first. gpuforest.dask takes "
+            "a Dask frame as it is."
+        )
     if library_of(frame.to_native()) is None:
         return _open_pandas(frame.to_pandas())
     table = _open_columns(frame.columns, [column.to_native() for column in frame.iter_columns()])
@@ -164,7 +171,7 @@ def _names(labels: Sequence[Any]) -> tuple[Name, ...]:
     return names
 
 
-def _check_axes(shape: tuple[int, ...]) -> None:
+def check_axes(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected 2D array, got {len(shape)}D array of shape {shape} instead. Reshape your "

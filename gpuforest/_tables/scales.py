@@ -21,9 +21,7 @@ _STEPS = [NANOSECONDS[unit] for unit in ("D", "s", "ms", "us", "ns")]
 def learn_from_integers(measure: Measure, values: Array, unit: int) -> Column:
     """The scale for machine integers, none of them missing."""
     xp = place_of(values).xp
-    least, greatest = int(xp.min(values)), int(xp.max(values))
-    step = 1 if measure == "number" else _coarsest_step(_distance(values, least), unit)
-    column, is_exact = _linear_scale(measure, least * unit, greatest * unit, step)
+    column, is_exact = linear_scale_of(measure, values, unit)
     if is_exact:
         return column
     ordered = xp.sort(values, stable=False)
@@ -33,9 +31,27 @@ def learn_from_integers(measure: Measure, values: Array, unit: int) -> Column:
         return column
     distinct = to_host(xp.concat([ordered[:1], ordered[1:][differs]]))
     if unit == 1:
-        is_signed = greatest <= np.iinfo(np.int64).max
+        is_signed = int(distinct[-1]) <= np.iinfo(np.int64).max
         return Column(measure, anchors=distinct.astype(np.int64 if is_signed else np.uint64))
     return learn_from_values(measure, [value * unit for value in distinct.tolist()])
+
+
+def linear_scale_of(measure: Measure, values: Array, unit: int) -> tuple[Column, bool]:
+    """The scale that machine integers get if it merges none, and whether that is certain."""
+    xp = place_of(values).xp
+    least, greatest = int(xp.min(values)), int(xp.max(values))
+    step = 1 if measure == "number" else _coarsest_step(_distance(values, least), unit)
+    return _linear_scale(measure, least * unit, greatest * unit, step)
+
+
+def deciding_integers(measure: Measure, values: Array, unit: int) -> Array:
+    """A few of a part's NumPy integers, which tell `linear_scale_of` all that the part would."""
+    rows = [values.argmin(), values.argmax()]
+    if measure != "number":
+        offsets = _distance(values, int(values[rows[0]]))
+        periods = {step // math.gcd(step, unit) for step in _STEPS} - {1}
+        rows += [(offsets % ticks != 0).argmax() for ticks in periods]
+    return values[rows]
 
 
 def learn_from_values(measure: Measure, values: list[Any]) -> Column:
