@@ -69,18 +69,36 @@ def code_ends(values: Array) -> Array:
     """Choose at most `MAX_CODE` of the sorted, distinct values to end a code each.
 
     The extremes keep the tails exact. The last value in each cell of an even grid keeps any wide
-    gap between two codes. The values of least hash follow the density. All three can be merged
-    from summaries of the table's parts, so they do not depend on how it is partitioned.
+    gap between two codes. The values of least hash follow the density.
     """
+    return _notable(values, MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS)
+
+
+def deciding_values(values: Array) -> Array:
+    """As few of a part's sorted, distinct values as `code_ends` needs to see of that part.
+
+    Pooled over the parts, they number over `MAX_CODE` if the whole column's values do, and give
+    the same ends: a part's grid is never coarser than the column's, nor its hash limit lower.
+    """
+    if values.shape[0] <= MAX_CODE + _N_GRID_CELLS:
+        return values
+    chosen = _notable(values, MAX_CODE - _N_EXTREMES)
+    xp = place_of(values).xp
+    grid_start = values[_N_EXTREMES : _N_EXTREMES + 1]
+    return xp.sort(xp.unique_values(xp.concat([take(values, chosen), grid_start])))
+
+
+def _notable(values: Array, n_hashed: int) -> Array:
     place = place_of(values)
     xp = place.xp
     middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
     low, high = to_host(xp.stack([middle[0], middle[-1]])).tolist()
     width = 2.0 ** math.frexp(high / (_N_GRID_CELLS - 2) - low / (_N_GRID_CELLS - 2))[1]
-    cell = xp.floor(middle / width)
+    # A tiny negative quotient may round to zero, and its cell would then depend on the width.
+    cell, is_negative = xp.floor(middle / width), middle < 0.0
+    ends = (cell[:-1] != cell[1:]) | (is_negative[:-1] != is_negative[1:])
 
     rank = value_rank(float_bits(middle[:-1]))
-    n_hashed = MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS
-    ends = (cell[:-1] != cell[1:]) | (rank < xp.sort(rank, stable=False)[n_hashed])
+    ends = ends | (rank < xp.sort(rank, stable=False)[n_hashed])
     extremes = place.full(_N_EXTREMES + 1, True, "bool")
     return where_true(xp.concat([extremes[1:], ends, extremes]))

@@ -20,6 +20,14 @@ def rescale(targets: Targets) -> tuple[Targets, Units]:
     return Targets(targets.values / unit + 0.0, weights, 0), Units(unit, weight_unit)
 
 
+def extreme_rows(targets: Targets) -> Array:
+    """Rows with which any part of the targets gets the units and scales of the whole."""
+    columns = [] if targets.n_classes else list(targets.values.reshape(len(targets.values), -1).T)
+    columns += [] if targets.weights is None else [targets.weights]
+    ends = [row for column in columns for row in (column.argmin(), column.argmax())]
+    return np.unique(np.array(ends, np.int64))
+
+
 def _relative_weights(weights: Array | None) -> tuple[Array | None, float]:
     """Weights as multiples of the least, or None if they are all the same.
 

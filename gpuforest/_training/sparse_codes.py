@@ -12,20 +12,31 @@ from gpuforest._training.codebook import code_ends
 
 
 def encode(X: Array) -> tuple[SparseCodes, Codebook]:
-    n_rows, n_columns = X.shape
     by_column = X.tocsc()
-    n_stored = np.diff(by_column.indptr)
-    with_zeros = np.flatnonzero(n_stored < n_rows)  # Each of these gets one zero to be ranked.
-    column = np.concatenate([np.repeat(np.arange(n_columns), n_stored), with_zeros])
-    values = np.concatenate([by_column.data, np.zeros(len(with_zeros), X.dtype)])
-    codes, codebook = _rank_within_columns(column, values, n_columns)
+    column, values = column_values(by_column)
+    codes, codebook = _rank_within_columns(column, values, X.shape[1])
 
-    zero_code = np.ones(n_columns, np.uint16)
-    zero_code[with_zeros] = codes[by_column.nnz :]
+    zero_code = np.ones(X.shape[1], np.uint16)
+    zero_code[column[by_column.nnz :]] = codes[by_column.nnz :]
     coded = sparse.csc_array((codes[: by_column.nnz], by_column.indices, by_column.indptr), X.shape)
+    return from_stored_codes(coded, zero_code), codebook
+
+
+def column_values(by_column: Array) -> tuple[Array, Array]:
+    """The column and value of each stored entry, and then of one zero for each column with any."""
+    n_rows, n_columns = by_column.shape
+    n_stored = np.diff(by_column.indptr)
+    with_zeros = np.flatnonzero(n_stored < n_rows)
+    column = np.concatenate([np.repeat(np.arange(n_columns), n_stored), with_zeros])
+    return column, np.concatenate([by_column.data, np.zeros(len(with_zeros), by_column.dtype)])
+
+
+def from_stored_codes(coded: Array, zero_code: Array) -> SparseCodes:
+    """`coded` is a sparse uint16 array, in which a stored zero is the code of a missing value."""
+    n_columns = coded.shape[1]
     inverses = np.argsort(column_shuffles(n_columns).reshape(-1, n_columns), axis=1)
-    lines = _lines(coded.tocsr()), _lines(coded)
-    return SparseCodes(*lines, zero_code, inverses.astype(np.uint32).ravel()), codebook
+    lines = _lines(coded.tocsr()), _lines(coded.tocsc())
+    return SparseCodes(*lines, zero_code, inverses.astype(np.uint32).ravel())
 
 
 def _lines(matrix: Array) -> SparseLines:

@@ -1,10 +1,19 @@
 """Encoding the feature matrix, once for all the trees."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import CATEGORICAL, Codebook, Kernels, Table, padded_width
+from gpuforest._kernels.contract import (
+    CATEGORICAL,
+    Codebook,
+    Kernels,
+    SparseCodes,
+    Table,
+    padded_width,
+)
 from gpuforest._rules.draws import column_shuffles
 from gpuforest._training import sparse_codes
 from gpuforest._training.codebook import code_dtype, make_codebook
@@ -12,14 +21,28 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
 
 
+class Encoded(NamedTuple):
+    """A feature matrix as codes, perhaps some rows of a table that was encoded elsewhere."""
+
+    codes: Array
+    """As in `Table`. `SparseCodes` and their codebook are on the host."""
+    codebook: Codebook
+    shape: tuple[int, int]
+
+
+def encode_matrix(kernels: Kernels, X: Array, categorical: tuple[int, ...]) -> Encoded:
+    if sparse.issparse(X):
+        return Encoded(*sparse_codes.encode(X), X.shape)
+    codebook = make_codebook(X, categorical, kernels.n_threads)
+    return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
+
+
 def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int) -> Table:
     place = kernels.place
-    n_rows, n_columns = X.shape
-    if sparse.issparse(X):
-        codes, codebook = _encode_sparse(kernels, X, budget)
-    else:
-        codebook = make_codebook(X, recipe.categorical, kernels.n_threads)
-        codes = kernels.encode(X, codebook, code_dtype(codebook))
+    encoded = X if isinstance(X, Encoded) else encode_matrix(kernels, X, recipe.categorical)
+    if isinstance(encoded.codes, SparseCodes) and not kernels.takes_sparse:
+        encoded = _as_dense(kernels, encoded, budget)
+    codes, codebook, (n_rows, n_columns) = encoded
     kinds = np.array(recipe.monotonic or (0,) * n_columns, np.int8)
     kinds[list(recipe.categorical)] = CATEGORICAL
     shuffles = column_shuffles(n_columns)
@@ -37,17 +60,16 @@ def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: i
     )
 
 
-def _encode_sparse(kernels: Kernels, X: Array, budget: int) -> tuple[Array, Codebook]:
-    codes, codebook = sparse_codes.encode(X)
-    if kernels.takes_sparse:
-        return codes, codebook
+def _as_dense(kernels: Kernels, encoded: Encoded, budget: int) -> Encoded:
+    codes, codebook, shape = encoded
     place, dtype = kernels.place, code_dtype(codebook)
-    width = padded_width(X.shape[1], dtype)
-    n_bytes = X.shape[0] * width * np.dtype(dtype).itemsize
+    width = padded_width(shape[1], dtype)
+    n_bytes = shape[0] * width * np.dtype(dtype).itemsize
     if n_bytes > budget:
         raise ValueError(
             f"These kernels hold a sparse table as dense codes, which takes {n_bytes} bytes, but "
             f"the budget on {place.name} is {budget}. Use device='cpu' with the compiled kernels, "
             "which keep it sparse, or raise max_memory."
         )
-    return place.put(sparse_codes.densify(codes, width, dtype)), Codebook(*map(place.put, codebook))
+    dense = place.put(sparse_codes.densify(codes, width, dtype))
+    return Encoded(dense, Codebook(*map(place.put, codebook)), shape)

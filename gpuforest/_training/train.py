@@ -29,8 +29,8 @@ def train(
 ) -> Forest:
     """Grow a forest within `budget` bytes.
 
-    `X` is a float matrix in the kernels' place, or a canonical CSR array on the host. `counts_of`
-    stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
+    `X` is a float matrix in the kernels' place, a canonical CSR array on the host, or `Encoded`.
+    `counts_of` stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
     """
     place = kernels.place
     with stage("encode", place):
