@@ -98,7 +98,7 @@ def grow_isolation_trees(
     def grow(group: range) -> Forest:
         own = recipe._replace(seeds=recipe.seeds[group.start : group.stop])
         part, table_rows, positions = _sampled_table(X, pool, own)
-        if pool.n_levels and not _takes_whole_table(pool, own):
+        if pool.n_levels and not takes_whole_table(pool, own):
             part = _with_every_level(part, pool.n_levels)
             table_rows = np.pad(table_rows, (0, part.shape[0] - len(table_rows)))
 
@@ -109,21 +109,21 @@ def grow_isolation_trees(
         # A node splits only while its targets differ, so each row gets a target of its own.
         targets = Targets(table_rows.astype(np.float64), None, 0)
         part = part if is_sparse(part) else kernels.place.put(part)
-        return _with_path_lengths(
+        return with_path_lengths(
             train(kernels, part, targets, own, budget, report_trees, counts_of)
         )
 
     return Forest.join(map(grow, even_ranges(len(recipe.seeds), _trees_per_table(X, pool, recipe))))
 
 
-def _takes_whole_table(pool: Pool, recipe: Recipe) -> bool:
+def takes_whole_table(pool: Pool, recipe: Recipe) -> bool:
     return pool.columns_per_tree == pool.n_columns and 8 * recipe.sampling.n_draws > MAX_CODE
 
 
 def _trees_per_table(X: Array, pool: Pool, recipe: Recipe) -> int:
     """Few enough that no values share a code. Then no tree depends on the others in its group."""
     is_small = pool.columns_per_tree == pool.n_columns and pool.n_rows <= MAX_CODE
-    if is_small or _takes_whole_table(pool, recipe):
+    if is_small or takes_whole_table(pool, recipe):
         return len(recipe.seeds)
     n_rows = MAX_CODE if is_sparse(X) else min(MAX_CODE, _CELLS_AT_ONCE // pool.n_columns)
     return n_rows // recipe.sampling.n_draws
@@ -134,7 +134,7 @@ def _sampled_table(
 ) -> tuple[Array, Array, Callable[[int], Array]]:
     """A table for some trees, its rows' numbers in `X`, and where each tree's draws are in it."""
     seeds = recipe.seeds[:, None]
-    if _takes_whole_table(pool, recipe):
+    if takes_whole_table(pool, recipe):
         part = X if pool.kept is None else matrix_rows(X, pool.kept)
         rows = np.arange(pool.n_rows) if pool.kept is None else pool.kept
         return part, rows, lambda tree: pool._replace(kept=None).rows(seeds[tree], recipe.sampling)
@@ -167,7 +167,7 @@ def _with_every_level(part: Array, n_levels: dict[int, int]) -> Array:
     return xp.concat([part, extra])
 
 
-def _with_path_lengths(forest: Forest) -> Forest:
+def with_path_lengths(forest: Forest) -> Forest:
     forest = forest.at(HOST)
     outline, statistics = outline_of(forest), forest.statistics
     lengths = outline.depth[~outline.is_split] + expected_path_length(statistics.n_rows)

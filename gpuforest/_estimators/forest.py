@@ -6,13 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from gpuforest._analysis.out_of_bag import oob_answers
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, to_host
+from gpuforest._arrays.place import HOST
 from gpuforest._estimators import oob_scores
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, Round
-from gpuforest._estimators.placement import kernels_to_fit
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import make_recipe, make_sampling
 from gpuforest._estimators.supervised import Supervised, TrainingSet
@@ -20,13 +18,9 @@ from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._prediction import mean_answers
 from gpuforest._prediction.by_tree import tree_classes, tree_means
-from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._training.bootstrap import draw_counts
-from gpuforest._training.planning import memory_budget
-from gpuforest._training.recipe import Recipe, Sampling, Targets
-from gpuforest._training.train import train
+from gpuforest._training.recipe import Sampling, Targets
 
 
 class Rows(NamedTuple):
@@ -60,21 +54,14 @@ class BaseForest(Supervised, Ensemble):
         recipe, rows = make_recipe(self, seeds, sampling, data.targets), Rows.of(data)
         if self.oob_score:
             self._check_out_of_bag(data.targets, sampling, rows)
-        kernels = kernels_to_fit(self, data.features, recipe)
-        with kernels.place.made_current():
-            matrix = put_matrix(kernels.place, data.features.matrix)
-            kept = matrix if data.kept is None else matrix_rows(matrix, data.kept)
+        with data.site.working_on(recipe):
             if len(seeds):
-                forest = self._grow(kernels, kept, data.targets, recipe)
+                with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
+                    forest = data.site.grow(data.targets, recipe, advance)
                 self._add_trees(forest, Round(recipe, self.criterion, rows))
             if self.oob_score:
-                self._score_out_of_bag(kernels, data, matrix, kept)
-        self._describe_fit(kernels)
-
-    def _grow(self, kernels: Kernels, X: Array, targets: Targets, recipe: Recipe) -> Forest:
-        budget = memory_budget(kernels, self.max_memory)
-        with progress_bar(len(recipe.seeds), "tree", bool(self.verbose)) as advance:
-            return train(kernels, X, targets, recipe, budget, advance)
+                self._score_out_of_bag(data)
+        data.site.describe_fit()
 
     def _rows_drawn(self, record: Round, seed: Array) -> Array:
         kept = np.delete(np.arange(record.rows.n_rows), record.rows.weightless)
@@ -93,17 +80,9 @@ class BaseForest(Supervised, Ensemble):
                 "which of these rows the earlier trees saw."
             )
 
-    def _score_out_of_bag(
-        self, kernels: Kernels, data: TrainingSet, matrix: Array, kept: Array
-    ) -> None:
-        forest, budget = self._answering(self._forest), memory_budget(kernels, self.max_memory)
+    def _score_out_of_bag(self, data: TrainingSet) -> None:
         bags = [(record.recipe.seeds, record.recipe.sampling) for record in self._rounds]
-        answers = np.empty((matrix.shape[0], forest.n_outputs))
-        rows = slice(None) if data.kept is None else data.kept
-        answers[rows] = to_host(oob_answers(kernels, forest, kept, bags, budget))
-        if data.kept is not None:  # Rows of weight zero are out of every bag.
-            rest = self._rounds[0].rows.weightless
-            answers[rest] = to_host(mean_answers(kernels, forest, matrix_rows(matrix, rest)))
+        answers = data.site.oob_answers(self._answering(self._forest), bags)
         self._keep_oob(answers, data.values, oob_scores.scored_rows(answers, data.sample_weight))
 
     def _answering(self, forest: Forest) -> Forest:

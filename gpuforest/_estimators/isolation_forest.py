@@ -9,24 +9,21 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.base import OutlierMixin
 
-from gpuforest._analysis.isolation import Pool, expected_path_length, grow_isolation_trees
+from gpuforest._analysis.isolation import Pool, expected_path_length
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
 from gpuforest._estimators import parameters
 from gpuforest._estimators.decision_tree import DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, Round
-from gpuforest._estimators.placement import kernels_to_fit
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import column_count, make_sampling
+from gpuforest._estimators.sites import open_site
 from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels, Search
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_answers
 from gpuforest._prediction.by_tree import tree_means
 from gpuforest._rules import gains
-from gpuforest._tables.opening import open_table
 from gpuforest._tables.targets import read_weights
-from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Limits, Recipe
 
 _AUTO_DRAWS = 256
@@ -77,24 +74,20 @@ class IsolationForest(OutlierMixin, Ensemble):
         return self._fit_whole(X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
-        seeds, table = self._new_seeds(earlier), open_table(X)
-        weights, kept = read_weights(sample_weight, table.n_rows), None
+        seeds, site = self._new_seeds(earlier), open_site(X)
+        weights, kept = read_weights(sample_weight, site.n_rows), None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             weights = weights[kept]
-        features = self._learn_features(X, table, kept, earlier)
-        pool = self._pool(table.n_rows if kept is None else len(kept), kept, weights)
+        site.learn_features(self, kept, earlier)
+        pool = self._pool(site.n_rows if kept is None else len(kept), kept, weights)
         recipe = self._recipe(seeds, pool.n_rows)
-        kernels = kernels_to_fit(self, features, recipe)
-        if len(seeds):
-            shown = progress_bar(len(seeds), "tree", bool(self.verbose))
-            with kernels.place.made_current(), shown as advance:
-                budget = memory_budget(kernels, self.max_memory)
-                forest = grow_isolation_trees(
-                    kernels, features.matrix, pool, recipe, budget, advance
-                )
-            self._add_trees(forest, Round(recipe, "squared_error", pool))
-        self._describe_fit(kernels)
+        with site.working_on(recipe):
+            if len(seeds):
+                with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
+                    forest = site.grow_isolation_trees(pool, recipe, advance)
+                self._add_trees(forest, Round(recipe, "squared_error", pool))
+        site.describe_fit()
 
         self.max_samples_ = self._rounds[-1].recipe.sampling.n_draws
         # The trees of a warm start may have samples of different sizes.
@@ -103,7 +96,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         self._usual_length = float(expected_path_length(sizes).mean())
         self.offset_ = -0.5
         if self.contamination != "auto":
-            scores = self._run(self._scores, X, lambda _, scores: to_host(scores))
+            scores = site.run(IsolationForest._scores)
             counted = scores if kept is None else scores[kept]
             self.offset_ = float(np.percentile(counted, 100.0 * self.contamination))
 

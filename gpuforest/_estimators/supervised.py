@@ -9,8 +9,8 @@ from gpuforest._analysis.importances import impurity_importances
 from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.sites import LocalSite, Site, open_site
 from gpuforest._tables.features import Features
-from gpuforest._tables.opening import open_table
 from gpuforest._tables.targets import read_target, read_weights
 from gpuforest._training.recipe import Targets
 
@@ -18,7 +18,7 @@ from gpuforest._training.recipe import Targets
 class TrainingSet(NamedTuple):
     """The arguments of `fit` as arrays."""
 
-    features: Features
+    site: Site
     values: Array
     """float64 (rows) or (rows, outputs): class indices or targets."""
     sample_weight: Array | None
@@ -27,6 +27,13 @@ class TrainingSet(NamedTuple):
     """The rows that have some weight, or None if all have."""
     targets: Targets
     """Of the kept rows."""
+
+    @property
+    def features(self) -> Features:
+        """For an estimator that needs the whole matrix in this process."""
+        if not isinstance(self.site, LocalSite):
+            raise TypeError("This estimator needs the whole table in one process. Use its own fit.")
+        return self.site.features
 
 
 class Supervised(MultiOutputMixin, BaseTrees):
@@ -62,22 +69,22 @@ class Supervised(MultiOutputMixin, BaseTrees):
 
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> TrainingSet:
         """Also learns the schema, from the rows that have some weight."""
-        table = open_table(X)
-        y = read_target(y, table.n_rows, self._warns_of_column_y)
+        site = open_site(X)
+        y = read_target(y, site.n_rows, self._warns_of_column_y)
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
         if earlier is not None and self.n_outputs_ != earlier.n_outputs_:
             raise ValueError(
                 f"y has {self.n_outputs_} outputs, but the trees that warm_start keeps have "
                 f"{earlier.n_outputs_}."
             )
-        sample_weight = read_weights(sample_weight, table.n_rows)
+        sample_weight = read_weights(sample_weight, site.n_rows)
         targets = self._learn_target(y, sample_weight, earlier)
         values, weights, kept = targets.values, targets.weights, None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             targets = targets._replace(values=values[kept], weights=weights[kept])
-        features = self._learn_features(X, table, kept, earlier)
-        return TrainingSet(features, values, sample_weight, kept, targets)
+        site.learn_features(self, kept, earlier)
+        return TrainingSet(site, values, sample_weight, kept, targets)
 
     @property
     def _n_classes(self) -> int | tuple[int, ...]:
