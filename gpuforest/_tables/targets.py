@@ -14,7 +14,7 @@ from gpuforest._tables.libraries.numpy import factorize, from_lists
 from gpuforest._tables.values import as_value
 
 
-def _on_host(values: Any) -> Any:
+def on_host(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError("Targets and weights must have no masked entries.")
     library = library_of(values)
@@ -35,7 +35,7 @@ def read_target(y: Any, n_rows: int, warn_of_column: bool = True) -> Array:
         raise ValueError("A forest requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("A sparse multilabel-indicator for y is not supported. Use y.toarray().")
-    y = _on_host(y)
+    y = on_host(y)
     if y.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: y has dtype {y.dtype}.")
     if y.ndim != 1 and not (y.ndim == 2 and y.shape[1] > 1):
@@ -109,7 +109,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """One finite, non-negative float64 per row, not all zero."""
     if sample_weight is None:
         return None
-    weights = _on_host(sample_weight)
+    weights = on_host(sample_weight)
     try:
         weights = weights.astype(
             np.float64, casting="unsafe" if weights.dtype == object else "same_kind"

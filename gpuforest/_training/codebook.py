@@ -38,6 +38,11 @@ def make_codebook(X: Array, categorical: Sequence[int], n_threads: int) -> Codeb
     return Codebook(running_total(sizes), least, greatest)
 
 
+def distinct_values(X: Array) -> Codebook:
+    """A codebook in which no column is merged, however long."""
+    return make_codebook(X, range(X.shape[1]), 1)
+
+
 def code_dtype(codebook: Codebook) -> str:
     xp = place_of(codebook.first).xp
     n_codes = int(xp.max(xp.diff(codebook.first)))
