@@ -3,12 +3,16 @@
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._model.forest import Forest
+from gpuforest._model.schema import Schema
 
 
 def check_model(model: Any) -> None:
@@ -20,6 +24,31 @@ def check_model(model: Any) -> None:
             f"Expected a gpuforest estimator, not {kind.__module__}.{kind.__name__}.{advice}"
         )
     check_is_fitted(model)
+
+
+def averaged_forest(model: Any, target: str) -> Forest:
+    """The trees, on the host, whose mean answer the model predicts from."""
+    check_model(model)
+    if hasattr(model, "predict_interval"):
+        raise ValueError(
+            f"{target} averages the trees' answers, and a quantile is no such average. To export "
+            "the mean, fit a RandomForestRegressor."
+        )
+    forest = model._forest.at(HOST)
+    return model._answering(forest) if getattr(model, "voting", None) == "hard" else forest
+
+
+def check_sums(forest: Forest, target: str) -> None:
+    largest = float(np.abs(forest.answers.values).max(initial=0.0)) * forest.units.target
+    if largest * forest.n_trees == np.inf:
+        raise ValueError(
+            f"{target} adds up the trees' predictions, and {forest.n_trees} values as large "
+            f"as {largest:.3g} would overflow. Fit on smaller targets."
+        )
+
+
+def column_name(schema: Schema, at: int) -> str:
+    return repr(at if schema.names is None else schema.names[at])
 
 
 def classes_of(model: Any) -> list[Array]:

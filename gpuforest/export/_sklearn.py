@@ -4,7 +4,6 @@ import copy
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.ensemble._iforest import _average_path_length
@@ -12,8 +11,13 @@ from sklearn.ensemble._iforest import _average_path_length
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._model.tree_view import TreeView
-from gpuforest.export import _sklearn_tree
-from gpuforest.export._models import check_model
+from gpuforest.export import _level_runs, _sklearn_tree
+from gpuforest.export._models import averaged_forest, check_sums
+from gpuforest.export._sklearn_levels import (
+    check_rewriting,
+    level_counts,
+    native_level_counts,
+)
 
 # An estimator, by the name of its class or of a base class, and what stands for it and its trees.
 _NAMESAKES = {
@@ -48,24 +52,36 @@ _SHARED_PARAMETERS = (
 _ENCODER = ("_preprocessor", "_categorical_encoder", "_categorical_counts")
 
 
-def to_sklearn(model: Any) -> Any:
-    """A fitted scikit-learn estimator with the same trees, which needs no gpuforest to run.
+def to_sklearn(model: Any, *, categories: str = "thresholds") -> Any:
+    """A fitted scikit-learn estimator that predicts the same, and needs no gpuforest to run.
 
     It takes `encode(model, X)`. scikit-learn casts its input to float32, and every float32 row
-    reaches the same leaves, under the same numbers, as in `model`.
+    gets the same answer from each tree as in `model`.
 
-    shap 0.54 misreads scikit-learn's splits on categories, and gives no error. To use it, fit with
-    `categorical_features=None`.
+    Parameters
+    ----------
+    model : fitted gpuforest estimator
+    categories : "thresholds" or "native", default="thresholds"
+        How to write splits on sets of levels. Every tool reads thresholds rightly, but a set may
+        need several, with copies of the branches below, so nodes get new numbers and deep trees
+        may be refused. "native" keeps the trees as they are, in scikit-learn 1.10 or later. It is
+        for prediction only: shap 0.54, `plot_tree` and `export_text` misread it, with no error.
 
     Raises
     ------
     ValueError
         If the installed scikit-learn cannot express the model exactly. The message says why.
     """
-    check_model(model)
+    forest = averaged_forest(model, "scikit-learn")
+    if categories not in ("thresholds", "native"):
+        raise ValueError(f"categories must be 'thresholds' or 'native', not {categories!r}.")
     forest_kind, tree_kind = _namesakes(model)
-    _check_sums(model)
-    n_levels = _level_counts(model)
+    check_sums(forest, "scikit-learn")
+    if categories == "native":
+        n_levels = native_level_counts(model)
+    else:
+        check_rewriting(model)
+        n_levels = np.full(model.n_features_in_, -1, np.intp)
     if forest_kind is None:
         return _with_encoder(_tree(model, tree_kind, n_levels), n_levels)
     exported = _unfitted(forest_kind, model).set_params(n_estimators=model._forest.n_trees)
@@ -82,39 +98,6 @@ def _namesakes(model: Any) -> tuple[Any, Any]:
         if kind.__name__ in _NAMESAKES:
             return _NAMESAKES[kind.__name__]
     raise ValueError(f"scikit-learn has no estimator that predicts as {type(model).__name__} does.")
-
-
-def _check_sums(model: Any) -> None:
-    forest = model._forest.at(HOST)
-    largest = float(np.abs(forest.answers.values).max(initial=0.0)) * forest.units.target
-    if largest * forest.n_trees == np.inf:
-        raise ValueError(
-            f"scikit-learn adds up the trees' predictions, and {forest.n_trees} values as large "
-            f"as {largest:.3g} would overflow. Fit on smaller targets."
-        )
-
-
-def _level_counts(model: Any) -> Array:
-    """The number of levels of each column with a split on categories, and -1 for the others."""
-    schema, column = model._schema, model._forest.at(HOST).routes.column
-    n_levels = np.full(len(schema.columns), -1, np.intp)
-    for at in np.unique(~column[column < 0]).tolist():
-        n_levels[at] = len(schema.columns[at].levels)
-        if not _sklearn_tree.HAS_CATEGORIES:
-            reason = f"the trees of scikit-learn {sklearn.__version__} have none (1.10 adds them)"
-        elif n_levels[at] > _sklearn_tree.MOST_LEVELS:
-            reason = (
-                f"scikit-learn's hold at most {_sklearn_tree.MOST_LEVELS} levels, where this "
-                f"column has {n_levels[at]}"
-            )
-        else:
-            continue
-        raise ValueError(
-            f"The model has categorical splits on column "
-            f"{at if schema.names is None else schema.names[at]!r}, and {reason}. To export, fit "
-            "with categorical_features=None, which orders the levels, or encode them as numbers."
-        )
-    return n_levels
 
 
 def _unfitted(kind: Any, model: Any) -> Any:
@@ -148,7 +131,12 @@ def _tree(model: Any, kind: Any, n_levels: Array, votes: bool = False) -> Any:
     exported.criterion = _known_criterion(model._fitted_criterion)
     view = TreeView(model._forest, 0, model.n_features_in_, model._n_classes, exported.criterion)
     values = _votes(view) if votes else view.value
-    exported.tree_ = _sklearn_tree.compiled_tree(view, values, n_levels)
+    if n_levels.max() < 0 and view.is_categorical.any():
+        cuts = _level_runs.cuts_of(model._forest.at(HOST), view, level_counts(model._schema))
+        nodes = _level_runs.rewritten(view, values, cuts)
+        exported.tree_ = _sklearn_tree.compiled_tree(view, nodes, nodes.value, n_levels)
+    else:
+        exported.tree_ = _sklearn_tree.compiled_tree(view, view, values, n_levels)
     exported.max_features_ = model.max_features_
     _describe(exported, model, n_levels)
     if not exported._support_missing_values(np.empty((1, 1))):

@@ -26,11 +26,11 @@ def round_down(thresholds: Array) -> Array:
         return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def compiled_tree(view: TreeView, values: Array, n_levels: Array) -> Any:
-    """`n_levels` has a count for each categorical column, and -1 for the others."""
-    nodes = np.zeros(view.node_count, _tree.NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    nodes["threshold"] = round_down(view.threshold)
+def compiled_tree(view: TreeView, source: Any, values: Array, n_levels: Array) -> Any:
+    """`source` is `view`, or its nodes rewritten. `n_levels` is -1 where a column has no sets."""
+    nodes = np.zeros(len(values), _tree.NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = source.children_left, source.children_right
+    nodes["threshold"] = round_down(source.threshold)
     for name in (
         "feature",
         "impurity",
@@ -38,19 +38,20 @@ def compiled_tree(view: TreeView, values: Array, n_levels: Array) -> Any:
         "weighted_n_node_samples",
         "missing_go_to_left",
     ):
-        nodes[name] = getattr(view, name)
+        nodes[name] = getattr(source, name)
     arguments = [view.n_features, view.n_classes.copy(), view.n_outputs]
     if HAS_CATEGORIES:
-        _add_level_sets(nodes, view, n_levels)
+        nodes["split_kind"] = np.where(source.children_left < 0, _SPLIT_LEAF, _SPLIT_NUMERIC)
+        if source is view:
+            _add_level_sets(nodes, view, n_levels)
         arguments.append(n_levels)
     tree = _tree.Tree(*arguments)
-    sizes = {"max_depth": view.max_depth, "node_count": view.node_count}
+    sizes = {"max_depth": source.max_depth, "node_count": len(nodes)}
     tree.__setstate__(sizes | {"nodes": nodes, "values": values})
     return tree
 
 
 def _add_level_sets(nodes: Array, view: TreeView, n_levels: Array) -> None:
-    nodes["split_kind"] = np.where(view.children_left < 0, _SPLIT_LEAF, _SPLIT_NUMERIC)
     own = np.flatnonzero(view.is_categorical)
     is_listed = np.zeros((len(own), MOST_LEVELS), bool)
     for row, node in zip(is_listed, own.tolist(), strict=True):

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -7,40 +8,31 @@ from sklearn.base import clone, is_classifier
 from sklearn.tree import export_text, plot_tree
 
 import gpuforest
-from gpuforest.export import _sklearn_tree, encode, to_sklearn
-from tests.export.models import one_regression_tree, one_tree
-
-KINDS = [
-    name + task
-    for name in ("RandomForest", "ExtraTrees", "BaggedTrees", "DecisionTree")
-    for task in ("Classifier", "Regressor")
-]
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(240, 4)).astype(np.float32)
-Y = X[:, 0] + X[:, 1] * X[:, 2]
-LABELS = np.array(["low", "middle", "high"])[np.digitize(Y, [-0.5, 0.5])]
-X[RANDOM.random(X.shape) < 0.1] = np.nan
+from gpuforest.export import _sklearn_levels, _sklearn_tree, encode, to_sklearn
+from tests.export.models import (
+    KINDS,
+    LABELS,
+    X,
+    Y,
+    fitted,
+    one_regression_tree,
+    one_tree,
+    table_of_levels,
+)
 
 needs_categories = pytest.mark.skipif(
     not _sklearn_tree.HAS_CATEGORIES, reason="needs scikit-learn 1.10"
 )
 
 
-def fitted(kind, X=X, y=None, **settings):
-    model = getattr(gpuforest, kind)(random_state=0, device="cpu", **settings)
-    if "n_estimators" in model.get_params():
-        model.n_estimators = 6
-    default = LABELS if is_classifier(model) else Y
-    return model.fit(X[:160], (default if y is None else y)[:160])
-
-
-def assert_exact(model, X):
+def assert_exact(model, X, **options):
     """Returns the export, after a trip through pickle."""
-    pickled = pickle.dumps(to_sklearn(model))
+    pickled = pickle.dumps(to_sklearn(model, **options))
     assert b"gpuforest" not in pickled
     exported, matrix = pickle.loads(pickled), encode(model, X)
     for method in ("apply", "predict", "predict_proba", "score_samples", "decision_function"):
-        if hasattr(exported, method):
+        is_renumbered = method == "apply" and model._forest.routes.levels.size and not options
+        if hasattr(exported, method) and not is_renumbered:
             theirs = side_by_side(getattr(exported, method)(matrix))
             ours = side_by_side(getattr(model, method)(X))
             if ours.dtype.kind == "f":
@@ -108,20 +100,13 @@ def test_every_float32_takes_the_same_side():
     assert_array_equal(tree.threshold.astype(np.float32), tree.threshold)
 
 
-def table_of_levels(n_levels):
-    number = np.arange(800) % n_levels
-    y = np.random.default_rng(1).integers(0, 3, n_levels)[number]
-    table = {"v": np.arange(800) % 3, "port": [f"port {n}" for n in number[:-9]] + [None] * 9}
-    return table, y
-
-
 @needs_categories
 @pytest.mark.parametrize("n_levels", [2, 40, 256])
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "DecisionTreeRegressor"])
 def test_categories(kind, n_levels):
     table, y = table_of_levels(n_levels)
     model = getattr(gpuforest, kind)(random_state=0, max_depth=4).fit(table, y)
-    exported = assert_exact(model, table_of_levels(300)[0])
+    exported = assert_exact(model, table_of_levels(300)[0], categories="native")
     strangers = exported.predict([[1, number] for number in (-1, 0.5, n_levels, 256, 1e30)])
     assert (strangers == model.predict({"v": 1, "port": None})).all()
 
@@ -129,13 +114,15 @@ def test_categories(kind, n_levels):
 @needs_categories
 def test_an_isolation_forest_with_categories():
     model = gpuforest.IsolationForest(n_estimators=3, random_state=0).fit(table_of_levels(9)[0])
-    assert_exact(model, table_of_levels(12)[0])
+    assert_exact(model, table_of_levels(12)[0], categories="native")
+    with pytest.raises(ValueError, match=r"lengthen the paths.*categories='native'"):
+        to_sklearn(model)
 
 
 @needs_categories
 def test_too_many_levels_are_refused():
     with pytest.raises(ValueError, match=r"'port'.* at most 256 levels.* has 257"):
-        to_sklearn(one_tree(*table_of_levels(257), max_depth=3))
+        to_sklearn(one_tree(*table_of_levels(257), max_depth=3), categories="native")
 
 
 def test_categories_are_refused_where_scikit_learn_has_none(monkeypatch):
@@ -144,7 +131,40 @@ def test_categories_are_refused_where_scikit_learn_has_none(monkeypatch):
     assert_exact(one_tree(table, table["v"] * 0), table)
     monkeypatch.setattr(_sklearn_tree, "HAS_CATEGORIES", False)
     with pytest.raises(ValueError, match=r"categorical splits on column 'port'.* have none"):
-        to_sklearn(one_tree(table, y, max_depth=3))
+        to_sklearn(one_tree(table, y, max_depth=3), categories="native")
+
+
+def two_columns_of_levels(n_levels):
+    table, y = table_of_levels(n_levels)
+    berth = np.random.default_rng(2).integers(0, 4, len(y))
+    return table | {"berth": list(map(str, berth))}, (y + berth * table["v"]) % 3
+
+
+@pytest.mark.parametrize("n_levels", [1, 2, 7, 300])
+@pytest.mark.parametrize("kind", ["ExtraTreesClassifier", "DecisionTreeRegressor"])
+def test_sets_of_levels_as_thresholds(kind, n_levels):
+    table, y = two_columns_of_levels(n_levels)
+    model = getattr(gpuforest, kind)(random_state=0, max_depth=3 if n_levels < 300 else 1)
+    exported = assert_exact(model.fit(table, y), two_columns_of_levels(310)[0])
+    assert_allclose(exported.feature_importances_, model.feature_importances_, atol=1e-9)
+    for tree in (each.tree_ for each in getattr(exported, "estimators_", [exported])):
+        split = np.flatnonzero(tree.children_left >= 0)
+        totals = tree.value * tree.weighted_n_node_samples[:, None, None]
+        below = totals[tree.children_left[split]] + totals[tree.children_right[split]]
+        assert_allclose(totals[split], below)
+        assert tree.max_depth == tree.compute_node_depths().max() - 1
+
+
+def test_too_many_copies_are_refused(monkeypatch):
+    model = gpuforest.DecisionTreeClassifier(max_depth=4).fit(*two_columns_of_levels(9))
+    n_added = to_sklearn(model).tree_.node_count - model.tree_.node_count
+    monkeypatch.setattr(_sklearn_levels, "MOST_ADDED_NODES", n_added)
+    to_sklearn(model)
+    monkeypatch.setattr(_sklearn_levels, "MOST_ADDED_NODES", n_added - 1)
+    with pytest.raises(ValueError, match=r"categorical splits.*would add more than"):
+        to_sklearn(model)
+    with pytest.raises(ValueError, match="categories must be"):
+        to_sklearn(model, categories="sets")
 
 
 def test_sums_that_would_overflow_are_refused():
@@ -183,3 +203,32 @@ def test_shap_values_add_up_to_the_prediction(kind):
     explained = shap.TreeExplainer(to_sklearn(model))(X)
     expected = model.predict_proba(X) if is_classifier(model) else model.predict(X)
     assert_allclose(explained.values.sum(axis=1) + explained.base_values, expected, atol=1e-9)
+
+
+def expectation(tree, row, known, node=0):
+    """The tree's answer where only the `known` columns of the row are seen."""
+    children = tree.children_left[node], tree.children_right[node]
+    if children[0] < 0:
+        return tree.value[node, 0, 0]
+    if tree.feature[node] not in known:
+        answers = [expectation(tree, row, known, child) for child in children]
+        return np.average(answers, weights=tree.weighted_n_node_samples[list(children)])
+    value = row[tree.feature[node]]
+    if tree.is_categorical[node]:
+        levels, go_left = tree.level_set(node)
+        return expectation(tree, row, known, children[(value in levels) != go_left])
+    return expectation(tree, row, known, children[int(value > tree.threshold[node])])
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")
+def test_shap_reads_categories_as_the_model_does():
+    shap = pytest.importorskip("shap")
+    table, y = two_columns_of_levels(9)
+    model = gpuforest.DecisionTreeRegressor(max_depth=5, random_state=0).fit(table, y)
+    rows = encode(model, table)[-18:]
+    expected = np.zeros(rows.shape)
+    for row, values in zip(rows, expected, strict=True):
+        for order in itertools.permutations(range(3)):
+            steps = [expectation(model.tree_, row, order[:count]) for count in range(4)]
+            values[list(order)] += np.diff(steps) / 6
+    assert_allclose(shap.TreeExplainer(to_sklearn(model))(rows).values, expected, atol=1e-9)
