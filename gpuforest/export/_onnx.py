@@ -1,0 +1,133 @@
+"""A fitted model as an ONNX graph: its input, and the outputs of each kind of estimator."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._model.schema import Schema
+from gpuforest._tables.matrices import EXACT_IN_FLOAT32
+from gpuforest.export._models import averaged_forest, classes_of, column_name
+from gpuforest.export._onnx_graph import Graph
+from gpuforest.export._onnx_trees import add_totals, n_bytes
+
+_MOST_BYTES = 2**31 - 1
+
+
+def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
+    """An `onnx.ModelProto` that predicts as `model` does. `onnx.save` writes it to a file.
+
+    Its one input, "X", is a dense `encode(model, X).astype(dtype)`. Every such row reaches the same
+    leaves as in `model`. The outputs are plain tensors, and those that are not labels are float64:
+
+    - A classifier has "label" and "probabilities". With several outputs it has "label",
+      "probabilities_0", "probabilities_1" and so on.
+    - A regressor has "prediction".
+    - An isolation forest has "label", "decision_function" and "score_samples".
+
+    Parameters
+    ----------
+    model : fitted gpuforest estimator
+    dtype : float32 or float64, default=float32
+        The type of the input. Rounding a float64 table to float32 can move a value across a
+        threshold, so choose float64 if `encode` gives that and the server can send it.
+
+    Raises
+    ------
+    ValueError
+        If ONNX cannot express the model exactly. The message says why.
+    """
+    forest = averaged_forest(model, "ONNX")
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
+    if np.dtype(dtype) == np.float32:
+        _check_levels(model._schema)
+    labels = [_plain_labels(classes) for classes in classes_of(model)]
+    _check_size(n_bytes(forest))
+
+    graph = Graph(type(model).__name__)
+    X = graph.cast(graph.add_input("X", dtype, model.n_features_in_), np.float64)
+    totals = add_totals(graph, X, forest, model.is_categorical_)
+    means = graph.apply("Div", totals, float(forest.n_trees))
+    if labels:
+        _add_classes(graph, means, labels)
+    elif isinstance(model, IsolationForest):
+        _add_scores(graph, graph.apply("Squeeze", means, [1]), model)
+    else:
+        shape = [forest.n_outputs] if forest.n_outputs > 1 else []
+        means = means if shape else graph.apply("Squeeze", means, [1])
+        graph.add_output(
+            "prediction", graph.apply("Mul", means, forest.units.target), float, *shape
+        )
+    _check_size(graph.n_bytes())
+    return graph.model
+
+
+def _check_levels(schema: Schema) -> None:
+    for at, column in schema.special.items():
+        if len(column.levels) > EXACT_IN_FLOAT32:
+            raise ValueError(
+                f"Column {column_name(schema, at)} has {len(column.levels):,} levels, more than "
+                "float32 can tell apart. Pass dtype=np.float64."
+            )
+
+
+def _check_size(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError(
+            f"An ONNX model holds at most {_MOST_BYTES:,} bytes, and this one needs {size:,} or "
+            "more. Fit fewer or smaller trees, or use to_treelite."
+        )
+
+
+def _plain_labels(classes: Array) -> Array:
+    """As text, or in the widest type of their kind."""
+    values = classes.tolist()
+    if all(isinstance(value, str) for value in values):
+        return classes.astype(object)
+    if classes.dtype.kind not in "mM":  # Some times are listed as integers.
+        plain = np.array(values, np.uint64 if classes.dtype == np.uint64 else None)
+        if plain.dtype.kind in "biuf" and plain.tolist() == values:
+            return plain
+    raise ValueError(
+        f"An ONNX tensor holds text, booleans or 64-bit numbers, and not labels such as "
+        f"{classes[-1]!r}. Fit on labels of one of those types."
+    )
+
+
+def _add_classes(graph: Graph, means: str, labels: list[Array]) -> None:
+    bounds = list(itertools.accumulate(map(len, labels), initial=0))
+    shares = [
+        graph.apply("Slice", means, [start], [stop], [1])
+        for start, stop in itertools.pairwise(bounds)
+    ]
+    best = [
+        graph.apply(
+            "Add", graph.apply("ArgMax", each, axis=1, keepdims=int(len(labels) > 1)), start
+        )
+        for each, start in zip(shares, bounds, strict=False)
+    ]
+    every = np.concatenate(labels)
+    label = graph.apply("Gather", every, graph.apply("Concat", *best, axis=-1))
+    graph.add_output("label", label, every.dtype, *([len(labels)] if len(labels) > 1 else []))
+    for output, (each, classes) in enumerate(zip(shares, labels, strict=True)):
+        name = "probabilities" if len(labels) == 1 else f"probabilities_{output}"
+        graph.add_output(name, each, float, len(classes))
+
+
+def _add_scores(graph: Graph, lengths: str, model: IsolationForest) -> None:
+    """The steps of `IsolationForest._scores`."""
+    if model._usual_length:
+        ratio = graph.apply("Div", lengths, model._usual_length)
+        is_usual = graph.apply("Less", graph.apply("Abs", graph.apply("Sub", ratio, 1.0)), 1e-12)
+        ratio = graph.apply("Where", is_usual, 1.0, ratio)
+    else:
+        ratio = graph.apply("Add", graph.apply("Mul", lengths, 0.0), 1.0)
+    scores = graph.apply("Neg", graph.apply("Pow", 0.5, ratio))
+    margins = graph.apply("Sub", scores, model.offset_)
+    is_outlier = graph.apply("Less", margins, 0.0)
+    graph.add_output("label", graph.apply("Where", is_outlier, -1, 1), np.int64)
+    graph.add_output("decision_function", margins, float)
+    graph.add_output("score_samples", scores, float)

@@ -1,0 +1,127 @@
+"""A fitted model in Treelite, through version 4 of its documented serial format.
+
+Treelite's model builder takes several calls for each node. The format takes whole arrays.
+"""
+
+import json
+import struct
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gpuforest._arrays import Array
+from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._model.forest import Forest
+from gpuforest._model.tree_view import TreeView
+from gpuforest.export._models import averaged_forest, check_sums, classes_of
+
+_FORMAT = (4, 0, 0)
+_FLOAT64 = 3
+_REGRESSOR, _CLASSIFIER, _ISOLATION = 1, 2, 4
+_LEAF, _NUMERIC, _CATEGORICAL = 0, 1, 2
+_AT_MOST = 3
+_EVERY = -1
+
+
+def to_treelite(model: Any) -> Any:
+    """A `treelite.Model` with the same trees and node numbers, in float64.
+
+    It takes a dense `encode(model, X)`, as float32 or float64, and every row reaches the same
+    leaves as in `model`. `treelite.gtil.predict` gives an array of shape (rows, outputs, classes),
+    which holds class shares, the predicted target, or the negated `score_samples`.
+
+    Parameters
+    ----------
+    model : fitted gpuforest estimator
+
+    Raises
+    ------
+    ValueError
+        If Treelite cannot express the model exactly. The message says why.
+    """
+    forest = averaged_forest(model, "Treelite")
+    check_sums(forest, "Treelite")
+    import treelite
+
+    n_classes = tuple(map(len, classes_of(model)))
+    usual_length = 1.0
+    if isinstance(model, IsolationForest):
+        forest, usual_length = _for_float32_ratio(forest, model._usual_length)
+    parts = _header(model, forest, usual_length)
+    for index in range(forest.n_trees):
+        parts.append(_tree(forest.tree(index), model.n_features_in_, n_classes))
+    return treelite.Model.deserialize_bytes(b"".join(parts))
+
+
+def _for_float32_ratio(forest: Forest, usual_length: float) -> tuple[Forest, float]:
+    """Treelite holds the usual path length as float32, so the leaves make up for its rounding."""
+    lengths = forest.answers.values
+    rounded = float(np.float32(usual_length or 1.0))
+    lengths = lengths * (rounded / usual_length) if usual_length else np.ones_like(lengths)
+    return Forest(forest.arrays | {"values": lengths}, forest.units), rounded
+
+
+def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
+    widths = [len(classes) for classes in classes_of(model)] or [1] * forest.n_outputs
+    n_outputs, width, n_trees = len(widths), max(widths), forest.n_trees
+    task, transform, attributes = _REGRESSOR, "identity", {}
+    if isinstance(model, IsolationForest):
+        task, transform = _ISOLATION, "exponential_standard_ratio"
+        attributes = {"sklearn_iforest_offset": model.offset_}
+    elif is_classifier(model):
+        task, transform = _CLASSIFIER, "identity_multiclass"
+    return [
+        struct.pack("<3i2BQ", *_FORMAT, _FLOAT64, _FLOAT64, n_trees),
+        struct.pack("<iB?i", model.n_features_in_, task, True, n_outputs),  # True: average trees.
+        _array(widths, "<i4"),
+        _array([n_outputs, width], "<i4"),
+        _array([_EVERY if n_outputs > 1 else 0] * n_trees, "<i4"),
+        _array([_EVERY if width > 1 else 0] * n_trees, "<i4"),
+        _array(list(transform.encode()), "u1"),
+        struct.pack("<2f", 1.0, usual_length),
+        _array(np.zeros(n_outputs * width), "<f8"),  # Base scores.
+        _array(list(json.dumps(attributes).encode()), "u1"),
+        struct.pack("<i", 0),  # No optional fields.
+    ]
+
+
+def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
+    view = TreeView(tree, 0, n_columns, n_classes, "squared_error")
+    is_leaf, on_levels = view.children_left < 0, view.is_categorical
+    is_numeric, missing_left = ~is_leaf & ~on_levels, view.missing_go_to_left.astype(bool)
+
+    answers = view.value.reshape(view.node_count, -1)
+    has_vector = is_leaf & (answers.shape[1] > 1)
+    n_levels = np.zeros(view.node_count, np.int64)
+    n_levels[on_levels] = np.diff(tree.routes.first_level)
+    everywhere = _array(np.ones(view.node_count), "?")
+    fields = [
+        struct.pack("<i?", view.node_count, bool(on_levels.any())),
+        _array(np.select([is_leaf, on_levels], [_LEAF, _CATEGORICAL], _NUMERIC), "i1"),
+        _array(view.children_left, "<i4"),
+        _array(view.children_right, "<i4"),
+        _array(np.where(is_leaf, -1, view.feature), "<i4"),
+        _array(missing_left, "?"),
+        _array(np.where(is_leaf & ~has_vector, answers[:, 0], 0.0), "<f8"),
+        _array(np.where(is_numeric, view.threshold, 0.0), "<f8"),
+        _array(is_numeric * _AT_MOST, "i1"),
+        _array(on_levels & missing_left, "?"),  # Whether the listed levels go right.
+        _ragged(answers[has_vector], has_vector * answers.shape[1], "<f8"),
+        _ragged(tree.routes.levels, n_levels, "<u4"),
+        _array(view.n_node_samples, "<u8") + everywhere,
+        _array(view.weighted_n_node_samples, "<f8") + everywhere,
+        _array([], "<f8") + _array([], "?"),  # No gains.
+        struct.pack("<2i", 0, 0),  # No optional fields.
+    ]
+    return b"".join(fields)
+
+
+def _array(values: Any, dtype: str) -> bytes:
+    array = np.asarray(values, dtype)
+    return struct.pack("<Q", array.size) + array.tobytes()
+
+
+def _ragged(values: Array, lengths: Array, dtype: str) -> bytes:
+    ends = np.cumsum(lengths)
+    return _array(values, dtype) + _array(ends - lengths, "<u8") + _array(ends, "<u8")
