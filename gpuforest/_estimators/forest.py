@@ -33,10 +33,14 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Rows":
-        n_rows, weightless = len(data.values), np.empty(0, np.int64)
-        if data.kept is not None:
-            weightless = np.delete(np.arange(n_rows), data.kept)
-        targets = zlib.crc32(np.ascontiguousarray(data.values).data)
+        return cls.with_targets(data.values, data.kept)
+
+    @classmethod
+    def with_targets(cls, values: Array, kept: Array | None) -> "Rows":
+        n_rows, weightless = len(values), np.empty(0, np.int64)
+        if kept is not None:
+            weightless = np.delete(np.arange(n_rows), kept)
+        targets = zlib.crc32(np.ascontiguousarray(values).data)
         return cls(n_rows, weightless, zlib.crc32(weightless.tobytes(), targets))
 
 

@@ -1,13 +1,22 @@
 """Which columns a model relies on."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuforest._analysis.importances import importances_by_tree
-from gpuforest.inspection._models import check_model, column_names
+from gpuforest._analysis.permutation import Question, permutation_importances
+from gpuforest._arrays import Array
+from gpuforest._estimators.recipes import seed_from
+from gpuforest.inspection._models import check_model, column_names, progress
+from gpuforest.inspection._training_rows import check_leaves_rows_out, training_rows
+
+_CLASS_LOSSES = {"error_rate": "Rise in error rate", "brier": "Rise in Brier score"}
+_NUMBER_LOSSES = {"squared_error": "Rise in mean squared error"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,3 +80,94 @@ def impurity_importance(model: Any) -> ImpurityImportances:
         measure="Share of the fall in impurity",
         split_counts=split_counts,
     )
+
+
+def oob_permutation_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Mapping[Any, Any] | Iterable[Any] | None = None,
+    loss: str = "auto",
+    sample_weight: Any = None,
+    random_state: int | np.random.RandomState | None = 0,
+    verbose: bool | None = None,
+) -> Importances:
+    """How much each tree's loss on its out-of-bag rows rises when a column is shuffled among them.
+
+    Parameters
+    ----------
+    model : fitted forest whose trees left rows out
+    X, y
+        The training set, as it was given to `fit`. Other rows are refused.
+    groups : dict from names to lists of columns, or list of such lists, default=None
+        Columns, by name or position, that are shuffled together. The result has one entry for each
+        group, and groups may overlap. With None, each column is a group.
+    loss : 'auto', 'error_rate', 'brier' or 'squared_error', default='auto'
+        'auto' is the error rate for a classifier. It is averaged over the outputs.
+    sample_weight : array of shape (rows,), default=None
+        Weights the loss. Rows that had no weight in the fit never count.
+    random_state : int, RandomState or None, default=0
+        One seed gives one result, on every device and with any number of threads.
+    verbose : bool or None, default=None
+        Whether to show a progress bar. With None, it appears after five seconds.
+
+    Returns
+    -------
+    Importances
+        A tree with fewer than two rows to shuffle has NaN, and is left out of the mean and the
+        spread.
+    """
+    check_leaves_rows_out(model)
+    losses = _CLASS_LOSSES if model._n_classes else _NUMBER_LOSSES
+    if loss not in (options := ["auto", *losses]):
+        raise ValueError(f"loss must be one of {options} for {type(model).__name__}. Got {loss!r}.")
+    loss = next(iter(losses)) if loss == "auto" else loss
+    names, columns = _read_groups(model, groups)
+    question = Question(columns, loss == "error_rate", seed_from(random_state))
+    with (
+        training_rows(model, X, y, sample_weight) as (bagged, targets),
+        progress(len(model), "tree", verbose) as advance,
+    ):
+        if question.of_votes:
+            bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))
+        importances = permutation_importances(bagged, targets, question, advance)
+    counted = importances[:, ~np.isnan(importances[0])]
+    if not counted.size:
+        raise ValueError("No tree left out two rows, so there is nothing to shuffle.")
+    return Importances(names, counted.mean(axis=1), counted.std(axis=1), importances, losses[loss])
+
+
+def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:
+    """Each group's name, and the positions of its columns."""
+    names = column_names(model)
+    if groups is None:
+        return names, [[at] for at in range(len(names))]
+    if not _is_list(groups):
+        raise TypeError(f"groups must be a dict or a list of lists of columns. Got {groups!r}.")
+    by_name = {name: at for at, name in enumerate(model._schema.names or names)}
+    # Where a frame's own names are integers, an integer is a name and not a position.
+    has_integer_names = any(isinstance(name, Integral) for name in by_name)
+    known = by_name if has_integer_names else by_name | {at: at for at in range(len(names))}
+
+    def positions(group: Any) -> list[int]:
+        members = list(group) if _is_list(group) else [group]
+        if unknown := [each for each in members if not _is_key(each) or each not in known]:
+            raise ValueError(f"groups holds {unknown}, which are not columns of X.")
+        return [known[each] for each in members]
+
+    columns = list(map(positions, groups.values() if isinstance(groups, Mapping) else groups))
+    if not columns or not all(columns):
+        raise ValueError("groups needs at least one group, and each needs at least one column.")
+    if isinstance(groups, Mapping):
+        return np.array([str(name) for name in groups], object), columns
+    return np.array([" + ".join(names[group]) for group in columns], object), columns
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _is_key(value: Any) -> bool:
+    """A mask's True would pass for column 1."""
+    return isinstance(value, str | Integral) and not isinstance(value, bool)

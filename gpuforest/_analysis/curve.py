@@ -1,0 +1,53 @@
+"""The out-of-bag loss of the first tree, of the first two, and so on."""
+
+import numpy as np
+
+from gpuforest._analysis.losses import gaps, make_truth, true_values
+from gpuforest._analysis.out_of_bag import Bagged, Report
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import take, where_true
+from gpuforest._arrays.place import place_of, to_host
+from gpuforest._model.forest import each_output
+from gpuforest._prediction.routing import add_answers
+from gpuforest._rules.primitives import to_float
+from gpuforest._training.recipe import Targets
+
+
+def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[Array, Array]:
+    """On the host, float64 (trees): the loss, and the error rate (zero in regression).
+
+    Each is over the rows that some tree so far has left out, and is NaN while there are none.
+    """
+    kernels, forest, n_rows = bagged.kernels, bagged.forest, bagged.X.shape[0]
+    place, unit = kernels.place, forest.units.target
+    xp, truth = place.xp, make_truth(place, targets, unit)
+    weights = np.ones(n_rows) if targets.weights is None else targets.weights
+    weights = place.put(weights / weights.max())
+    totals = place.zeros((n_rows, forest.n_outputs), "float64")
+    n_voters, counted, losses, errors = (place.zeros(n_rows, "float64") for _ in range(4))
+    sums = []
+    for batch in bagged.batches():
+        counts = bagged.counts(batch)
+        for member, tree in enumerate(batch.trees):
+            own = counts[member : member + 1, :]
+            add_answers(kernels, forest, bagged.X, range(tree, tree + 1), own, totals)
+            n_voters += to_float(is_out := own[0, :] == 0)
+            rows = where_true(is_out)  # The answers of the others have not changed.
+            answers = take(totals, rows) / take(n_voters, rows)[:, None]
+            values, weight = take(true_values(truth), rows), take(weights, rows)
+            counted[is_out] = weight
+            losses[is_out] = weight * (gaps(truth, answers, values) ** 2 @ truth.factor)
+            if targets.n_classes:
+                errors[is_out] = weight * to_float(_is_wrong(answers, values, targets))
+            sums.append(xp.stack([xp.sum(each) for each in (counted, losses, errors)]))
+            report_trees(1)
+    total_weight, loss, error = to_host(xp.stack(sums)).T
+    divisor = np.where(total_weight > 0, total_weight, np.nan)
+    return loss / divisor * unit * unit, error / divisor
+
+
+def _is_wrong(shares: Array, values: Array, targets: Targets) -> Array:
+    """Whether the most probable class is wrong in any output."""
+    xp = place_of(shares).xp
+    best = [xp.argmax(each, axis=1) for each in each_output(shares, targets.n_classes)]
+    return xp.any(to_float(xp.stack(best, axis=1)) != values, axis=1)

@@ -1,0 +1,139 @@
+"""Permutation importance (Breiman, 2001): each tree's loss on the rows that it left out, with a
+group of columns shuffled among those rows, less its loss with none shuffled.
+"""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._analysis.losses import make_truth
+from gpuforest._analysis.out_of_bag import Bagged, Batch, Report
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import contiguous, running_total, take, where_true
+from gpuforest._arrays.place import Place, to_host
+from gpuforest._arrays.threads import each_in_threads
+from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.scalar.permutation import Cells, Shuffles, Trial
+from gpuforest._rules import draws
+from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._training.recipe import Targets
+
+_HOST_WALKS_AT_ONCE = 2**18  # Rows x trees. Small batches share out well among threads.
+_GPU_WALKS_AT_ONCE = 2**24
+_WEIGHT_UNITS = 2.0**32
+
+
+class Question(NamedTuple):
+    groups: Sequence[Sequence[int]]
+    """The columns that are shuffled together. No group is empty."""
+    of_votes: bool
+    """See `make_truth`."""
+    seed: int
+
+
+class Layer(NamedTuple):
+    """Groups that share no column, so that one pass serves them all."""
+
+    numbers: list[int]
+    first_column: Array
+    """Of each group. It keys the group's shuffle, whatever the other groups are."""
+    group: Array
+    """See `Shuffles`."""
+
+
+def permutation_importances(
+    bagged: Bagged, targets: Targets, question: Question, report_trees: Report
+) -> Array:
+    """float64 (groups, trees), on the host. NaN for a tree that left out too little to shuffle."""
+    kernels, forest = bagged.kernels, bagged.forest
+    place, (n_rows, n_columns) = kernels.place, bagged.X.shape
+    xp, loss_changes = place.xp, analysis_kernels(kernels, "permutation").loss_changes
+    order = row_order(question.seed, n_rows)
+    cells, placed_order = _cells(place, matrix_rows(bagged.X, order)), place.put(order)
+    targets, unit = targets._replace(values=targets.values[order]), forest.units.target
+    truth = make_truth(place, targets, unit, question.of_votes)
+    weights = np.ones(n_rows) if targets.weights is None else targets.weights[order]
+    weights = np.rint(weights / weights.max() * _WEIGHT_UNITS)
+    per_loss = _integers_per_loss(targets, unit) / _WEIGHT_UNITS
+    scale, weights = place.put(weights * per_loss), place.put(weights.astype(np.int64))
+    layers = _layers(place, question.groups, n_columns)
+
+    def importances_in(batch: Batch) -> Array:
+        is_out = xp.take(bagged.counts(batch) == 0, placed_order, axis=1)
+        cell = where_true(xp.reshape(is_out, (-1,)))
+        first = xp.searchsorted(cell, place.arange(len(batch.trees) + 1) * n_rows)
+        row, sizes = cell % n_rows, np.diff(to_host(first))
+        changes = np.empty((len(batch.trees), len(question.groups)))
+        for layer in layers:
+            shift = shifts(question.seed, batch.seeds, sizes, layer.first_column)
+            shift = place.put(np.pad(shift, ((0, 0), (0, 1))).ravel())
+            n_groups = len(layer.numbers) + 1
+            shuffles = Shuffles(batch.trees.start, first, row, layer.group, shift, n_groups)
+            trial = Trial(forest.routes, forest.answers, cells, truth, scale, shuffles)
+            changes[:, layer.numbers] = to_host(loss_changes(trial))[:, :-1]
+        weight = np.diff(to_host(take(running_total(take(weights, row)), first)))
+        divisor = np.where((sizes > 1) & (weight > 0), weight * per_loss, math.nan)
+        return changes.T / divisor * unit * unit
+
+    walks = _HOST_WALKS_AT_ONCE if place.gpu_index is None else _GPU_WALKS_AT_ONCE
+    batches = bagged.batches(max(1, min(walks // n_rows, forest.n_trees // kernels.n_threads)))
+    importances = np.empty((len(question.groups), forest.n_trees))
+    with contextlib.closing(each_in_threads(importances_in, batches, kernels.n_threads)) as parts:
+        for batch, part in zip(batches, parts, strict=True):
+            importances[:, batch.trees.start : batch.trees.stop] = part
+            report_trees(len(batch.trees))
+    return importances
+
+
+def row_order(seed: int, n_rows: int) -> Array:
+    """The rows in a random order, which all the trees share."""
+    return np.argsort(draws.hashed(draws.scramble(np.array([seed])), np.arange(n_rows)))
+
+
+def shifts(seed: int, tree_seeds: Array, sizes: Array, first_columns: Array) -> Array:
+    """int64 (trees, groups): how far round a list of `sizes` rows each one's donor is.
+
+    In a list in random order, that is as good as a shuffle of its own that leaves no row in place.
+    """
+    keys = draws.hashed(draws.scramble(tree_seeds), np.array([seed]))[:, None]
+    n_others = np.maximum(sizes - 1, 0)[:, None]
+    return draws.drawn_row(keys, first_columns, n_others) + (n_others > 0)
+
+
+def _integers_per_loss(targets: Targets, unit: float) -> float:
+    """A power of two with which the losses of all the rows together stay within 61 bits."""
+    # No leaf's mean lies outside the targets' range, but for rounding.
+    worst = 2.0 if targets.n_classes else np.ptp(targets.values / unit, axis=0).max() ** 2
+    return math.ldexp(1.0, 59 - len(targets.values).bit_length() - math.frexp(worst)[1])
+
+
+def _cells(place: Place, X: Array) -> Cells:
+    if not is_sparse(X):
+        values = place.xp.reshape(contiguous(X), (-1,))
+        return Cells(values, place.empty(0, "int64"), place.empty(0, "int32"), X.shape[1])
+    arrays = np.pad(X.data, (0, 1)), X.indptr.astype(np.int64), np.pad(X.indices, (0, 1))
+    values, first, column = map(place.put, arrays)
+    return Cells(values, first, place.xp.astype(column, place.xp.int32), X.shape[1])
+
+
+def _layers(place: Place, groups: Sequence[Sequence[int]], n_columns: int) -> list[Layer]:
+    layers, waiting = [], list(range(len(groups)))
+    while waiting:
+        group_of: dict[int, int] = {}
+        numbers: list[int] = []
+        clashing = []
+        for number in waiting:
+            if group_of.keys().isdisjoint(groups[number]):
+                group_of |= dict.fromkeys(groups[number], len(numbers))
+                numbers.append(number)
+            else:
+                clashing.append(number)
+        group = np.full(n_columns, len(numbers), np.int32)
+        group[list(group_of)] = list(group_of.values())
+        first_column = np.array([min(groups[number]) for number in numbers])
+        layers.append(Layer(numbers, first_column, place.put(group)))
+        waiting = clashing
+    return layers

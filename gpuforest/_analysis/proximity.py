@@ -1,0 +1,152 @@
+"""Proximity (Breiman and Cutler): the share of the trees in which two rows reach the same leaf."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from gpuforest._analysis.out_of_bag import Bagged, Report
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import contiguous
+from gpuforest._arrays.place import to_host
+from gpuforest._arrays.threads import each_in_threads, even_ranges, in_threads
+from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.meetings import LAST_ROW, ROW_BITS, TREES_PER_WORD, Meetings
+from gpuforest._model.forest import Forest
+from gpuforest._prediction.routing import find_leaves
+from gpuforest._rules.primitives import to_int
+
+_HOST_ROWS_AT_ONCE, _GPU_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**10, 2**14, 2**22
+_CELLS_WORTH_A_THREAD = 200_000
+_TOLERANCE = 1e-8
+
+
+def meetings_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None) -> Meetings:
+    """Of the rows of `X` with those of `Y`, or with one another."""
+    leaves = contiguous(find_leaves(kernels, forest, X))
+    others = None if Y is None else contiguous(find_leaves(kernels, forest, Y))
+    return _indexed(kernels, forest, leaves, others, kernels.place.empty((0, 0), "int64"))
+
+
+def oob_meetings(bagged: Bagged, X: Array, kept: Array) -> Meetings:
+    """`X` is the whole training set. Rows other than the `kept` are out of every bag."""
+    kernels, forest, place = bagged.kernels, bagged.forest, bagged.kernels.place
+    xp, leaves = place.xp, contiguous(find_leaves(kernels, forest, X))
+    left_out = place.zeros((-(-forest.n_trees // TREES_PER_WORD), X.shape[0]), "int64")
+    is_kept = place.put(np.isin(np.arange(X.shape[0]), kept))
+    is_out = place.full(X.shape[0], True, "bool")
+    for batch in bagged.batches():
+        counts = bagged.counts(batch)
+        for member, tree in enumerate(batch.trees):
+            is_out[is_kept] = counts[member, :] == 0
+            leaves[:, tree] = xp.where(is_out, leaves[:, tree], -1)
+            left_out[tree // TREES_PER_WORD, :] |= to_int(is_out) << tree % TREES_PER_WORD
+    return _indexed(kernels, forest, leaves, None, left_out)
+
+
+def _indexed(
+    kernels: Kernels, forest: Forest, leaves: Array, others: Array | None, left_out: Array
+) -> Meetings:
+    place, is_square = kernels.place, others is None
+    xp, others = place.xp, leaves if others is None else others
+    first_leaf = forest.routes.first_split + 2 * place.arange(forest.n_trees + 1)
+    bounds, row = to_host(first_leaf).tolist(), place.arange(others.shape[0])
+    members = place.empty((forest.n_trees, others.shape[0]), "int32")
+    first_member = place.empty(bounds[-1], "int32")
+
+    def index(tree: int) -> None:
+        keys = xp.sort(to_int(others[:, tree]) << ROW_BITS | row, stable=False)
+        members[tree, :] = xp.astype(keys & LAST_ROW, xp.int32)
+        starts = xp.searchsorted(keys, place.arange(bounds[tree + 1] - bounds[tree]) << ROW_BITS)
+        first_member[bounds[tree] : bounds[tree + 1]] = xp.astype(starts, xp.int32)
+
+    in_threads(index, range(forest.n_trees), kernels.n_threads)
+    return Meetings(leaves, others, members, first_member, first_leaf[:-1], left_out, is_square)
+
+
+def _blocks(
+    kernels: Kernels, meetings: Meetings, top_k: int, report_rows: Report
+) -> Iterator[tuple[range, Any]]:
+    """Runs of rows, each with a CSR matrix of its `top_k` closest others."""
+    nearest, n_others = analysis_kernels(kernels, "proximity").nearest, meetings.members.shape[1]
+
+    def block_of(rows: range) -> Any:
+        row, other, share = map(to_host, nearest(meetings, rows, top_k))
+        first = np.searchsorted(row, np.arange(rows.start, rows.stop + 1))
+        return sparse.csr_matrix((share, other, first), (len(rows), n_others))
+
+    most_rows = _HOST_ROWS_AT_ONCE if kernels.place.gpu_index is None else _GPU_ROWS_AT_ONCE
+    longest = min(most_rows, _PAIRS_AT_ONCE // top_k)
+    runs = even_ranges(meetings.leaves.shape[0], longest, kernels.n_threads)
+    with contextlib.closing(each_in_threads(block_of, runs, kernels.n_threads)) as blocks:
+        for rows, block in zip(runs, blocks, strict=True):
+            yield rows, block
+            report_rows(len(rows))
+
+
+def all_proximities(kernels: Kernels, meetings: Meetings, report_rows: Report) -> Array:
+    """float64 (rows, others), on the host. A row's proximity to itself is left at zero."""
+    shares = np.zeros((meetings.leaves.shape[0], meetings.members.shape[1]))
+    for rows, block in _blocks(kernels, meetings, shares.shape[1], report_rows):
+        block.toarray(out=shares[rows.start : rows.stop])
+    return shares
+
+
+def top_proximities(kernels: Kernels, meetings: Meetings, top_k: int, report_rows: Report) -> Any:
+    """The same as a CSR matrix, with at most `top_k` entries in each row."""
+    shape = meetings.leaves.shape[0], meetings.members.shape[1]
+    if not top_k:
+        return sparse.csr_matrix(shape)
+    blocks = _blocks(kernels, meetings, min(top_k, shape[1]), report_rows)
+    shares = sparse.vstack([block for _, block in blocks], "csr")
+    shares.sort_indices()
+    return shares
+
+
+def embedding(
+    kernels: Kernels, forest: Forest, X: Array, n_components: int, report_passes: Report
+) -> Array:
+    """Classical scaling with `1 - proximity` as the squared distance: (rows, components), on the
+    host.
+
+    Lanczos iteration needs only products with the matrix, and one of those is a sum in each leaf.
+    """
+    place, n_rows = kernels.place, X.shape[0]
+    sums_over_leaves = analysis_kernels(kernels, "proximity").sums_over_leaves
+    leaves = contiguous(find_leaves(kernels, forest, X).T)
+    most_leaves = int(place.xp.max(leaves)) + 1
+    n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _CELLS_WORTH_A_THREAD))
+    runs = even_ranges(forest.n_trees, forest.n_trees, n_threads)
+
+    def times_meetings(values: Array) -> Array:
+        placed = place.put(values)
+        parts = [leaves[trees.start : trees.stop, :] for trees in runs]
+        sums = in_threads(
+            lambda part: sums_over_leaves(part, most_leaves, placed), parts, n_threads
+        )
+        return sum(map(to_host, sums))
+
+    # The sums are of integers, so they are the same on every device and with any threads.
+    bits = min(52, 61 - (n_rows * forest.n_trees).bit_length())
+    of_offset = times_meetings(np.full(n_rows, 2**bits))
+
+    def product(vector: Array) -> Array:
+        centred = vector - vector.mean()
+        scale = math.ldexp(1.0, bits - math.frexp(np.abs(centred).max())[1])
+        sums = times_meetings(np.rint(centred * scale).astype(np.int64) + 2**bits) - of_offset
+        shares = sums / (scale * forest.n_trees)
+        report_passes(1)
+        # Adding the identity moves no eigenvector, and spares ARPACK a matrix that is all zero.
+        return shares - shares.mean() + vector
+
+    start = np.random.default_rng(0).normal(size=n_rows)
+    matrix = LinearOperator((n_rows, n_rows), product, dtype=np.float64)
+    values, vectors = eigsh(matrix, n_components, which="LA", v0=start, tol=_TOLERANCE)
+    spreads = np.where(values - 1.0 > _TOLERANCE, (values - 1.0) / 2.0, 0.0)
+    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(n_components)])
+    return np.ascontiguousarray((vectors * signs * np.sqrt(spreads))[:, np.argsort(-values)])

@@ -1,0 +1,63 @@
+"""What shuffling each group of columns adds to each tree's loss. A thread has one tree's row."""
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import place_of
+from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel, launch_each
+from gpuforest._kernels.scalar.permutation import Trial, column_of, donor_of, leaf_loss, step_down
+from gpuforest._kernels.scalar.walks import root_of
+from gpuforest._rules.primitives import element, select
+
+_NO_GROUP = -1
+_PAST_EVERY_SPLIT = 2**31
+
+
+def loss_changes(trial: Trial) -> Array:
+    shuffles = trial.shuffles
+    place = place_of(shuffles.row)
+    changes = place.zeros((shuffles.first.shape[0] - 1, shuffles.n_groups), "int64")
+    longest = int(place.xp.max(place.xp.diff(shuffles.first)))
+    launch_each(_add_changes, changes.shape[0] * longest, trial, longest, changes)
+    return changes
+
+
+@device_function
+def _walk(trial: Trial, tree: int, span: tuple[int, int], swap: tuple[int, int, int]) -> int:
+    """Go down from reference `span[0]`, to a leaf or to a split numbered `span[1]` or more.
+
+    `swap` is the row, a group, and the row that gives it that group's values.
+    """
+    (reference, stop), (row, group, donor) = span, swap
+    while 0 <= reference < stop:
+        split = element(trial.routes.first_split, tree) + reference
+        column = column_of(trial.routes, split)
+        is_shuffled = element(trial.shuffles.group, column) == group
+        reference = step_down(trial, split, column, select(is_shuffled, donor, row))
+    return reference
+
+
+@kernel
+def _add_changes(trial: Trial, longest: int, changes: Array) -> None:
+    shuffles, member = trial.shuffles, cuda.grid(1) // longest
+    if member >= changes.shape[0]:
+        return
+    position = shuffles.first[member] + cuda.grid(1) - member * longest
+    if position >= shuffles.first[member + 1]:
+        return
+    tree, row = shuffles.first_tree + member, shuffles.row[position]
+    reference = root_of(trial.routes, tree)
+    leaf = ~_walk(trial, tree, (reference, _PAST_EVERY_SPLIT), (row, _NO_GROUP, row))
+    own_loss = leaf_loss(trial, tree, leaf, row)
+    while reference >= 0:
+        split = element(trial.routes.first_split, tree) + reference
+        column = column_of(trial.routes, split)
+        group = element(shuffles.group, column)
+        donor = donor_of(shuffles, member, position, group)
+        own, other = step_down(trial, split, column, row), step_down(trial, split, column, donor)
+        # The shuffled row may have left the path higher up. A thread has no room to note the
+        # groups that did, so it looks: splits are numbered by level, which bounds the search.
+        if other != own and _walk(trial, tree, (0, reference), (row, group, donor)) == reference:
+            leaf = ~_walk(trial, tree, (other, _PAST_EVERY_SPLIT), (row, group, donor))
+            change = leaf_loss(trial, tree, leaf, row) - own_loss
+            if change:
+                cuda.atomic.add(changes[member], group, change)
+        reference = own

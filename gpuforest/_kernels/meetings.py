@@ -1,0 +1,146 @@
+"""Rows that meet in leaves: the records and rules of every set, and array code for two of them.
+
+The array code lists each meeting and sorts the list, which suits a GPU well.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import (
+    concat_each,
+    owners,
+    running_total,
+    scatter,
+    take,
+    take_each,
+    where_true,
+)
+from gpuforest._arrays.place import Place, place_of, to_host
+from gpuforest._arrays.threads import even_ranges
+from gpuforest._rules.primitives import element, to_float, to_int, wrapping_product
+from gpuforest._rules.registry import rule
+
+TREES_PER_WORD = 63
+ROW_BITS = 31
+LAST_ROW = 2**ROW_BITS - 1
+
+
+class Meetings(NamedTuple):
+    """The leaves of some rows, and an index of the other rows that each leaf holds."""
+
+    leaves: Array
+    """int32 (rows, trees): -1 where a row does not count."""
+    other_leaves: Array
+    """int32 (others, trees)"""
+    members: Array
+    """int32 (trees, others): the others by leaf, and in rising order within each."""
+    first_member: Array
+    """int32: for each tree, where each of its leaves starts in its `members`, and then the end."""
+    first_leaf: Array
+    """int64 (trees): where each tree starts in `first_member`."""
+    left_out: Array
+    """int64 (words, rows): a bit for each tree that left a row out. No words if all trees count."""
+    is_square: bool
+    """Whether the others are the rows themselves. A row then does not meet itself."""
+
+
+class Pairs(NamedTuple):
+    """In order of `row`."""
+
+    row: Array
+    """int32"""
+    other: Array
+    """int32"""
+    share: Array
+    """float64: of the trees that count for both, those in which they meet."""
+
+
+@rule
+def _count_bits(word: Array) -> Array:
+    word = word - ((word >> 1) & 0x5555555555555555)
+    word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333)
+    return wrapping_product((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F, 0x0101010101010101) >> 56
+
+
+@rule
+def share_of(meetings: Meetings, row: Array, other: Array, n_meetings: Array) -> Array:
+    if not meetings.left_out.shape[0]:
+        return to_float(n_meetings) / meetings.leaves.shape[1]
+    n_trees = 0
+    for word in range(meetings.left_out.shape[0]):
+        bits = meetings.left_out[word, :]
+        n_trees = n_trees + _count_bits(element(bits, row) & element(bits, other))
+    return to_float(n_meetings) / to_float(n_trees)
+
+
+@rule
+def closeness(share: Array, other: Array) -> Array:
+    """An int64 that is greater for a greater share, and then for an earlier row."""
+    return (to_int(share * 2.0**ROW_BITS) << ROW_BITS) | (LAST_ROW - other)
+
+
+def _at_once(place: Place) -> int:
+    return 2**21 if place.gpu_index is None else 2**25
+
+
+def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:
+    """For each of `rows`, the `top_k` closest of the others that it meets."""
+    place = place_of(meetings.leaves)
+    xp = place.xp
+    leaves = meetings.leaves[rows.start : rows.stop, :]
+    slot = meetings.first_leaf + xp.maximum(leaves, 0)
+    start = take(meetings.first_member, slot)
+    size = xp.where(leaves < 0, 0, take(meetings.first_member, slot + 1) - start)
+    start = start + place.arange(leaves.shape[1]) * meetings.members.shape[1]
+    run = to_host(running_total(xp.sum(size, axis=1)))[:-1] // _at_once(place)
+    parts, bounds = [], [0, *(np.flatnonzero(np.diff(run)) + 1).tolist(), len(rows)]
+    for first, stop in itertools.pairwise(bounds):
+        pairs = _all_pairs(meetings, rows.start + first, start[first:stop, :], size[first:stop, :])
+        parts.append(pairs if top_k >= meetings.members.shape[1] else _closest(pairs, top_k))
+    return concat_each(parts)
+
+
+def _all_pairs(meetings: Meetings, first_row: int, start: Array, size: Array) -> Pairs:
+    """`start` and `size`, as (rows, trees), give the members of some rows' leaves."""
+    place = place_of(size)
+    xp, n_trees = place.xp, size.shape[1]
+    start, size = xp.reshape(start, (-1,)), to_int(xp.reshape(size, (-1,)))
+    leaf = owners(size)
+    member = place.arange(leaf.shape[0]) + take(start - running_total(size)[:-1], leaf)
+    row, other = first_row + leaf // n_trees, take(xp.reshape(meetings.members, (-1,)), member)
+    keys = row << ROW_BITS | other
+    keys = xp.sort(keys[row != other] if meetings.is_square else keys, stable=False)
+    fenced = xp.concat([place.full(1, -1, "int64"), keys, place.full(1, -2, "int64")])
+    bounds = where_true(xp.diff(fenced) != 0)
+    keys = take(keys, bounds[:-1])
+    row, other = keys >> ROW_BITS, keys & LAST_ROW
+    share = share_of(meetings, row, other, xp.diff(bounds))
+    return Pairs(xp.astype(row, xp.int32), xp.astype(other, xp.int32), share)
+
+
+def _closest(pairs: Pairs, top_k: int) -> Pairs:
+    place = place_of(pairs.row)
+    xp = place.xp
+    order = xp.argsort(-closeness(pairs.share, to_int(pairs.other)), stable=False)
+    order = take(order, xp.argsort(take(pairs.row, order), stable=True))
+    rank = place.arange(order.shape[0]) - xp.searchsorted(pairs.row, pairs.row)
+    return take_each(pairs, order[rank < top_k])
+
+
+def sums_over_leaves(leaves: Array, most_leaves: int, values: Array) -> Array:
+    """For each row, the sum over the trees of the int64 `values` in its leaf.
+
+    `leaves` is int32 (trees, rows), and the values are not negative.
+    """
+    place = place_of(leaves)
+    xp, n_rows = place.xp, leaves.shape[1]
+    totals = place.zeros(n_rows, "int64")
+    for trees in even_ranges(leaves.shape[0], _at_once(place) // max(n_rows, most_leaves)):
+        slot = leaves[trees.start : trees.stop, :] + most_leaves * place.arange(len(trees))[:, None]
+        repeated = xp.tile(values, (len(trees),))
+        sums = scatter("add", xp.reshape(slot, (-1,)), repeated, most_leaves * len(trees), 0)
+        totals += xp.sum(take(sums, slot), axis=0)
+    return totals

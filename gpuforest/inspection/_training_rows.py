@@ -1,0 +1,97 @@
+"""The rows that a forest was fitted on. It does not keep them, so the caller's are checked."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuforest._analysis.out_of_bag import Bagged, fills_leaves_as_in_training
+from gpuforest._arrays import Array
+from gpuforest._estimators.forest import BaseForest, Rows
+from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._kernels.contract import Kernels
+from gpuforest._tables.features import Features, read_features
+from gpuforest._tables.matrices import matrix_rows, put_matrix
+from gpuforest._tables.targets import match_labels, read_numbers, read_target, read_weights
+from gpuforest._training.planning import memory_budget
+from gpuforest._training.recipe import Sampling, Targets
+from gpuforest.inspection._models import check_model
+
+_ADVICE = "Out-of-bag results need the rows that were given to fit, in the same order."
+
+
+@contextlib.contextmanager
+def training_rows(
+    model: Any, X: Any, y: Any, sample_weight: Any = None
+) -> Iterator[tuple[Bagged, Targets]]:
+    """The rows that had some weight in the fit, while their device is current."""
+    check_leaves_rows_out(model)
+    features = read_features(model._schema, X, type(model).__name__)
+    kept = rows_with_weight(model, features)
+    targets = _read_targets(model, features, y, kept)
+    if (weights := read_weights(sample_weight, features.matrix.shape[0])) is not None:
+        targets = targets._replace(weights=weights[kept])
+        if not weights[kept].any():
+            raise ValueError("sample_weight is zero for every row that had a weight in the fit.")
+    kernels = kernels_to_predict(model, features, model._forest.n_trees)
+    with kernels.place.made_current():
+        yield with_bags(model, kernels, put_matrix(kernels.place, features.matrix), kept), targets
+
+
+def check_leaves_rows_out(model: Any) -> None:
+    check_model(model, needs_target=True)
+    if not isinstance(model, BaseForest):
+        raise TypeError(
+            f"Out-of-bag results need a forest: {type(model).__name__} is grown on every row."
+        )
+    if len({record.rows.checksum for record in model._rounds}) > 1:
+        raise ValueError(
+            "Out-of-bag results need one training set, but this model's warm start saw several."
+        )
+    rows = model._rounds[0].rows
+    every_row = Sampling(rows.n_rows - len(rows.weightless), with_replacement=False)
+    if all(record.recipe.sampling == every_row for record in model._rounds):
+        raise ValueError(
+            "No row is out of bag: each tree of this model took them all. Fit it with "
+            "bootstrap=True, or with a max_samples that leaves rows out."
+        )
+
+
+def rows_with_weight(model: Any, features: Features) -> Array:
+    rows, n_rows = model._rounds[0].rows, features.matrix.shape[0]
+    if n_rows != rows.n_rows:
+        raise ValueError(
+            f"X has {n_rows:,} rows, but the training set had {rows.n_rows:,}. {_ADVICE}"
+        )
+    return np.delete(np.arange(n_rows), rows.weightless)
+
+
+def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagged:
+    bagged = Bagged(
+        kernels=kernels,
+        forest=model._answering(model._forest).at(kernels.place),
+        X=matrix if len(kept) == matrix.shape[0] else matrix_rows(matrix, kept),
+        bags=[(record.recipe.seeds, record.recipe.sampling) for record in model._rounds],
+        budget=memory_budget(kernels, model.max_memory),
+    )
+    if not fills_leaves_as_in_training(bagged):
+        raise ValueError(f"X is not the training set: its rows reach other leaves. {_ADVICE}")
+    return bagged
+
+
+def _read_targets(model: Any, features: Features, y: Any, kept: Array) -> Targets:
+    refusal = ValueError(f"y is not the target of the training set. {_ADVICE}")
+    y = read_target(y, features.matrix.shape[0], warn_of_column=False)
+    outputs = y.reshape(len(y), -1).T
+    if len(outputs) != model.n_outputs_:
+        raise refusal
+    if model._n_classes:
+        try:
+            y = np.stack(list(map(match_labels, outputs, model._classes)), axis=1).reshape(y.shape)
+        except ValueError:
+            raise refusal from None
+    values = read_numbers(y)
+    if Rows.with_targets(values, kept).checksum != model._rounds[0].rows.checksum:
+        raise refusal
+    return Targets(values[kept], None, model._n_classes)
