@@ -1,0 +1,90 @@
+"""A forest's mean answer over some rows, with one or two columns set to each point of a grid."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import take
+from gpuforest._arrays.place import Place
+from gpuforest._arrays.threads import each_in_threads, even_ranges
+from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.grids import NO_COLUMN, Grid
+from gpuforest._model.forest import Forest
+from gpuforest._tables.matrices import is_sparse
+
+_COPIES_OF_GRID = 4  # That a thread holds at once.
+
+
+class Axis(NamedTuple):
+    column: int
+    points: Array
+    """float64 on the host, in any order."""
+    has_levels: bool
+    """Whether the column is split on sets of levels."""
+
+
+class Sample(NamedTuple):
+    X: Array
+    weights: Array | None
+    """float64 on the host."""
+
+
+def bytes_needed(forest: Forest, axes: Sequence[Axis]) -> int:
+    cells = np.prod([len(axis.points) + 1.0 for axis in axes]) * 2 ** (2 - len(axes))
+    return int(8 * _COPIES_OF_GRID * cells * forest.n_outputs)
+
+
+def grid_means(
+    kernels: Kernels,
+    forest: Forest,
+    sample: Sample,
+    axes: Sequence[Axis],
+    budget: int,
+    report_trees: Callable[[int], object],
+) -> Array:
+    """float64 (points of each axis..., outputs), in the kernels' place."""
+    place, module = kernels.place, analysis_kernels(kernels, "partial_dependence")
+    forest, (X, weights), (n_rows, n_columns) = forest.at(place), sample, sample.X.shape
+    grid, orders = _grid(place, axes)
+    # Weights near 1 cannot overflow.
+    weights = np.empty(0) if weights is None else weights / weights.max()
+    n_threads = max(1, min(kernels.n_threads, budget // 2 // bytes_needed(forest, axes)))
+    n_values = min(module.BEST_VALUES, budget // 32 // n_threads)
+    parts = even_ranges(n_rows, min(n_values // n_columns, module.BEST_WALKS))
+    runs = even_ranges(forest.n_trees, module.BEST_WALKS // len(parts[0]), n_threads)
+
+    def totals_for(task: tuple[range, range]) -> Array:
+        trees, rows = task[0], slice(task[1].start, task[1].stop)
+        part = place.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        return module.grid_totals(forest, trees, part, place.put(weights[rows]), grid, budget)
+
+    totals = place.zeros((*grid.shape, forest.n_outputs), "float64")
+    tasks = [(trees, rows) for trees in runs for rows in parts]
+    for (trees, rows), own in zip(
+        tasks, each_in_threads(totals_for, tasks, n_threads), strict=True
+    ):
+        totals += own
+        if rows.stop == n_rows:
+            report_trees(len(trees))
+
+    totals /= forest.n_trees * float(weights.sum() if len(weights) else n_rows)
+    means = take(totals * forest.units.target, place.put(np.argsort(orders[0])))
+    means = place.xp.take(means, place.put(np.argsort(orders[1])), axis=1)
+    return means if len(axes) == 2 else means[:, 0, :]
+
+
+def _grid(place: Place, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
+    """Also gives, for each axis, the order in which the grid holds its points."""
+    first, second = [*axes, Axis(NO_COLUMN, np.zeros(1), True)][:2]
+    orders = [np.argsort(first.points), np.argsort(second.points)]
+    points = np.concatenate([first.points[orders[0]], second.points[orders[1]]])
+    is_sorted = _is_cut_in_two(first), _is_cut_in_two(second)
+    bounds = 0, len(first.points), len(points)
+    return Grid((first.column, second.column), is_sorted, bounds, place.put(points)), orders
+
+
+def _is_cut_in_two(axis: Axis) -> bool:
+    return not axis.has_levels and not np.isnan(axis.points).any()

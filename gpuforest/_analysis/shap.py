@@ -1,0 +1,96 @@
+"""SHAP values of a forest's mean answer, in pieces that fit a budget."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import as_float64
+from gpuforest._arrays.place import HOST, to_host
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.contract import Kernels
+from gpuforest._model.forest import Forest, each_output
+from gpuforest._tables.matrices import is_sparse
+
+_BYTES_PER_SPLIT = 48
+_MOST_SPLITS = 2**22
+_VISITS_PER_REPORT = 2**28  # Rows times splits: about a second of a thread's time.
+_GPU_VISITS_PER_REPORT = 2**33
+
+
+class Explained(NamedTuple):
+    values: Array
+    """float64 (rows, columns, outputs), in the kernels' place."""
+    expected: Array
+    """float64 (outputs), on the host: the mean answer over the trees' own samples."""
+
+
+def explain(
+    kernels: Kernels,
+    forest: Forest,
+    X: Array,
+    n_classes: int | tuple[int, ...],
+    budget: int,
+    report_trees: Callable[[int], object],
+) -> Explained:
+    place, (n_rows, n_columns) = kernels.place, X.shape
+    expected = _expected_answers(forest.at(HOST))
+    # An output's class shares sum to one, so its commonest class follows from the others.
+    groups = each_output(np.arange(forest.n_outputs)[None], n_classes) if n_classes else []
+    implied = {int(own[expected[own].argmax()]): own.tolist() for (own,) in groups}
+    outputs = [output for output in range(forest.n_outputs) if output not in implied]
+    values = place.zeros((n_rows, n_columns, forest.n_outputs), "float64")
+
+    def add(explainer: Any, task: tuple[slice, int]) -> None:
+        rows, output = task
+        part = place.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        values[rows, :, output] += explainer.explain(as_float64(part.T), output).T
+
+    for trees in _runs_of_trees(kernels, forest, X.shape, budget):
+        module = analysis_kernels(kernels, "shap")
+        explainer = module.Explainer(kernels, forest.at(place), trees, n_columns)
+        fitting = max(1, budget // 2 // explainer.bytes_per_row)
+        n_threads = min(kernels.n_threads, fitting)
+        longest = min(explainer.best_rows, fitting // n_threads)
+        parts = even_ranges(n_rows, longest, n_threads if len(outputs) < n_threads else 1)
+        tasks = [(slice(part.start, part.stop), output) for part in parts for output in outputs]
+        in_threads(functools.partial(add, explainer), tasks, n_threads)
+        report_trees(len(trees))
+
+    for output, own in implied.items():
+        values[:, :, output] -= place.xp.sum(values[:, :, own[0] : own[-1] + 1], axis=2)
+    values *= forest.units.target / forest.n_trees
+    return Explained(values, expected * forest.units.target)
+
+
+def _runs_of_trees(
+    kernels: Kernels, forest: Forest, shape: tuple[int, int], budget: int
+) -> Iterator[range]:
+    """Short enough to show progress, but with more work in each than adding up its results."""
+    on_gpu = kernels.place.gpu_index is not None
+    visits = _GPU_VISITS_PER_REPORT if on_gpu else _VISITS_PER_REPORT * kernels.n_threads
+    wanted = max(visits // shape[0], 4 * shape[1])
+    n_splits = min(wanted, _MOST_SPLITS, budget // 2 // _BYTES_PER_SPLIT)
+    first_split, start = to_host(forest.routes.first_split), 0
+    while start < forest.n_trees:
+        last = np.searchsorted(first_split, first_split[start] + n_splits, side="right") - 1
+        stop = max(start + 1, int(last))
+        yield range(start, stop)
+        start = stop
+
+
+def _expected_answers(forest: Forest) -> Array:
+    total = np.zeros(forest.n_outputs)
+    for tree in map(forest.tree, range(forest.n_trees)):
+        label, weight = tree.answers.label, tree.statistics.weight / tree.statistics.weight.sum()
+        if label.size:
+            # Pure leaves count towards their class, and the others towards their row of values.
+            n_mixed = len(tree.answers.values)
+            sums = np.bincount(label + n_mixed, weight, n_mixed + forest.n_outputs)
+            weight = sums[:n_mixed][::-1]
+            total += sums[n_mixed:]
+        total += np.einsum("l,lo->o", weight, tree.answers.values)
+    return total / forest.n_trees

@@ -1,0 +1,70 @@
+"""TreeSHAP. A thread takes a tile of rows through each tree together."""
+
+import numba
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.cpu.compiler import kernel
+from gpuforest._kernels.cpu.vectors import LANES, VECTOR_BYTES
+from gpuforest._kernels.scalar.shap import Lanes, Trees, explain_tree, stack_height
+from gpuforest._kernels.scalar.shap_survey import Survey, blank_survey, points_for, survey_tree
+from gpuforest._model.forest import Answers, Forest, Routes
+
+_MOST_LANES = 128
+_MOST_BYTES = 2**26
+
+
+class Explainer:
+    """See `portable.shap.Explainer`."""
+
+    def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
+        routes, answers, place = forest.routes, forest.answers, kernels.place
+        n_splits = routes.first_split[trees.stop] - routes.first_split[trees.start]
+        survey = blank_survey(place, trees, n_splits)
+
+        def survey_part(part: range) -> None:
+            bounds = trees.start + part.start, trees.start + part.stop
+            _survey(routes, answers, forest.statistics.weight, bounds, survey)
+
+        parts = even_ranges(len(trees), len(trees), kernels.n_threads)
+        in_threads(survey_part, parts, kernels.n_threads)
+        self._trees = Trees(routes, answers, survey, points_for(place, survey), 0)
+        self._height = stack_height(int(survey.extent[:, 0].max()), self._trees.points.size.max())
+        self.bytes_per_row = 8 * (int(self._height) + 2 * n_columns)
+        self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
+
+    def explain(self, values: Array, output: int) -> Array:
+        n_columns, n_rows = values.shape
+        width = -(-n_rows // LANES) * LANES  # Whole vectors are faster than fewer single rows.
+        padded, totals = _aligned(n_columns, width), _aligned(n_columns, width)
+        padded[:, :n_rows] = values
+        stack = _aligned(self._height, width).ravel()
+        lanes = Lanes(padded.ravel(), width, 0, stack, totals.ravel(), width, 0, width)
+        _explain(self._trees._replace(output=output), lanes)
+        return totals[:, :n_rows]
+
+
+def _aligned(height: int, width: int) -> Array:
+    """Zeros in which no vector straddles two cache lines."""
+    memory = np.zeros(height * width + LANES)
+    skipped = -memory.ctypes.data % VECTOR_BYTES // memory.itemsize
+    return memory[skipped : skipped + height * width].reshape(height, width)
+
+
+@kernel
+def _survey(
+    routes: Routes, answers: Answers, weight: Array, trees: tuple[int, int], survey: Survey
+) -> None:
+    for tree in range(trees[0], trees[1]):
+        survey_tree(routes, answers, weight, tree, survey)
+
+
+# Not a `kernel`, whose loops stay as written: LLVM must make vector code of the loops over lanes.
+@cache_on_disk
+@numba.njit(nogil=True, error_model="numpy", _nrt=False)
+def _explain(trees: Trees, lanes: Lanes) -> None:
+    for tree in range(trees.survey.extent.shape[0]):
+        explain_tree(trees, trees.survey.first_tree + tree, lanes)

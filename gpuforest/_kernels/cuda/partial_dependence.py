@@ -1,0 +1,87 @@
+"""Partial dependence. A thread takes a few rows through a team's share of the trees.
+
+Each thread has its own marks, so no sum depends on timing.
+"""
+
+import math
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import as_float64, contiguous
+from gpuforest._kernels.cuda.compiler import cuda, keep_loops_rolled, kernel, launch_each
+from gpuforest._kernels.grids import Grid
+from gpuforest._kernels.scalar.partial_dependence import (
+    PENDING_SHAPE,
+    Items,
+    Sweep,
+    sweep_tree,
+    totals_from,
+)
+from gpuforest._model.forest import Answers, Forest, Routes
+
+BEST_WALKS = 2**26
+BEST_VALUES = 2**26
+
+_BUSY_THREADS = 2**17
+_LEAST_ROWS = 8
+_MOST_BYTES = 2**31
+
+
+class Workspace(NamedTuple):
+    """The arrays of a `Sweep`, with a first axis for the threads."""
+
+    row_order: Array
+    point_order: Array
+    pending: Array
+    marks: Array
+
+
+def grid_totals(
+    forest: Forest, trees: range, X: Array, weights: Array, grid: Grid, budget: int
+) -> Array:
+    """See `portable.partial_dependence.grid_totals`."""
+    place, n_rows = forest.place, X.shape[0]
+    shape = grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs
+    per_thread = 8 * math.prod(shape) + 4 * (math.prod(PENDING_SHAPE) + grid.bounds[2])
+    room = min(budget // 2, _MOST_BYTES)
+    fitting = max(1, min(_BUSY_THREADS, room // per_thread))
+    n_teams = max(1, min(len(trees), fitting, room // (4 * n_rows)))
+    rows_each = max(_LEAST_ROWS, -(-n_rows // (fitting // n_teams)))
+    n_threads = n_teams * -(-n_rows // rows_each)
+    workspace = Workspace(
+        place.empty((n_threads, rows_each), "int32"),
+        place.empty((n_threads, grid.bounds[2]), "int32"),
+        place.empty((n_threads, *PENDING_SHAPE), "int32"),
+        place.zeros((n_threads, *shape), "float64"),
+    )
+    values = place.xp.reshape(contiguous(as_float64(X)), (-1,))
+    model, shares = (forest.routes, forest.answers), (trees.start, trees.stop, n_teams)
+    launch_each(_sweep, n_threads, *model, shares, grid, (values, *X.shape), weights, workspace)
+    return totals_from(place.xp.sum(workspace.marks, axis=0), grid)
+
+
+@kernel
+def _sweep(
+    routes: Routes,
+    answers: Answers,
+    trees: tuple[int, int, int],
+    grid: Grid,
+    X: tuple[Array, int, int],
+    weights: Array,
+    workspace: Workspace,
+) -> None:
+    keep_loops_rolled()
+    thread, (n_threads, rows_each) = cuda.grid(1), workspace.row_order.shape
+    if thread >= n_threads:
+        return
+    (first_tree, stop_tree, n_teams), (values, n_rows, n_columns) = trees, X
+    team, part = divmod(thread, n_threads // n_teams)
+    rows = Items(values, n_columns, 1, workspace.row_order[thread, : n_rows - part * rows_each])
+    points = Items(grid.points, 1, 0, workspace.point_order[thread])
+    for index in range(len(rows.order)):
+        rows.order[index] = part * rows_each + index
+    for index in range(len(points.order)):
+        points.order[index] = index
+    sweep = Sweep(rows, weights, points, workspace.pending[thread], workspace.marks[thread])
+    for tree in range(first_tree + team, stop_tree, n_teams):
+        sweep_tree(routes, answers, tree, grid, sweep)

@@ -1,0 +1,61 @@
+"""TreeSHAP. A thread takes one row through a team's share of the trees.
+
+The order of a tree's splits does not depend on the row, so a warp never diverges, and its loads
+and stores are side by side. Each thread has its own totals, so no sum depends on timing.
+"""
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import contiguous
+from gpuforest._arrays.place import to_host
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.cuda.compiler import cuda, keep_loops_rolled, kernel, launch, launch_each
+from gpuforest._kernels.scalar.shap import Lanes, Trees, explain_tree, stack_height
+from gpuforest._kernels.scalar.shap_survey import Survey, blank_survey, points_for, survey_tree
+from gpuforest._model.forest import Answers, Forest, Routes
+
+_BUSY_THREADS = 2**17  # About what the largest GPUs hold at once.
+_MOST_TEAMS = 128
+_MOST_BYTES_PER_ROW = 2**22
+
+
+class Explainer:
+    """See `portable.shap.Explainer`."""
+
+    def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
+        routes, answers, place = forest.routes, forest.answers, kernels.place
+        first_split = to_host(routes.first_split).tolist()
+        survey = blank_survey(place, trees, first_split[trees.stop] - first_split[trees.start])
+        launch(_survey, len(trees), 1, routes, answers, forest.statistics.weight, survey)
+        points = points_for(place, survey)
+        self._place, self._trees = place, Trees(routes, answers, survey, points, 0)
+        self._height = stack_height(int(place.xp.max(survey.extent[:, 0])), points.point.shape[1])
+        per_thread = 8 * (self._height + 2 * n_columns)
+        self._n_teams = max(1, min(len(trees), _MOST_TEAMS, _MOST_BYTES_PER_ROW // per_thread))
+        self.bytes_per_row = per_thread * self._n_teams
+        self.best_rows = _BUSY_THREADS // self._n_teams
+
+    def explain(self, values: Array, output: int) -> Array:
+        place, xp = self._place, self._place.xp
+        n_columns, n_rows = values.shape
+        width = self._n_teams * n_rows
+        stack = place.empty(self._height * width, "float64")
+        totals = place.zeros(n_columns * width, "float64")
+        lanes = Lanes(xp.reshape(contiguous(values), (-1,)), n_rows, 0, stack, totals, width, 0, 1)
+        launch_each(_explain, width, self._trees._replace(output=output), lanes)
+        return xp.sum(xp.reshape(totals, (n_columns, self._n_teams, n_rows)), axis=1)
+
+
+@kernel
+def _survey(routes: Routes, answers: Answers, weight: Array, survey: Survey) -> None:
+    survey_tree(routes, answers, weight, survey.first_tree + cuda.grid(1), survey)
+
+
+@kernel
+def _explain(trees: Trees, given: Lanes) -> None:
+    keep_loops_rolled()
+    thread, n_rows, width = cuda.grid(1), given.n_rows, given.width
+    if thread < width:
+        row = thread % n_rows
+        lanes = Lanes(given.values, n_rows, row, given.stack, given.totals, width, thread, 1)
+        for tree in range(thread // n_rows, trees.survey.extent.shape[0], width // n_rows):
+            explain_tree(trees, trees.survey.first_tree + tree, lanes)

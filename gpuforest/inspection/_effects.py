@@ -1,0 +1,91 @@
+"""What SHAP values and partial dependence share: the answer they explain, and real values."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_outlier_detector
+
+from gpuforest._arrays import Array
+from gpuforest._model.forest import Forest
+from gpuforest._model.schema import Column, Ticks, Value
+from gpuforest._tables.values import NANOSECONDS
+
+_NAMES_SHOWN = 10
+
+
+def answering_forest(model: Any) -> Forest:
+    """The forest whose mean answer is explained: with hard voting, its leaves are votes."""
+    return model._answering(model._forest) if hasattr(model, "_answering") else model._forest
+
+
+def output_names(model: Any) -> Array:
+    """A name for each of the forest's answers."""
+    n_outputs = model._forest.n_outputs
+    if is_outlier_detector(model):
+        names = ["path length"]
+    elif not is_classifier(model):
+        names = [f"output {at}" for at in range(n_outputs)] if n_outputs > 1 else ["prediction"]
+    elif model.n_outputs_ == 1:
+        names = [str(label) for label in model.classes_]
+    else:
+        pairs = enumerate(model.classes_)
+        names = [f"output {at}: {label}" for at, classes in pairs for label in classes]
+    return np.array(names, object)
+
+
+def position_of(feature: Any, names: Sequence[str]) -> int:
+    """The column that a name or an index stands for."""
+    if isinstance(feature, str):
+        if feature not in names:
+            shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            raise ValueError(f"There is no column {feature!r}. The model has {shown}{more}.")
+        return list(names).index(feature)
+    if not isinstance(feature, Integral) or isinstance(feature, bool):
+        raise TypeError(f"A feature is a column's name or its index, not {feature!r}.")
+    if not 0 <= int(feature) < len(names):
+        raise ValueError(f"There is no column {feature}: the model's are 0 to {len(names) - 1}.")
+    return int(feature)
+
+
+def real_values(column: Column, numbers: Array) -> Array:
+    """The values that a column's floats stand for, to the nearest step that training saw."""
+    if column.is_plain or column.kind == "empty":
+        return numbers.astype(np.float64)
+    distinct, index = np.unique(numbers, return_inverse=True)
+    values = [_value_of(column, number) for number in distinct.tolist()]
+    known = [value for value in values if value is not None]
+    if column.value_kinds in ({"time"}, {"duration"}):
+        return _as_times("time" in column.value_kinds, values)[index]
+    if len(known) == len(values) and len(set(map(type, known))) == 1:
+        typed = np.array(known)
+        if typed.dtype.kind in "biuf" and typed.tolist() == known:
+            return typed[index]
+    cells = [_as_times(v.measure == "time", [v])[0] if isinstance(v, Ticks) else v for v in values]
+    return np.array(cells, object)[index]
+
+
+def _value_of(column: Column, number: float) -> Value | None:
+    if not np.isfinite(number):
+        return None if np.isnan(number) else number
+    steps = round(number)
+    if column.levels:
+        return column.levels[steps]
+    if column.anchors is None:
+        exact = column.origin + steps * column.step
+    else:
+        exact = column.anchors.item(steps)
+    if column.kind == "number":
+        return exact
+    return Ticks("time" if column.kind == "time" else "duration", int(exact))
+
+
+def _as_times(is_time: bool, values: Sequence[Any]) -> Array:
+    """In the coarsest unit that loses nothing, since nanoseconds span only 584 years."""
+    ticks = [value.nanoseconds for value in values if value is not None]
+    units = ("D", "s", "ms", "us", "ns")
+    unit = next(unit for unit in units if not any(tick % NANOSECONDS[unit] for tick in ticks))
+    counts = [None if value is None else value.nanoseconds // NANOSECONDS[unit] for value in values]
+    return np.array(counts, f"{'M' if is_time else 'm'}8[{unit}]")

@@ -1,0 +1,166 @@
+"""How the mean prediction moves with one or two columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import to_host
+from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._tables.features import read_features
+from gpuforest._tables.matrices import is_sparse, put_matrix
+from gpuforest._tables.targets import read_weights
+from gpuforest._training.planning import memory_budget
+from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
+from gpuforest.inspection._grids import Spacing, chosen_points, deciles_of, default_points
+from gpuforest.inspection._models import check_model, column_names, progress
+
+
+@dataclass(frozen=True, eq=False)
+class PartialDependence:
+    """The mean prediction on a grid. `result["average"]` works too, as in scikit-learn.
+
+    Attributes
+    ----------
+    grid_values : list of ndarray
+        Each feature's points: numbers, levels, or `datetime64` in UTC.
+    average : array of shape (outputs, points) or (outputs, first points, second points)
+        A classifier has an output for each class. Of just two, it has only the second.
+    feature_names : ndarray of str, of shape (features,)
+    is_categorical : ndarray of bool, of shape (features,)
+        Whether the feature's points are levels, ordered or not.
+    deciles : list of ndarray
+        Nine values for each feature that show where the rows are. Empty for levels.
+    output_names : ndarray of str, of shape (outputs,)
+        A classifier's labels, or "prediction".
+    """
+
+    grid_values: list[NDArray[Any]]
+    average: Array
+    feature_names: NDArray[np.object_]
+    is_categorical: NDArray[np.bool_]
+    deciles: list[NDArray[Any]]
+    output_names: NDArray[np.object_]
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: str | int | Sequence[str | int],
+    *,
+    sample_weight: Any = None,
+    grid_resolution: int = 100,
+    percentiles: tuple[float, float] = (0.05, 0.95),
+    custom_values: Mapping[Any, Any] | None = None,
+    verbose: bool | None = None,
+) -> PartialDependence:
+    """The mean prediction over the rows of `X`, with `features` set to each point of a grid.
+
+    The result is that of scikit-learn's `method="brute"`, from one pass over the trees.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+        What is averaged is a classifier's `predict_proba`, a regressor's mean prediction, or an
+        isolation forest's mean path length.
+    X : frame, array or sparse matrix, of shape (rows, columns)
+        Any rows that the model can predict. They also set the grid.
+    features : str, int, or a pair of them
+        Columns of the training table, by name or by index.
+    sample_weight : array of shape (rows,), default=None
+        Weighs the mean. A row of weight zero has no effect, on the grid either.
+    grid_resolution : int, default=100
+        The most points for a feature. One with fewer distinct values gets just those, and one
+        with more levels gets the commonest.
+    percentiles : pair of float, default=(0.05, 0.95)
+        Where an evenly spaced grid starts and ends.
+    custom_values : dict, default=None
+        Points of your own, for any of `features`. None or NaN is a missing value.
+    verbose : bool, default=None
+        Whether to show a progress bar. By default it appears once the job proves long.
+
+    Returns
+    -------
+    PartialDependence
+        `average` is in the array library of `X`, and on its device.
+    """
+    check_model(model)
+    spacing, names = _spacing(grid_resolution, percentiles), column_names(model)
+    positions = _positions(features, list(names))
+    chosen = _chosen_values(custom_values, positions, list(names))
+    forest, table = answering_forest(model), read_features(model._schema, X, type(model).__name__)
+    weights = read_weights(sample_weight, table.matrix.shape[0])
+
+    axes, grid_values, deciles = [], [], []
+    for at in positions:
+        column, numbers = model._schema.columns[at], _numbers_in(table.matrix, at, weights)
+        if at in chosen:
+            points, values = chosen_points(column, names[at], chosen[at])
+        else:
+            points = default_points(column, names[at], numbers, spacing)
+            values = real_values(column, points)
+        axes.append(Axis(at, points, column.kind == "category"))
+        grid_values.append(values)
+        deciles.append(deciles_of(column, numbers))
+
+    kernels = kernels_to_predict(model, table, forest.n_trees)
+    with kernels.place.made_current(), progress(forest.n_trees, "tree", verbose) as advance:
+        budget = memory_budget(kernels, model.max_memory)
+        if (needed := bytes_needed(forest, axes)) > budget:
+            raise ValueError(
+                f"This grid needs {needed} bytes, but the budget is {budget}. Lower "
+                "grid_resolution, or raise max_memory (by default, half of the free memory)."
+            )
+        sample = Sample(put_matrix(kernels.place, table.matrix), weights)
+        means, xp = grid_means(kernels, forest, sample, axes, budget, advance), kernels.place.xp
+        if is_classifier(model):  # Sums of marks can miss 0 or 1 by a rounding.
+            means = xp.clip(means, 0.0, 1.0)
+        is_binary = getattr(model, "_n_classes", 0) == 2
+        average = table.home.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
+    return PartialDependence(
+        grid_values=grid_values,
+        average=average,
+        feature_names=names[positions],
+        is_categorical=np.array([bool(model._schema.columns[at].levels) for at in positions]),
+        deciles=deciles,
+        output_names=output_names(model)[int(is_binary) :],
+    )
+
+
+def _spacing(grid_resolution: Any, percentiles: Any) -> Spacing:
+    if not isinstance(grid_resolution, Integral) or int(grid_resolution) < 2:
+        raise ValueError(f"grid_resolution must be an integer above 1, not {grid_resolution!r}.")
+    if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
+        raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
+    return Spacing(int(grid_resolution), *percentiles)
+
+
+def _positions(features: Any, names: list[str]) -> list[int]:
+    positions = [position_of(each, names) for each in np.array(features, object).ravel()]
+    if len(positions) not in (1, 2) or len(set(positions)) < len(positions):
+        raise ValueError(f"features must be one column, or two different ones, not {features!r}.")
+    return positions
+
+
+def _chosen_values(custom_values: Any, positions: list[int], names: list[str]) -> dict[int, Any]:
+    if not isinstance(custom_values, Mapping | None):
+        raise TypeError("custom_values must be a dict from a feature to its points.")
+    pairs = (custom_values or {}).items()
+    chosen = {position_of(feature, names): values for feature, values in pairs}
+    return {at: chosen[at] for at in positions if at in chosen}
+
+
+def _numbers_in(X: Array, at: int, weights: Array | None) -> Array:
+    """A column's finite values, sorted, in the rows that have some weight."""
+    numbers = X[:, [at]].toarray()[:, 0] if is_sparse(X) else to_host(X[:, at])
+    counts = np.isfinite(numbers) if weights is None else np.isfinite(numbers) & (weights > 0)
+    return np.sort(numbers[counts]).astype(np.float64)

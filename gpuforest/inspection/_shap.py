@@ -1,0 +1,118 @@
+"""How much each column moved each row's prediction."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuforest._analysis.shap import explain
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST, Place, to_host
+from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._model.schema import Schema
+from gpuforest._tables.features import read_features
+from gpuforest._tables.matrices import is_sparse, put_matrix
+from gpuforest._training.planning import memory_budget
+from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
+from gpuforest.inspection._models import check_model, column_names, progress
+
+_SPLITS_PER_WALK = 16  # Explaining a row at this many splits takes about as long as one walk.
+
+
+@dataclass(frozen=True, eq=False)
+class ShapValues:
+    """For each row, `values.sum(axis=1) + base_values` is the model's prediction.
+
+    Attributes
+    ----------
+    values : array of shape (rows, columns) or (rows, columns, outputs)
+        A classifier has an output for each class, even if there are only two.
+    base_values : array of shape (rows,) or (rows, outputs)
+        The mean prediction over the trees' training samples. It is the same in every row.
+    data : ndarray of shape (rows, columns)
+        The rows as numbers, NaN where missing. A level is its index, and times keep their order.
+        `feature_values` gives a column as it was.
+    feature_names : ndarray of str, of shape (columns,)
+    is_categorical : ndarray of bool, of shape (columns,)
+        Whether the column's numbers in `data` have no order.
+    output_names : ndarray of str, of shape (outputs,)
+        A classifier's labels, or "prediction".
+    """
+
+    values: Array
+    base_values: Array
+    data: NDArray[np.floating[Any]]
+    feature_names: NDArray[np.object_]
+    is_categorical: NDArray[np.bool_]
+    output_names: NDArray[np.object_]
+    _schema: Schema = field(repr=False)
+
+    def feature_values(self, feature: str | int) -> NDArray[Any]:
+        """One column's numbers, levels or times. A level that training never saw is missing."""
+        at = position_of(feature, list(self.feature_names))
+        return real_values(self._schema.columns[at], self.data[:, at])
+
+
+def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValues:
+    """Share out each row's prediction among its columns, by exact path-dependent TreeSHAP.
+
+    The values are those of `shap.TreeExplainer` with no background data. The time grows with the
+    rows times the forest's leaves, so a sample of some thousand rows is usually the thing to pass.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+        What is explained is a classifier's `predict_proba`, a regressor's mean prediction, or an
+        isolation forest's mean path length.
+    X : frame, array or sparse matrix, of shape (rows, columns)
+        Any rows that the model can predict.
+    verbose : bool, default=None
+        Whether to show a progress bar. By default it appears once the job proves long.
+
+    Returns
+    -------
+    ShapValues
+        `values` and `base_values` are in the array library of `X`, and on its device.
+    """
+    check_model(model)
+    forest, features = (
+        answering_forest(model),
+        read_features(model._schema, X, type(model).__name__),
+    )
+    n_walks = forest.routes.column.shape[0] // _SPLITS_PER_WALK
+    kernels = kernels_to_predict(model, features, max(forest.n_trees, n_walks))
+    place, n_classes = kernels.place, getattr(model, "_n_classes", 0)
+    with place.made_current(), progress(forest.n_trees, "tree", verbose) as advance:
+        _check_room(place, (*features.matrix.shape, forest.n_outputs))
+        matrix, budget = (
+            put_matrix(place, features.matrix),
+            memory_budget(kernels, model.max_memory),
+        )
+        values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
+        base_values = np.tile(expected, (matrix.shape[0], 1))
+        if not n_classes and forest.n_outputs == 1:
+            values, base_values = values[:, :, 0], base_values[:, 0]
+        data = features.matrix
+        return ShapValues(
+            values=features.home.put(values),
+            base_values=features.home.put(base_values),
+            data=data.toarray() if is_sparse(data) else np.array(to_host(data)),
+            feature_names=column_names(model),
+            is_categorical=model.is_categorical_,
+            output_names=output_names(model),
+            _schema=model._schema,
+        )
+
+
+def _check_room(place: Place, shape: tuple[int, ...]) -> None:
+    n_rows, n_columns, n_outputs = shape
+    needed, free = (
+        8 * n_rows * n_columns * (n_outputs + 1),
+        min(place.free_bytes(), HOST.free_bytes()),
+    )
+    if needed > free:
+        raise ValueError(
+            f"SHAP values for {n_rows} rows, {n_columns} columns and {n_outputs} outputs take "
+            f"{needed} bytes, but only {free} are free. Explain fewer rows at a time."
+        )
