@@ -41,5 +41,6 @@ def progress(total: int | None, unit: str, verbose: bool | None) -> Iterator[Cal
     from tqdm import tqdm
 
     delay = _SECONDS_BEFORE_PROGRESS if verbose is None else 0
-    with tqdm(total=total, unit=unit, delay=delay, disable=not (delay or verbose)) as bar:
+    is_hidden = verbose is not None and not verbose
+    with tqdm(total=total, unit=unit, delay=delay, leave=bool(verbose), disable=is_hidden) as bar:
         yield bar.update

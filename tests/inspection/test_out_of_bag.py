@@ -185,4 +185,4 @@ def test_progress_is_shown_when_asked_for_or_when_long(analysis, capsys, monkeyp
     analysis(*arguments, verbose=False)
     assert not capsys.readouterr().err
     analysis(*arguments)
-    assert "100%" in capsys.readouterr().err
+    assert "%|" in capsys.readouterr().err

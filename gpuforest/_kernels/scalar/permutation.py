@@ -109,7 +109,7 @@ def answer_loss(truth: Truth, row: Array, values: Array, answer: Array) -> Array
 @rule
 def label_loss(truth: Truth, row: Array, label: Array) -> Array:
     """The loss of a pure leaf. A wrong one misses two shares by 1 each."""
-    return to_float(to_float(label) != element(truth.values, row)) * 2.0 * truth.factor[0]
+    return product(to_float(to_float(label) != element(truth.values, row)), 2.0 * truth.factor[0])
 
 
 @rule
