@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, overload
 import numpy as np
 from sklearn.base import clone
 
+from gpuforest._analysis.stopping import FEWEST_TREES
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
@@ -49,6 +50,7 @@ class Ensemble(BaseTrees):
     estimators_samples_ : list of ndarray
         The rows that each tree drew, in rising order.
     n_estimators_ : int
+        The number of trees.
     """
     _tree_class: ClassVar[type[BaseDecisionTree]]
     _rounds: tuple[Round, ...]
@@ -60,6 +62,8 @@ class Ensemble(BaseTrees):
         if earlier is None:
             self._rounds = ()
         n_kept = 0 if earlier is None else len(earlier)
+        if self.n_estimators == "auto":  # The first few. Their loss shows how many to add.
+            return tree_seeds(self._seed, FEWEST_TREES)[n_kept:]
         if self.n_estimators < n_kept:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {n_kept} trees that "

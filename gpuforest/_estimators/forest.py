@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gpuforest._analysis.stopping import EARLY_TREES, MOST_TREES, Evidence, trees_needed
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._estimators import oob_scores
@@ -19,8 +20,9 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction.by_tree import tree_classes, tree_means
+from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.bootstrap import draw_counts
-from gpuforest._training.recipe import Sampling, Targets
+from gpuforest._training.recipe import Recipe, Sampling, Targets
 
 
 class Rows(NamedTuple):
@@ -58,14 +60,34 @@ class BaseForest(Supervised, Ensemble):
         recipe, rows = make_recipe(self, seeds, sampling, data.targets), Rows.of(data)
         if self.oob_score:
             self._check_out_of_bag(data.targets, sampling, rows)
+        if self.n_estimators == "auto":
+            self._check_bags("n_estimators='auto'", data.targets, sampling, rows)
         with data.site.working_on(recipe):
             if len(seeds):
-                with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
-                    forest = data.site.grow(data.targets, recipe, advance)
-                self._add_trees(forest, Round(recipe, self.criterion, rows))
+                self._grow(data, recipe, rows)
+            if self.n_estimators == "auto":
+                self._grow_until_stable(data, recipe, rows)
             if self.oob_score:
                 self._score_out_of_bag(data)
         data.site.describe_fit()
+
+    def _grow(self, data: TrainingSet, recipe: Recipe, rows: Rows) -> None:
+        with progress_bar(len(recipe.seeds), "tree", bool(self.verbose)) as advance:
+            forest = data.site.grow(data.targets, recipe, advance)
+        self._add_trees(forest, Round(recipe, self.criterion, rows))
+
+    def _grow_until_stable(self, data: TrainingSet, recipe: Recipe, rows: Rows) -> None:
+        kept = slice(None) if data.kept is None else data.kept
+        first_trees = Forest.join(map(self._forest.tree, range(EARLY_TREES)))
+        early = self._oob_answers(data, first_trees)[kept]
+        while (n_trees := self._forest.n_trees) < MOST_TREES:
+            latest = self._oob_answers(data, self._forest)[kept]
+            evidence = Evidence(early, latest, n_trees, self._forest.units.target)
+            if (n_needed := trees_needed(evidence, data.targets, recipe.sampling)) <= n_trees:
+                break
+            self._grow(
+                data, recipe._replace(seeds=tree_seeds(self._seed, n_needed)[n_trees:]), rows
+            )
 
     def _rows_drawn(self, record: Round, seed: Array) -> Array:
         kept = np.delete(np.arange(record.rows.n_rows), record.rows.weightless)
@@ -73,20 +95,35 @@ class BaseForest(Supervised, Ensemble):
         return kept.repeat(counts[0])
 
     def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
+        self._check_bags("oob_score", targets, sampling, rows)
+
+    def _check_bags(self, setting: str, targets: Targets, sampling: Sampling, rows: Rows) -> None:
         if sampling == Sampling(len(targets.values), with_replacement=False):
             raise ValueError(
                 "Out of bag estimation only available if bootstrap=True, or with a max_samples "
-                "that leaves rows out."
+                f"that leaves rows out; {setting} needs it."
             )
         if any(record.rows.checksum != rows.checksum for record in self._rounds):
             raise ValueError(
-                "oob_score needs the same rows in every fit of a warm start: there is no telling "
+                f"{setting} needs the same rows in every fit of a warm start: there is no telling "
                 "which of these rows the earlier trees saw."
             )
 
+    def _oob_answers(self, data: TrainingSet, forest: Forest) -> Array:
+        """Of this model's forest, or of its first trees."""
+        return data.site.oob_answers(self._answering(forest), self._bags(forest.n_trees))
+
+    def _bags(self, n_trees: int) -> list[tuple[Array, Sampling]]:
+        """The seeds and the sampling of the first trees, fit by fit."""
+        bags = []
+        for record in self._rounds:
+            if len(seeds := record.recipe.seeds[:n_trees]):
+                bags.append((seeds, record.recipe.sampling))
+                n_trees -= len(seeds)
+        return bags
+
     def _score_out_of_bag(self, data: TrainingSet) -> None:
-        bags = [(record.recipe.seeds, record.recipe.sampling) for record in self._rounds]
-        answers = data.site.oob_answers(self._answering(self._forest), bags)
+        answers = self._oob_answers(data, self._forest)
         self._keep_oob(answers, data.values, oob_scores.scored_rows(answers, data.sample_weight))
 
     def _answering(self, forest: Forest) -> Forest:

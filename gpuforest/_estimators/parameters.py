@@ -53,7 +53,12 @@ def _is_column_choice(value: Any) -> bool:
 
 
 PARAMETERS = {
-    "n_estimators": Parameter(lambda v: _is_int(v, 1), "an int >= 1", "The number of trees."),
+    "n_estimators": Parameter(
+        lambda v: _is_int(v, 1) or _is_one_of(v, "auto"),
+        "an int >= 1 or 'auto'",
+        "The number of trees. 'auto' adds them until the out-of-bag loss is stable, which takes "
+        "from 100 to 2,000, and gives the same forest as asking for `n_estimators_` trees.",
+    ),
     "max_depth": Parameter(
         lambda v: v is None or _is_int(v, 1),
         "an int >= 1 or None",
@@ -170,6 +175,7 @@ PARAMETERS = {
 
 
 ISOLATION_PARAMETERS = PARAMETERS | {
+    "n_estimators": Parameter(lambda v: _is_int(v, 1), "an int >= 1", "The number of trees."),
     "max_samples": Parameter(
         lambda v: _is_one_of(v, "auto") or _is_int(v, 1) or _is_fraction(v),
         "'auto', an int >= 1 or a float in (0, 1]",

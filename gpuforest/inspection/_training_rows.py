@@ -72,7 +72,7 @@ def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagge
         kernels=kernels,
         forest=model._answering(model._forest).at(kernels.place),
         X=matrix if len(kept) == matrix.shape[0] else matrix_rows(matrix, kept),
-        bags=[(record.recipe.seeds, record.recipe.sampling) for record in model._rounds],
+        bags=model._bags(len(model)),
         budget=memory_budget(kernels, model.max_memory),
     )
     if not fills_leaves_as_in_training(bagged):
