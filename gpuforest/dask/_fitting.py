@@ -1,0 +1,61 @@
+"""A distributed fit: the estimator's own, with a cluster as the site of its rows."""
+
+from typing import Any, TypeVar
+
+from distributed import Client, get_client
+
+from gpuforest._estimators import parameters
+from gpuforest._estimators.ensemble import Ensemble
+from gpuforest.dask._partitions import gather_target, persist_together
+from gpuforest.dask._site import ClusterSite
+from gpuforest.dask._spread import Spread
+
+Model = TypeVar("Model", bound=Ensemble)
+
+
+def fit(
+    estimator: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    client: Client | None = None,
+) -> Model:
+    """Fit a forest on a cluster. The table stays in its partitions.
+
+    Parameters
+    ----------
+    estimator : a gpuforest estimator of many trees
+        `device`, `kernels`, `n_jobs` and `max_memory` apply on each worker.
+    X : Dask frame, Dask array, or any table that the estimator's own `fit` takes
+    y, sample_weight : Dask collections or arrays, default=None
+        They are matched to `X` by position, in any partitions, and are gathered in this process.
+    client : distributed.Client, default=None
+        None is the current client.
+
+    Returns
+    -------
+    The estimator, fitted as its own `fit` would have done. It does not need the cluster again.
+    """
+    if not isinstance(estimator, Ensemble):
+        raise TypeError(
+            "gpuforest.dask.fit shares the trees of a gpuforest forest among workers, but got "
+            f"{type(estimator).__name__}."
+        )
+    parameters.check(type(estimator).__name__, vars(estimator), estimator._parameters())
+    client = _current_client() if client is None else client
+    if client.asynchronous:
+        raise ValueError("gpuforest.dask.fit needs a client made with asynchronous=False.")
+    X, y, sample_weight = persist_together(client, X, y, sample_weight)
+    with client.as_current(), Spread(client, X) as spread:
+        y, sample_weight = gather_target(client, y), gather_target(client, sample_weight)
+        return estimator._fit_whole(ClusterSite(spread), y, sample_weight)
+
+
+def _current_client() -> Client:
+    try:
+        return get_client()
+    except ValueError as error:
+        raise ValueError(
+            "gpuforest.dask.fit needs a cluster. Create a distributed.Client, or pass client=."
+        ) from error

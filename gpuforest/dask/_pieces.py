@@ -1,0 +1,86 @@
+"""Runs of training rows as they are stored and sent: on the host, and with no padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import to_host
+from gpuforest._kernels.contract import Codebook, Kernels, padded_width
+from gpuforest._rules.buckets import MISSING
+from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._training.codebook import code_dtype
+from gpuforest._training.recipe import Targets
+from gpuforest._training.sparse_codes import from_stored_codes
+from gpuforest._training.table import Encoded
+from gpuforest.dask._values import ValueSets, pairs
+
+
+@dataclass(frozen=True)
+class Piece:
+    codes: Array
+    """Unsigned (rows, columns), or a CSR array of the stored entries' codes."""
+    targets: Targets
+
+    def __sizeof__(self) -> int:
+        """What Dask goes by when it spills and places tasks."""
+        codes = self.codes
+        arrays = [codes.data, codes.indices, codes.indptr] if is_sparse(codes) else [codes]
+        return sum(a.nbytes for a in (*arrays, *self.targets[:2]) if a is not None)
+
+    def rows(self, rows: Array) -> "Piece":
+        return Piece(matrix_rows(self.codes, rows), some_targets(self.targets, rows))
+
+
+def some_targets(targets: Targets, rows: Array | slice) -> Targets:
+    weights = None if targets.weights is None else targets.weights[rows]
+    return Targets(targets.values[rows], weights, targets.n_classes)
+
+
+def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:
+    if is_sparse(X):
+        return sparse.csr_array(
+            (_look_up(codebook, X.indices, X.data), X.indices, X.indptr), X.shape
+        )
+    place = kernels.place
+    codes = kernels.encode(place.put(X), Codebook(*map(place.put, codebook)), code_dtype(codebook))
+    return np.ascontiguousarray(to_host(codes)[:, : X.shape[1]])
+
+
+def _look_up(codebook: Codebook, column: Array, values: Array) -> Array:
+    ends = ValueSets(codebook.first, codebook.greatest).pairs()
+    code = np.searchsorted(ends, pairs(column, values)) - codebook.first[column] + 1
+    return np.where(np.isnan(values), MISSING, code).astype(np.uint16)
+
+
+def stack(matrices: Sequence[Array]) -> Array:
+    return sparse.vstack(matrices, "csr") if is_sparse(matrices[0]) else np.concatenate(matrices)
+
+
+def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple[Encoded, Targets]:
+    """The pieces end to end, as training takes them."""
+    parts, each = [piece.codes for piece in pieces], [piece.targets for piece in pieces]
+    weights = None if each[0].weights is None else np.concatenate([own.weights for own in each])
+    targets = Targets(np.concatenate([own.values for own in each]), weights, each[0].n_classes)
+    shape = len(targets.values), parts[0].shape[1]
+    # What comes off the wire may be read-only or unaligned, for which kernels would compile anew.
+    codebook = Codebook(*(np.require(array, requirements=("A", "W")) for array in codebook))
+    if is_sparse(parts[0]):
+        codes = from_stored_codes(stack(parts), _zero_codes(codebook))
+        return Encoded(codes, codebook, shape), targets
+
+    from gpuforest._kernels.cpu.workspace import aligned_zeros
+
+    dtype, put = code_dtype(codebook), kernels.place.put
+    codes = aligned_zeros(shape[0] * padded_width(shape[1], dtype), dtype).reshape(shape[0], -1)
+    np.concatenate(parts, out=codes[:, : shape[1]])
+    return Encoded(put(codes), Codebook(*map(put, codebook)), shape), targets
+
+
+def _zero_codes(codebook: Codebook) -> Array:
+    """A column that holds no zero gets some code of its own, which no row takes from here."""
+    n_codes = np.diff(codebook.first)
+    found = _look_up(codebook, np.arange(len(n_codes)), np.zeros(len(n_codes)))
+    return np.where((found > n_codes) | (found == MISSING), 1, found).astype(np.uint16)

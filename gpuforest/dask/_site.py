@@ -1,0 +1,264 @@
+"""A cluster as the site of a fit. Each arrow is a set of tasks.
+
+partitions --sketch--> schema --summarise--> codebook --encode--> pieces
+pieces --pick the drawn rows, or take all--> ranges of trees --join here--> forest
+partitions, forest, bags --> out-of-bag answers
+"""
+
+import contextlib
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import wait
+
+from gpuforest._analysis.isolation import Pool, takes_whole_table
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST
+from gpuforest._arrays.threads import even_ranges
+from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
+from gpuforest._kernels.portable import PortableKernels
+from gpuforest._model.forest import Forest
+from gpuforest._model.schema import Schema
+from gpuforest._tables import sketches
+from gpuforest._tables.opening import check_size
+from gpuforest._training.recipe import Recipe, Targets
+from gpuforest._training.scaling import extreme_rows
+from gpuforest.dask import _draws, _tasks, _values
+from gpuforest.dask._pieces import Piece, some_targets
+from gpuforest.dask._predicting import for_partitions
+from gpuforest.dask._rounds import Load, grow_in_rounds
+from gpuforest.dask._spread import Future, Spread
+from gpuforest.dask._tasks import Grower, Grown, Settings, Weighted
+
+_BAG_BITS_PER_TASK = 2**28
+_NO_ROWS = np.empty(0, np.int64)
+
+Start = Callable[[Recipe, str], Future]
+
+
+class ClusterSite(Site):
+    def __init__(self, spread: Spread) -> None:
+        self._spread = spread
+        self.n_rows = int(spread.bounds[-1])
+        if not self.n_rows:
+            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        check_size(self.n_rows, 1)  # Each partition checks its own columns.
+
+    def learn_features(self, model: Any, kept: Array | None, earlier: Any) -> None:
+        bounds = self._spread.bounds
+        self._model, self._settings, self._owner = model, Settings.of(model), type(model).__name__
+        self._bounds = bounds if kept is None else np.searchsorted(kept, bounds)
+        """Where each partition starts among the kept rows."""
+        self._weighted = [Weighted(None)] * (len(bounds) - 1)
+        if kept is not None:
+            mask = np.zeros(self.n_rows, bool)
+            mask[kept] = True
+            self._weighted = [Weighted(np.packbits(own)) for own in np.split(mask, bounds[1:-1])]
+        self._training = np.flatnonzero(np.diff(self._bounds)).tolist()
+        """The partitions that have kept rows."""
+        if earlier is None:
+            model._schema = self._spread.patiently(self._learn_schema)
+        else:
+            self._ran_on = earlier.device_, earlier.kernels_
+
+    def _learn_schema(self) -> Schema:
+        spread = self._spread
+
+        def of_partition(at: int, in_full: list[int]) -> Future:
+            task = partial(
+                _tasks.sketch,
+                weighted=self._weighted[at],
+                categorical_features=self._model.categorical_features,
+                in_full=in_full,
+            )
+            return spread.submit(task, spread.partition(at), near=spread.home(at))
+
+        def pooled(in_full: list[int]) -> sketches.TableSketch:
+            each = [of_partition(at, in_full) for at in self._training]
+            return spread.pooled(sketches.pool_sketches, each).result()
+
+        sketch = pooled([])
+        if undecided := sketches.undecided_columns(sketch):
+            sketch = pooled(undecided)
+        return sketches.schema_of(sketch)
+
+    @contextlib.contextmanager
+    def working_on(self, recipe: Recipe) -> Iterator[None]:
+        self._grower = Grower(self._settings, recipe)
+        yield
+
+    def _on_rows(self, at: int, task: Callable[..., Any], *futures: Future) -> Future:
+        """`task` of a partition's kept rows as floats, where the partition lies."""
+        spread = self._spread
+        bound = partial(_tasks.on_training_rows, task, self._weighted[at], self._owner)
+        schema = spread.shared("schema", self._model._schema)
+        return spread.submit(bound, spread.partition(at), schema, *futures, near=spread.home(at))
+
+    def _summary(
+        self, task: Callable[..., Any], pool: Callable[..., Any], *shared: Future
+    ) -> Future:
+        by_home = sorted(self._training, key=self._spread.home)  # Neighbours are pooled first.
+        each = [self._on_rows(at, task, *shared) for at in by_home]
+        return self._spread.pooled(pool, each, *shared)
+
+    def _encode(self, targets: Targets) -> tuple[Future, list[Future], float]:
+        """The codebook, a piece for each training partition, and the mean bytes of a row."""
+        spread, recipe = self._spread, self._grower.whole
+        summarise, pool, choose = (
+            partial(step, categorical=recipe.categorical)
+            for step in (_values.summarise, _values.pool_summaries, _values.choose_edges)
+        )
+        edges = spread.submit(choose, self._summary(summarise, pool))
+        spans = [slice(*self._bounds[at : at + 2]) for at in self._training]
+        sent = spread.send([some_targets(targets, span) for span in spans])
+        least = []
+        if len(spread.submit(operator.attrgetter("merged"), edges).result()):
+            least = [self._summary(_values.least_values, _values.pool_least_values, edges)]
+        codebook = spread.submit(_values.finish_codebook, edges, *least, priority=1)
+        encode = partial(_tasks.encode, settings=self._settings, recipe=recipe)
+        pieces = [
+            self._on_rows(at, encode, edges, own)
+            for at, own in zip(self._training, sent, strict=True)
+        ]
+        for piece in wait(pieces).done:
+            if piece.status == "error":
+                piece.result()
+        sizes = spread.client.nbytes([piece.key for piece in pieces], summary=False)
+        return codebook, pieces, sum(sizes.values()) / len(targets.values)
+
+    def _draw(
+        self, drawer: Future, recipe: Recipe, always: Array, address: str
+    ) -> tuple[Future, list[Future]]:
+        """The samples of some trees, and their rows within each training partition."""
+        spread, near = self._spread, [address]
+        draw = partial(_draws.draw, seeds=recipe.seeds, sampling=recipe.sampling, always=always)
+        drawn = spread.submit(draw, drawer, near=near)
+        cut = partial(_draws.rows_by_partition, bounds=np.unique(self._bounds))
+        return drawn, spread.items(spread.submit(cut, drawn, near=near), len(self._training), near)
+
+    def grow(self, targets: Targets, recipe: Recipe, advance: Advance) -> Forest:
+        return self._grow_from_codes(targets, recipe, advance, None)
+
+    def _grow_from_codes(
+        self, targets: Targets, recipe: Recipe, advance: Advance, pool: Pool | None
+    ) -> Forest:
+        spread, n_rows, always = self._spread, len(targets.values), extreme_rows(targets)
+        grow = self._grower.grow if pool is None else self._grower.isolate_from_codes
+        drawer = _draws.Bootstrap(n_rows) if pool is None else pool._replace(kept=None)
+
+        def plan() -> tuple[Load, Start, bool]:
+            codebook, pieces, row_bytes = spread.held("codes", lambda: self._encode(targets))
+            load, workers = (
+                Load(recipe, n_rows, row_bytes, self._settings.max_memory),
+                spread.workers(),
+            )
+            load.check(workers)
+
+            def with_all_rows(own: Recipe, address: str) -> Future:
+                return spread.submit(partial(grow, own), pieces, codebook, near=[address])
+
+            def with_drawn_rows(own: Recipe, address: str) -> Future:
+                drawn, rows = self._draw(spread.shared("drawer", drawer), own, always, address)
+                picked = [
+                    spread.submit(Piece.rows, piece, wanted, near=spread.home(at))
+                    for at, piece, wanted in zip(self._training, pieces, rows, strict=True)
+                ]
+                task = partial(grow, own)
+                return spread.submit(task, picked, codebook, drawn, near=[address], priority=-1)
+
+            if pool is None and load.wants_whole_table(workers):
+                return load, with_all_rows, False
+            return load, with_drawn_rows, True
+
+        return self._collect(plan, advance)
+
+    def grow_isolation_trees(self, pool: Pool, recipe: Recipe, advance: Advance) -> Forest:
+        if takes_whole_table(pool, recipe):
+            rows = np.arange(pool.n_rows) if pool.kept is None else pool.kept
+            targets = Targets(rows.astype(np.float64), None, 0)
+            return self._grow_from_codes(targets, recipe, advance, pool)
+        spread = self._spread
+
+        # Small samples are encoded among themselves, so their rows travel as floats.
+        def start(own: Recipe, address: str) -> Future:
+            drawer = spread.shared("drawer", pool._replace(kept=None))
+            drawn, rows = self._draw(drawer, own, _NO_ROWS, address)
+            picked = [
+                self._on_rows(at, _tasks.floats_of_rows, wanted)
+                for at, wanted in zip(self._training, rows, strict=True)
+            ]
+            task, given = (
+                partial(self._grower.isolate_from_floats, own),
+                spread.shared("pool", pool),
+            )
+            return spread.submit(task, picked, given, drawn, near=[address], priority=-1)
+
+        load = Load(recipe, pool.n_rows, 8 * pool.n_columns, self._settings.max_memory)
+        return self._collect(lambda: (load, start, True), advance)
+
+    def _collect(self, plan: Callable[[], tuple[Load, Start, bool]], advance: Advance) -> Forest:
+        """Trees that have arrived are kept, whatever the cluster loses."""
+        done: list[Grown] = []
+
+        def grow_the_rest() -> None:
+            load, start, picks_rows = plan()
+            trees = range(sum(grown.forest.n_trees for grown in done), len(load.recipe.seeds))
+            for grown in grow_in_rounds(self._spread, load, trees, start, picks_rows):
+                done.append(grown)
+                advance(grown.forest.n_trees)
+
+        self._spread.patiently(grow_the_rest, done.__len__)
+        self._ran_on = done[0].device, done[0].kernels
+        return Forest.join(done.pop(0).forest for _ in range(len(done)))
+
+    def oob_answers(self, forest: Forest, bags: Bags) -> Array:
+        spread = self._spread
+
+        def start() -> list[Future]:
+            by_partition = zip(*self._draw_bags(bags), strict=True)
+            schema, (trees,) = spread.shared("schema", self._model._schema), spread.send([forest])
+            task = partial(_tasks.oob_answers, settings=self._settings, owner=self._owner)
+            return [
+                spread.submit(
+                    partial(task, weighted=self._weighted[at]),
+                    *(spread.partition(at), schema, trees, list(bits)),
+                    near=spread.home(at),
+                )
+                for at, bits in enumerate(by_partition)
+            ]
+
+        return self._gather_rows(start)
+
+    def _draw_bags(self, bags: Bags) -> Iterator[list[Future]]:
+        """Each tree is drawn once, not once for each partition."""
+        spread, workers = self._spread, self._spread.workers()
+        turns = itertools.cycle(workers)
+        for seeds, sampling in bags:
+            for part in even_ranges(len(seeds), _BAG_BITS_PER_TASK // self.n_rows, len(workers)):
+                own = self._grower.whole._replace(seeds=seeds[part], sampling=sampling)
+                near = [next(turns).address]
+                bits = spread.submit(partial(self._grower.bags, own, self._bounds), near=near)
+                yield spread.items(bits, len(self._weighted), near)
+
+    def describe_fit(self) -> None:
+        self._model._describe_fit(PortableKernels(HOST, 1))
+        self._model.device_, self._model.kernels_ = self._ran_on
+
+    def run(self, job: RowJob) -> Array:
+        spread = self._spread
+
+        def start() -> list[Future]:
+            (model,) = spread.send([for_partitions(self._model)])
+            return [
+                spread.submit(run_on_host, model, job, spread.partition(at), near=spread.home(at))
+                for at in range(len(self._weighted))
+            ]
+
+        return self._gather_rows(start)
+
+    def _gather_rows(self, start: Callable[[], list[Future]]) -> Array:
+        return np.concatenate(self._spread.patiently(lambda: self._spread.client.gather(start())))
