@@ -1,14 +1,11 @@
 """A tree in Graphviz's DOT language."""
 
-import colorsys
 import html
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from gpuforest._arrays import Array
+from gpuforest.export._colours import node_fills
 from gpuforest.export._outline import Branch, Outline
 
 _HEADER = """\
@@ -18,9 +15,6 @@ node [shape=box, fontname="Helvetica", fontsize=11, color="#666666", margin="0.1
 edge [fontname="Helvetica", fontsize=10, color="#666666", arrowsize=0.7]
 """
 _LINE_WIDTH = 34
-# Okabe and Ito's colours, which most colour-blind readers can tell apart.
-_PALETTE = ("e69f00", "56b4e9", "009e73", "cc79a7", "f0e442", "d55e00", "0072b2")
-_GOLDEN_TURN = 0.381966
 
 
 def to_graphviz(
@@ -51,7 +45,7 @@ def to_graphviz(
     )
     shown = dict(outline.walk())
     lines = []
-    for (node, branches), fill in zip(shown.items(), _fills(outline, list(shown)), strict=True):
+    for (node, branches), fill in zip(shown.items(), node_fills(outline, list(shown)), strict=True):
         style = "filled" + ("" if branches else ",dashed" if outline.is_cut(node) else ",rounded")
         label = _label(outline, node, branches)
         lines.append(f'{node} [label=<{label}>, style="{style}", fillcolor="{fill}"]')
@@ -64,10 +58,7 @@ def to_graphviz(
 def _label(outline: Outline, node: int, branches: tuple[Branch, ...]) -> str:
     question = _wrapped(branches[0].condition) if branches else []
     rows = [f"<b>{line}</b>" for line in question]
-    answers = outline.answers(node)
-    for output, parts in enumerate(answers):
-        for part in parts if len(answers) == 1 else [f"y[{output}] {', '.join(parts)}"]:
-            rows += _wrapped(part)
+    rows += [line for part in outline.answer_lines(node) for line in _wrapped(part)]
     rows += [f'<font color="#444444" point-size="9">{outline.size(node)}</font>']
     cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
     return f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
@@ -79,27 +70,3 @@ def _wrapped(text: str) -> list[str]:
         html.escape(line, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
         for line in textwrap.wrap(text, _LINE_WIDTH, break_on_hyphens=False)
     ]
-
-
-def _fills(outline: Outline, nodes: list[int]) -> list[str]:
-    """By the first output, and pale enough to read black text on."""
-    if outline.class_names:
-        shares = outline.tree.value[nodes, 0]
-        ranked = np.sort(np.pad(shares, [(0, 0), (1, 0)]), axis=1)
-        hues, strengths = shares.argmax(axis=1), ranked[:, -1] - ranked[:, -2]
-    else:
-        halves = outline.tree.value[nodes, 0, 0] / 2  # Their differences cannot overflow.
-        offsets = halves - halves[0]
-        ends = np.where(offsets < 0, offsets.min(), offsets.max() or 1.0)
-        hues, strengths = (offsets < 0).astype(int), offsets / ends
-    return [_tint(_colour(hue), 0.7 * share) for hue, share in zip(hues, strengths, strict=True)]
-
-
-def _colour(number: int) -> Array:
-    if number < len(_PALETTE):
-        return np.array(list(bytes.fromhex(_PALETTE[number])))
-    return 255 * np.array(colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1.0, 0.6, 0.9))
-
-
-def _tint(colour: Array, strength: float) -> str:
-    return "#" + np.rint(255 + (colour - 255) * strength).astype(np.uint8).tobytes().hex()

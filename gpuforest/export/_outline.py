@@ -36,17 +36,18 @@ class Outline:
         max_levels: int | None,
         feature_names: Sequence[object] | None,
         class_names: Sequence[Any] | None,
+        short_means: bool = False,
     ) -> None:
         check_model(model)
-        _check_count("max_depth", max_depth, 0)
-        _check_count("precision", precision, 0)
-        _check_count("max_levels", max_levels, 1)
+        check_count("max_depth", max_depth, 0)
+        check_count("precision", precision, 0)
+        check_count("max_levels", max_levels, 1)
         self.tree = tree_of(model, tree).tree_
         self._isolates = isinstance(model, IsolationForest)
         self.class_names = _class_names(classes_of(model), class_names)
         self._columns, self._precision = model._schema.columns, precision
         self._names = _column_names(model._schema.names, feature_names, len(self._columns))
-        self._max_levels = max_levels
+        self._max_levels, self._short_means = max_levels, short_means
         self._is_open = self.tree.children_left >= 0
         if max_depth is not None:
             self._is_open &= self.tree.compute_node_depths() <= max_depth
@@ -60,6 +61,9 @@ class Outline:
             branches = self._branches(node) if self._is_open[node] else ()
             yield node, branches
             waiting += [branch.child for branch in reversed(branches)]
+
+    def n_shown(self) -> int:
+        return 2 * int(self._is_open.sum()) + 1
 
     def is_cut(self, node: int) -> bool:
         """Whether `max_depth` hides the node's split."""
@@ -76,8 +80,21 @@ class Outline:
         values = self.tree.value[node]
         if not self.class_names:
             what = "path length" if self._isolates else "mean"
-            return [[f"{what} {self._number(mean)}"] for mean in values[:, 0].tolist()]
+            return [[f"{what} {self._mean(mean)}"] for mean in values[:, 0].tolist()]
         return [_shares(*output) for output in zip(self.class_names, values, strict=True)]
+
+    def answer_lines(self, node: int) -> list[str]:
+        """For a drawing: a line for each class share, or with several outputs for each output."""
+        answers = self.answers(node)
+        if len(answers) == 1:
+            return answers[0]
+        return [f"y[{output}] {', '.join(parts)}" for output, parts in enumerate(answers)]
+
+    def _mean(self, mean: float) -> str:
+        """A short mean gives up a decimal for each further digit before the point."""
+        if not self._short_means or self._precision is None or not 10 <= abs(mean) < 1e16:
+            return self._number(mean)
+        return show_number(mean, max(0, self._precision - int(math.log10(abs(mean)))))
 
     def _number(self, number: float) -> str:
         return show_number(number, self._precision)
@@ -152,7 +169,7 @@ def _percent(share: float) -> str:
     return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
+def check_count(name: str, value: Any, least: int) -> None:
     is_count = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
     if value is not None and not is_count:
         raise ValueError(f"{name} must be None or an integer of at least {least}, not {value!r}.")

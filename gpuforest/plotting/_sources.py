@@ -1,0 +1,41 @@
+"""What a plot is given: the result of an analysis, or the model and the analysis's arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuforest._arrays import Array
+
+Result = TypeVar("Result")
+
+
+def result_of(
+    source: Any, kind: type[Result], analysis: Callable[..., Result], **data: Any
+) -> Result:
+    n_given, needed = sum(value is not None for value in data.values()), " and ".join(data)
+    if isinstance(source, kind) and not n_given:
+        return source
+    if hasattr(source, "fit") and n_given == len(data):
+        return analysis(source, **data)
+    raise TypeError(
+        f"Pass a fitted model with {needed}, or only the result of "
+        f"gpuforest.inspection.{analysis.__name__}. Got {type(source).__name__}."
+    )
+
+
+def chosen_output(names: Sequence[str], output: Any, sizes: Array) -> int:
+    """The named output. By default the second of two, or else the one that moves most."""
+    if output is None:
+        return 1 if len(names) == 2 else int(np.argmax(sizes))
+    if str(output) in names:
+        return names.index(str(output))
+    if f"output {output}" in names:
+        return names.index(f"output {output}")
+    raise ValueError(f"output must be one of {names}, not {output!r}.")
+
+
+def quantity(name: str) -> str:
+    """What an output of an analysis measures, to follow "mean" or "effect on"."""
+    is_number = name in ("prediction", "path length") or name.removeprefix("output ").isdigit()
+    return name if is_number and not name.isdigit() else f"probability of {name}"
