@@ -89,8 +89,8 @@ def deciding_values(values: Array) -> Array:
         return values
     chosen = _notable(values, MAX_CODE - _N_EXTREMES)
     xp = place_of(values).xp
-    grid_start = values[_N_EXTREMES : _N_EXTREMES + 1]
-    return xp.sort(xp.unique_values(xp.concat([take(values, chosen), grid_start])))
+    first = values[: _N_EXTREMES + 1]  # The last of these is where the grid starts.
+    return xp.concat([first, take(values, chosen[chosen > _N_EXTREMES])])
 
 
 def _notable(values: Array, n_hashed: int) -> Array:

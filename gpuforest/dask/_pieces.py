@@ -15,7 +15,7 @@ from gpuforest._training.codebook import code_dtype
 from gpuforest._training.recipe import Targets
 from gpuforest._training.sparse_codes import from_stored_codes
 from gpuforest._training.table import Encoded
-from gpuforest.dask._values import ValueSets, pairs
+from gpuforest.dask._values import look_up
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,11 @@ def some_targets(targets: Targets, rows: Array | slice) -> Targets:
 def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:
     if is_sparse(X):
         return sparse.csr_array(
-            (_look_up(codebook, X.indices, X.data), X.indices, X.indptr), X.shape
+            (look_up(codebook, X.indices, X.data), X.indices, X.indptr), X.shape
         )
     place = kernels.place
     codes = kernels.encode(place.put(X), Codebook(*map(place.put, codebook)), code_dtype(codebook))
     return np.ascontiguousarray(to_host(codes)[:, : X.shape[1]])
-
-
-def _look_up(codebook: Codebook, column: Array, values: Array) -> Array:
-    ends = ValueSets(codebook.first, codebook.greatest).pairs()
-    code = np.searchsorted(ends, pairs(column, values)) - codebook.first[column] + 1
-    return np.where(np.isnan(values), MISSING, code).astype(np.uint16)
 
 
 def stack(matrices: Sequence[Array]) -> Array:
@@ -82,5 +76,5 @@ def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple
 def _zero_codes(codebook: Codebook) -> Array:
     """A column that holds no zero gets some code of its own, which no row takes from here."""
     n_codes = np.diff(codebook.first)
-    found = _look_up(codebook, np.arange(len(n_codes)), np.zeros(len(n_codes)))
+    found = look_up(codebook, np.arange(len(n_codes)), np.zeros(len(n_codes)))
     return np.where((found > n_codes) | (found == MISSING), 1, found).astype(np.uint16)

@@ -7,7 +7,6 @@ partitions, forest, bags --> out-of-bag answers
 
 import contextlib
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -79,7 +78,8 @@ class ClusterSite(Site):
 
         def pooled(in_full: list[int]) -> sketches.TableSketch:
             each = [of_partition(at, in_full) for at in self._training]
-            return spread.pooled(sketches.pool_sketches, each).result()
+            few = spread.client.gather(spread.pooled(sketches.pool_sketches, each))
+            return sketches.pool_sketches(few)
 
         sketch = pooled([])
         if undecided := sketches.undecided_columns(sketch):
@@ -98,13 +98,6 @@ class ClusterSite(Site):
         schema = spread.shared("schema", self._model._schema)
         return spread.submit(bound, spread.partition(at), schema, *futures, near=spread.home(at))
 
-    def _summary(
-        self, task: Callable[..., Any], pool: Callable[..., Any], *shared: Future
-    ) -> Future:
-        by_home = sorted(self._training, key=self._spread.home)  # Neighbours are pooled first.
-        each = [self._on_rows(at, task, *shared) for at in by_home]
-        return self._spread.pooled(pool, each, *shared)
-
     def _encode(self, targets: Targets) -> tuple[Future, list[Future], float]:
         """The codebook, a piece for each training partition, and the mean bytes of a row."""
         spread, recipe = self._spread, self._grower.whole
@@ -112,18 +105,27 @@ class ClusterSite(Site):
             partial(step, categorical=recipe.categorical)
             for step in (_values.summarise, _values.pool_summaries, _values.choose_edges)
         )
-        edges = spread.submit(choose, self._summary(summarise, pool))
+        by_home = sorted(self._training, key=spread.home)  # Neighbours are pooled first.
+        edges = spread.submit(
+            choose, spread.pooled(pool, [self._on_rows(at, summarise) for at in by_home])
+        )
         spans = [slice(*self._bounds[at : at + 2]) for at in self._training]
         sent = spread.send([some_targets(targets, span) for span in spans])
-        least = []
-        if len(spread.submit(operator.attrgetter("merged"), edges).result()):
-            least = [self._summary(_values.least_values, _values.pool_least_values, edges)]
-        codebook = spread.submit(_values.finish_codebook, edges, *least, priority=1)
         encode = partial(_tasks.encode, settings=self._settings, recipe=recipe)
-        pieces = [
-            self._on_rows(at, encode, edges, own)
+        any_merged = spread.submit(_values.Edges.has_merged_codes, edges, priority=1)
+        encoded = {
+            at: self._on_rows(at, encode, edges, own)
             for at, own in zip(self._training, sent, strict=True)
-        ]
+        }
+        least = spread.pooled(
+            _values.pool_least_values,
+            [
+                self._on_rows(at, _tasks.least_values, encoded[at], edges)
+                for at in (by_home if any_merged.result() else ())
+            ],
+        )
+        codebook = spread.submit(_values.finish_codebook, least, edges)
+        pieces = list(encoded.values())
         for piece in wait(pieces).done:
             if piece.status == "error":
                 piece.result()

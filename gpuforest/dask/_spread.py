@@ -123,14 +123,16 @@ class Spread:
             pure=False,
         )
 
-    def pooled(self, pool: Callable[..., Any], futures: list[Future], *shared: Future) -> Future:
-        """`pool(summaries, *shared)` up a tree. It goes first, so that summaries do not pile up."""
-        while len(futures) > 1:
-            groups = [
-                futures[at : at + _POOLED_AT_ONCE] for at in range(0, len(futures), _POOLED_AT_ONCE)
-            ]
-            futures = [self.submit(pool, group, *shared, priority=1) for group in groups]
-        return futures[0]
+    def pooled(self, pool: Callable[..., Any], futures: list[Future]) -> list[Future]:
+        """Pool summaries up a tree, until one task could take them all.
+
+        Pooling goes before other work, so that summaries do not pile up.
+        """
+        while len(futures) > _POOLED_AT_ONCE:
+            starts = range(0, len(futures), _POOLED_AT_ONCE)
+            groups = [futures[start : start + _POOLED_AT_ONCE] for start in starts]
+            futures = [self.submit(pool, group, priority=1) for group in groups]
+        return futures
 
     def items(self, future: Future, count: int, near: Iterable[str]) -> list[Future]:
         """The items of a list, taken apart where it is, so that each can travel alone."""

@@ -26,7 +26,7 @@ from gpuforest._tables.sketches import TableSketch, sketch_table
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.train import train
-from gpuforest.dask import _draws, _pieces
+from gpuforest.dask import _draws, _pieces, _values
 from gpuforest.dask._draws import Drawn
 from gpuforest.dask._pieces import Piece
 from gpuforest.dask._values import Edges
@@ -83,6 +83,10 @@ def encode(X: Array, edges: Edges, targets: Targets, settings: Settings, recipe:
     kernels = kernels_to_fit(settings.for_partitions(), Features(X, HOST), recipe)
     with kernels.place.made_current():
         return Piece(_pieces.encode(kernels, X, edges.as_codebook()), targets)
+
+
+def least_values(X: Array, piece: Piece, edges: Edges) -> Array:
+    return _values.least_values(X, piece.codes, edges)
 
 
 def floats_of_rows(X: Array, rows: Array) -> Array:

@@ -1,20 +1,21 @@
 """The codebook of a whole table, from two summaries of each partition.
 
 The first holds the values that decide where codes end. Only if some codes are merged, the second
-holds the least value of each. Neither grows with the rows beyond about 70,000 values a column.
+holds the least value of each code. Neither grows with the rows beyond about 70,000 values a column.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import running_total
+from gpuforest._arrays.operations import as_float64, running_total
 from gpuforest._arrays.place import place_of, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Codebook
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.buckets import MAX_CODE, MISSING
 from gpuforest._tables.matrices import is_sparse
 from gpuforest._training.codebook import code_ends, deciding_values, distinct_values
 from gpuforest._training.sparse_codes import column_values
@@ -46,7 +47,7 @@ class ValueSets(NamedTuple):
         return self.values[self.first[at] : self.first[at + 1]]
 
     def pairs(self) -> Array:
-        return pairs(np.repeat(np.arange(self.n_columns), np.diff(self.first)), self.values)
+        return _pairs(np.repeat(np.arange(self.n_columns), np.diff(self.first)), self.values)
 
     def long_columns(self, categorical: Iterable[int]) -> Array:
         return np.setdiff1d(np.flatnonzero(np.diff(self.first) > MAX_CODE), list(categorical))
@@ -66,12 +67,15 @@ class Edges(NamedTuple):
     merged: Array
     """The columns in which some code stands for more than one value."""
 
+    def has_merged_codes(self) -> bool:
+        return len(self.merged) > 0
+
     def as_codebook(self) -> Codebook:
         """With a stand-in for `least`, which encoding does not read."""
         return Codebook(self.greatest.first, self.greatest.values, self.greatest.values)
 
 
-def pairs(column: Array, values: Array) -> Array:
+def _pairs(column: Array, values: Array) -> Array:
     """Complex numbers, which NumPy orders by column and then by value."""
     cells = column.astype(np.complex128)
     cells.imag = values
@@ -81,7 +85,7 @@ def pairs(column: Array, values: Array) -> Array:
 def _distinct(X: Array) -> ValueSets:
     if is_sparse(X):
         column, values = column_values(X.tocsc())
-        return ValueSets.of_pairs(pairs(column, values)[~np.isnan(values)], X.shape[1])
+        return ValueSets.of_pairs(_pairs(column, values)[~np.isnan(values)], X.shape[1])
     with place_of(X).made_current():
         found = distinct_values(X)
         return ValueSets(to_host(found.first), to_host(found.greatest))
@@ -116,36 +120,40 @@ def pool_summaries(parts: Sequence[ValueSets], categorical: Sequence[int]) -> Va
     return _deciding(_union(parts), categorical)
 
 
-def choose_edges(summary: ValueSets, categorical: Sequence[int]) -> Edges:
+def choose_edges(parts: Sequence[ValueSets], categorical: Sequence[int]) -> Edges:
+    summary = _union(parts)
     merged = summary.long_columns(categorical)
     return Edges(summary.changed(merged, lambda _, values: values[code_ends(values)]), merged)
 
 
-def _least_of_each_code(values: Array, greatest: Array) -> Array:
-    starts = np.append(0, np.searchsorted(values, greatest, side="right"))
-    return values[starts[:-1][np.diff(starts) > 0]]
+def look_up(codebook: Codebook, column: Array, values: Array) -> Array:
+    """The codes of scattered cells."""
+    ends = ValueSets(codebook.first, codebook.greatest).pairs()
+    code = np.searchsorted(ends, _pairs(column, values)) - codebook.first[column] + 1
+    return np.where(np.isnan(values), MISSING, code).astype(np.uint16)
 
 
-def least_values(X: Array, edges: Edges) -> ValueSets:
-    """For the merged columns alone, the least value of each code that the partition holds."""
-    return ValueSets.of_columns(
-        [
-            _least_of_each_code(_distinct(X[:, at : at + 1]).values, edges.greatest.column(at))
-            for at in edges.merged.tolist()
-        ]
-    )
+def least_values(X: Array, codes: Array, edges: Edges) -> Array:
+    """A codebook's `least`, as far as this partition can tell. `codes` are those of `X`."""
+    first, least = edges.greatest.first, edges.greatest.values.copy()
+    for at in edges.merged.tolist():
+        if is_sparse(X):
+            values = _distinct(X[:, at : at + 1]).values
+            code = np.searchsorted(edges.greatest.column(at), values) + 1
+        else:
+            with place_of(X).made_current():
+                values, code = to_host(as_float64(X[:, at])), codes[:, at]
+        by_code = np.append(np.nan, least[first[at] : first[at + 1]])  # Missing has code 0.
+        np.fmin.at(by_code, code.astype(np.intp), values + 0.0)
+        least[first[at] : first[at + 1]] = by_code[1:]
+    return least
 
 
-def pool_least_values(parts: Sequence[ValueSets], edges: Edges) -> ValueSets:
-    pooled, greatest = _union(parts), [edges.greatest.column(at) for at in edges.merged]
-    return pooled.changed(
-        range(pooled.n_columns), lambda at, values: _least_of_each_code(values, greatest[at])
-    )
+def pool_least_values(parts: Sequence[Array]) -> Array:
+    return functools.reduce(np.minimum, parts)
 
 
-def finish_codebook(edges: Edges, least: ValueSets | None = None) -> Codebook:
-    if least is None:
-        return edges.as_codebook()
-    own = {at: least.column(position) for position, at in enumerate(edges.merged)}
-    lowered = edges.greatest.changed(edges.merged, lambda at, _: own[at])
-    return edges.as_codebook()._replace(least=lowered.values)
+def finish_codebook(parts: Sequence[Array], edges: Edges) -> Codebook:
+    """`parts` come from `least_values`. There are none if no column is merged."""
+    codebook = edges.as_codebook()
+    return codebook._replace(least=pool_least_values(parts)) if parts else codebook

@@ -19,7 +19,7 @@ from gpuforest._tables.opening import open_table
 from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.codebook import make_codebook
 from gpuforest._training.recipe import Sampling
-from gpuforest.dask import _draws, _values
+from gpuforest.dask import _draws, _pieces, _values
 from gpuforest.dask._rounds import next_ranges
 from tests.training.test_codebook import LONG_COLUMNS
 
@@ -32,15 +32,13 @@ LONG = LONG_COLUMNS | {
 
 
 def codebook_from(parts, categorical=()):
-    pool = functools.partial(_values.pool_summaries, categorical=categorical)
     summaries = [_values.summarise(part, categorical) for part in parts]
     edges = _values.choose_edges(
-        functools.reduce(lambda a, b: pool([a, b]), summaries), categorical
+        [_values.pool_summaries(summaries[:2], categorical), *summaries[2:]], categorical
     )
-    if not len(edges.merged):
-        return _values.finish_codebook(edges)
-    least = _values.pool_least_values([_values.least_values(part, edges) for part in parts], edges)
-    return _values.finish_codebook(edges, least)
+    codes = [_pieces.encode(PortableKernels(HOST, 1), part, edges.as_codebook()) for part in parts]
+    least = [_values.least_values(*given, edges) for given in zip(parts, codes, strict=True)]
+    return _values.finish_codebook(least, edges)
 
 
 @pytest.mark.parametrize("name", LONG)
@@ -49,7 +47,8 @@ def test_the_codebook_of_a_long_column_is_that_of_one_machine(name):
     X = np.column_stack([np.arange(len(values)) % 3, values])
     expected = make_codebook(X, (), 1)
     for bounds in ([], [len(X) // 2], [1, 3000, len(X) - 3000]):
-        np.testing.assert_equal(codebook_from(np.split(X, bounds)), expected)
+        found = codebook_from(np.split(X, bounds))
+        assert [array.tobytes() for array in found] == [array.tobytes() for array in expected]
 
 
 def test_a_summary_is_small_however_long_the_partition():
