@@ -11,10 +11,17 @@ from gpuforest._arrays.operations import as_float64, contiguous
 from gpuforest._kernels.cuda.compiler import cuda, keep_loops_rolled, kernel, launch_each
 from gpuforest._kernels.grids import Grid
 from gpuforest._kernels.scalar.partial_dependence import (
+    NODE,
     PENDING_SHAPE,
+    ROWS,
     Items,
     Sweep,
-    sweep_tree,
+    branch,
+    divide_items,
+    divide_points,
+    mark_leaf,
+    slice_divided,
+    start_tree,
     totals_from,
 )
 from gpuforest._model.forest import Answers, Forest, Routes
@@ -84,4 +91,18 @@ def _sweep(
         points.order[index] = index
     sweep = Sweep(rows, weights, points, workspace.pending[thread], workspace.marks[thread])
     for tree in range(first_tree + team, stop_tree, n_teams):
-        sweep_tree(routes, answers, tree, grid, sweep)
+        start_tree(routes, tree, len(rows.order), grid, sweep.pending)
+        top = 0
+        while top >= 0:
+            visit = sweep.pending[top]
+            if visit[NODE] < 0:
+                mark_leaf(routes, answers, tree, grid, sweep, visit)
+                top -= 1
+                continue
+            split = routes.first_split[tree] + visit[NODE]
+            divided = slice_divided(routes, split, grid, visit)
+            if divided.field == ROWS:
+                middle = divide_items(routes, split, rows, divided)
+            else:
+                middle = divide_points(routes, split, grid, points, divided)
+            top = branch(routes, split, divided, middle, sweep.pending, top)

@@ -17,10 +17,12 @@ from gpuforest._kernels.scalar.walks import next_reference, root_of
 from gpuforest._model.forest import Answers, Routes
 from gpuforest._rules.primitives import element, larger, product, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
-from gpuforest._rules.routing import goes_right
 
 PENDING_SHAPE = (96, 7)
 """The smaller side of a split goes first, so each waiting visit halves one of three lists."""
+
+NODE, ROWS, _FIRST, _SECOND = 0, 1, 3, 5
+"""The fields of a visit: a reference, and the start and stop of its rows and of each axis."""
 
 
 class Items(NamedTuple):
@@ -41,9 +43,17 @@ class Sweep(NamedTuple):
     """float64 (rows), or empty."""
     points: Items
     pending: Array
-    """int32 `PENDING_SHAPE`: for each visit, its node and the ends of its three slices."""
+    """int32 `PENDING_SHAPE`: a stack of visits."""
     marks: Array
     """float64 (first axis + 1, second axis + 1, outputs)"""
+
+
+class Slice(NamedTuple):
+    """The one of a visit's three slices that its split divides."""
+
+    field: int
+    start: int
+    stop: int
 
 
 def totals_from(marks: Array, grid: Grid) -> Array:
@@ -55,71 +65,64 @@ def totals_from(marks: Array, grid: Grid) -> Array:
 
 
 @rule
-def sweep_tree(routes: Routes, answers: Answers, tree: int, grid: Grid, sweep: Sweep) -> None:
-    first_split, pending = element(routes.first_split, tree), sweep.pending
-    pending[0, 0], pending[0, 1], pending[0, 2] = root_of(routes, tree), 0, len(sweep.rows.order)
-    pending[0, 3], pending[0, 4] = grid.bounds[0], grid.bounds[1]
-    pending[0, 5], pending[0, 6] = grid.bounds[1], grid.bounds[2]
-    top = 0
-    while top >= 0:
-        own, following = unsigned(top), unsigned(top + 1)
-        if pending[own, 0] < 0:
-            _mark_leaf(answers, (tree, first_split + tree), grid, sweep, own)
-            top -= 1
-            continue
-        split = first_split + pending[own, 0]
-        column = to_int(element(routes.column, split))
-        column = larger(column, ~column)
-        ends = 3 if column == grid.column[0] else 5 if column == grid.column[1] else 1
-        start, stop = to_int(pending[own, unsigned(ends)]), to_int(pending[own, unsigned(ends + 1)])
-        if ends == 1:
-            middle = _partition(routes, split, sweep.rows, start, stop)
-        elif grid.is_sorted[0] if ends == 3 else grid.is_sorted[1]:
-            middle = _bisect(routes, split, sweep.points, start, stop)
-        else:
-            middle = _partition(routes, split, sweep.points, start, stop)
-
-        smaller_side = to_int(stop - middle < middle - start)
-        for field in range(1, 7):
-            pending[following, field] = pending[own, field]
-        pending[following, 0] = element(routes.children, 2 * split + smaller_side)
-        pending[own, 0] = element(routes.children, 2 * split + 1 - smaller_side)
-        pending[following, unsigned(ends + 1 - smaller_side)] = middle
-        pending[own, unsigned(ends + smaller_side)] = middle
-        top += (start < middle) & (middle < stop)
+def start_tree(routes: Routes, tree: int, n_rows: int, grid: Grid, pending: Array) -> None:
+    """Make the root the only pending visit."""
+    pending[0, NODE], pending[0, ROWS], pending[0, ROWS + 1] = root_of(routes, tree), 0, n_rows
+    pending[0, _FIRST], pending[0, _FIRST + 1] = grid.bounds[0], grid.bounds[1]
+    pending[0, _SECOND], pending[0, _SECOND + 1] = grid.bounds[1], grid.bounds[2]
 
 
 @rule
-def _item_goes_right(routes: Routes, split: int, items: Items, item: int) -> bool:
+def slice_divided(routes: Routes, split: int, grid: Grid, visit: Array) -> Slice:
+    column = to_int(element(routes.column, split))
+    column = larger(column, ~column)
+    field = _FIRST if column == grid.column[0] else _SECOND if column == grid.column[1] else ROWS
+    return Slice(field, to_int(element(visit, field)), to_int(element(visit, field + 1)))
+
+
+@rule
+def divide_points(routes: Routes, split: int, grid: Grid, points: Items, part: Slice) -> int:
+    if grid.is_sorted[0] if part.field == _FIRST else grid.is_sorted[1]:
+        return _bisect(routes, split, points, part.start, part.stop)
+    return divide_items(routes, split, points, part)
+
+
+@rule
+def divide_items(routes: Routes, split: int, items: Items, part: Slice) -> int:
+    """Bring the items that go left to the front. Returns where they stop."""
+    order, middle = items.order, unsigned(part.start)
+    for index in range(unsigned(part.start), unsigned(part.stop)):
+        item = order[index]
+        order[index], order[middle] = order[middle], item
+        middle += unsigned(not item_goes_right(routes, split, items, item))
+    return to_int(middle)
+
+
+@rule
+def branch(routes: Routes, split: int, part: Slice, middle: int, pending: Array, top: int) -> int:
+    """Replace the top visit by its children's, less one with an empty slice. Returns the top."""
+    own, following = unsigned(top), unsigned(top + 1)
+    smaller_side = to_int(part.stop - middle < middle - part.start)
+    for field in range(ROWS, _SECOND + 2):
+        pending[following, field] = pending[own, field]
+    pending[following, NODE] = element(routes.children, 2 * split + smaller_side)
+    pending[own, NODE] = element(routes.children, 2 * split + 1 - smaller_side)
+    pending[following, unsigned(part.field + 1 - smaller_side)] = middle
+    pending[own, unsigned(part.field + smaller_side)] = middle
+    return top + ((part.start < middle) & (middle < part.stop))
+
+
+@rule
+def item_goes_right(routes: Routes, split: int, items: Items, item: int) -> bool:
     child = next_reference(routes, split, items.values, item * items.step, items.column_step)
     return child == element(routes.children, 2 * split + 1)
-
-
-@rule
-def _partition(routes: Routes, split: int, items: Items, start: int, stop: int) -> int:
-    """Bring the items that go left to the front, with no branch. Returns where they stop."""
-    order, middle, column = items.order, unsigned(start), element(routes.column, split)
-    if column >= 0:
-        threshold = element(routes.threshold, split)
-        missing_left, offset = element(routes.missing_left, split), column * items.column_step
-        for index in range(unsigned(start), unsigned(stop)):
-            item = order[index]
-            value = element(items.values, item * items.step + offset)
-            order[index], order[middle] = order[middle], item
-            middle += unsigned(not goes_right(value, threshold, missing_left))
-    else:
-        for index in range(unsigned(start), unsigned(stop)):
-            item = order[index]
-            order[index], order[middle] = order[middle], item
-            middle += unsigned(not _item_goes_right(routes, split, items, item))
-    return to_int(middle)
 
 
 @rule
 def _bisect(routes: Routes, split: int, points: Items, start: int, stop: int) -> int:
     while start < stop:
         middle = (start + stop) >> 1
-        right = _item_goes_right(routes, split, points, middle)
+        right = item_goes_right(routes, split, points, middle)
         start, stop = (start, middle) if right else (middle + 1, stop)
     return start
 
@@ -133,19 +136,20 @@ def _corner(grid: Grid, axis: int, order: Array, ends: tuple[int, int], index: i
 
 
 @rule
-def _mark_leaf(answers: Answers, tree: tuple[int, int], grid: Grid, sweep: Sweep, own: int) -> None:
-    """`tree` is the tree's number, and its first leaf."""
-    pending, order = sweep.pending, sweep.points.order
-    weight = to_float(pending[own, 2] - pending[own, 1])
+def mark_leaf(
+    routes: Routes, answers: Answers, tree: int, grid: Grid, sweep: Sweep, visit: Array
+) -> None:
+    order, first_leaf = sweep.points.order, element(routes.first_split, tree) + tree
+    weight = to_float(visit[ROWS + 1] - visit[ROWS])
     if sweep.weights.shape[0]:
         weight = 0.0
-        for index in range(pending[own, 1], pending[own, 2]):
+        for index in range(visit[ROWS], visit[ROWS + 1]):
             weight += element(sweep.weights, element(sweep.rows.order, index))
-    leaf = ~to_int(pending[own, 0])
-    label = to_int(element(answers.label, tree[1] + leaf)) if answers.label.shape[0] else ~leaf
-    row = unsigned(element(answers.first_value, tree[0]) + ~label)
+    leaf = ~to_int(visit[NODE])
+    label = to_int(element(answers.label, first_leaf + leaf)) if answers.label.shape[0] else ~leaf
+    row = unsigned(element(answers.first_value, tree) + ~label)
 
-    first, second = (pending[own, 3], pending[own, 4]), (pending[own, 5], pending[own, 6])
+    first, second = (visit[_FIRST], visit[_FIRST + 1]), (visit[_SECOND], visit[_SECOND + 1])
     for down in range(2 if grid.is_sorted[0] else first[1] - first[0]):
         at_first = unsigned(_corner(grid, 0, order, first, down))
         signed = -weight if grid.is_sorted[0] and down else weight
