@@ -69,13 +69,16 @@ class BaseTrees(BaseEstimator):
         return hasattr(self, "_forest")
 
     def __getstate__(self) -> dict[str, Any]:
-        """What pickles and saved files hold. A cached property is worked out again on demand."""
-        kept = {
+        """What pickles and saved files hold."""
+        return self._without_caches() | {"_state_version": STATE_VERSION}
+
+    def _without_caches(self) -> dict[str, Any]:
+        """The attributes, less each cached property: that is worked out again on demand."""
+        return {
             name: value
             for name, value in vars(self).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
-        return kept | {"_state_version": STATE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -91,7 +94,7 @@ class BaseTrees(BaseEstimator):
         parameters.check(type(self).__name__, vars(self), self._parameters())
         fitted = object.__new__(type(self))
         fitted.__dict__.update(
-            {name: v for name, v in vars(self).items() if not name.endswith("_")}
+            {name: v for name, v in self._without_caches().items() if not name.endswith("_")}
         )
         continues = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         fitted._fit(X, y, sample_weight, self if continues else None)
