@@ -4,7 +4,9 @@ from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTree
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from gpuforest._storage import load, save
 
 __all__ = [
     "BaggedTreesClassifier",
@@ -15,6 +17,9 @@ __all__ = [
     "ExtraTreesRegressor",
     "IsolationForest",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
+    "load",
+    "save",
 ]
 __version__ = "0.1.0"

@@ -127,9 +127,13 @@ class Regressor(RegressorMixin, Supervised):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`, averaged over the outputs."""
         predicted = self._run(mean_answers, X, lambda _, means: shaped_like_y(HOST, means))
-        truth = read_numbers(read_target(y, predicted.shape[0], warn_of_column=False))
-        weights = read_weights(sample_weight, predicted.shape[0])
-        return float(r2_score(truth, predicted, sample_weight=weights))
+        return r2_of(y, predicted, sample_weight)
+
+
+def r2_of(y: Any, predicted: Array, sample_weight: Any) -> float:
+    truth = read_numbers(read_target(y, predicted.shape[0], warn_of_column=False))
+    weights = read_weights(sample_weight, predicted.shape[0])
+    return float(r2_score(truth, predicted, sample_weight=weights))
 
 
 def shaped_like_y(home: Place, means: Array) -> Array:

@@ -135,7 +135,7 @@ def _value_state(value: Value) -> Any:
 def _restored_value(state: Any) -> Value:
     match state:
         case ["fraction", text]:
-            return Fraction(text)
+            return Fraction(*map(int, text.split("/")))  # Fraction itself would expand 1e999999999.
         case ["bytes", text]:
             return bytes.fromhex(text)
         case ["float", text]:

@@ -1,0 +1,77 @@
+"""Quantile regression forests (Meinshausen, 2006): the targets in leaves, and their quantiles."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.operations import take
+from gpuforest._arrays.place import Place
+from gpuforest._arrays.threads import even_ranges
+from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.scalar.quantiles import Query, grid_position
+from gpuforest._model.forest import Forest
+from gpuforest._model.members import Members
+from gpuforest._prediction.routing import find_leaves
+
+INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
+
+
+class Levels(NamedTuple):
+    """The quantiles that are wanted."""
+
+    levels: Array
+    """float64 (levels), on the host."""
+    interpolation: str = "linear"
+    margin: float = 0.0
+    """See `Query`."""
+
+
+def cells_at_once(place: Place) -> int:
+    """How many pairs of a row and a tree to work on together."""
+    return 2**22 if place.gpu_index is None else 2**26
+
+
+def first_leaves(forest: Forest) -> Array:
+    return forest.routes.first_split[:-1] + forest.place.arange(forest.n_trees)
+
+
+def quantiles_of_leaves(
+    kernels: Kernels, members: Members, first_leaf: Array, leaves: Array, wanted: Levels
+) -> Array:
+    """float64 (rows, levels). All the arrays are in the kernels' place."""
+    xp, levels = kernels.place.xp, kernels.place.put(wanted.levels)
+    query = Query(leaves, first_leaf, levels, wanted.margin)
+    found = analysis_kernels(kernels, "quantiles").find_ranks(kernels, members, query)
+    lower, higher = (take(members.values, found.ranks[:, side::2]) for side in (0, 1))
+    position = grid_position(levels, found.n_members[:, None], wanted.margin)
+    fraction = position - xp.floor(position)
+    match wanted.interpolation:
+        case "lower":
+            return lower
+        case "higher":
+            return xp.where(fraction > 0.0, higher, lower)
+        case "nearest":
+            return xp.where(xp.round(position) > position, higher, lower)
+        case "midpoint":
+            fraction = xp.ceil(fraction) / 2.0
+    # Halves cannot overflow. The bound keeps rounding from putting two levels out of order.
+    step = fraction * (higher / 2.0 - lower / 2.0)
+    return xp.minimum(lower + step + step, higher)
+
+
+def predict_quantiles(
+    kernels: Kernels, forest: Forest, X: Array, outputs: Sequence[Members], wanted: Levels
+) -> Array:
+    """float64 (rows, outputs, levels). `outputs` is in the kernels' place."""
+    place = kernels.place
+    forest = forest.at(place)
+    first_leaf = first_leaves(forest)
+    result = place.empty((X.shape[0], len(outputs), len(wanted.levels)), "float64")
+    width = forest.n_trees + 8 * len(wanted.levels)
+    for part in even_ranges(X.shape[0], cells_at_once(place) // width):
+        rows = slice(part.start, part.stop)
+        leaves = find_leaves(kernels, forest, X if len(part) == X.shape[0] else X[rows, :])
+        for at, members in enumerate(outputs):
+            result[rows, at, :] = quantiles_of_leaves(kernels, members, first_leaf, leaves, wanted)
+    return result

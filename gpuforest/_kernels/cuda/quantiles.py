@@ -1,0 +1,38 @@
+"""Quantiles by bisection. A thread finds one rank, and neighbours read the same row's leaves."""
+
+from gpuforest._arrays.operations import contiguous
+from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
+from gpuforest._kernels.scalar.quantiles import (
+    Found,
+    Query,
+    count_members,
+    grid_position,
+    least_rank,
+    weight_needed,
+)
+from gpuforest._model.members import Members
+
+
+def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
+    n_rows, width = query.leaves.shape[0], 2 * query.levels.shape[0]
+    found = Found(
+        kernels.place.empty((n_rows, width), "int32"), kernels.place.empty(n_rows, "int64")
+    )
+    query = query._replace(leaves=contiguous(query.leaves))
+    launch_each(_find_ranks, n_rows * width, members, query, found)
+    return found
+
+
+@kernel
+def _find_ranks(members: Members, query: Query, found: Found) -> None:
+    thread, width = cuda.grid(1), found.ranks.shape[1]
+    row, column = thread // width, thread % width
+    if row >= found.ranks.shape[0]:
+        return
+    n_members, n_trees = count_members(members, query, row)
+    position = grid_position(query.levels[column >> 1], n_members, query.margin)
+    needed = weight_needed(position, column & 1, n_members, n_trees)
+    found.ranks[row, column] = least_rank(members, query, row, needed)
+    if column == 0:
+        found.n_members[row] = n_members

@@ -1,0 +1,134 @@
+"""Fitted models as files that run no code when opened. docs/saving.md gives the format."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest._arrays.place import to_host
+from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
+from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from gpuforest._storage import checks, container
+from gpuforest._storage.document import Reader, Writer
+from gpuforest._storage.packing import require
+from gpuforest._storage.scalars import MissingClassError
+
+ESTIMATORS: dict[str, type[BaseTrees]] = {
+    kind.__name__: kind
+    for kind in (
+        BaggedTreesClassifier,
+        BaggedTreesRegressor,
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        IsolationForest,
+        RandomForestClassifier,
+        RandomForestQuantileRegressor,
+        RandomForestRegressor,
+    )
+}
+
+_LISTS = ("categorical_features", "monotonic_cst", "default_quantiles")
+_ADVICE = {
+    "oob_score": "Call set_params(oob_score=True) first, which keeps oob_score_ as it is",
+    "random_state": "Call set_params(random_state=None) first, which keeps the trees' seeds",
+    "classes_": "Fit on labels that are numbers, text or times",
+}
+
+
+def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file, which `load` opens on any machine.
+
+    An existing file is replaced in one step, and stays whole if the write fails.
+
+    Parameters
+    ----------
+    model : fitted gpuforest estimator
+    path : str or path
+        It is used as it is: no suffix is added.
+
+    Raises
+    ------
+    TypeError
+        If `model` is of another class, such as a pipeline or a subclass.
+    ValueError
+        If it holds something that only code could restore, such as a function of your own.
+    """
+    kind, path = type(model), Path(path)
+    if kind not in ESTIMATORS.values():
+        raise TypeError(
+            f"save takes one of gpuforest's own estimators, not {kind.__module__}.{kind.__name__}. "
+            "For a pipeline, a search or a subclass, save the forest inside it or use pickle."
+        )
+    check_is_fitted(model)
+    checks.check_settings(model)
+    checks.check_names(kind, model.__getstate__())
+    writer, state = Writer(), {}
+    for name, value in model.__getstate__().items():
+        try:
+            state[name] = writer.write(_as_plain(value) if name in _LISTS else value)
+        except TypeError as error:
+            advice = _ADVICE.get(name, "Change or delete it first")
+            raise ValueError(
+                f"{name} cannot be saved: it holds {error}, which only code could restore, and a "
+                f"saved file runs none. {advice}, or use pickle."
+            ) from None
+    text = json.dumps({"estimator": kind.__name__, "state": state}, separators=(",", ":"))
+    document = np.frombuffer(text.encode("ascii"), np.uint8)
+    container.write(container.sealed(writer.tensors | {"document": document}), path)
+
+
+def _as_plain(setting: Any) -> Any:
+    """Another library's list, such as a frame's columns, means the same as a list of its items."""
+    is_plain = isinstance(setting, str | tuple | set | frozenset | range | Mapping | np.ndarray)
+    return list(to_host(setting)) if isinstance(setting, Collection) and not is_plain else setting
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. This runs no code from the file, and needs no GPU.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    fitted gpuforest estimator
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, altered, from a newer gpuforest, or no model. It says which.
+    """
+    content = container.read(Path(path))
+    try:
+        tensors = container.tensors_of(content)
+        del content
+        with np.errstate(all="raise"):
+            return _restored(json.loads(tensors.pop("document").tobytes()), Reader(tensors))
+    except (MissingClassError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # Any value may be of any type, and so fail in any way.
+        raise ValueError(
+            f"{path} was altered: it matches its checksum, but holds no valid model ({error})."
+        ) from error
+
+
+def _restored(document: dict[str, Any], reader: Reader) -> BaseTrees:
+    require(document["estimator"] in ESTIMATORS, "the estimator is unknown")
+    model = ESTIMATORS[document["estimator"]]()  # Parameters newer than the file keep defaults.
+    checks.check_names(type(model), document["state"])
+    model.__setstate__({name: reader.read(node) for name, node in document["state"].items()})
+    checks.check_settings(model)
+    checks.check_fit(model)
+    return model

@@ -1,0 +1,75 @@
+"""Small models that between them use every part of the format.
+
+`python -m tests.storage.samples` writes the files of a new format version, once. Those of
+earlier versions are never written again, and `frame` never changes.
+"""
+
+import json
+import warnings
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gpuforest
+from gpuforest._storage.container import FILE_VERSION
+from tests.storage.files import results
+
+FOLDER = Path(__file__).parent
+
+
+def frame(n_rows):
+    row = np.arange(n_rows)
+    return pd.DataFrame(
+        {
+            "port": np.array(["Oslo", "Cádiz", None, "Hull", "Brest"], object)[row * 7 % 5],
+            "deck": pd.Categorical.from_codes(row % 3, ["low", "mid", "top"], ordered=True),
+            "load": np.where(row % 11 == 0, np.nan, (row * 37 % 101) / 7 - 5),
+            "sailed": np.datetime64("2020-01-01", "s") + (row * 13 % 97) * 86_400,
+            "serial": np.where(row % 2, 2**62, -(2**62)) + row % 6,
+            "fare": [Decimal(1) + Decimal(int(at % 4)) / 10**20 for at in row],
+        }
+    )
+
+
+def models():
+    X, row = frame(200), np.arange(200)
+    y = (row * 29 % 211) / 13 + 3 * (row % 3) + X["load"].fillna(0).to_numpy()
+    labels, weights = np.array(["ash", "elm", "oak"])[(y // 4 % 3).astype(int)], row % 5 / 3
+    seeded = {"n_estimators": 3, "random_state": 0}
+    unfitted = {
+        "classifier": (
+            gpuforest.RandomForestClassifier(
+                **seeded, max_depth=6, oob_score=True, class_weight={"oak": 2.0}
+            ),
+            labels,
+        ),
+        "regressor": (gpuforest.RandomForestRegressor(**seeded, oob_score=True), y),
+        "quantiles": (gpuforest.RandomForestQuantileRegressor(**seeded, min_samples_split=4), y),
+        "outputs": (
+            gpuforest.ExtraTreesClassifier(2, max_depth=4, random_state=np.random.RandomState(0)),
+            np.stack([row % 2, row % 3], axis=1),
+        ),
+        "tree": (gpuforest.DecisionTreeRegressor(max_depth=3, random_state=0), y),
+        "isolation": (gpuforest.IsolationForest(**seeded, max_features=4, contamination=0.1), y),
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB")
+        return {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}
+
+
+def findings(model):
+    found = results(model, frame(5))
+    found |= {name: getattr(model, name, 0.0) for name in ("oob_score_", "feature_importances_")}
+    if isinstance(found.get("predict_proba"), list):
+        found["predict_proba"] = np.hstack(found["predict_proba"])
+    return {name: np.asarray(value).tolist() for name, value in found.items()}
+
+
+if __name__ == "__main__":
+    folder = FOLDER / f"version_{FILE_VERSION}"
+    folder.mkdir()
+    for name, model in models().items():
+        gpuforest.save(model, folder / f"{name}.gpuforest")
+        (folder / f"{name}.json").write_text(json.dumps(findings(model)) + "\n")

@@ -1,0 +1,172 @@
+"""A damaged file is refused with the reason, or else holds a model that is safe to use."""
+
+import contextlib
+import pickle
+
+import numpy as np
+import pytest
+
+import gpuforest
+from gpuforest._storage import container
+from gpuforest._storage.trees import _children
+from tests.storage import samples
+from tests.storage.files import closed, opened, results
+
+ROWS = samples.frame(12)
+N_TRIALS = 100
+NAMES = ["classifier", "regressor", "quantiles", "outputs", "tree", "isolation"]
+ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 10**30, 0.5, "", "1", "O", [], [0], {}, {"tuple": []}]
+
+
+@pytest.fixture(scope="module")
+def contents(tmp_path_factory):
+    path, found = tmp_path_factory.mktemp("whole") / "model", {}
+    for name, model in samples.models().items():
+        gpuforest.save(model, path)
+        found[name] = path.read_bytes()
+    return found
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_bytes(content):
+        (path := tmp_path / "model").unlink(missing_ok=True)
+        path.write_bytes(content)
+        return gpuforest.load(path)
+
+    return load_bytes
+
+
+def places(content, rng):
+    return [*range(130), *rng.integers(len(content), size=100), len(content) - 1]
+
+
+def test_a_cut_anywhere_is_called_truncated(contents, load):
+    content = contents["classifier"]
+    for size in places(content, np.random.default_rng(0)):
+        with pytest.raises(ValueError, match="is truncated"):
+            load(content[:size])
+
+
+def test_a_flipped_bit_anywhere_is_called_altered(contents, load):
+    rng = np.random.default_rng(0)
+    for at in places(contents["classifier"], rng):
+        content = bytearray(contents["classifier"])
+        content[at] ^= 1 << rng.integers(8)
+        with pytest.raises(ValueError, match=r"(was|were) altered"):
+            load(content)
+    with pytest.raises(ValueError, match="was altered"):
+        load(contents["classifier"] + b"\n")
+
+
+def test_a_newer_file_asks_for_an_upgrade(contents, load):
+    content = bytearray(contents["tree"] + b"what only a later release understands")
+    container.reseal(content, container.FILE_VERSION + 1)
+    with pytest.raises(ValueError, match=r"newer gpuforest.*Upgrade"):
+        load(content)
+
+
+def test_other_files_are_named(contents, load):
+    with pytest.raises(ValueError, match="looks like a pickle"):
+        load(pickle.dumps(load(contents["tree"])))
+    with pytest.raises(ValueError, match="not a gpuforest model"):
+        load(b"name,age\n" * 50)
+
+
+def slots(node):
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in keys:
+        yield node, key
+        yield from slots(node[key])
+
+
+def damaged(content, rng):
+    """With a right checksum."""
+    document, tensors = opened(content)
+    match rng.integers(4):
+        case 0:
+            content = bytearray(content)
+            content[rng.integers(128, len(content))] = rng.integers(256)
+            container.reseal(content, 1)
+            return content
+        case 1:
+            data = rng.choice(np.fromiter((t for t in tensors.values() if t.size), object))
+            data.view(np.uint8)[rng.integers(data.nbytes)] ^= np.uint8(1 << rng.integers(8))
+        case 2:
+            name, other = rng.choice(list(tensors), 2)
+            tensors[name] = tensors[name][:-1] if rng.integers(2) else tensors[other]
+        case 3:
+            every = list(slots(document))
+            node, key = every[rng.integers(len(every))]
+            node[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
+            if rng.integers(5) == 0:
+                del node[key]
+    return closed(document, tensors)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_damage_with_a_right_checksum_is_refused_or_harmless(name, contents, load):
+    rng, n_refused = np.random.default_rng(0), 0
+    for _ in range(N_TRIALS):
+        content = damaged(contents[name], rng)
+        try:
+            model = load(content)
+        except ValueError:
+            n_refused += 1
+            continue
+        # NumPy checks the bounds that the compiled kernels trust. A ValueError is about ROWS,
+        # whose columns the damage may have renamed.
+        with contextlib.suppress(ValueError):
+            results(model.set_params(kernels="portable"), ROWS)
+            getattr(model, "estimators_samples_", None)
+            getattr(model, "feature_importances_", None)
+    assert n_refused > N_TRIALS / 3
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "value", "reason"),
+    [
+        ("classifier", "column", 6, "no column"),
+        ("classifier", "label", 3, "class is unknown"),
+        ("classifier", "levels", -1, "level"),
+        ("classifier", "levels", 4, "level"),
+        ("classifier", "first_level", 1, "counts do not add up"),
+        ("regressor", "first_split", 1, "counts do not add up"),
+        ("regressor", "threshold", np.nan, "no threshold"),
+        ("regressor", "values", np.inf, "not finite"),
+        ("regressor", "n_rows", 0, "no rows"),
+        ("quantiles", "leaf", 10**6, "unknown target"),
+        ("quantiles", "leaf", -(10**6), "unknown target"),
+        ("quantiles", "rank", -1, "unknown target"),
+        ("quantiles", "reach", -1, "do not add up"),
+        ("quantiles", "first", 1, "do not add up"),
+    ],
+)
+def test_each_index_is_checked(name, array, value, reason, contents, load, tmp_path):
+    model = load(contents[name])
+    arrays = model._members[0]._asdict() if name == "quantiles" else model._forest.arrays
+    is_on_numbers = array in ("column", "threshold")
+    arrays[array][np.argmax(arrays["column"] >= 0) if is_on_numbers else 0] = value
+    gpuforest.save(model, tmp_path / "wrong")
+    with pytest.raises(ValueError, match=f"was altered.*{reason}"):
+        gpuforest.load(tmp_path / "wrong")
+
+
+def test_flags_are_taken_only_if_they_describe_a_tree():
+    trees = []
+    for pattern in range(2**8):
+        with contextlib.suppress(ValueError):
+            trees.append(_children(np.array([0, 4]), pattern >> np.arange(8) & 1 > 0))
+    assert len(trees) == 14  # Catalan's number of binary trees with four splits.
+    for children in trees:
+        assert sorted(children) == [-5, -4, -3, -2, -1, 1, 2, 3]
+        assert ((children < 0) | (children > np.arange(8) // 2)).all()
+
+
+@pytest.mark.parametrize("name", ["predict", "__class__", "_criteria", "tree_"])
+def test_a_file_cannot_replace_what_the_class_defines(name, contents, load):
+    document, tensors = opened(contents["tree"])
+    document["state"][name] = 1
+    with pytest.raises(ValueError, match="was altered"):
+        load(closed(document, tensors))
