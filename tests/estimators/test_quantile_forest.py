@@ -146,6 +146,12 @@ def test_warm_starts_refits_and_small_batches_equal_one_fit(most, monkeypatch):
         np.testing.assert_array_equal(each.predict_interval(X), expected.predict_interval(X))
 
 
+def test_an_automatic_count_equals_asking_for_it():
+    model = forest("auto", max_depth=3).fit(X, y)
+    expected = forest(model.n_estimators_, max_depth=3).fit(X, y)
+    np.testing.assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
+
+
 def test_each_tree_of_a_warm_start_keeps_its_own_targets():
     first, second = (X[:50], y[:50], np.ones(50)), (X[40:], 3 * y[40:], np.arange(1.0, 51))
     model = forest(2, min_samples_leaf=2, warm_start=True).fit(*first)

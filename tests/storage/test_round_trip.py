@@ -79,6 +79,7 @@ def test_a_model_fitted_anywhere_opens_with_no_gpu(backend, reloaded, monkeypatc
         (CPU.classifier(oob_score=True, max_depth=3), np.arange(90) % 7),
         (CPU.classifier(oob_score="roc_auc", monotonic_cst={0: 1}), sign),
         (CPU.classifier(oob_score=True, voting="hard"), np.stack([sign, X[:, 0] > 0], axis=1)),
+        (CPU.classifier("auto", max_depth=2), sign),
         (CPU.classifier(), np.zeros(90, int)),
         (CPU.classifier(40, max_samples=2), sign),  # Some trees are one leaf.
         (CPU.regressor(oob_score=metrics.mean_absolute_error), X[:, :3] * 1e-200),
