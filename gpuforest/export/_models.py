@@ -11,6 +11,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
 
@@ -29,7 +30,7 @@ def check_model(model: Any) -> None:
 def averaged_forest(model: Any, target: str) -> Forest:
     """The trees, on the host, whose mean answer the model predicts from."""
     check_model(model)
-    if hasattr(model, "predict_interval"):
+    if isinstance(model, RandomForestQuantileRegressor):
         raise ValueError(
             f"{target} averages the trees' answers, and a quantile is no such average. To export "
             "the mean, fit a RandomForestRegressor."

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuforest
 from gpuforest.benchmarks.tables import load_table, real_table_names
-from gpuforest.export import _onnx, _onnx_trees, encode, to_onnx, to_treelite
+from gpuforest.export import _onnx, _onnx_trees, encode, to_onnx, to_sklearn, to_treelite
 from tests.export.models import (
     KINDS,
     LABELS,
@@ -241,3 +241,9 @@ def test_what_is_no_fitted_model(export):
         export(gpuforest.RandomForestRegressor())
     with pytest.raises(TypeError, match="Expected a gpuforest estimator"):
         export("forest")
+
+
+@pytest.mark.parametrize("export", [to_onnx, to_sklearn, to_treelite])
+def test_a_quantile_forest_is_refused(export):
+    with pytest.raises(ValueError, match="a quantile is no such average"):
+        export(fitted("RandomForestQuantileRegressor"))
