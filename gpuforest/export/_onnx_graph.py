@@ -18,12 +18,8 @@ class Graph:
     def __init__(self, name: str) -> None:
         import onnx
 
-        from gpuforest import __version__
-
         self._helper, self._tensor = onnx.helper, onnx.numpy_helper.from_array
-        self.model = onnx.ModelProto(
-            ir_version=_IR_VERSION, producer_name="gpuforest", producer_version=__version__
-        )
+        self.model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="gpuforest")
         self.model.opset_import.extend(onnx.helper.make_opsetid(*pair) for pair in _OPSETS.items())
         self._graph = self.model.graph
         self._graph.name = name
