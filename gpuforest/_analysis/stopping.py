@@ -19,7 +19,7 @@ from gpuforest._training.recipe import Sampling, Targets
 EARLY_TREES, FEWEST_TREES, MOST_TREES = 50, 100, 2000
 _STEP = 50  # So coarse that a device's rounding has no say in the count.
 _TOLERANCE = 0.01  # Of the loss of `MOST_TREES` trees.
-_DEVIATIONS = 2.5
+_DEVIATIONS = 3.5  # Wide, since a test set is seldom as large as the training set.
 
 
 class Evidence(NamedTuple):

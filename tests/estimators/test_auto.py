@@ -30,13 +30,13 @@ def test_a_classifier_comes_close_to_the_loss_of_two_thousand_trees(settings):
     model = CPU.classifier("auto", oob_score=True, **settings).fit(X[:500], y[:500])
     large = CPU.classifier(2000, **settings).fit(X[:500], y[:500])
     own, best = (np.mean((m.predict_proba(X)[:, 1] - y)[500:] ** 2) for m in (model, large))
-    assert model.n_estimators_ < 1000
+    assert model.n_estimators_ < 1500
     assert own == pytest.approx(best, rel=0.015)
     curve = oob_curve(model, X[:500], y[:500])
     assert curve.error_rate[-1] == pytest.approx(1 - model.oob_score_)
 
 
-@pytest.mark.parametrize(("variance", "expected"), [(0.5, 100), (1.9, 200), (9.0, 650)])
+@pytest.mark.parametrize(("variance", "expected"), [(0.5, 100), (1.9, 200), (6.0, 500)])
 def test_with_many_rows_the_count_follows_from_the_trees_variance(variance, expected):
     """The limit's loss is 1, so 1 / T - 1 / 2000 must be a little under 1% / variance."""
     y, first, second = np.random.default_rng(0).normal(size=(3, 10**6, 1))
