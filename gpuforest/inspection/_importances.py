@@ -135,7 +135,9 @@ def oob_permutation_importance(
     counted = importances[:, ~np.isnan(importances[0])]
     if not counted.size:
         raise ValueError("No tree left out two rows, so there is nothing to shuffle.")
-    return Importances(names, counted.mean(axis=1), counted.std(axis=1), importances, losses[loss])
+    unit = model._forest.units.target  # The spread squares what is already a square of the target.
+    spread = (counted / unit / unit).std(axis=1) * unit * unit
+    return Importances(names, counted.mean(axis=1), spread, importances, losses[loss])
 
 
 def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:

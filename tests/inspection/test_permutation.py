@@ -83,6 +83,16 @@ def test_it_estimates_the_true_rise_even_when_the_rows_are_sorted():
     assert result.importances_mean == pytest.approx(2 * x.var(), rel=0.03)
 
 
+@pytest.mark.parametrize("unit", [2.0**-400, 2.0**400])
+def test_it_scales_with_the_square_of_the_target(unit):
+    X, y, _ = plain_table()
+    plain, scaled = (
+        oob_permutation_importance(CPU.regressor().fit(X, v), X, v) for v in (y, y * unit)
+    )
+    assert np.array_equal(scaled.importances, plain.importances * unit**2)
+    assert np.array_equal(scaled.importances_std, plain.importances_std * unit**2)
+
+
 def test_noise_with_many_values_is_near_zero_where_impurity_credits_it():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"signal": rng.integers(2, size=2000), "noise": rng.normal(size=2000)})
