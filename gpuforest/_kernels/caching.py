@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -33,10 +35,36 @@ def _sources_digest(first: Path) -> str:
     return hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files))).hexdigest()
 
 
+@functools.cache
+def _explain_the_wait() -> None:
+    logging.getLogger("gpuforest").warning(
+        "gpuforest is compiling its kernels for this machine and this kind of data, which takes "
+        "some seconds. They are kept on disk if it is writable, so that later runs do not wait."
+    )
+
+
 def cache_on_disk(dispatcher: Any) -> Any:
     """Turn on a numba function's cache. numba itself watches only the function's own file."""
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
         file = Path(dispatcher.py_func.__code__.co_filename)
         dispatcher._cache._cache_file._source_stamp = _sources_digest(file)
+    load, build = dispatcher._cache.load_overload, dispatcher.compile
+
+    def load_or_explain(*arguments: Any) -> Any:
+        if (found := load(*arguments)) is None:
+            _explain_the_wait()
+        return found
+
+    def build_without_collecting(signature: Any) -> Any:
+        """The compiler makes so many objects that seeking cycles takes a seventh of its time."""
+        if not gc.isenabled():
+            return build(signature)
+        gc.disable()
+        try:
+            return build(signature)
+        finally:
+            gc.enable()
+
+    dispatcher._cache.load_overload, dispatcher.compile = load_or_explain, build_without_collecting
     return dispatcher

@@ -89,3 +89,10 @@ def power_of_two(power: Array) -> Array:
     if hasattr(xp, "ldexp"):
         return xp.ldexp(xp.ones_like(power, dtype=xp.float64), xp.astype(power, xp.int32))
     return 2.0 ** to_float(power)
+
+
+@rule
+def add_each(totals: Array, values: Array) -> None:
+    """`totals += values` with no temporary array. The cpu set has a vector form of this."""
+    for index in range(totals.shape[0]):
+        totals[index] += values[index]

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from gpuforest._arrays import Array
 from gpuforest._rules.primitives import any_of, element, select, to_float
 from gpuforest._rules.registry import rule
@@ -15,6 +18,16 @@ def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
     finite = (abs(left) <= _HUGE) & (abs(right) <= _HUGE)
     point = point_between(select(finite, left, math.nan), select(finite, right, math.nan), share)
     return select((left <= point) & (point < right), point, left)
+
+
+def rounded_down(thresholds: Array, dtype: DTypeLike) -> Array:
+    """Thresholds in a narrower type, whose every value takes the same side as before.
+
+    The nearest number of that type may be the first value on the right.
+    """
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = thresholds.astype(dtype)
+        return np.nextafter(nearest, -np.inf, out=nearest, where=nearest > thresholds)
 
 
 @rule

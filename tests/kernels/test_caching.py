@@ -30,10 +30,15 @@ def test_the_disk_cache_notices_an_edit_to_a_rule_in_another_file(tmp_path):
     (tmp_path / "kernel.py").write_text(KERNEL)
 
     def run():
-        command = [sys.executable, "kernel.py"]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+        done = subprocess.run(
+            [sys.executable, "kernel.py"], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert ("is compiling" in done.stderr) == ("compiled" in done.stdout)
+        return done.stdout.strip()
 
     assert [run(), run()] == ["8 compiled", "8 read"]
+    (package / "_kernels" / "slices.py").write_text("# Not among the kernel's imports.")
+    assert run() == "8 read"
     with (package / "_rules" / "draws.py").open("a") as rules:
         rules.write("\n\ndef patience(max_features):\n    return 11\n")
     assert run() == "11 compiled"

@@ -59,3 +59,20 @@ def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
     rows = np.random.default_rng(0).integers(0, 101, 40_001)
     np.testing.assert_array_equal(backend.call(model.predict_proba, X[rows]), shares[rows])
     np.testing.assert_array_equal(backend.call(model.apply, X[rows]), leaves[rows])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_tiles_agree_with_rows_that_walk_where_they_lie(dtype, order):
+    """The trees reach well below their crowns, and the last tile is not full."""
+    model = make_case(2, "squared_error", 1500, ["gappy", "few", "few_levels"]).fit(CPU, 3)
+    assert np.diff(model._forest.routes.first_split).min() > 127
+    rng = np.random.default_rng(0)
+    X = table(rng, 700, ["gappy", "few", "few_levels"])
+    routes = model._forest.routes
+    on_edge = rng.choice(np.flatnonzero(routes.column[:100] >= 0), 700)
+    X[np.arange(700), routes.column[on_edge]] = routes.threshold[on_edge]
+    X = X.astype(dtype, order=order)
+    for method in (model.predict, model.apply):
+        one_by_one = np.concatenate([method(part) for part in np.split(X, 35)])
+        np.testing.assert_array_equal(method(X), one_by_one)

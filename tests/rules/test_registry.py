@@ -235,7 +235,12 @@ def test_every_public_rule_is_listed():
     rules = {rule for rule in SCALAR_FORMS if rule.__module__.startswith("gpuforest._rules")}
     unlisted = {rule.__name__ for rule in rules - {call[0] for call in CALLS}}
     # These have no array of results to compare.
-    assert {name for name in unlisted if name[0] != "_"} == {"any_of", "patience", "unsigned"}
+    assert {name for name in unlisted if name[0] != "_"} == {
+        "add_each",
+        "any_of",
+        "patience",
+        "unsigned",
+    }
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 13, 64, 5000])

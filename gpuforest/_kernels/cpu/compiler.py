@@ -38,7 +38,17 @@ at: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
 """Wraps an index that cannot be negative, which saves numba's test for that."""
 
 
+def _add_each(totals: Any, values: Any) -> None:
+    in_vectors = totals.shape[0] & -vectors.LANES
+    for first in range(0, in_vectors, vectors.LANES):
+        vectors.store(totals, first, vectors.load(totals, first) + vectors.load(values, first))
+    for index in range(in_vectors, totals.shape[0]):
+        totals[at(index)] += values[at(index)]
+
+
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    body = _add_each if function is primitives.add_each else body
+
     def form_for(*kinds: Any) -> Callable[..., Any]:
         on_vectors = any(isinstance(kind, vectors.Vector) for kind in kinds)
         return _VECTOR_FORMS.get(function, body) if on_vectors else body
@@ -55,19 +65,29 @@ def step(function: Function) -> Function:
     return function
 
 
+def routine(function: Function) -> Function:
+    """A step that is really called. Its loops then have the registers to themselves."""
+    options = _OPTIONS | {"forceinline": False}  # Or the caller's setting would be inherited.
+    overload(function, strict=False, target="cpu", jit_options=options)(lambda *_: function)
+    return function
+
+
 def kernel(function: Function) -> Function:
     """Make a kernel, to be compiled or read from disk at its first call."""
     return cache_on_disk(numba.njit(function, nogil=True, **_OPTIONS))
 
 
-def step_by_layout(dense: Function, sparse: Function) -> Function:
-    """A step that is `dense` or `sparse`, by the codes of the table that is its first argument."""
+def step_by_layout(with_array: Function, otherwise: Function) -> Function:
+    """A step with two forms, chosen by whether its first argument's first field is an array.
+
+    For a `Table`, that is whether it is dense.
+    """
 
     def either(*_: Any) -> Any:
         raise NotImplementedError("This step exists only in compiled code.")
 
-    def form_for(table: Any, *_: Any) -> Function:
-        return dense if isinstance(table[0], numba.types.Array) else sparse
+    def form_for(record: Any, *_: Any) -> Function:
+        return with_array if isinstance(record[0], numba.types.Array) else otherwise
 
     overload(either, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
     return cast(Function, either)

@@ -13,6 +13,8 @@ class _Lower(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
         self.function.attributes.add("optsize")
+        if not self.flags.forceinline:
+            self.function.attributes.add("noinline")
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)

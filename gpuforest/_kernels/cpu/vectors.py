@@ -93,7 +93,8 @@ def _arithmetic(name: str, *instructions: str) -> None:
 
 def _comparison(function: Any, symbol: str) -> None:
     def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        instruction = _by_type(dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+        for_floats = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+        instruction = _by_type(dtype, for_floats, "icmp_signed", "icmp_unsigned")
         return getattr(builder, instruction)(symbol, left, right)
 
     _define([function], emit, gives_mask=True)
@@ -112,6 +113,7 @@ _comparison(operator.le, "<=")
 _comparison(operator.gt, ">")
 _comparison(operator.ge, ">=")
 _comparison(operator.eq, "==")
+_comparison(operator.ne, "!=")
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:

@@ -62,7 +62,8 @@ def _add_answers(
             total[output] = totals[row, output]
     for tree in range(trees[0], trees[1]):
         if counts.shape[0] == 0 or counts[tree - trees[0], row] == 0:
-            scalar.add_answer(routes, answers, tree, _leaf_of(routes, tree, X[row]), total)
+            own = scalar.answers_of(routes, answers, tree)
+            scalar.add_answer(answers, own, _leaf_of(routes, tree, X[row]), total)
     if width <= _SHARED_OUTPUTS:
         for output in range(width):
             totals[row, output] = total[output]

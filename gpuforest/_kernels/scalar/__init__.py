@@ -26,7 +26,7 @@ from gpuforest._kernels.scalar.nodes import (
     units_of,
     write_summary,
 )
-from gpuforest._kernels.scalar.walks import add_answer, next_reference, root_of
+from gpuforest._kernels.scalar.walks import add_answer, answers_of, next_reference, root_of
 
 __all__ = [
     "Bins",
@@ -35,6 +35,7 @@ __all__ = [
     "add_answer",
     "add_class",
     "allows_means",
+    "answers_of",
     "bins_for",
     "code_for",
     "columns_needed",

@@ -1,8 +1,10 @@
 """One row's walk down one tree."""
 
+from typing import NamedTuple
+
 from gpuforest._arrays import Array
 from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import element, to_int, unsigned
+from gpuforest._rules.primitives import add_each, element, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
 from gpuforest._rules.routing import goes_right, level_goes_right
 
@@ -16,28 +18,53 @@ def root_of(routes: Routes, tree: int) -> int:
 @rule
 def next_reference(routes: Routes, split: int, values: Array, row_at: int, step: int) -> int:
     """Take a row one level down. Its value in column `c` is `values[row_at + c * step]`."""
-    column, threshold = element(routes.column, split), element(routes.threshold, split)
-    if column >= 0:
-        value = element(values, row_at + column * step)
-        missing_left = value != value and element(routes.missing_left, split)  # Seldom loaded.
-        right = goes_right(value, threshold, missing_left)
-    else:
-        value, number = element(values, row_at + ~column * step), to_int(threshold)
-        first, stop = element(routes.first_level, number), element(routes.first_level, number + 1)
-        missing_left = element(routes.missing_left, split)
-        right = level_goes_right(value, routes.levels, first, stop, missing_left)
-    return to_int(element(routes.children, 2 * split + right))
+    if element(routes.column, split) >= 0:
+        return next_by_number(routes, split, values, row_at, step)
+    return next_by_level(routes, split, values, row_at, step)
 
 
 @rule
-def add_answer(routes: Routes, answers: Answers, tree: int, leaf: int, total: Array) -> None:
+def next_by_number(routes: Routes, split: int, values: Array, row_at: int, step: int) -> int:
+    value = to_float(element(values, row_at + element(routes.column, split) * step))
+    threshold = element(routes.threshold, split)
+    if value == value:  # The side for missing values is seldom loaded.
+        return _child(routes, split, goes_right(value, threshold, True))
+    return _child(routes, split, goes_right(value, threshold, element(routes.missing_left, split)))
+
+
+@rule
+def next_by_level(routes: Routes, split: int, values: Array, row_at: int, step: int) -> int:
+    value = element(values, row_at + ~element(routes.column, split) * step)
+    number = to_int(element(routes.threshold, split))
+    first, stop = element(routes.first_level, number), element(routes.first_level, number + 1)
+    missing_left = element(routes.missing_left, split)
+    return _child(routes, split, level_goes_right(value, routes.levels, first, stop, missing_left))
+
+
+@rule
+def _child(routes: Routes, split: int, right: bool) -> int:
+    return to_int(element(routes.children, 2 * split + right))
+
+
+class TreeAnswers(NamedTuple):
+    """Where one tree's entries of `Answers` start."""
+
+    first_label: int
+    first_value: int
+
+
+@rule
+def answers_of(routes: Routes, answers: Answers, tree: int) -> TreeAnswers:
+    return TreeAnswers(element(routes.first_split, tree) + tree, element(answers.first_value, tree))
+
+
+@rule
+def add_answer(answers: Answers, tree: TreeAnswers, leaf: int, total: Array) -> None:
     """Add what a leaf predicts to one row's `total`."""
     if answers.label.shape[0]:
-        label = element(answers.label, element(routes.first_split, tree) + tree + leaf)
+        label = element(answers.label, tree.first_label + leaf)
         if label >= 0:
             total[unsigned(label)] += 1.0
             return
         leaf = ~label
-    values = answers.values[unsigned(element(answers.first_value, tree) + leaf)]
-    for output in range(total.shape[0]):
-        total[output] += values[output]
+    add_each(total, answers.values[unsigned(tree.first_value + leaf)])

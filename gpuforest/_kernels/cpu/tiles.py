@@ -1,0 +1,154 @@
+"""Sending many rows down trees, from a copy that holds them column by column, 256 at a time.
+
+Near the root there are few splits, and it is cheaper to show each of them whole vectors of rows
+than to walk each row. Splits are numbered by level, so a row meets them in the order of their
+numbers. Below this *crown*, rows walk one by one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels import scalar
+from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.vectors import filled, load, store, width_of
+from gpuforest._kernels.cpu.walks import WALKS_AT_ONCE, Outputs, Task, Walks, descend, is_wanted
+from gpuforest._kernels.cpu.workspace import aligned_zeros
+from gpuforest._kernels.scalar.walks import TreeAnswers
+from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._rules.primitives import select, to_float
+from gpuforest._rules.routing import goes_right, rounded_down
+
+_ROWS = WALKS_AT_ONCE
+_LEAST_ROWS = 64
+_COLUMNS_PER_TREE = 16  # Copying this many values costs about what tiles save in one walk.
+_CROWN_BYTES = 508  # A crown has as many splits as this holds values: seven levels of float32.
+_LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
+_BYTES_PER_SPLIT = 40
+
+
+class Tiles(NamedTuple):
+    values: Array
+    """(tiles, columns * `_ROWS`)"""
+    thresholds: Array
+    """(trees, splits): those of each crown, in the type of `values`."""
+    reference: Array
+    """How far each row of a tile has come, in integers as wide as `values`."""
+    lists: Array
+    """int64 (3, `_ROWS`), for scratch."""
+
+
+def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
+    is_narrow = X.shape[1] <= _COLUMNS_PER_TREE * n_trees
+    return X.shape[0] >= _LEAST_ROWS and is_narrow and forest.routes.column.size > 0
+
+
+def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: int) -> None:
+    first_split = forest.routes.first_split[trees.start : trees.stop + 1]
+    in_crown = first_split[:-1, None] + np.arange(_CROWN_BYTES // X.itemsize)
+    thresholds = rounded_down(forest.routes.threshold.take(in_crown, mode="clip"), X.dtype)
+
+    def route_part(rows: range) -> None:
+        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), np.empty((3, _ROWS), np.int64)
+        tiles = Tiles(_as_tiles(X[rows.start : rows.stop]), thresholds, *scratch)
+        task = Task(rows.start, rows.stop, trees.start, trees.stop)
+        _route_tiles(forest.routes, forest.answers, tiles, task, outputs)
+
+    # A task reads every tree once, so larger trees are worth more rows, even beyond the cache.
+    tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
+    n_bytes = min(max(tree_bytes, _LEAST_BYTES), _MOST_BYTES)
+    longest = max(int(n_bytes) // (X.shape[1] * X.itemsize), 4 * _ROWS)
+    in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
+
+
+def _as_tiles(X: Array) -> Array:
+    """(tiles, columns * `_ROWS`). The last tile ends in zeros."""
+    (n_whole, n_more), n_columns = divmod(X.shape[0], _ROWS), X.shape[1]
+    shape = n_whole + bool(n_more), n_columns, _ROWS
+    tiles = aligned_zeros(np.prod(shape), X.dtype).reshape(shape)
+    tiles[:n_whole] = X[: n_whole * _ROWS].reshape(n_whole, _ROWS, n_columns).transpose(0, 2, 1)
+    tiles[n_whole:, :, :n_more] = X[n_whole * _ROWS :].T
+    return tiles.reshape(shape[0], -1)
+
+
+@kernel
+def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out: Outputs) -> None:
+    wanted, reference = tiles.lists[0], tiles.reference
+    for walk in range(_ROWS):
+        wanted[walk] = walk
+    for tree in range(task.first_tree, task.stop_tree):
+        own = scalar.answers_of(routes, answers, tree)
+        walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[1], tiles.lists[2])
+        n_splits = routes.first_split[at(tree + 1)] - walks.first_split
+        thresholds = tiles.thresholds[at(tree - task.first_tree)]
+        for index in range(tiles.values.shape[0]):
+            tile, first_row = tiles.values[index], task.first_row + index * _ROWS
+            n_walks = n_rows = min(_ROWS, task.stop_row - first_row)
+            _pass_crown(routes, (tree, thresholds), tile, n_rows, reference)
+            if out.counts.shape[0]:
+                n_walks = 0
+                for walk in range(n_rows):
+                    wanted[at(n_walks)] = walk
+                    n_walks += is_wanted(out, task, tree, first_row + walk)
+            n_walking = 0
+            for listed in range(n_walks):
+                walks.walking[at(n_walking)] = walk = wanted[listed]
+                n_walking += reference[at(walk)] >= 0
+            descend(routes, (tile, _ROWS), n_splits, n_walking, walks)
+
+            arrived = wanted, n_walks, reference, first_row
+            if out.leaves.shape[0]:
+                for walk in range(n_rows):
+                    out.leaves[at(first_row + walk), at(tree)] = ~reference[walk]
+            elif (
+                out.totals.shape[1] == 1 or out.totals.shape[1] == 2
+            ):  # A width that is known gets a much shorter loop.
+                _add_answers(answers, own, arrived, out.totals)
+            else:
+                _add_answers(answers, own, arrived, out.totals)
+
+
+@step
+def _add_answers(
+    answers: Answers, tree: TreeAnswers, arrived: tuple[Array, int, Array, int], totals: Array
+) -> None:
+    wanted, n_walks, reference, first_row = arrived
+    for listed in range(n_walks):
+        walk = wanted[listed]
+        scalar.add_answer(answers, tree, ~reference[at(walk)], totals[at(first_row + walk)])
+
+
+@step
+def _pass_crown(
+    routes: Routes, crown: tuple[int, Array], tile: Array, n_rows: int, out: Array
+) -> None:
+    """Take the rows through a tree's first splits. A row that meets a split on levels waits."""
+    tree, thresholds = crown
+    first, width = routes.first_split[at(tree)], width_of(tile)
+    n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
+    for row in range(0, n_rows, 4 * width):
+        one = two = three = four = filled(load(out, 0), scalar.root_of(routes, tree))
+        for number in range(n_splits):
+            split = first + number
+            cell = routes.column[at(split)] * _ROWS + row
+            if cell >= 0:
+                left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
+                test = number, thresholds[number], routes.missing_left[at(split)], left, right
+                one = _moved(one, load(tile, cell), test)
+                two = _moved(two, load(tile, cell + width), test)
+                three = _moved(three, load(tile, cell + 2 * width), test)
+                four = _moved(four, load(tile, cell + 3 * width), test)
+        store(out, row, one)
+        store(out, row + width, two)
+        store(out, row + 2 * width, three)
+        store(out, row + 3 * width, four)
+
+
+@step
+def _moved(references: Array, values: Array, test: tuple[int, float, bool, int, int]) -> Array:
+    number, threshold, missing_left, left, right = test
+    is_right = goes_right(values, to_float(filled(values, threshold)), missing_left)
+    child = select(is_right, filled(references, right), left)
+    return select(references == number, child, references)

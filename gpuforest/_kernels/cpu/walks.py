@@ -1,0 +1,128 @@
+"""Many walks down trees take each step together, so that their loads overlap."""
+
+from typing import NamedTuple
+
+from gpuforest._arrays import Array
+from gpuforest._kernels.cpu.compiler import at, routine, step, step_by_layout
+from gpuforest._kernels.cpu.vectors import prefetch
+from gpuforest._kernels.scalar.walks import next_by_level, next_by_number
+from gpuforest._model.forest import Routes
+
+WALKS_AT_ONCE = 256
+_CACHED_SPLITS = 2**13  # A tree of up to this many stays in cache, and needs no prefetching.
+
+
+class Walks(NamedTuple):
+    first_split: Array
+    """Of each walk's tree. In a tile, one number for all."""
+    row_at: Array
+    """Where each walk's row starts. In a tile that is the walk's own number, and this is unused."""
+    reference: Array
+    walking: Array
+    """The walks that have not reached a leaf."""
+    on_levels: Array
+
+
+class Task(NamedTuple):
+    first_row: int
+    stop_row: int
+    first_tree: int
+    stop_tree: int
+
+
+class Outputs(NamedTuple):
+    """Of `leaves` and `totals`, the one that is not wanted is empty. So may `counts` be."""
+
+    leaves: Array
+    totals: Array
+    counts: Array
+
+
+@step
+def is_wanted(out: Outputs, task: Task, tree: int, row: int) -> bool:
+    """Whether the tree did not draw the row, or there are no `counts`."""
+    return out.counts[at(tree - task.first_tree), at(row)] == 0 if out.counts.shape[0] else True
+
+
+def _position(walks: Walks, walk: int) -> tuple[int, int]:
+    """A walk's split, and where its row starts."""
+    return walks.first_split[at(walk)] + walks.reference[at(walk)], walks.row_at[at(walk)]
+
+
+def _position_in_tile(walks: Walks, walk: int) -> tuple[int, int]:
+    return walks.first_split + walks.reference[at(walk)], walk
+
+
+_position_of = step_by_layout(_position, _position_in_tile)
+
+
+@step
+def descend(
+    routes: Routes, cells: tuple[Array, int], n_splits: int, n_walking: int, walks: Walks
+) -> None:
+    """Take each listed walk to its leaf. One that arrives leaves the list, with no branch.
+
+    `cells` is a table's values, and the step from one column to the next. `n_splits` is the size
+    of the trees that the walks are in.
+    """
+    while n_walking:
+        n_on_levels = _set_levels_apart(routes, n_walking, walks) if routes.levels.shape[0] else 0
+        n_walking = _pass_numbers(routes, cells, n_splits, n_walking - n_on_levels, walks)
+        for index in range(n_on_levels):
+            walk = walks.on_levels[index]
+            split, row_at = _position_of(walks, walk)
+            reference = next_by_level(routes, split, cells[0], row_at, cells[1])
+            n_walking = _go_on(routes, walks, (walk, reference), n_walking, True)
+
+
+@routine
+def _pass_numbers(
+    routes: Routes, cells: tuple[Array, int], n_splits: int, n_walking: int, walks: Walks
+) -> int:
+    if n_splits > _CACHED_SPLITS:
+        return _step_each(routes, cells, n_walking, walks, True)
+    return _step_each(routes, cells, n_walking, walks, False)
+
+
+@step
+def _step_each(
+    routes: Routes, cells: tuple[Array, int], n_walking: int, walks: Walks, fetches: bool
+) -> int:
+    n_left = 0
+    for index in range(n_walking):
+        walk = walks.walking[index]
+        split, row_at = _position_of(walks, walk)
+        reference = next_by_number(routes, split, cells[0], row_at, cells[1])
+        n_left = _go_on(routes, walks, (walk, reference), n_left, fetches)
+    return n_left
+
+
+@step
+def _go_on(
+    routes: Routes, walks: Walks, move: tuple[int, int], n_listed: int, fetches: bool
+) -> int:
+    walk, reference = move
+    walks.reference[at(walk)] = reference
+    if fetches:
+        split = _position_of(walks, walk)[0]
+        prefetch(routes.column, split)
+        prefetch(routes.threshold, split)
+        prefetch(routes.children, 2 * split)
+    walks.walking[at(n_listed)] = walk
+    return n_listed + (reference >= 0)
+
+
+@step
+def _set_levels_apart(routes: Routes, n_walking: int, walks: Walks) -> int:
+    """Move the walks at splits on levels to their own list, and fetch their sets."""
+    n_numeric, n_on_levels = 0, 0
+    for index in range(n_walking):
+        walk = walks.walking[index]
+        walks.walking[at(n_numeric)] = walks.on_levels[at(n_on_levels)] = walk
+        is_numeric = routes.column[at(_position_of(walks, walk)[0])] >= 0
+        n_numeric, n_on_levels = n_numeric + is_numeric, n_on_levels + 1 - is_numeric
+    for index in range(n_on_levels):
+        split = _position_of(walks, walks.on_levels[index])[0]
+        prefetch(routes.levels, routes.first_level[at(int(routes.threshold[at(split)]))])
+        prefetch(routes.missing_left, split)
+    return n_on_levels
