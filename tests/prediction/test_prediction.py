@@ -65,11 +65,12 @@ def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_tiles_agree_with_rows_that_walk_where_they_lie(dtype, order):
     """The trees reach well below their crowns, and the last tile is not full."""
-    model = make_case(2, "squared_error", 1500, ["gappy", "few", "few_levels"]).fit(CPU, 3)
-    assert np.diff(model._forest.routes.first_split).min() > 127
     rng = np.random.default_rng(0)
-    X = table(rng, 700, ["gappy", "few", "few_levels"])
-    routes = model._forest.routes
+    X = np.column_stack([rng.normal(size=(2200, 2)), rng.integers(40, size=2200)])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = CPU.regressor(3, categorical_features=[2]).fit(X[700:], rng.normal(size=1500))
+    X, routes = X[:700], model._forest.routes
+    assert np.diff(routes.first_split).min() > 127
     on_edge = rng.choice(np.flatnonzero(routes.column[:100] >= 0), 700)
     X[np.arange(700), routes.column[on_edge]] = routes.threshold[on_edge]
     X = X.astype(dtype, order=order)

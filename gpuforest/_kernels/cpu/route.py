@@ -58,11 +58,8 @@ def _route_rows(
     while tree < task.stop_tree:
         n_walks = n_walking = 0
         while tree < task.stop_tree and n_walks < WALKS_AT_ONCE:
-            index, root, wanted = (
-                at(n_walks),
-                root_of(routes, tree),
-                is_wanted(out, task, tree, row),
-            )
+            index, root = at(n_walks), root_of(routes, tree)
+            wanted = is_wanted(out, task, tree, row)
             rows[index], trees[index], walks.reference[index] = row, tree, root
             walks.first_split[index] = routes.first_split[at(tree)]
             walks.row_at[index], walks.walking[at(n_walking)] = row * X.row_step, n_walks

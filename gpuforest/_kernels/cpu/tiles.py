@@ -102,9 +102,9 @@ def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out
             if out.leaves.shape[0]:
                 for walk in range(n_rows):
                     out.leaves[at(first_row + walk), at(tree)] = ~reference[walk]
-            elif (
-                out.totals.shape[1] == 1 or out.totals.shape[1] == 2
-            ):  # A width that is known gets a much shorter loop.
+            elif out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
+                _add_answers(answers, own, arrived, out.totals)
+            elif out.totals.shape[1] == 2:
                 _add_answers(answers, own, arrived, out.totals)
             else:
                 _add_answers(answers, own, arrived, out.totals)
