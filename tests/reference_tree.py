@@ -223,7 +223,17 @@ def between(left, right, share):
     if math.isinf(left) or math.isinf(right):
         return left
     point = left * (1 - share) + right * share
-    return point if left <= point < right else left
+    point = point if left <= point < right else left
+    if not beyond_float32(point) or not (beyond_float32(left) or beyond_float32(right)):
+        return point
+    float32_is_above = (beyond_float32(point) >= 0.5) == (point > 0)
+    moved = point + max(abs(left), abs(right)) / 2**50 * (-1 if float32_is_above else 1)
+    return moved if left <= moved < right else point
+
+
+def beyond_float32(value):
+    """The share of a last float32 bit that is left over."""
+    return abs(math.frexp(value)[0]) * 2**24 % 1
 
 
 def first_finite(*values):

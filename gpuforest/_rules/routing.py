@@ -6,18 +6,36 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
-from gpuforest._rules.primitives import any_of, element, select, to_float
+from gpuforest._arrays.operations import float_bits
+from gpuforest._rules.primitives import any_of, element, larger, select, to_float
 from gpuforest._rules.registry import rule
 from gpuforest._rules.thresholds import point_between
 
 _HUGE = 1.7976931348623157e308
+_BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
 
 
 def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
     """A threshold with `left <= threshold < right`: `share` of the way along, where that is one."""
     finite = (abs(left) <= _HUGE) & (abs(right) <= _HUGE)
     point = point_between(select(finite, left, math.nan), select(finite, right, math.nan), share)
-    return select((left <= point) & (point < right), point, left)
+    point = select((left <= point) & (point < right), point, left)
+    is_wide = (float_bits(left) | float_bits(right)) & _BEYOND_FLOAT32 != 0
+    return _leaning(point, left, right, is_wide & finite) if any_of(is_wide) else point
+
+
+def _leaning(point: Array, left: Array, right: Array, wanted: Array) -> Array:
+    """Move a threshold a few last bits away from its nearest float32.
+
+    In a column of decimals, the middle of a gap is often a value too, as 0.2 is for 0.1 and 0.3.
+    That value then takes the same side whether or not it has been cast to float32.
+    """
+    rest = float_bits(point) & _BEYOND_FLOAT32
+    wanted = wanted & (rest != 0)
+    hair = select(wanted, larger(abs(left), abs(right)), 0.0) * 2.0**-50
+    with np.errstate(over="ignore"):
+        moved = point + select((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -hair, hair)
+    return select(wanted & (left <= moved) & (moved < right), moved, point)
 
 
 def rounded_down(thresholds: Array, dtype: DTypeLike) -> Array:

@@ -7,6 +7,7 @@ from sklearn.tree import _tree
 
 from gpuforest._arrays import Array
 from gpuforest._model.tree_view import TreeView
+from gpuforest._rules.routing import rounded_down
 
 HAS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names
 """Since scikit-learn 1.10."""
@@ -15,22 +16,11 @@ MOST_LEVELS = 256
 _SPLIT_LEAF, _SPLIT_NUMERIC, _SPLIT_BITSET = -1, 0, 1
 
 
-def round_down(thresholds: Array) -> Array:
-    """The greatest float32 that is not above each threshold.
-
-    Every float32 takes the same side of both. Tools that hold thresholds as float32 would round
-    to the nearest, which may be the first value on the right.
-    """
-    with np.errstate(over="ignore", under="ignore"):
-        nearest = thresholds.astype(np.float32)
-        return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-
-
 def compiled_tree(view: TreeView, source: Any, values: Array, n_levels: Array) -> Any:
     """`source` is `view`, or its nodes rewritten. `n_levels` is -1 where a column has no sets."""
     nodes = np.zeros(len(values), _tree.NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = source.children_left, source.children_right
-    nodes["threshold"] = round_down(source.threshold)
+    nodes["threshold"] = rounded_down(source.threshold, np.float32)
     for name in (
         "feature",
         "impurity",
