@@ -83,6 +83,7 @@ def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
                 f"{name} cannot be saved: it holds {error}, which only code could restore, and a "
                 f"saved file runs none. {advice}, or use pickle."
             ) from None
+    checks.check_fit(model)  # A file that would not load must not replace one that does.
     text = json.dumps({"estimator": kind.__name__, "state": state}, separators=(",", ":"))
     document = np.frombuffer(text.encode("ascii"), np.uint8)
     container.write(container.sealed(writer.tensors | {"document": document}), path)

@@ -1,5 +1,6 @@
 """That the parts of a loaded model agree. Kernels do not check bounds, so this must."""
 
+from fractions import Fraction
 from typing import Any, get_args
 
 import numpy as np
@@ -78,20 +79,25 @@ def _rises_in_groups(values: Array, bounds: Array) -> bool:
 def _check_schema(schema: Schema) -> None:
     require(schema.columns, "there are no columns")
     if schema.names is not None:
-        require(len(set(schema.names)) == len(schema.columns), "the names do not match the columns")
+        require(len(schema.names) == len(schema.columns), "the names do not match the columns")
     for column in schema.special.values():
         require(_is_sound(column), "a column's description is wrong")
 
 
 def _is_sound(column: Column) -> bool:
-    anchors = column.anchors
     return (
         column.kind in get_args(Kind)
         and type(column.origin) is type(column.step) is int
         and column.step >= 1
-        and (anchors is None or (type(anchors) is np.ndarray and anchors.shape > (1,)))
+        and (column.anchors is None or _are_anchors(column.anchors))
         and all(issubclass(kind, get_args(Value)) for kind in set(map(type, column.levels)))
     )
+
+
+def _are_anchors(anchors: Array) -> bool:
+    if _is_array(anchors, "object"):
+        return set(map(type, anchors)) in ({int}, {Fraction}, {int, Fraction})
+    return (_is_array(anchors, "int64") or _is_array(anchors, "uint64")) and len(anchors) > 0
 
 
 def _check_routes(routes: Routes, schema: Schema) -> None:

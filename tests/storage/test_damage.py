@@ -143,12 +143,14 @@ def test_damage_with_a_right_checksum_is_refused_or_harmless(name, contents, loa
         ("quantiles", "first", 1, "do not add up"),
     ],
 )
-def test_each_index_is_checked(name, array, value, reason, contents, load, tmp_path):
+def test_each_index_is_checked(name, array, value, reason, contents, load, tmp_path, monkeypatch):
     model = load(contents[name])
     arrays = model._members[0]._asdict() if name == "quantiles" else model._forest.arrays
     is_on_numbers = array in ("column", "threshold")
     arrays[array][np.argmax(arrays["column"] >= 0) if is_on_numbers else 0] = value
-    gpuforest.save(model, tmp_path / "wrong")
+    with monkeypatch.context() as careless:
+        careless.setattr("gpuforest._storage.checks.check_fit", lambda _: None)
+        gpuforest.save(model, tmp_path / "wrong")
     with pytest.raises(ValueError, match=f"was altered.*{reason}"):
         gpuforest.load(tmp_path / "wrong")
 

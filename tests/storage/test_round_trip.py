@@ -102,6 +102,21 @@ def test_a_warm_start_goes_on_after_loading(kind, reloaded):
     assert_same(loaded.estimators_samples_, model.estimators_samples_)
 
 
+@pytest.mark.parametrize("kind", [gpuforest.RandomForestRegressor, gpuforest.IsolationForest])
+def test_every_form_of_column(kind, reloaded):
+    odd = {
+        7: [None] * 90,
+        3: objects(b"a", 1.5, True, np.inf, datetime.date(2020, 1, 1), "x")[np.arange(90) % 6],
+        5: objects(10**400, np.inf)[np.arange(90) % 2],
+        1: pd.to_timedelta(np.arange(90), "ms"),
+        2: np.arange(90, dtype=np.uint64) ** 9,
+    }
+    for rows, settings in [(pd.DataFrame(odd), {}), (X.round(), {"categorical_features": [0]})]:
+        model = build(kind, **settings).fit(rows, y)
+        assert_same(reloaded(model), model)
+        assert_same(results(reloaded(model), rows), results(model, rows))
+
+
 def test_a_warm_start_that_mixes_forms_of_leaf(reloaded):
     model = CPU.classifier(2, warm_start=True, max_depth=3).fit(X, sign)
     model.set_params(n_estimators=4, monotonic_cst={0: 1}).fit(X, sign, np.arange(90.0))
