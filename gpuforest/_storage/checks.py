@@ -8,6 +8,7 @@ import numpy as np
 from gpuforest._analysis.intervals import Calibration
 from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST
 from gpuforest._estimators import parameters
 from gpuforest._estimators.ensemble import Ensemble, Round
 from gpuforest._estimators.forest import Rows
@@ -35,6 +36,7 @@ def check_names(kind: type, state: dict[str, Any]) -> None:
 def check_fit(model: Any) -> None:
     forest, schema = model._forest, model._schema
     require(type(forest) is Forest and type(schema) is Schema, "there is no forest")
+    forest = forest.at(HOST)
     require(_is_count(model.n_features_in_, len(schema.columns)), "the columns are miscounted")
     _check_schema(schema)
     _check_routes(forest.routes, schema)

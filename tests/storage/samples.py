@@ -1,22 +1,38 @@
 """Small models that between them use every part of the format.
 
 `python -m tests.storage.samples` writes the files of a new format version, once. Those of
-earlier versions are never written again, and `frame` never changes.
+earlier versions are never written again, and `frame` and `NOTE` never change.
 """
 
+import datetime
 import json
+import uuid
 import warnings
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import r2_score
 
 import gpuforest
 from gpuforest._storage.container import FILE_VERSION
 from tests.storage.files import results
 
 FOLDER = Path(__file__).parent
+NOTE = {
+    "numbers": (np.inf, Fraction(1, 3), Decimal("1.10"), np.float32(0.1), range(3), {1}),
+    "names": [b"\xff", uuid.UUID(int=7), Path("a/b"), r2_score, np.array(["a", 1], object)],
+    "days": [datetime.date(2020, 1, 2), datetime.timedelta(1, 2, 3), np.datetime64("2020-03")],
+    "times": [
+        datetime.time(1, 2, tzinfo=datetime.UTC),
+        datetime.datetime(2020, 1, 2, 3, tzinfo=ZoneInfo("Europe/Oslo")),
+    ],
+    "sparse": np.maximum(np.arange(200) - 190, 0) / 7,
+    "pandas": [pd.Timestamp(1, tz="UTC"), pd.Timedelta(1), pd.Interval(0, 1), pd.Period("2020Q1")],
+}
 
 
 def frame(n_rows):
@@ -54,6 +70,7 @@ def models():
         "tree": (gpuforest.DecisionTreeRegressor(max_depth=3, random_state=0), y),
         "isolation": (gpuforest.IsolationForest(**seeded, max_features=4, contamination=0.1), y),
     }
+    unfitted["tree"][0].note = NOTE
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")
         return {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}

@@ -7,7 +7,8 @@ import pytest
 
 import gpuforest
 from gpuforest._storage.container import FILE_VERSION
-from tests.storage.samples import FOLDER, findings, frame
+from tests.storage.files import assert_same
+from tests.storage.samples import FOLDER, NOTE, findings, frame
 
 FILES = sorted(FOLDER.glob("version_*/*.gpuforest"))
 
@@ -26,6 +27,8 @@ def test_an_old_file_gives_its_old_results_and_can_grow(file):
             np.testing.assert_allclose(found[name], expected, 1e-12, 1e-12)
         else:
             assert found[name] == expected
+    if file.stem == "tree":
+        assert_same(model.note, NOTE)
     if file.stem in ("regressor", "quantiles"):
         model.set_params(warm_start=True, n_estimators=4, oob_score=False)
         grown = model.fit(frame(20), np.arange(20)).apply(frame(5))
