@@ -44,10 +44,10 @@ def explain(
     outputs = [output for output in range(forest.n_outputs) if output not in implied]
     values = place.zeros((n_rows, n_columns, forest.n_outputs), "float64")
 
-    def add(explainer: Any, task: tuple[slice, int]) -> None:
+    def add(explainer: Any, n_threads: int, task: tuple[slice, int]) -> None:
         rows, output = task
         part = place.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
-        values[rows, :, output] += explainer.explain(as_float64(part.T), output).T
+        values[rows, :, output] += explainer.explain(as_float64(part.T), output, n_threads).T
 
     for trees in _runs_of_trees(kernels, forest, X.shape, budget):
         module = analysis_kernels(kernels, "shap")
@@ -55,9 +55,10 @@ def explain(
         fitting = max(1, budget // 2 // explainer.bytes_per_row)
         n_threads = min(kernels.n_threads, fitting)
         longest = min(explainer.best_rows, fitting // n_threads)
-        parts = even_ranges(n_rows, longest, n_threads if len(outputs) < n_threads else 1)
+        parts = even_ranges(n_rows, longest, n_threads if n_rows > longest else 1)
         tasks = [(slice(part.start, part.stop), output) for part in parts for output in outputs]
-        in_threads(functools.partial(add, explainer), tasks, n_threads)
+        spare = max(1, n_threads // max(1, len(tasks)))  # These share out the trees of one task.
+        in_threads(functools.partial(add, explainer, spare), tasks, n_threads)
         report_trees(len(trees))
 
     for output, own in implied.items():

@@ -58,12 +58,12 @@ def real_values(column: Column, numbers: Array) -> Array:
     values = [_value_of(column, number) for number in distinct.tolist()]
     known = [value for value in values if value is not None]
     if column.value_kinds in ({"time"}, {"duration"}):
-        return _as_times("time" in column.value_kinds, values)[index]
+        return as_times("time" in column.value_kinds, values)[index]
     if len(known) == len(values) and len(set(map(type, known))) == 1:
         typed = np.array(known)
         if typed.dtype.kind in "biuf" and typed.tolist() == known:
             return typed[index]
-    cells = [_as_times(v.measure == "time", [v])[0] if isinstance(v, Ticks) else v for v in values]
+    cells = [as_times(v.measure == "time", [v])[0] if isinstance(v, Ticks) else v for v in values]
     return np.array(cells, object)[index]
 
 
@@ -82,7 +82,7 @@ def _value_of(column: Column, number: float) -> Value | None:
     return Ticks("time" if column.kind == "time" else "duration", int(exact))
 
 
-def _as_times(is_time: bool, values: Sequence[Any]) -> Array:
+def as_times(is_time: bool, values: Sequence[Any]) -> Array:
     """In the coarsest unit that loses nothing, since nanoseconds span only 584 years."""
     ticks = [value.nanoseconds for value in values if value is not None]
     units = ("D", "s", "ms", "us", "ns")

@@ -9,7 +9,7 @@ from gpuforest._arrays.place import to_host
 from gpuforest._model.schema import Column, kind_of
 from gpuforest._tables.encoding import check_kinds, encode_value
 from gpuforest._tables.values import ColumnError, as_value
-from gpuforest.inspection._effects import real_values
+from gpuforest.inspection._effects import as_times, real_values
 
 
 class Spacing(NamedTuple):
@@ -55,7 +55,10 @@ def chosen_points(column: Column, name: str, given: Any) -> tuple[Array, Array]:
             raise ValueError(f"Column {name!r} did not have the level {cell!r} in training.")
     if column.levels or column.is_plain:
         return points, real_values(column, points)
-    return points, np.array(cells)  # They may lie between the steps of the training values.
+    # The others may lie between the steps of the training values, so they are not decoded.
+    if column.kind in ("time", "duration"):
+        return points, as_times(column.kind == "time", values)
+    return points, np.array(cells)
 
 
 def deciles_of(column: Column, numbers: Array) -> Array:

@@ -134,12 +134,21 @@ def test_more_classes_than_bits_in_a_word(backend):
     np.testing.assert_allclose(to_host(result.values)[0], by_definition(model, X[0]), atol=1e-13)
 
 
-def test_a_small_budget_and_threads_change_nothing(backend):
+def test_a_small_budget_changes_nothing(backend):
     model, X = fitted("regressor", backend)
     whole = to_host(shap_values(model, backend.array(X[:9])).values)
-    model.set_params(max_memory=5000, n_jobs=2)
+    model.set_params(max_memory=5000)
     in_pieces = to_host(shap_values(model, backend.array(X[:9])).values)
     np.testing.assert_allclose(in_pieces, whole, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_threads_share_out_rows_or_trees(monkeypatch, n_rows):
+    monkeypatch.setattr("gpuforest._estimators.placement._WALKS_FOR_THREADS", 0)
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    model = gpuforest.RandomForestRegressor(5, random_state=0).fit(X, X.prod(axis=1))
+    one, three = (shap_values(model.set_params(n_jobs=n), X[:n_rows]).values for n in (1, 3))
+    np.testing.assert_allclose(three, one, atol=1e-13)
 
 
 def test_sparse_rows_are_explained_like_dense_ones(backend):

@@ -36,15 +36,19 @@ class Explainer:
         self.bytes_per_row = 8 * (int(self._height) + 2 * n_columns)
         self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
 
-    def explain(self, values: Array, output: int) -> Array:
+    def explain(self, values: Array, output: int, n_threads: int) -> Array:
         n_columns, n_rows = values.shape
-        width = -(-n_rows // LANES) * LANES  # Whole vectors are faster than fewer single rows.
-        padded, totals = _aligned(n_columns, width), _aligned(n_columns, width)
+        width = -(-n_rows // LANES) * LANES  # A whole vector is faster than a few single rows.
+        padded, n_trees = _aligned(n_columns, width), len(self._trees.survey.extent)
         padded[:, :n_rows] = values
-        stack = _aligned(self._height, width).ravel()
-        lanes = Lanes(padded.ravel(), width, 0, stack, totals.ravel(), width, 0, width)
-        _explain(self._trees._replace(output=output), lanes)
-        return totals[:, :n_rows]
+
+        def explain_part(part: range) -> Array:
+            stack, totals = _aligned(self._height, width), _aligned(n_columns, width)
+            lanes = Lanes(padded.ravel(), width, 0, stack.ravel(), totals.ravel(), width, 0, width)
+            _explain(self._trees._replace(output=output), (part.start, part.stop), lanes)
+            return totals[:, :n_rows]
+
+        return sum(in_threads(explain_part, even_ranges(n_trees, n_trees, n_threads), n_threads))
 
 
 def _aligned(height: int, width: int) -> Array:
@@ -65,6 +69,6 @@ def _survey(
 # Not a `kernel`, whose loops stay as written: LLVM must make vector code of the loops over lanes.
 @cache_on_disk
 @numba.njit(nogil=True, error_model="numpy", _nrt=False)
-def _explain(trees: Trees, lanes: Lanes) -> None:
-    for tree in range(trees.survey.extent.shape[0]):
+def _explain(trees: Trees, part: tuple[int, int], lanes: Lanes) -> None:
+    for tree in range(part[0], part[1]):
         explain_tree(trees, trees.survey.first_tree + tree, lanes)

@@ -34,7 +34,7 @@ class Explainer:
         self.bytes_per_row = per_thread * self._n_teams
         self.best_rows = _BUSY_THREADS // self._n_teams
 
-    def explain(self, values: Array, output: int) -> Array:
+    def explain(self, values: Array, output: int, n_threads: int) -> Array:
         place, xp = self._place, self._place.xp
         n_columns, n_rows = values.shape
         width = self._n_teams * n_rows

@@ -51,7 +51,7 @@ class Explainer:
         self.bytes_per_row = 32 * (cells + n_columns)
         self.best_rows = max(1, _BEST_BYTES // self.bytes_per_row)
 
-    def explain(self, values: Array, output: int) -> Array:
+    def explain(self, values: Array, output: int, n_threads: int) -> Array:
         """One output's values, summed over the trees. Both arrays are float64 (columns, rows)."""
         totals = self._place.zeros(values.shape, "float64")
         for survey in self._surveys:
