@@ -172,6 +172,14 @@ def test_a_raw_frame_comes_back_in_its_own_terms():
     assert list(result.feature_values(1)) == list(frame.town.to_numpy(object, na_value=None))
 
 
+def test_a_quantile_forest_is_explained_by_its_mean():
+    frame, y = raw_frame()
+    model = gpuforest.RandomForestQuantileRegressor(5, min_samples_leaf=3, random_state=0)
+    result = shap_values(model.fit(frame, y), frame)
+    means = model.predict(frame, quantiles="mean")
+    np.testing.assert_allclose(result.values.sum(axis=1) + result.base_values, means, rtol=1e-12)
+
+
 def test_a_result_that_cannot_fit_is_refused_at_once(monkeypatch):
     model = gpuforest.DecisionTreeRegressor().fit(np.eye(3), [1, 2, 3])
     monkeypatch.setattr("gpuforest._arrays.place._free_host_bytes", lambda: 100)

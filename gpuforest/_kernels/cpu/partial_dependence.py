@@ -6,7 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.matrix import as_matrix
-from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, bit_count, gather, packed
+from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, bit_count, gather, store_chosen
 from gpuforest._kernels.cpu.vectors import load, prefetch, store
 from gpuforest._kernels.grids import Grid
 from gpuforest._kernels.scalar.partial_dependence import (
@@ -95,8 +95,8 @@ def _divide_rows(routes: Routes, split: int, rows: Items, part: Slice, aside: Ar
             for lane in range(n_items):
                 right |= item_goes_right(routes, split, rows, order[at(index + lane)]) << lane
         items, left = load(order, index), ~right & ((1 << n_items) - 1)
-        store(order, middle, packed(items, left))
-        store(aside, index - middle, packed(items, right))
+        store_chosen(order, middle, items, left)
+        store_chosen(aside, index - middle, items, right)
         middle, index = middle + bit_count(left), index + ITEMS
     index = middle
     while index < part.stop:

@@ -13,7 +13,12 @@ from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector, blend
 ITEMS = VECTOR_BYTES // 4
 """In a vector of int32."""
 
-_INT32 = ir.IntType(32)
+_HALF = ITEMS // 2
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_HALF_ITEMS, _HALF_BYTES = ir.VectorType(_INT32, _HALF), ir.VectorType(ir.IntType(8), _HALF)
+_CHOSEN_FIRST = b"".join(
+    bytes(sorted(range(_HALF), key=lambda lane: ~bits >> lane & 1)) for bits in range(2**_HALF)
+)
 
 
 @overload(operator.ne, strict=False, target="cpu", jit_options={"forceinline": True, "_nrt": False})
@@ -48,7 +53,7 @@ def as_bits(_: Any, mask: Any) -> Any:
     """An integer with a bit for each lane of a mask."""
 
     def emit(_c: Any, builder: Any, _: Any, given: Any) -> Any:
-        return builder.zext(builder.bitcast(given[0], ir.IntType(mask.count)), ir.IntType(64))
+        return builder.zext(builder.bitcast(given[0], ir.IntType(mask.count)), _INT64)
 
     return types.int64(mask), emit
 
@@ -59,15 +64,42 @@ def bit_count(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def packed(_: Any, items: Any, bits: Any) -> Any:
-    """The items whose bits are set, at the front. The lanes after them stay as they were."""
+def store_chosen(_: Any, array: Any, index: Any, items: Any, bits: Any) -> Any:
+    """Store the items whose bits are set, and then others of them, `ITEMS` at most in all."""
 
-    def emit(_c: Any, builder: Any, _: Any, given: Any) -> Any:
-        vector, mask_type = given[0], ir.VectorType(ir.IntType(1), ITEMS)
-        mask = builder.bitcast(builder.trunc(given[1], ir.IntType(ITEMS)), mask_type)
-        kind = ir.FunctionType(vector.type, [vector.type, mask_type, vector.type])
-        name = f"llvm.experimental.vector.compress.v{ITEMS}i32"
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [vector, mask, vector])
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
+        start = context.make_array(array)(context, builder, given[0]).data
+        store = _store_compressed if _has_compress(context) else _store_by_table
+        store(context, builder, builder.gep(start, [given[1]]), *given[2:])
 
-    return items(items, types.int64), emit
+    return types.void(array, types.intp, items, types.int64), emit
+
+
+def _has_compress(context: Any) -> bool:
+    """Without AVX-512, LLVM's compress is several times slower than a table."""
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def _store_compressed(_: Any, builder: Any, address: Any, vector: Any, bits: Any) -> None:
+    mask_type = ir.VectorType(ir.IntType(1), ITEMS)
+    mask = builder.bitcast(builder.trunc(bits, ir.IntType(ITEMS)), mask_type)
+    kind = ir.FunctionType(vector.type, [vector.type, mask_type, vector.type])
+    name = f"llvm.experimental.vector.compress.v{ITEMS}i32"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    packed = builder.call(function, [vector, mask, vector])
+    builder.store(packed, builder.bitcast(address, vector.type.as_pointer()), align=1)
+
+
+def _store_by_table(context: Any, builder: Any, address: Any, vector: Any, bits: Any) -> None:
+    table = context.insert_const_bytes(builder.module, _CHOSEN_FIRST, "gpuforest_chosen_first")
+    for first in range(0, ITEMS, _HALF):
+        numbers = ir.Constant(_HALF_ITEMS, list(range(first, first + _HALF)))
+        half, shuffled = builder.shuffle_vector(vector, vector, numbers), numbers
+        own = builder.and_(builder.lshr(bits, _INT64(first)), _INT64(2**_HALF - 1))
+        row = builder.gep(table, [own], source_etype=_HALF_BYTES)
+        sources = builder.zext(builder.load(row, typ=_HALF_BYTES, align=1), _HALF_ITEMS)
+        for lane in map(_INT32, range(_HALF)):
+            item = builder.extract_element(half, builder.extract_element(sources, lane))
+            shuffled = builder.insert_element(shuffled, item, lane)
+        builder.store(shuffled, builder.bitcast(address, _HALF_ITEMS.as_pointer()), align=1)
+        address = builder.gep(address, [builder.ctpop(own)])

@@ -1,0 +1,23 @@
+import numba
+import numpy as np
+import pytest
+
+from gpuforest._kernels.cpu import sifting, vectors
+
+
+@pytest.mark.parametrize("has_compress", [True, False])
+def test_chosen_items_come_first_for_every_mask(monkeypatch, has_compress):
+    monkeypatch.setattr(sifting, "_has_compress", lambda _: has_compress)
+
+    @numba.njit
+    def store_each(items, stored):
+        for bits in range(len(stored)):
+            sifting.store_chosen(stored[bits], 0, vectors.load(items, 0), bits)
+
+    items, masks = np.arange(sifting.ITEMS, dtype=np.int32), np.arange(2**sifting.ITEMS)
+    stored = np.full((len(masks), 2 * len(items)), -1, np.int32)
+    store_each(items, stored)
+    is_chosen = (masks[:, None] >> items & 1).astype(bool)
+    in_front = items < is_chosen.sum(axis=1, keepdims=True)
+    np.testing.assert_array_equal(stored[:, : len(items)][in_front], is_chosen.nonzero()[1])
+    assert (stored[:, len(items) :] == -1).all()
