@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.utils import funcname
 from distributed import wait
 
 from gpuforest._analysis.isolation import Pool, takes_whole_table
@@ -96,7 +97,8 @@ class ClusterSite(Site):
         spread = self._spread
         bound = partial(_tasks.on_training_rows, task, self._weighted[at], self._owner)
         schema = spread.shared("schema", self._model._schema)
-        return spread.submit(bound, spread.partition(at), schema, *futures, near=spread.home(at))
+        given = spread.partition(at), schema, *futures
+        return spread.submit(bound, *given, near=spread.home(at), name=funcname(task))
 
     def _encode(self, targets: Targets) -> tuple[Future, list[Future], float]:
         """The codebook, a piece for each training partition, and the mean bytes of a row."""
@@ -126,9 +128,9 @@ class ClusterSite(Site):
         )
         codebook = spread.submit(_values.finish_codebook, least, edges)
         pieces = list(encoded.values())
-        for piece in wait(pieces).done:
-            if piece.status == "error":
-                piece.result()
+        for future in wait([*pieces, codebook]).done:
+            if future.status == "error":
+                future.result()
         sizes = spread.client.nbytes([piece.key for piece in pieces], summary=False)
         return codebook, pieces, sum(sizes.values()) / len(targets.values)
 

@@ -6,12 +6,14 @@ is on the cluster is kept in `Spread.held`, and a step that finds some of it los
 
 import functools
 import itertools
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import dask
 import numpy as np
+from dask.utils import funcname
 from distributed import Client, wait
 
 from gpuforest.dask._partitions import count_rows, cut_into_partitions, is_lazy, partitions_of
@@ -110,7 +112,12 @@ class Spread:
         return futures, [list(holders.get(future.key, ())) for future in futures]
 
     def submit(
-        self, task: Callable[..., Any], *futures: Any, near: Iterable[str] = (), priority: int = 0
+        self,
+        task: Callable[..., Any],
+        *futures: Any,
+        near: Iterable[str] = (),
+        priority: int = 0,
+        name: str = "",
     ) -> Future:
         """Other arguments are bound to `task`, so that Dask does not search them for keys."""
         workers = list(near) or None
@@ -120,7 +127,7 @@ class Spread:
             workers=workers,
             allow_other_workers=bool(workers),
             priority=priority,
-            pure=False,
+            key=f"{name or funcname(task)}-{uuid.uuid4().hex}",
         )
 
     def pooled(self, pool: Callable[..., Any], futures: list[Future]) -> list[Future]:

@@ -4,8 +4,7 @@ The first holds the values that decide where codes end. Only if some codes are m
 holds the least value of each code. Neither grows with the rows beyond about 70,000 values a column.
 """
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,19 +19,20 @@ from gpuforest._tables.matrices import is_sparse
 from gpuforest._training.codebook import code_ends, deciding_values, distinct_values
 from gpuforest._training.sparse_codes import column_values
 
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**18
 _VALUES_WORTH_A_CALL = 32
 
 
 class ValueSets(NamedTuple):
-    """Sorted, distinct float64 values, column after column."""
+    """Sorted, distinct values, column after column. They are float32 if the table is."""
 
     first: Array
     values: Array
 
     @classmethod
-    def of_columns(cls, columns: Sequence[Array]) -> "ValueSets":
-        return cls(running_total(np.array(list(map(len, columns)))), np.concatenate(columns))
+    def side_by_side(cls, blocks: Sequence["ValueSets"]) -> "ValueSets":
+        sizes = np.concatenate([np.diff(block.first) for block in blocks])
+        return cls(running_total(sizes), np.concatenate([block.values for block in blocks]))
 
     @classmethod
     def of_pairs(cls, cells: Array, n_columns: int) -> "ValueSets":
@@ -49,22 +49,23 @@ class ValueSets(NamedTuple):
     def pairs(self) -> Array:
         return _pairs(np.repeat(np.arange(self.n_columns), np.diff(self.first)), self.values)
 
-    def long_columns(self, categorical: Iterable[int]) -> Array:
-        return np.setdiff1d(np.flatnonzero(np.diff(self.first) > MAX_CODE), list(categorical))
-
-    def changed(self, columns: Iterable[int], change: Callable[[int, Array], Array]) -> "ValueSets":
+    def thinned(
+        self, thin: Callable[[Array], Array], categorical: Sequence[int]
+    ) -> tuple["ValueSets", list[int]]:
+        """These sets with `thin` applied to the columns that are too long; and those columns."""
         sizes, parts, done = np.diff(self.first), [], 0
-        for at in columns:
-            parts += [self.values[done : self.first[at]], change(at, self.column(at))]
+        long = [at for at in np.flatnonzero(sizes > MAX_CODE).tolist() if at not in categorical]
+        for at in long:
+            parts += [self.values[done : self.first[at]], thin(self.column(at))]
             sizes[at], done = len(parts[-1]), self.first[at + 1]
-        return ValueSets(running_total(sizes), np.concatenate([*parts, self.values[done:]]))
+        return ValueSets(running_total(sizes), np.concatenate([*parts, self.values[done:]])), long
 
 
 class Edges(NamedTuple):
     """What it takes to encode."""
 
     greatest: ValueSets
-    merged: Array
+    merged: list[int]
     """The columns in which some code stands for more than one value."""
 
     def has_merged_codes(self) -> bool:
@@ -86,44 +87,58 @@ def _distinct(X: Array) -> ValueSets:
     if is_sparse(X):
         column, values = column_values(X.tocsc())
         return ValueSets.of_pairs(_pairs(column, values)[~np.isnan(values)], X.shape[1])
-    with place_of(X).made_current():
+    place = place_of(X)
+    with place.made_current():
         found = distinct_values(X)
-        return ValueSets(to_host(found.first), to_host(found.greatest))
+        dtype = np.float32 if X.dtype == place.xp.float32 else np.float64
+        return ValueSets(to_host(found.first), to_host(found.greatest).astype(dtype, copy=False))
 
 
-def _union(parts: Sequence[ValueSets]) -> ValueSets:
-    n_columns = parts[0].n_columns
-    if sum(len(part.values) for part in parts) < _VALUES_WORTH_A_CALL * n_columns:
-        return ValueSets.of_pairs(np.concatenate([part.pairs() for part in parts]), n_columns)
-    pooled = (np.concatenate([part.column(at) for part in parts]) for at in range(n_columns))
-    return ValueSets.of_columns(list(map(np.unique, pooled)))
+def _deciding(values: Array) -> Array:
+    return deciding_values(values.astype(np.float64, copy=False)).astype(values.dtype, copy=False)
 
 
-def _deciding(sets: ValueSets, categorical: Iterable[int]) -> ValueSets:
-    return sets.changed(sets.long_columns(categorical), lambda _, values: deciding_values(values))
+def _ends(values: Array) -> Array:
+    return values[code_ends(values.astype(np.float64, copy=False))]
 
 
 def summarise(X: Array, categorical: Sequence[int]) -> ValueSets:
     """A few columns at a time, so that no sorted copy of the whole partition is held."""
     n_rows, n_columns = X.shape
-    if is_sparse(X):
-        return _deciding(_distinct(X), categorical)
-    blocks = [
-        _deciding(_distinct(X[:, part.start : part.stop]), [at - part.start for at in categorical])
-        for part in even_ranges(n_columns, _CELLS_AT_ONCE // n_rows)
-    ]
-    sizes = np.concatenate([np.diff(block.first) for block in blocks])
-    return ValueSets(running_total(sizes), np.concatenate([block.values for block in blocks]))
+    blocks = []
+    for part in even_ranges(n_columns, n_columns if is_sparse(X) else _CELLS_AT_ONCE // n_rows):
+        sets = _distinct(X[:, part.start : part.stop])
+        blocks.append(sets.thinned(_deciding, [at - part.start for at in categorical])[0])
+    return ValueSets.side_by_side(blocks)
+
+
+def _pooled(
+    parts: Sequence[ValueSets], thin: Callable[[Array], Array], categorical: Sequence[int]
+) -> tuple[ValueSets, list[int]]:
+    """The union, thinned. Long columns are thinned one by one, so the whole is never held."""
+    n_columns = parts[0].n_columns
+    if sum(len(part.values) for part in parts) < _VALUES_WORTH_A_CALL * n_columns:
+        union = ValueSets.of_pairs(np.concatenate([part.pairs() for part in parts]), n_columns)
+        return union.thinned(thin, categorical)
+    columns, long = [], []
+    for at in range(n_columns):
+        values = np.unique(np.concatenate([part.column(at) for part in parts]))
+        if len(values) > MAX_CODE and at not in categorical:
+            values = thin(values)
+            long.append(at)
+        columns.append(values)
+    return ValueSets(
+        running_total(np.array(list(map(len, columns)))), np.concatenate(columns)
+    ), long
 
 
 def pool_summaries(parts: Sequence[ValueSets], categorical: Sequence[int]) -> ValueSets:
-    return _deciding(_union(parts), categorical)
+    return _pooled(parts, _deciding, categorical)[0]
 
 
 def choose_edges(parts: Sequence[ValueSets], categorical: Sequence[int]) -> Edges:
-    summary = _union(parts)
-    merged = summary.long_columns(categorical)
-    return Edges(summary.changed(merged, lambda _, values: values[code_ends(values)]), merged)
+    ends, merged = _pooled(parts, _ends, categorical)
+    return Edges(ends._replace(values=ends.values.astype(np.float64, copy=False)), merged)
 
 
 def look_up(codebook: Codebook, column: Array, values: Array) -> Array:
@@ -136,7 +151,7 @@ def look_up(codebook: Codebook, column: Array, values: Array) -> Array:
 def least_values(X: Array, codes: Array, edges: Edges) -> Array:
     """A codebook's `least`, as far as this partition can tell. `codes` are those of `X`."""
     first, least = edges.greatest.first, edges.greatest.values.copy()
-    for at in edges.merged.tolist():
+    for at in edges.merged:
         if is_sparse(X):
             values = _distinct(X[:, at : at + 1]).values
             code = np.searchsorted(edges.greatest.column(at), values) + 1
@@ -150,7 +165,10 @@ def least_values(X: Array, codes: Array, edges: Edges) -> Array:
 
 
 def pool_least_values(parts: Sequence[Array]) -> Array:
-    return functools.reduce(np.minimum, parts)
+    least = parts[0].copy()
+    for part in parts[1:]:
+        np.minimum(least, part, out=least)
+    return least
 
 
 def finish_codebook(parts: Sequence[Array], edges: Edges) -> Codebook:
