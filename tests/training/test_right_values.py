@@ -84,17 +84,13 @@ def test_balancing_gives_each_class_the_same_weight_in_every_tree(backend):
         assert [root.weight, *root.values] == pytest.approx([100, 1 / 3, 1 / 3, 1 / 3])
 
 
-def flattened(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError)
-
-
-@pytest.mark.parametrize(
-    "outlier", [1e12, pytest.param(1e20, marks=flattened("outputs share the whole table's scale"))]
-)
-def test_an_outlier_in_one_output_does_not_flatten_another(outlier):
+@pytest.mark.parametrize(("outlier", "max_depth"), [(1e12, 2), (1e16, 2), (1e20, None)])
+def test_an_outlier_in_one_output_does_not_flatten_another(outlier, max_depth):
+    """Outputs share one scale, of 2**61 / rows steps. Past that, a tree needs more splits."""
     X, y = column(range(7)), np.array([[outlier, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 1, 1, 1]]).T
-    tree = Trainer(CPU, bootstrap=False, max_depth=2).fit(X, y)
-    np.testing.assert_array_equal(tree.answers(X), y)
+    for seed in range(8):
+        tree = Trainer(CPU, bootstrap=False, max_depth=max_depth, random_state=seed).fit(X, y)
+        np.testing.assert_array_equal(tree.answers(X), y)
 
 
 @pytest.mark.parametrize("outlier", [1e12, 1e20])
