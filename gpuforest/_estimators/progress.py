@@ -3,14 +3,19 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+_SECONDS_BEFORE_PROGRESS = 5.0
+
 
 @contextlib.contextmanager
-def progress_bar(total: int, unit: str, shown: bool) -> Iterator[Callable[[int], object]]:
-    """Yield a function that is told how many more units are done."""
-    if not shown:
+def progress_bar(
+    total: int | None, unit: str, shown: bool | None
+) -> Iterator[Callable[[int], object]]:
+    """Yield a function that is told of finished units. With None, only a long job shows a bar."""
+    if shown is not None and not shown:
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=unit) as bar:
+    delay = 0 if shown else _SECONDS_BEFORE_PROGRESS
+    with tqdm(total=total, unit=unit, delay=delay, leave=bool(shown)) as bar:
         yield bar.update

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of, to_host
+from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.features import read_features
-from gpuforest.export._models import check_model
 
 
 def encode(model: Any, X: Any) -> Array:

@@ -5,26 +5,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
-from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
-
-
-def check_model(model: Any) -> None:
-    if not isinstance(model, BaseTrees):
-        kind = type(model)
-        advice = " Pass its last step." if hasattr(model, "steps") else ""
-        advice = " Pass its best_estimator_." if hasattr(model, "best_estimator_") else advice
-        raise TypeError(
-            f"Expected a gpuforest estimator, not {kind.__module__}.{kind.__name__}.{advice}"
-        )
-    check_is_fitted(model)
 
 
 def averaged_forest(model: Any, target: str) -> Forest:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.isolation_forest import IsolationForest
-from gpuforest.export._models import check_model, classes_of, tree_of
+from gpuforest.export._models import classes_of, tree_of
 from gpuforest.export._values import printable, show_level, show_number, show_threshold
 
 _MOST_CLASSES = 5

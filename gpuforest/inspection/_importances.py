@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from gpuforest._analysis.importances import importances_by_tree
 from gpuforest._analysis.permutation import Question, permutation_importances
 from gpuforest._arrays import Array
+from gpuforest._estimators.fitted import check_model, column_names
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import seed_from
-from gpuforest.inspection._models import check_model, column_names, progress
 from gpuforest.inspection._training_rows import check_leaves_rows_out, training_rows
 
 _CLASS_LOSSES = {"error_rate": "Rise in error rate", "brier": "Rise in Brier score"}
@@ -127,7 +128,7 @@ def oob_permutation_importance(
     question = Question(columns, loss == "error_rate", seed_from(random_state))
     with (
         training_rows(model, X, y, sample_weight) as (bagged, targets),
-        progress(len(model), "tree", verbose) as advance,
+        progress_bar(len(model), "tree", verbose) as advance,
     ):
         if question.of_votes:
             bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpuforest._analysis.correlation import agreement
 from gpuforest._analysis.curve import oob_losses
-from gpuforest.inspection._models import progress
+from gpuforest._estimators.progress import progress_bar
 from gpuforest.inspection._training_rows import training_rows
 
 
@@ -79,7 +79,7 @@ def oob_curve(
     """
     with (
         training_rows(model, X, y, sample_weight) as (bagged, targets),
-        progress(len(model), "tree", verbose) as advance,
+        progress_bar(len(model), "tree", verbose) as advance,
     ):
         loss, error_rate = oob_losses(bagged, targets, advance)
     n_trees = np.arange(1, len(loss) + 1)
@@ -108,6 +108,6 @@ def tree_correlation(model: Any, X: Any, y: Any, *, verbose: bool | None = None)
     """
     with (
         training_rows(model, X, y) as (bagged, targets),
-        progress(len(model), "tree", verbose) as advance,
+        progress_bar(len(model), "tree", verbose) as advance,
     ):
         return TreeCorrelation(**agreement(bagged, targets, advance)._asdict())

@@ -12,14 +12,15 @@ from sklearn.base import is_classifier
 from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import to_host
+from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
 from gpuforest._training.planning import memory_budget
 from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
 from gpuforest.inspection._grids import Spacing, chosen_points, deciles_of, default_points
-from gpuforest.inspection._models import check_model, column_names, progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,7 @@ def partial_dependence(
         deciles.append(deciles_of(column, numbers))
 
     kernels = kernels_to_predict(model, table, forest.n_trees)
-    with kernels.place.made_current(), progress(forest.n_trees, "tree", verbose) as advance:
+    with kernels.place.made_current(), progress_bar(forest.n_trees, "tree", verbose) as advance:
         budget = memory_budget(kernels, model.max_memory)
         if (needed := bytes_needed(forest, axes)) > budget:
             raise ValueError(

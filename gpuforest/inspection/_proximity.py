@@ -15,10 +15,11 @@ from gpuforest._analysis.proximity import (
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place, working_place
+from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import put_matrix
-from gpuforest.inspection._models import check_model, progress
 from gpuforest.inspection._training_rows import check_leaves_rows_out, rows_with_weight, with_bags
 
 
@@ -74,7 +75,7 @@ def proximity(
         _check_fits(model, (n_rows, n_others), features.home)
     kernels = kernels_to_predict(model, max(features, others, key=_height), model._forest.n_trees)
     place, has_self = kernels.place, include_self and Y is None
-    with place.made_current(), progress(n_rows, "row", verbose) as advance:
+    with place.made_current(), progress_bar(n_rows, "row", verbose) as advance:
         matrix = put_matrix(place, features.matrix)
         if oob:
             kept = rows_with_weight(model, features)
@@ -122,7 +123,7 @@ def proximity_embedding(
         )
     kernels = kernels_to_predict(model, features, model._forest.n_trees)
     place = kernels.place
-    with place.made_current(), progress(None, "pass", verbose) as advance:
+    with place.made_current(), progress_bar(None, "pass", verbose) as advance:
         forest, matrix = model._forest.at(place), put_matrix(place, features.matrix)
         return features.home.put(embedding(kernels, forest, matrix, int(n_components), advance))
 

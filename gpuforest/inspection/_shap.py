@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from gpuforest._analysis.shap import explain
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place, to_host
+from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._model.schema import Schema
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._training.planning import memory_budget
 from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
-from gpuforest.inspection._models import check_model, column_names, progress
 
 _SPLITS_PER_WALK = 16  # Explaining a row at this many splits takes about as long as one walk.
 
@@ -83,7 +84,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     n_walks = forest.routes.column.shape[0] // _SPLITS_PER_WALK
     kernels = kernels_to_predict(model, features, max(forest.n_trees, n_walks))
     place, n_classes = kernels.place, getattr(model, "_n_classes", 0)
-    with place.made_current(), progress(forest.n_trees, "tree", verbose) as advance:
+    with place.made_current(), progress_bar(forest.n_trees, "tree", verbose) as advance:
         _check_room(place, (*features.matrix.shape, forest.n_outputs))
         matrix, budget = (
             put_matrix(place, features.matrix),

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest._analysis.out_of_bag import Bagged, fills_leaves_as_in_training
 from gpuforest._arrays import Array
+from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.forest import BaseForest, Rows
 from gpuforest._estimators.placement import kernels_to_predict
 from gpuforest._kernels.contract import Kernels
@@ -16,7 +17,6 @@ from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.targets import match_labels, read_numbers, read_target, read_weights
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Sampling, Targets
-from gpuforest.inspection._models import check_model
 
 _ADVICE = "Out-of-bag results need the rows that were given to fit, in the same order."
 

@@ -1,7 +1,5 @@
-"""What every analysis asks of a model."""
+"""What the functions that take a fitted model ask of it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,8 +7,6 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.supervised import Supervised
-
-_SECONDS_BEFORE_PROGRESS = 5.0
 
 
 def check_model(model: Any, needs_target: bool = False) -> None:
@@ -33,14 +29,3 @@ def column_names(model: Any) -> Array:
     """The names of the training table's columns, as text. An array's are x0, x1 and so on."""
     names = model._schema.names or [f"x{at}" for at in range(model.n_features_in_)]
     return np.array([str(name) for name in names], object)
-
-
-@contextmanager
-def progress(total: int | None, unit: str, verbose: bool | None) -> Iterator[Callable[[int], Any]]:
-    """Yield a function that is told of finished units. With None, only a long job shows a bar."""
-    from tqdm import tqdm
-
-    delay = _SECONDS_BEFORE_PROGRESS if verbose is None else 0
-    is_hidden = verbose is not None and not verbose
-    with tqdm(total=total, unit=unit, delay=delay, leave=bool(verbose), disable=is_hidden) as bar:
-        yield bar.update
