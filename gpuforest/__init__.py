@@ -7,6 +7,7 @@ from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._storage import load, save
+from gpuforest._versions import show_versions
 
 __all__ = [
     "BaggedTreesClassifier",
@@ -21,5 +22,6 @@ __all__ = [
     "RandomForestRegressor",
     "load",
     "save",
+    "show_versions",
 ]
 __version__ = "0.1.0"

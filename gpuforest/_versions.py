@@ -1,0 +1,71 @@
+"""What a bug report needs to know of a machine, and why a GPU is not used."""
+
+import platform
+import re
+from importlib import metadata
+
+import joblib
+
+from gpuforest._arrays import gpu
+from gpuforest._arrays.threads import thread_count
+
+_PACKAGES = re.compile(
+    r"array-api-compat|joblib|llvmlite|narwhals|numba|numpy|safetensors|scikit-learn|scipy|tqdm"
+    r"|(cupy|cudf)(-cu\w+)?|numba-cuda|cuda-(bindings|core|toolkit)|nvidia-(cuda-|nvjitlink|nvvm).*"
+    r"|jax|pandas|polars|pyarrow|torch|dask|dask-cuda|distributed|matplotlib|onnx|treelite"
+)
+
+
+def show_versions() -> None:
+    """Print the system, the GPUs and the installed libraries that gpuforest can use.
+
+    Where a GPU or its compiler does not work, the report says why, and what to install.
+    """
+    sections = {"System": _system(), "GPU": _gpus(), "Packages": _packages()}
+    for title, facts in sections.items():
+        print(title)
+        for name, value in facts:
+            print(f"  {name + ':':<18} {value}")
+
+
+def _system() -> list[tuple[str, str]]:
+    from gpuforest import __version__
+
+    return [
+        ("gpuforest", __version__),
+        ("Python", platform.python_version()),
+        ("Platform", platform.platform()),
+        ("Threads", f"{thread_count(None)} by default, of {joblib.cpu_count()}"),
+    ]
+
+
+def _gpus() -> list[tuple[str, str]]:
+    if problem := gpu.problem():
+        return [("Status", f"Only the CPU will be used. {problem}")]
+    from cupy.cuda import runtime
+
+    problem = gpu.compiler_problem()
+    facts = [
+        ("Status", f"Only the slower, portable kernels work. {problem}" if problem else "Ready"),
+        ("CUDA driver", _cuda_version(runtime.driverGetVersion())),
+        ("CUDA runtime", _cuda_version(runtime.runtimeGetVersion())),
+    ]
+    for index in range(runtime.getDeviceCount()):
+        device = runtime.getDeviceProperties(index)
+        kind = f"{device['name'].decode()}, sm_{device['major']}{device['minor']}"
+        facts.append((f"cuda:{index}", f"{kind}, {device['totalGlobalMem'] / 2**30:.0f} GiB"))
+    return facts
+
+
+def _cuda_version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _packages() -> list[tuple[str, str]]:
+    """From their metadata: a package that fails to import is the one to be told about."""
+    found = {
+        (name, package.version)
+        for package in metadata.distributions()
+        if _PACKAGES.fullmatch(name := (package.name or "").lower().replace("_", "-"))
+    }
+    return sorted(found)
