@@ -1,4 +1,4 @@
-"""A GPU training script that runs unchanged on a laptop, and grows the same forest there."""
+"""A GPU training script that falls back to the CPU, and grows the same forest there."""
 
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -8,8 +8,13 @@ from gpuforest import RandomForestClassifier
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-# device="auto" keeps CuPy arrays on their GPU, and takes a large host table to one that works.
-model = RandomForestClassifier(oob_score=True, random_state=0).fit(X_train, y_train)
+# The default, device="auto", falls back unasked. It would keep a table this small on the CPU.
+model = RandomForestClassifier(device="cuda", oob_score=True, random_state=0)
+try:
+    model.fit(X_train, y_train)
+except RuntimeError as reason:
+    print(f"Falling back to the CPU: {reason}")
+    model.set_params(device="cpu").fit(X_train, y_train)
 
 print(f"Trained on {model.device_} with the {model.kernels_} kernels")
 print(f"Out-of-bag accuracy: {model.oob_score_:.3f}")
