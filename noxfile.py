@@ -88,6 +88,21 @@ def types(session):
 
 
 @nox.session
+def docs(session):
+    """Run the manual's code, and build it into build/docs. `-- --draw` redraws its pictures."""
+    session.install("-e", ".[test]", *group("docs"))
+    session.run("python", "docs/run_code.py", *sorted(ROOT.glob("docs/*.md")), *session.posargs)
+    session.run("sphinx-build", "--fail-on-warning", "--fresh-env", "--quiet", "docs", "build/docs")
+
+
+@nox.session
+def examples(session):
+    """Run every example, with no window. `-- --draw` redraws their pictures."""
+    session.install("-e", ".[dask,plot]")
+    session.run("python", "docs/run_code.py", *sorted(ROOT.glob("examples/*.py")), *session.posargs)
+
+
+@nox.session
 def package(session):
     """Install from a wheel and from the last commit, and use each outside the checkout."""
     session.install("build", "pip")

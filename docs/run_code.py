@@ -28,7 +28,7 @@ def run_page(page: Path) -> list[str]:
         padding = "\n" * text.count("\n", 0, sample.start(1))  # A traceback then names the line.
         with contextlib.redirect_stdout(io.StringIO()) as output:
             exec(compile(padding + code, page, "exec"), namespace)
-        if expected is not None and output.getvalue() != expected:
+        if expected is not None and output.getvalue().rstrip() != expected.rstrip():
             raise SystemExit(f"{page} shows:\n{expected}But its code prints:\n{output.getvalue()}")
     return re.findall(r"\]\((images/.*?)\)", text)
 
