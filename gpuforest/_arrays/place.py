@@ -25,6 +25,10 @@ class Place:
     def name(self) -> str:
         return "cpu" if self.gpu_index is None else f"cuda:{self.gpu_index}"
 
+    @property
+    def is_host(self) -> bool:
+        return self.gpu_index is None
+
     def made_current(self) -> contextlib.AbstractContextManager[Any]:
         if self.gpu_index is None:
             return contextlib.nullcontext()
@@ -67,14 +71,25 @@ class Place:
 
 HOST = Place(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
 _NUMPY_TYPES = (np.ndarray, np.generic)
+_ROOT = Path("/")
 
 
 def _free_host_bytes() -> int:
     """Linux kills a process that outgrows memory. Other systems swap, and so set no limit here."""
+    free = sys.maxsize
+    if (kilobytes := _number_in("proc/meminfo", "MemAvailable:")) is not None:
+        free = 1024 * kilobytes
+    # A container sees the whole machine there, and its own limit here.
+    if (limit := _number_in("sys/fs/cgroup/memory.max", "")) is not None:
+        free = min(free, max(0, limit - (_number_in("sys/fs/cgroup/memory.stat", "anon") or 0)))
+    return free
+
+
+def _number_in(file: str, label: str) -> int | None:
     with contextlib.suppress(OSError):
-        if free := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
-            return 1024 * int(free[1])
-    return sys.maxsize
+        if found := re.search(rf"^{label} *(\d+)", (_ROOT / file).read_text(), re.MULTILINE):
+            return int(found[1])
+    return None
 
 
 def on_gpu(index: int | None) -> Place:
@@ -84,7 +99,7 @@ def on_gpu(index: int | None) -> Place:
 
 def working_place(home: Place) -> Place:
     """Where to work on arrays of any library: CuPy or NumPy, on the same memory if possible."""
-    return HOST if home.gpu_index is None or gpu.problem() else on_gpu(home.gpu_index)
+    return HOST if home.is_host or not gpu.works_or_warns() else on_gpu(home.gpu_index)
 
 
 def place_of(array: Any) -> Place:

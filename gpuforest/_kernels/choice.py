@@ -1,6 +1,5 @@
 """From `device` and `kernels` to a kernel set. A compiler is imported only when it is chosen."""
 
-import warnings
 from importlib import import_module
 from types import ModuleType
 
@@ -19,10 +18,15 @@ def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
             raise RuntimeError(f"device={device!r} needs a working GPU. {problem}")
         return on_gpu(int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index)
     if source.gpu_index is not None:
-        return HOST if gpu.problem() else on_gpu(source.gpu_index)
-    if gains_from_gpu and not gpu.problem() and not gpu.compiler_problem():
-        return on_gpu(None)
-    return source
+        return on_gpu(source.gpu_index) if gpu.works_or_warns() else HOST
+    if not gains_from_gpu or (gpu.problem() and not gpu.is_installed()):
+        return source
+    if not gpu.works_or_warns():
+        return source
+    if problem := gpu.compiler_problem():  # The portable kernels would gain too little.
+        gpu.warn_once(f"Using the CPU. {problem}")
+        return source
+    return on_gpu(None)
 
 
 def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
@@ -38,7 +42,7 @@ def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
     if kernels != "portable" and (problem := gpu.compiler_problem()):
         if kernels == "compiled":
             raise RuntimeError(f"kernels='compiled' needs a CUDA compiler. {problem}")
-        warnings.warn(f"Using the slower, portable kernels. {problem}", stacklevel=2)
+        gpu.warn_once(f"Using the slower, portable kernels. {problem}")
         kernels = "portable"
     if kernels == "portable":
         return PortableKernels(place, 1)

@@ -27,7 +27,7 @@ def large_job(monkeypatch):
 
 @pytest.fixture(
     params=[
-        (None, "cuda12 or cuda13"),
+        (None, "cuda12.*cuda13"),
         (SimpleNamespace(arange=allocate_with_no_driver), "driver"),
     ],
     ids=["no CuPy", "no driver"],
@@ -43,6 +43,7 @@ def remedy(request, monkeypatch):
     gpu.problem.cache_clear()
 
 
+@pytest.mark.filterwarnings("ignore:Using the CPU")
 @pytest.mark.usefixtures("remedy", "large_job")
 def test_with_no_gpu_a_large_job_runs_on_the_cpu():
     model = RandomForestRegressor(5, random_state=0).fit(X, y)
