@@ -1,5 +1,6 @@
 """Array operations that the array API lacks, or makes long-winded."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
@@ -31,6 +32,17 @@ def take_each(record: Record, index: Array) -> Record:
 def concat_each(records: Sequence[Record]) -> Record:
     xp = place_of(records[0][0]).xp
     return type(records[0])(*(xp.concat(fields) for fields in zip(*records, strict=True)))
+
+
+def bytes_of(arrays: Array) -> int:
+    """The size of an array, or of nested tuples of them. Twins in one tuple count once."""
+    if isinstance(arrays, tuple):
+        return sum(map(bytes_of, {id(array): array for array in arrays}.values()))
+    xp = place_of(arrays).xp
+    if arrays.dtype == xp.bool:
+        return math.prod(arrays.shape)
+    info = xp.finfo if xp.isdtype(arrays.dtype, "real floating") else xp.iinfo
+    return math.prod(arrays.shape) * info(arrays.dtype).bits // 8
 
 
 def where_true(mask: Array) -> Array:

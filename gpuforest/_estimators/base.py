@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import Place
+from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators import parameters
-from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.placement import is_slow_on_host, kernels_to_predict
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -139,5 +140,7 @@ class BaseTrees(BaseEstimator):
         features = read_features(self._schema, X, type(self).__name__)
         kernels = kernels_to_predict(self, features, self._forest.n_trees)
         with kernels.place.made_current():
-            result = job(kernels, self._forest, put_matrix(kernels.place, features.matrix))
+            forest, matrix = self._forest, put_matrix(kernels.place, features.matrix)
+            slow = is_slow_on_host(kernels, matrix.shape[0] * forest.n_trees)
+            result = interruptibly(lambda: job(kernels, forest, matrix), slow)
             return deliver(features.home, result)

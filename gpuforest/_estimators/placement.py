@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuforest._arrays import gpu
+from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.place import place_of
 from gpuforest._arrays.threads import thread_count
 from gpuforest._kernels.choice import choose_kernels, choose_place
@@ -15,6 +16,8 @@ from gpuforest._training.recipe import Recipe
 # fitting, and some tens of milliseconds of predicting, on a few cores.
 _FIT_CELLS_FOR_GPU = 5e7  # rows x trees x candidate columns
 _WALKS_FOR_GPU = 5e6  # rows x trees
+_WALKS_TO_INTERRUPT = 2**19
+_ROOM_FOR_GPU = 3  # In tables: itself, its codes, and the trees that grow on them.
 _WALKS_FOR_THREADS = 20_000  # Below this, counting the cores takes longer than they would save.
 
 
@@ -41,4 +44,13 @@ def _choose(
     if source.gpu_index is None and features.home.gpu_index is None:
         source = features.home  # The portable kernels may run in the caller's own library.
     place = choose_place(device, source, is_large and not is_sparse(features.matrix))
+    is_sent = device == "auto" and source.is_host and not place.is_host
+    if is_sent and _ROOM_FOR_GPU * bytes_of(features.matrix) > place.free_bytes():
+        gpu.warn_once(f"Using the CPU. The table is too large for what is free on {place.name}.")
+        place = source
     return choose_kernels(kernels, place, n_threads)
+
+
+def is_slow_on_host(kernels: Kernels, n_walks: int) -> bool:
+    """Whether routing is worth a thread of its own, so that Ctrl-C need not wait for it."""
+    return n_walks >= _WALKS_TO_INTERRUPT and kernels.place.is_host

@@ -7,6 +7,7 @@ distributed fit is the estimator's own.
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,13 +16,14 @@ from gpuforest._analysis.isolation import Pool, grow_isolation_trees
 from gpuforest._analysis.out_of_bag import oob_answers
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import to_host
-from gpuforest._estimators.placement import kernels_to_fit
+from gpuforest._arrays.threads import interruptibly
+from gpuforest._estimators.placement import is_slow_on_host, kernels_to_fit
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_answers
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
-from gpuforest._training.planning import memory_budget
+from gpuforest._training.planning import in_less_memory, memory_budget
 from gpuforest._training.recipe import Recipe, Sampling, Targets
 from gpuforest._training.train import train
 
@@ -108,8 +110,14 @@ class LocalSite(Site):
         return grow_isolation_trees(self.kernels, X, pool, recipe, self._budget(), advance)
 
     def oob_answers(self, forest: Forest, bags: Bags) -> Array:
+        slow = is_slow_on_host(self.kernels, self.n_rows * forest.n_trees)
+        return interruptibly(lambda: self._oob_answers(forest, bags), slow)
+
+    def _oob_answers(self, forest: Forest, bags: Bags) -> Array:
         matrix, kept = self.matrices()
-        own = to_host(oob_answers(self.kernels, forest, kept, bags, self._budget()))
+        own = to_host(
+            in_less_memory(partial(oob_answers, self.kernels, forest, kept, bags), self._budget())
+        )
         if self._kept is None:
             return own
         answers = np.empty((self.n_rows, forest.n_outputs))

@@ -193,6 +193,7 @@ class Footprint(NamedTuple):
     per_tree: int
     best_batch_samples: int
     """The set runs fastest with about this many samples in a batch."""
+    per_table: int = 0
 
 
 class Kernels(Protocol):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import (
-    concat_each,
     contiguous,
     float_bits,
     running_total,
@@ -34,8 +33,11 @@ def make_codebook(X: Array, categorical: Sequence[int], n_threads: int) -> Codeb
         return _levels(X[:, block.start : block.stop], block.start not in never_merged)
 
     blocks = even_ranges(n_columns, together)
-    sizes, least, greatest = concat_each(in_threads(block_levels, blocks, n_threads))
-    return Codebook(running_total(sizes), least, greatest)
+    parts, xp = in_threads(block_levels, blocks, n_threads), place_of(X).xp
+    least = greatest = xp.concat([part.least for part in parts])
+    if any(part.least is not part.greatest for part in parts):  # Else one array serves as both.
+        greatest = xp.concat([part.greatest for part in parts])
+    return Codebook(running_total(xp.concat([part.first for part in parts])), least, greatest)
 
 
 def distinct_values(X: Array) -> Codebook:

@@ -1,20 +1,35 @@
 """How many trees grow at once, within the memory budget."""
 
+import contextlib
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.threads import even_ranges
-from gpuforest._kernels.contract import Kernels, Table
-from gpuforest._training.recipe import Recipe
+from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
+from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._training.job import Job
+from gpuforest._training.recipe import Limits, Recipe
+from gpuforest._training.table import Encoded, make_table
+from gpuforest._training.task import Task
 
-_SAFE_SHARE = 0.5
+_SAFE_SHARE, _UTMOST_SHARE = 0.5, 0.9
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
+_LEAST_BUDGET = 2**10
+_VALUES_QUICKLY_ENCODED = 2**22
+_VALUES_SORTED_TOGETHER = 2**18
 
+_BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
+_BYTES_PER_SORTED_VALUE = 32
+_BYTES_PER_STORED_VALUE = 130  # While a sparse table is encoded.
 _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replacement.
 _BYTES_PER_SAMPLE = 40
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
+_BYTES_PER_ANSWER = 24  # A leaf's sum for one class or output, and two steps to its share.
 
 
 class Plan(NamedTuple):
@@ -23,44 +38,162 @@ class Plan(NamedTuple):
     """Batches that grow at the same time."""
     threads_per_batch: int
 
+    @property
+    def is_least(self) -> bool:
+        return max(map(len, self.batches)) == self.n_workers == self.threads_per_batch == 1
+
+    def halved(self, trees: range) -> "Plan":
+        """A plan for these trees in about half the memory."""
+        longest, n_workers = max(map(len, self.batches)), self.n_workers
+        n_workers = n_workers if longest > 1 else max(1, n_workers // 2)
+        parts = even_ranges(len(trees), longest // 2, n_workers)
+        return Plan([trees[part.start : part.stop] for part in parts], n_workers, 1)
+
+
+class _DefaultBudget(int):
+    """One that the user did not set, which a single tree may exceed rather than be refused."""
+
+
+class _Needs(NamedTuple):
+    """Bytes. Encoding is over before any tree grows."""
+
+    table: int
+    encoding: int
+    per_thread: int
+    per_tree: int
+
+    @property
+    def least(self) -> int:
+        return self.table + max(self.encoding, self.per_thread + self.per_tree)
+
 
 def memory_budget(kernels: Kernels, max_memory: int | None) -> int:
-    return int(_SAFE_SHARE * kernels.place.free_bytes()) if max_memory is None else int(max_memory)
+    if max_memory is None:
+        return _DefaultBudget(_SAFE_SHARE * kernels.place.free_bytes())
+    return int(max_memory)
 
 
-def plan_batches(kernels: Kernels, table: Table, recipe: Recipe, budget: int) -> Plan:
-    n_trees, n_rows = recipe.seeds.shape[0], table.n_rows
-    n_samples = min(n_rows, recipe.sampling.n_draws)
-    footprint = kernels.footprint(table, recipe.search, n_samples)
-    table_bytes = _bytes_of((table.codes, table.responses)) + 24 * n_rows
-    per_tree = footprint.per_tree + _BYTES_PER_ROW * n_rows + _BYTES_PER_SAMPLE * n_samples
-    per_tree += _BYTES_PER_NODE * _most_nodes(recipe, n_samples)
+def in_less_memory(work: Callable[[int], Array], budget: int) -> Array:
+    """Do `work` within a budget, and again within smaller ones while memory runs out."""
+    while budget > _LEAST_BUDGET:
+        with contextlib.suppress(MemoryError):
+            return work(budget)
+        budget //= 8
+    return work(budget)
 
-    room = budget - table_bytes
-    n_threads = min(kernels.n_threads, room // (footprint.per_batch + per_tree))
-    if n_threads < 1:
-        raise ValueError(
-            f"Growing one tree needs {table_bytes + footprint.per_batch + per_tree} bytes, but the "
-            f"budget on {kernels.place.name} is {budget}. Raise max_memory (by default, half of "
-            "the free memory), or lower max_samples."
-        )
+
+def encoding_threads(kernels: Kernels, X: Array, budget: int) -> int:
+    """As many as can each sort a column in half of the budget."""
+    return max(1, min(kernels.n_threads, budget // (2 * _sorting_bytes(*X.shape))))
+
+
+def refuse_before_encoding(
+    kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int
+) -> None:
+    """Refuse a large table that cannot fit even if its codes prove the narrowest.
+
+    The bytes asked for are enough if they prove the widest. A small table gets exact figures from
+    `plan_batches`.
+    """
+    if isinstance(X, Encoded):
+        return
+    (n_rows, n_columns), is_sparse = X.shape, sparse.issparse(X)
+    n_values = X.nnz if is_sparse else n_rows * n_columns
+    least = _BYTES_PER_STORED_VALUE * n_values if is_sparse else n_values
+    least += _tree_bytes(task, recipe, n_rows) + _target_bytes(task, n_rows)
+    if n_values < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
+        return
+    sketch = make_table(kernels, X[:1, :], task, recipe, 2**62)._replace(n_rows=n_rows)
+    needs = _needs(Job(kernels, sketch, task, recipe))
+    n_levels = n_rows * len(recipe.categorical)
+    codebook = 16 * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
+    width = 4 if recipe.categorical and n_rows > MAX_CODE else 2
+    codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
+    if not isinstance(sketch.codes, SparseCodes):
+        codes += width * n_rows * padded_width(n_columns, "uint8")
+    needs = needs._replace(table=needs.table + codes + codebook, encoding=needs.encoding + codebook)
+    _refuse(kernels, needs.least, budget)
+
+
+def plan_batches(job: Job, budget: int) -> Plan:
+    kernels, recipe, needs = job.kernels, job.recipe, _needs(job)
+    if needs.least > _ceiling(budget):
+        _refuse(kernels, needs.least, budget)
+    room, n_trees = max(budget, needs.least) - needs.table, recipe.seeds.shape[0]
+    n_threads = min(kernels.n_threads, room // (needs.per_thread + needs.per_tree))
     n_workers = min(n_threads, n_trees)
-    fitting = (room - n_threads * footprint.per_batch) // n_workers // per_tree
-    wanted = min(footprint.best_batch_samples, _MAX_BATCH_SAMPLES) // n_samples
+    fitting = (room - n_threads * needs.per_thread) // n_workers // needs.per_tree
+
+    n_samples = min(job.table.n_rows, recipe.sampling.n_draws)
+    best = kernels.footprint(job.table, recipe.search, n_samples).best_batch_samples
+    wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)
     return Plan(batches, n_workers, n_threads // n_workers)
 
 
-def _most_nodes(recipe: Recipe, n_samples: int) -> int:
-    leaves = max(1, n_samples // recipe.search.min_leaf_rows)
-    if recipe.limits.max_depth is not None:
-        leaves = min(leaves, 2 ** min(recipe.limits.max_depth, 31))
-    return 2 * leaves
+def least_bytes(job: Job) -> int:
+    """The budget with which trees grow one by one."""
+    return _needs(job).least
 
 
-def _bytes_of(arrays: Array) -> int:
-    if isinstance(arrays, tuple):
-        return sum(map(_bytes_of, arrays))
-    xp = place_of(arrays).xp
-    info = xp.finfo if xp.isdtype(arrays.dtype, "real floating") else xp.iinfo
-    return math.prod(arrays.shape) * info(arrays.dtype).bits // 8
+def _ceiling(budget: int) -> float:
+    return budget * _UTMOST_SHARE / _SAFE_SHARE if isinstance(budget, _DefaultBudget) else budget
+
+
+def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
+    place = kernels.place
+    cause = f"max_memory is {budget}. Raise it"
+    if isinstance(budget, _DefaultBudget):
+        cause = f"{int(_ceiling(budget))} can be spared. Set max_memory to try anyway"
+        cause += "" if place.is_host else ", use device='cpu'"
+    raise ValueError(
+        f"Growing one tree on {place.name} needs {needed} bytes, but {cause}, or lower "
+        "max_samples or max_depth."
+    )
+
+
+def _needs(job: Job) -> _Needs:
+    kernels, table, task, recipe = job
+    n_samples = min(table.n_rows, recipe.sampling.n_draws)
+    footprint = kernels.footprint(table, recipe.search, n_samples)
+    held = bytes_of((table.codes, table.codebook, table.shuffles, table.responses))
+    return _Needs(
+        table=held + footprint.per_table + _target_bytes(task, table.n_rows),
+        encoding=_encoding_bytes(table),
+        per_thread=footprint.per_batch,
+        per_tree=footprint.per_tree + _tree_bytes(task, recipe, table.n_rows),
+    )
+
+
+def _target_bytes(task: Task, n_rows: int) -> int:
+    return _BYTES_PER_TARGET * n_rows * len(task.outputs) + 3 * bytes_of(task.rows.weight)
+
+
+def _encoding_bytes(table: Table) -> int:
+    if isinstance(table.codes, SparseCodes):
+        return _BYTES_PER_STORED_VALUE * (len(table.codes.by_row.code) + table.n_columns)
+    # The codebook is there twice while its parts are joined.
+    return bytes_of(table.codebook) + _sorting_bytes(table.n_rows, table.n_columns)
+
+
+def _sorting_bytes(n_rows: int, n_columns: int) -> int:
+    return _BYTES_PER_SORTED_VALUE * max(n_rows, min(n_rows * n_columns, _VALUES_SORTED_TOGETHER))
+
+
+def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
+    """What the level loop holds for one tree, with any kernels."""
+    n_samples, limits = min(n_rows, recipe.sampling.n_draws), recipe.limits
+    n_leaves = max(1, n_samples // recipe.search.min_leaf_rows)
+    if limits.max_depth is not None:
+        n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 31))
+    n_answers = min(n_leaves, limits.max_leaves or math.inf)
+    if task.n_classes:  # Only mixed leaves have shares, and a tree that nothing stops has few.
+        is_full = limits == Limits(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
+        n_answers = 0 if is_full else min(n_answers, n_samples // recipe.search.min_split_rows)
+    width = sum(max(output.n_classes, 1) for output in task.outputs)
+    return (
+        _BYTES_PER_ROW * n_rows
+        + _BYTES_PER_SAMPLE * n_samples
+        + _BYTES_PER_NODE * 2 * n_leaves
+        + _BYTES_PER_ANSWER * int(n_answers * width)
+    )

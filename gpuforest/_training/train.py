@@ -1,12 +1,13 @@
 """A whole fit: encode the table once, then draw, grow and assemble the trees batch by batch."""
 
 import contextlib
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+import copy
+from collections.abc import Callable, Generator
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.threads import each_in_threads
+from gpuforest._arrays.operations import bytes_of
+from gpuforest._arrays.place import HOST
+from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._training import bootstrap, levels, planning
@@ -27,45 +28,85 @@ def train(
     report_trees: Callable[[int], object],
     counts_of: Callable[[range], Array] | None = None,
 ) -> Forest:
-    """Grow a forest within `budget` bytes.
+    """Grow a forest within `budget` bytes. It is on the host if a GPU has no room for it.
 
     `X` is a float matrix in the kernels' place, a canonical CSR array on the host, or `Encoded`.
     `counts_of` stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
     """
     place = kernels.place
-    with stage("encode", place):
-        task = make_task(place, targets, recipe)
-        job = Job(kernels, make_table(kernels, X, task, recipe, budget), task, recipe)
-    plan = planning.plan_batches(kernels, job.table, recipe, budget)
-    cancelled = threading.Event()
+    job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), place.is_host)
+    plan = planning.plan_batches(job, budget)
+    parts: list[Forest] = []
+    while (cause := _grow_into(parts, _batches(job, plan, counts_of), report_trees)) is not None:
+        # No tree depends on its batch, so the rest can grow in smaller ones.
+        n_grown = sum(part.n_trees for part in parts)
+        has_moved = _move_to_host(parts)
+        if plan.is_least and not has_moved:
+            raise MemoryError(
+                f"Growing one tree needs about {planning.least_bytes(job)} bytes, and {place.name} "
+                f"ran out of memory after {n_grown} trees. Free some, or lower max_samples or "
+                f"max_depth. {cause}"
+            )
+        plan = plan.halved(range(n_grown, len(recipe.seeds)))
+    del job  # Joining the parts needs the room.
+    if not place.is_host:
+        n_bytes = sum(bytes_of(tuple(part.arrays.values())) for part in parts)
+        if parts[0].place != place or n_bytes > place.free_bytes():
+            _move_to_host(parts)
+    forest = Forest.join(parts.pop(0) for _ in range(len(parts)))
+    place.finish()
+    return forest
 
-    def check_cancelled() -> None:
-        if cancelled.is_set():
-            raise CancelledError
+
+def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int) -> Job:
+    with stage("encode", kernels.place):
+        task = make_task(kernels.place, targets, recipe)
+        planning.refuse_before_encoding(kernels, X, task, recipe, budget)
+        encoder = copy.copy(kernels)
+        encoder.n_threads = planning.encoding_threads(kernels, X, budget)
+        return Job(kernels, make_table(encoder, X, task, recipe, budget), task, recipe)
+
+
+def _batches(
+    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array] | None
+) -> Generator[Forest, None, None]:
+    kernels, table, task, recipe = job
+    place = kernels.place
 
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", place):
             if counts_of is None:
-                counts = bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling)
+                counts = bootstrap.draw_counts(kernels, seeds, table.n_rows, recipe.sampling)
             else:
                 counts = counts_of(trees)
             samples, roots = bootstrap.list_samples(counts, task, recipe.balance_each_tree)
-            batch = kernels.start(job.table, recipe.search, samples, plan.threads_per_batch)
+            batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
             del counts, samples
         grown = levels.grow(job, batch, roots, seeds, check_cancelled)
         with stage("assemble", place):
             return assemble(job, grown, batch.samples, seeds)
 
-    def reported(forests: Iterator[Forest]) -> Iterator[Forest]:
-        for forest in forests:
-            report_trees(forest.n_trees)
-            yield forest
+    return each_in_threads(grow_batch, plan.batches, plan.n_workers, slow=place.is_host)
 
+
+def _grow_into(
+    parts: list[Forest], batches: Generator[Forest, None, None], report: Callable[[int], object]
+) -> str | None:
+    """Say why memory ran out, if it did. The error itself would keep its batch's arrays alive."""
     try:
-        with contextlib.closing(each_in_threads(grow_batch, plan.batches, plan.n_workers)) as parts:
-            forest = Forest.join(reported(parts))
-        place.finish()
-        return forest
-    finally:
-        cancelled.set()  # After an error or Ctrl-C, the other threads stop at their next level.
+        with contextlib.closing(batches):
+            for part in batches:
+                parts.append(part)
+                report(part.n_trees)
+    except MemoryError as error:  # CuPy's is one too.
+        return str(error)
+    return None
+
+
+def _move_to_host(parts: list[Forest]) -> bool:
+    """Whether that frees any memory on a GPU."""
+    on_gpu = [at for at, part in enumerate(parts) if not part.place.is_host]
+    for at in on_gpu:
+        parts[at] = parts[at].at(HOST)
+    return bool(on_gpu)

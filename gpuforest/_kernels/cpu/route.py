@@ -7,7 +7,15 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.cpu import tiles
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
-from gpuforest._kernels.cpu.walks import WALKS_AT_ONCE, Outputs, Task, Walks, descend, is_wanted
+from gpuforest._kernels.cpu.walks import (
+    MOST_WALKS,
+    WALKS_AT_ONCE,
+    Outputs,
+    Task,
+    Walks,
+    descend,
+    is_wanted,
+)
 from gpuforest._kernels.scalar.walks import add_answer, answers_of, root_of
 from gpuforest._model.forest import Answers, Forest, Routes
 
@@ -44,6 +52,7 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
         _route_rows(forest.routes, forest.answers, matrix, task, scratch, outputs)
 
     longest = max(_BYTES_PER_TASK // (X.shape[1] * X.itemsize), WALKS_AT_ONCE)
+    longest = min(longest, max(MOST_WALKS // len(trees), WALKS_AT_ONCE))
     in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
 
 

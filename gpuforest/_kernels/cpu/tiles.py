@@ -14,7 +14,15 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import filled, load, store, width_of
-from gpuforest._kernels.cpu.walks import WALKS_AT_ONCE, Outputs, Task, Walks, descend, is_wanted
+from gpuforest._kernels.cpu.walks import (
+    MOST_WALKS,
+    WALKS_AT_ONCE,
+    Outputs,
+    Task,
+    Walks,
+    descend,
+    is_wanted,
+)
 from gpuforest._kernels.cpu.workspace import aligned_zeros
 from gpuforest._kernels.scalar.walks import TreeAnswers
 from gpuforest._model.forest import Answers, Forest, Routes
@@ -60,6 +68,7 @@ def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: i
     tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
     n_bytes = min(max(tree_bytes, _LEAST_BYTES), _MOST_BYTES)
     longest = max(int(n_bytes) // (X.shape[1] * X.itemsize), 4 * _ROWS)
+    longest = min(longest, max(MOST_WALKS // len(trees), WALKS_AT_ONCE))
     in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
 
 

@@ -8,6 +8,9 @@ from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar.walks import next_by_level, next_by_number
 from gpuforest._model.forest import Routes
 
+MOST_WALKS = 2**24
+"""Of one task, which runs to its end after Ctrl-C."""
+
 WALKS_AT_ONCE = 256
 _CACHED_SPLITS = 2**13  # A tree of up to this many stays in cache, and needs no prefetching.
 
