@@ -195,9 +195,24 @@ def test_bad_input_is_named_and_leaves_the_model_unfitted(client, table, y, sett
     assert vars(model) == vars(clone(model))
 
 
-def test_a_single_tree_is_refused(client):
-    with pytest.raises(TypeError, match="got DecisionTreeRegressor"):
-        gpuforest.dask.fit(gpuforest.DecisionTreeRegressor(), X, NUMBERS, client=client)
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (gpuforest.DecisionTreeRegressor, "got DecisionTreeRegressor"),
+        (gpuforest.RandomForestQuantileRegressor, "needs the whole table in one process"),
+    ],
+)
+def test_some_estimators_only_predict_on_a_cluster(client, kind, message):
+    model = build(kind)
+    with pytest.raises(TypeError, match=message):
+        gpuforest.dask.fit(model, X, NUMBERS, client=client)
+    lazy = gpuforest.dask.predict(model.fit(X, NUMBERS), da.from_array(X, (100, 4)))
+    np.testing.assert_array_equal(client.compute(lazy).result(), model.predict(X))
+
+
+def test_the_number_of_trees_is_chosen_as_on_one_machine(client):
+    model = build(RandomForestClassifier, n_estimators="auto", max_depth=2)
+    check_against_one_machine(client, model, (X, LABELS))
 
 
 def test_a_sample_that_no_worker_could_hold_is_refused():
