@@ -57,6 +57,8 @@ class Place:
 
     def empty_fields(self, size: int, dtypes: tuple[str, ...]) -> list[Array]:
         xp, device = self.xp, self.device
+        if xp is np:  # The level loop asks for many, and this way takes half the time.
+            return [np.empty(size, dtype) for dtype in dtypes]
         return [xp.empty(size, dtype=getattr(xp, dtype), device=device) for dtype in dtypes]
 
     def full(self, shape: int | tuple[int, ...], value: float, dtype: str) -> Array:

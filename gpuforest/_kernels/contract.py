@@ -210,6 +210,9 @@ class Kernels(Protocol):
     def draw_counts(self, keys: Array, n_rows: int, n_draws: int) -> Array:
         """int32 (trees, rows): how often each tree's bootstrap draws each row."""
 
+    def list_drawn(self, counts: Array, rows: Samples) -> tuple[Samples, Array]:
+        """The `rows` with a count above zero, tree after tree, and int32 (trees + 1) bounds."""
+
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
         """The memory needed for trees of up to `n_samples` samples each."""
 

@@ -1,11 +1,11 @@
 """Array code over nodes' slices, which the portable and the cuda set both use."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import owners, running_total, take
+from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Samples, Slices, Table
-from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules.packing import row_of, with_count
+from gpuforest._rules.primitives import to_float, to_int
 
 
 def spread_out(nodes: Slices) -> tuple[Array, Array]:
@@ -23,3 +23,17 @@ def codes_at(table: Table, row: Array, column: Array) -> Array:
 def level_keys(table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
     node, sample = spread_out(nodes)
     return node << 32 | codes_at(table, row_of(take(samples.entry, sample)), take(columns, node))
+
+
+def list_drawn(counts: Array, rows: Samples) -> tuple[Samples, Array]:
+    place = place_of(counts)
+    xp = place.xp
+    n_trees, n_rows = counts.shape
+    counts = xp.reshape(counts, (-1,))
+    cell = where_true(counts != 0)
+    row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
+    bounds = xp.astype(xp.searchsorted(cell, place.arange(n_trees + 1) * n_rows), xp.int32)
+    count = to_int(take(counts, cell))
+    target = take(rows.target, row) if rows.target.shape[0] else rows.target
+    weight = take(rows.weight, row) * to_float(count) if rows.weight.shape[0] else rows.weight
+    return Samples(with_count(take(rows.entry, row), count), target, weight), bounds

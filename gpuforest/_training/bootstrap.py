@@ -1,11 +1,11 @@
 """The rows of each tree. Counts are redrawn from the seeds when needed, never stored."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import scatter, take, where_true
+from gpuforest._arrays.operations import owners, scatter, take
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Kernels, Samples, Slices
 from gpuforest._rules import draws
-from gpuforest._rules.packing import with_count
+from gpuforest._rules.packing import count_of, row_of
 from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._training.recipe import Sampling
 from gpuforest._training.task import Task
@@ -25,23 +25,18 @@ def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling)
     return xp.astype(ranks < first_left_out, xp.int32)
 
 
-def list_samples(counts: Array, task: Task, balance: bool) -> tuple[Samples, Slices]:
+def list_samples(
+    kernels: Kernels, counts: Array, task: Task, balance: bool
+) -> tuple[Samples, Slices]:
     """The rows with a count above zero, tree after tree, and each tree's slice of them."""
-    place, rows = place_of(counts), task.rows
-    xp = place.xp
-    n_trees, n_rows = counts.shape
-    counts = xp.reshape(counts, (-1,))
-    cell = where_true(counts != 0)
-    row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
-    bounds = xp.astype(xp.searchsorted(cell, place.arange(n_trees + 1) * n_rows), xp.int32)
-    count = to_int(take(counts, cell))
-    target = take(rows.target, row) if rows.target.shape[0] else rows.target
-    weight = take(rows.weight, row) * to_float(count) if rows.weight.shape[0] else rows.weight
+    samples, bounds = kernels.list_drawn(counts, task.rows)
+    roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
     if balance:
-        factor = _balancing_factors(task, cell // n_rows, row, count, n_trees)
-        weight = factor * (weight if weight.shape[0] else to_float(count))
-    samples = Samples(with_count(take(rows.entry, row), count), target, weight)
-    return samples, Slices(bounds[:-1], xp.diff(bounds))
+        row, count = row_of(samples.entry), count_of(samples.entry)
+        factor = _balancing_factors(task, owners(roots.size), row, count, counts.shape[0])
+        weight = samples.weight if samples.weight.shape[0] else to_float(count)
+        samples = samples._replace(weight=factor * weight)
+    return samples, roots
 
 
 def _balancing_factors(task: Task, tree: Array, row: Array, count: Array, n_trees: int) -> Array:

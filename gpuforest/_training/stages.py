@@ -9,6 +9,7 @@ from gpuforest._arrays.place import Place
 
 _records: list[dict[str, float]] = []
 _lock = threading.Lock()
+_UNTIMED = contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -24,11 +25,15 @@ def record_stages() -> Iterator[dict[str, float]]:
         _records.pop()
 
 
+def stage(name: str, place: Place) -> contextlib.AbstractContextManager[None]:
+    return _timed(name, place) if _records else _UNTIMED
+
+
 @contextlib.contextmanager
-def stage(name: str, place: Place) -> Iterator[None]:
+def _timed(name: str, place: Place) -> Iterator[None]:
     began = time.perf_counter()
     yield
-    for seconds in _records:
-        place.finish()
-        with _lock:
+    place.finish()
+    with _lock:
+        for seconds in _records:
             seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began

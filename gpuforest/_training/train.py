@@ -80,7 +80,7 @@ def _batches(
                 counts = bootstrap.draw_counts(kernels, seeds, table.n_rows, recipe.sampling)
             else:
                 counts = counts_of(trees)
-            samples, roots = bootstrap.list_samples(counts, task, recipe.balance_each_tree)
+            samples, roots = bootstrap.list_samples(kernels, counts, task, recipe.balance_each_tree)
             batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
             del counts, samples
         grown = levels.grow(job, batch, roots, seeds, check_cancelled)

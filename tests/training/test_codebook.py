@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gpuforest._kernels.cpu import CpuKernels
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._training.codebook import code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
@@ -63,3 +64,12 @@ def test_merging_ignores_the_order_and_the_repeats_of_values():
 def test_levels_are_never_merged(count, dtype):
     codebook = make_codebook(column(range(count)), (0,), 1)
     assert (len(codebook.least), code_dtype(codebook)) == (count, dtype)
+
+
+def test_the_cpu_search_finds_every_code_wherever_a_column_starts_in_the_book():
+    rng = np.random.default_rng(0)
+    counts = [*rng.integers(1, 90, 40), 511, 512, 513, 1, 4097, 3]
+    X = np.column_stack([rng.permutation(np.arange(4100) % count) for count in counts]) - 2.0
+    X[:, 7] = np.nan
+    codes = CpuKernels(1).encode(X, make_codebook(X, (), 1), "uint16")
+    np.testing.assert_array_equal(codes[:, : len(counts)], np.nan_to_num(X + 3))

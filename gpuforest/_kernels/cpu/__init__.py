@@ -1,7 +1,8 @@
 """The kernels for the CPU, compiled by numba."""
 
 import itertools
-from dataclasses import dataclass
+import threading
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from gpuforest._kernels.contract import (
     Samples,
     Search,
     Slices,
+    SparseCodes,
     Splits,
     Summaries,
     Table,
 )
-from gpuforest._kernels.cpu import bootstrap, encode, nodes, partition, route
+from gpuforest._kernels.cpu import bootstrap, encode, gathering, nodes, partition, route
 from gpuforest._kernels.cpu.sparse import make_sparse_workspace, sparse_workspace_bytes
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
@@ -29,20 +31,21 @@ from gpuforest._model.forest import Forest
 _SAMPLES_WORTH_A_THREAD = 10_000
 
 
-def _padded(array: Array) -> Array:
-    return np.concatenate([array, np.zeros(LANES, array.dtype)])[:-LANES]
+def _padded_like(array: Array) -> Array:
+    """Vectors read past the end, where an entry must still name a row."""
+    padded = np.empty(len(array) + LANES, array.dtype)
+    padded[-LANES:] = 0
+    return padded[:-LANES]
 
 
 class CpuBatch:
-    def __init__(self, table: Table, search: Search, samples: Samples, n_threads: int) -> None:
-        self.table, self.search = table, search
-        self.samples = Samples(*map(_padded, samples))
-        self.spare = Samples(*(_padded(np.empty_like(field)) for field in samples))
-        largest_node = min(samples.entry.shape[0], table.n_rows)
-        self.workspaces = [
-            make_workspace(table, largest_node, make_sparse_workspace(table))
-            for _ in range(n_threads)
-        ]
+    def __init__(
+        self, table: Table, search: Search, samples: Samples, workspaces: list[Workspace]
+    ) -> None:
+        self.table, self.search, self.workspaces = table, search, workspaces
+        self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
+        for own, given in zip(self.samples, samples, strict=True):
+            own[:] = given
 
     def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
@@ -79,22 +82,47 @@ class CpuBatch:
         return out
 
 
-@dataclass
 class CpuKernels:
-    n_threads: int
     place: Place = HOST
-    takes_sparse: bool = True
+    takes_sparse = True
 
     draw_counts = staticmethod(bootstrap.draw_counts)
-    start = CpuBatch
+    list_drawn = staticmethod(bootstrap.list_drawn)
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self._lock = threading.Lock()
+        self._copied: tuple[Array, Array] = None, None
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
         return encode.encode(X, codebook, dtype, self.n_threads)
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+        per_batch, per_table = workspace_bytes(table, n_samples), 0
+        if isinstance(table.codes, SparseCodes):
+            per_batch += sparse_workspace_bytes(table)
+        else:
+            per_batch += gathering.dense_workspace_bytes(table, search, n_samples)
+            per_table = table.codes.itemsize * table.n_rows * table.n_columns
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
-        per_batch = workspace_bytes(table, n_samples) + sparse_workspace_bytes(table)
-        return Footprint(per_batch, 48 * n_samples, 2**17)
+        return Footprint(per_batch, 48 * n_samples, 2**17, per_table)
+
+    def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> CpuBatch:
+        largest_node = min(samples.entry.shape[0], table.n_rows)
+        workspaces = [
+            make_workspace(table, largest_node, self._layout(table, search, largest_node))
+            for _ in range(n_threads)
+        ]
+        return CpuBatch(table, search, samples, workspaces)
+
+    def _layout(self, table: Table, search: Search, largest_node: int) -> Any:
+        if isinstance(table.codes, SparseCodes):
+            return make_sparse_workspace(table)
+        with self._lock:  # The first batch makes the copy that all share.
+            if self._copied[0] is not table.codes:
+                self._copied = table.codes, gathering.by_column(table, self.n_threads)
+            codes = self._copied[1]
+        return gathering.make_dense_workspace(table, search, largest_node, codes)
 
     def summarise(self, samples: Samples, slices: Slices, poisson: bool) -> Summaries:
         summaries = Summaries.unset(HOST, slices.size.shape[0])

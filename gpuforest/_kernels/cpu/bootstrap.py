@@ -1,10 +1,12 @@
-"""How often each tree draws each row."""
+"""How often each tree draws each row, and the list of those that it draws."""
 
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._kernels.contract import Samples
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._rules.draws import drawn_row
+from gpuforest._rules.packing import with_count
 
 
 def draw_counts(keys: Array, n_rows: int, n_draws: int) -> Array:
@@ -19,3 +21,26 @@ def _count_draws(keys: Array, n_draws: int, counts: Array) -> None:
         key = keys[tree]
         for draw in range(n_draws):
             counts[tree, at(drawn_row(key, draw, counts.shape[1]))] += 1
+
+
+def list_drawn(counts: Array, rows: Samples) -> tuple[Samples, Array]:
+    room = Samples(*(np.empty(counts.size if len(field) else 0, field.dtype) for field in rows))
+    bounds = np.zeros(counts.shape[0] + 1, np.int32)
+    _list_drawn(counts, rows, room, bounds)
+    return Samples(*(field[: bounds[-1]] for field in room)), bounds
+
+
+@kernel
+def _list_drawn(counts: Array, rows: Samples, out: Samples, bounds: Array) -> None:
+    """Every row is written, and the next overwrites one that was not drawn: no branch."""
+    n_listed = 0
+    for tree in range(counts.shape[0]):
+        for row in range(counts.shape[1]):
+            count = counts[tree, row]
+            out.entry[at(n_listed)] = with_count(rows.entry[row], count)
+            if rows.target.shape[0]:
+                out.target[at(n_listed)] = rows.target[row]
+            if rows.weight.shape[0]:
+                out.weight[at(n_listed)] = rows.weight[row] * count
+            n_listed += count != 0
+        bounds[tree + 1] = n_listed

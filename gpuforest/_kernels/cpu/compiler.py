@@ -30,6 +30,7 @@ _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.smaller: lambda value, other: vectors.blend(value < other, value, other),
     primitives.to_float: lambda value: vectors.as_floats(value),
     primitives.to_int: lambda value: vectors.as_ints(value),
+    primitives.wrapping_product: lambda value, factor: value * factor,
     primitives.exponent: lambda value: (vectors.bits_as_ints(value) >> 52) - 1022,
     primitives.power_of_two: lambda power: vectors.bits_as_floats((power + 1023) << 52),
 }

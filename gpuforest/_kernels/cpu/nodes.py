@@ -25,6 +25,8 @@ from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import larger, select, smaller, to_float
 
+_ROWS_FOR_LANES = 256
+
 
 class Sums(NamedTuple):
     """What a node's rows add up to. The total of each channel is in the workspace."""
@@ -80,7 +82,7 @@ def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sum
             response = fixed_point.moment_units(units, target, node.origin, node.target_scale)
             all_second += response
         all_units += units
-        store(work.row_at, first, row_of(entry) * table.row_width)
+        store(work.row, first, row_of(entry))
         store(work.units, first, units)
         store(work.response, first, response)
 
@@ -107,12 +109,18 @@ def _use_channel(work: Workspace, index: int, channel: int, total: int) -> None:
 @step
 def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
     """List the classes in the node, so that a deep node pays for those alone."""
-    for offset in range(node.stop - node.start):
-        work.class_units[at(label_of(samples.entry[at(node.start + offset)]))] += work.units[offset]
+    size, sums = node.stop - node.start, work.class_units
+    is_large = size > _ROWS_FOR_LANES  # Rows of one class would then wait for each other.
+    for offset in range(size):
+        label = label_of(samples.entry[at(node.start + offset)])
+        sums[at(label * LANES + (offset & (LANES - 1) * is_large))] += work.units[offset]
     n_channels = 0
     for label in range(int(node.least_target), int(node.greatest_target) + 1):
-        units = work.class_units[at(label)]
-        work.class_units[at(label)] = 0
+        if is_large:
+            units = sum_of(load(sums, label * LANES))
+            store(sums, label * LANES, filled(lane_numbers(), 0))
+        else:
+            units, sums[at(label * LANES)] = sums[at(label * LANES)], 0
         _use_channel(work, n_channels, label, units)
         n_channels += units > 0
     return n_channels

@@ -7,6 +7,7 @@ from gpuforest._kernels.cpu import search as dense
 from gpuforest._kernels.cpu import sparse
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, kernel, step, step_by_layout
+from gpuforest._kernels.cpu.gathering import AHEAD
 from gpuforest._kernels.cpu.nodes import extremes, quantise
 from gpuforest._kernels.cpu.scoring import Demands
 from gpuforest._kernels.cpu.vectors import (
@@ -15,12 +16,12 @@ from gpuforest._kernels.cpu.vectors import (
     greatest_of,
     lane_numbers,
     least_of,
-    load,
+    load_as,
     prefetch,
     store,
     width_of,
 )
-from gpuforest._kernels.cpu.workspace import AHEAD, Workspace
+from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.gains import least_side_weight
@@ -57,8 +58,6 @@ def split_nodes(
 ) -> None:
     """Decide each node, and move its rows from the first buffer to the second."""
     samples, moved = buffers
-    for vector in range(work.measured_for.shape[0]):
-        work.measured_for[vector] = -1
     for index in range(frontier.size.shape[0]):
         _prefetch(table, buffers, frontier, index)
         start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
@@ -72,7 +71,7 @@ def split_nodes(
                 if choice.column != LEAF:
                     scalar.write_choice(search.criterion, node, choice, out, index)
                     out.left_code[index], out.right_code[index] = _take_sides(node, choice, work)
-                    out.left_size[index] = _partition(buffers, node, work.units)
+                    out.left_size[index] = _partition(buffers, node, work.chosen)
                     continue
         out.column[index] = LEAF
         for sample in range(start, stop):
@@ -114,11 +113,11 @@ def _take_sides(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
     size = node.stop - node.start
     left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
     for first in range(0, size, LANES):
-        code = select(lane_numbers() < size - first, load(work.units, first), MISSING)
+        code = select(lane_numbers() < size - first, load_as(left, work.chosen, first), MISSING)
         on_left, on_right = gap_ends(code, choice.last_left)
         left, right = larger(left, on_left), smaller(right, on_right)
         store(
-            work.units, first, to_int(code_goes_left(code, choice.last_left, choice.missing_left))
+            work.chosen, first, to_int(code_goes_left(code, choice.last_left, choice.missing_left))
         )
     return greatest_of(left), least_of(right)
 

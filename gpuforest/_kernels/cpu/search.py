@@ -2,21 +2,22 @@
 
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Search, Table
-from gpuforest._kernels.cpu import candidates, histogram
+from gpuforest._kernels.cpu import candidates, filling, gathering
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.vectors import filled, load, load_half, prefetch, store, width_of
-from gpuforest._kernels.cpu.workspace import AHEAD, Workspace
-from gpuforest._kernels.scalar import Choice, Node
+from gpuforest._kernels.cpu.vectors import load, load_as, store, width_of
+from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.scalar import Choice
 from gpuforest._rules import buckets, draws, gains
-from gpuforest._rules.primitives import larger, smaller, to_int
 
 
 def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
-    """Also leaves the rows' codes in the chosen column in `work.units`."""
-    size, group_size = opened.sums.n_rows, candidates.group_size(opened, work)
+    """Also leaves the rows' codes in the chosen column in `work.chosen`."""
+    size, dense = opened.sums.n_rows, work.layout
+    group_size = min(candidates.group_size(opened, work), dense.gathered.shape[0])
     order = draws.column_order(opened.key, table.n_shuffles, table.n_columns)
     max_features = scalar.columns_needed(search, size)
+    by_column = gathering.open_node(table, size, max_features, work)
     best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
     position, n_varying = 0, 0
     while True:
@@ -26,7 +27,11 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             column = draws.column_at(table.shuffles, table.n_columns, order, position)
-            low, high, has_missing = _range_of(table, opened.demands.node, column, work)
+            if by_column:
+                codes, out = dense.by_column[at(column)], dense.gathered[at(count)]
+                low, high, has_missing = gathering.from_column(codes, work.row, size, out)
+            else:
+                low, high, has_missing = gathering.range_by_rows(table, size, column, dense)
             varies = buckets.varies(low, high, has_missing)
             candidate = work.candidates[at(count)]
             candidate.column, candidate.has_missing = column, has_missing
@@ -34,43 +39,26 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             position, count, n_varying = position + 1, count + varies, n_varying + varies
         if count == 0:
             break
+        if not by_column:
+            group = work.candidates, count
+            gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
         candidates.lay_out(table, search, opened, count, work)
-        histogram.fill(table, search, size, count, work)
+        filling.fill(table, search, size, count, work)
         best = candidates.better_choice(table, search, opened, count, work, best)
-
-    for offset in range(0 if best.column == LEAF else size):
-        work.units[offset] = histogram.code_at(table, work, offset, best.column)
-    for offset in range(size if best.pattern else 0):
-        work.units[offset] = scalar.code_for(best.pattern, work.units[offset])
+        _keep_codes(best.column, size, count, work)
+    for offset in range(size if best.pattern < 0 else 0):  # A subset is known only once chosen.
+        work.chosen[offset] = scalar.code_for(best.pattern, work.chosen[offset])
+    if max_features == search.max_features:
+        gathering.note_tried(position, dense)
     return best
 
 
 @step
-def _range_of(table: Table, node: Node, column: int, work: Workspace) -> tuple[int, int, bool]:
-    """A column's least and greatest code in the node, and whether any value is missing.
-
-    A whole vector of neighbouring columns costs no more to measure than one.
-    """
-    width = width_of(table.codes)
-    vector = at(column) // at(width)
-    if work.measured_for[vector] != node.start:
-        work.measured_for[vector] = node.start
-        _measure(table, node.stop - node.start, column & -width, work)
-    low, high = to_int(work.extremes[1, at(column)]) + 1, to_int(work.extremes[2, at(column)])
-    return low, high, work.extremes[0, at(column)] == buckets.MISSING
-
-
-@step
-def _measure(table: Table, size: int, first_column: int, work: Workspace) -> None:
-    greatest = filled(load(work.extremes, 0), 0)
-    least = below_least_real = greatest - 1
-    is_narrow = 2 * table.row_width <= width_of(table.codes)  # A whole load would touch two lines.
-    for offset in range(size):
-        prefetch(table.codes, work.row_at[at(min(offset + AHEAD, size - 1))] + first_column)
-        first = work.row_at[offset] + first_column
-        codes = load_half(table.codes, first) if is_narrow else load(table.codes, first)
-        least, greatest = smaller(least, codes), larger(greatest, codes)
-        below_least_real = smaller(below_least_real, codes - 1)
-    store(work.extremes, first_column, least)
-    store(work.extremes, first_column + work.extremes.shape[1], below_least_real)
-    store(work.extremes, first_column + 2 * work.extremes.shape[1], greatest)
+def _keep_codes(column: int, size: int, count: int, work: Workspace) -> None:
+    """If the column is among the candidates."""
+    found, gathered = -1, work.layout.gathered
+    for index in range(count):
+        found += (index + 1) * (work.candidates[index].column == column)
+    for first in range(0, size if found >= 0 else 0, width_of(work.chosen)):
+        codes = load_as(load(work.chosen, 0), gathered, found * gathered.shape[1] + first)
+        store(work.chosen, first, codes)

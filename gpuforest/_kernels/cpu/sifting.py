@@ -1,14 +1,13 @@
 """Vector operations for dividing a list of int32 row numbers in two, a vector at a time."""
 
-import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector, blend
+from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector
 
 ITEMS = VECTOR_BYTES // 4
 """In a vector of int32."""
@@ -19,14 +18,6 @@ _HALF_ITEMS, _HALF_BYTES = ir.VectorType(_INT32, _HALF), ir.VectorType(ir.IntTyp
 _CHOSEN_FIRST = b"".join(
     bytes(sorted(range(_HALF), key=lambda lane: ~bits >> lane & 1)) for bits in range(2**_HALF)
 )
-
-
-@overload(operator.ne, strict=False, target="cpu", jit_options={"forceinline": True, "_nrt": False})
-def _differs(left: Any, right: Any) -> Any:
-    """True where either is NaN, which is how the routing rule finds missing values."""
-    if isinstance(left, Vector):
-        return lambda left, right: blend(left == right, False, True)
-    return None
 
 
 @intrinsic

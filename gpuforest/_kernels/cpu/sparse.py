@@ -5,14 +5,14 @@ what is left of the node's totals. A large node walks its order of the columns a
 A small node scans its rows instead, and so meets only the columns that it holds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Search, SparseCodes, Table
+from gpuforest._kernels.contract import LEAF, Search, Table
 from gpuforest._kernels.cpu import candidates, histogram
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
@@ -39,14 +39,10 @@ class SparseWorkspace(NamedTuple):
 
 
 def sparse_workspace_bytes(table: Table) -> int:
-    if not isinstance(table.codes, SparseCodes):
-        return 0
     return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 9 * table.n_columns
 
 
-def make_sparse_workspace(table: Table) -> SparseWorkspace | None:
-    if not isinstance(table.codes, SparseCodes):
-        return None
+def make_sparse_workspace(table: Table) -> SparseWorkspace:
     n_stored = table.codes.by_row.code.shape[0] + 1
     return SparseWorkspace(
         listed=np.empty(n_stored, np.int64),
@@ -59,14 +55,14 @@ def make_sparse_workspace(table: Table) -> SparseWorkspace | None:
 
 
 def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
-    """Also leaves the rows' codes in the chosen column in `work.units`."""
-    size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.sparse
+    """Also leaves the rows' codes in the chosen column in `work.chosen`."""
+    size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.layout
     order = draws.column_order(opened.key, table.n_shuffles, n_columns)
     max_features = scalar.columns_needed(search, size)
     by_row = _scans_rows(table, max_features, size)
     scanned = 0 if by_row else n_columns  # The positions for which rows need no more scanning.
     for offset in range(0 if by_row else size):
-        lists.offset_of[at(work.row_at[offset])] = offset + 1
+        lists.offset_of[at(work.row[offset])] = offset + 1
 
     best, best_run = Choice(gains.NO_GAIN, LEAF, 0, 0, False), (0, 0)
     position, n_varying, n_listed = 0, 0, 0
@@ -104,13 +100,13 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
     for word in range((scanned >> 6) + 1 if by_row else 0):
         lists.is_held[word] = 0
     for offset in range(0 if by_row else size):
-        lists.offset_of[at(work.row_at[offset])] = 0
+        lists.offset_of[at(work.row[offset])] = 0
     if best.column != LEAF:
         for offset in range(size):
-            work.units[offset] = table.codes.zero_code[at(best.column)]
+            work.chosen[offset] = table.codes.zero_code[at(best.column)]
         for entry in range(best_run[0], best_run[1]):
             listed = lists.listed[at(entry)]
-            work.units[at(listed >> _CODE_BITS)] = listed & _CODE_MASK
+            work.chosen[at(listed >> _CODE_BITS)] = listed & _CODE_MASK
     return best
 
 
@@ -127,9 +123,9 @@ def _scan_rows(
     table: Table, order: tuple[int, int, int], window: tuple[int, int], size: int, work: Workspace
 ) -> None:
     """Chain up the node's entries whose columns have a position in the window."""
-    rows, lists, n_found = table.codes.by_row, work.sparse, 0
+    rows, lists, n_found = table.codes.by_row, work.layout, 0
     for offset in range(size):
-        row = work.row_at[offset]
+        row = to_int(work.row[offset])
         for entry in range(rows.first[at(row)], rows.first[at(row + 1)]):
             column = to_int(rows.other[at(entry)])
             position = draws.position_of(table.codes.inverses, table.n_columns, order, column)
@@ -187,7 +183,7 @@ def _describe(
     low, high = (zero, zero) if has_zeros else (buckets.NO_CODE, buckets.MISSING)
     has_missing = False
     for entry in range(run[0], run[1]):
-        code = work.sparse.listed[at(entry)] & _CODE_MASK
+        code = work.layout.listed[at(entry)] & _CODE_MASK
         has_missing |= code == buckets.MISSING
         low, high = min(low, buckets.NO_CODE if code == buckets.MISSING else code), max(high, code)
     candidate = work.candidates[at(index)]
@@ -199,7 +195,7 @@ def _describe(
 
 @step
 def _fill(table: Table, search: Search, opened: Opened, index: int, work: Workspace) -> None:
-    candidate, tile, listed = work.candidates[index], index * MAX_RANKED_ROWS, work.sparse.listed
+    candidate, tile, listed = work.candidates[index], index * MAX_RANKED_ROWS, work.layout.listed
     first, n_stored = candidate.first_listed, candidate.stop_listed - candidate.first_listed
     zero, has_zeros = (
         to_int(table.codes.zero_code[at(candidate.column)]),
@@ -210,10 +206,10 @@ def _fill(table: Table, search: Search, opened: Opened, index: int, work: Worksp
             code = listed[at(first + value)] & _CODE_MASK if value < n_stored else zero
             work.buckets[at(tile + value)] = histogram.ranking_bucket(candidate, code)
         histogram.count_smaller(work.buckets, tile, candidate.n_values, work.ranks)
-    zero_slot = histogram.slot_of(candidate, zero, tile + n_stored, work) if has_zeros else 0
+    zero_slot = _slot(candidate, zero, tile + n_stored, work) if has_zeros else 0
     for value in range(n_stored):
         entry = listed[at(first + value)]
-        slot = histogram.slot_of(candidate, entry & _CODE_MASK, tile + value, work)
+        slot = _slot(candidate, entry & _CODE_MASK, tile + value, work)
         histogram.add_row(table, search, slot, entry >> _CODE_BITS, 1, work)
         if has_zeros:
             histogram.add_row(table, search, zero_slot, entry >> _CODE_BITS, -1, work)
@@ -222,3 +218,11 @@ def _fill(table: Table, search: Search, opened: Opened, index: int, work: Worksp
             work.histogram[at(work.channel_at[channel] + zero_slot)] += work.channel_total[channel]
         if search.min_leaf_rows > 1:
             work.histogram[at(histogram.rows_channel(work) + zero_slot)] += opened.sums.n_rows
+
+
+@step
+def _slot(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
+    place = buckets.bucket_of(code, candidate.low, candidate.shift)
+    if candidate.is_ranked:
+        place = work.ranks[at(ranked_as)]
+    return histogram.slot_of(candidate, code, place)

@@ -106,6 +106,7 @@ _arithmetic("mul", "fmul", "mul", "mul")
 _arithmetic("truediv", "fdiv", "", "")
 _arithmetic("and", "", "and_", "and_")
 _arithmetic("or", "", "or_", "or_")
+_arithmetic("xor", "", "xor", "xor")
 _arithmetic("lshift", "", "shl", "shl")
 _arithmetic("rshift", "", "ashr", "lshr")
 _comparison(operator.lt, "<")
@@ -146,10 +147,26 @@ def load_half(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_as(_: Any, like: Any, array: Any, index: Any) -> Any:
+    """`load` from an unsigned array, widened to a vector of the same kind as `like`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        narrow = context.get_value_type(Vector(array.dtype, like.count))
+        loaded = builder.load(_address(context, builder, array, *values[1:]), typ=narrow, align=1)
+        return builder.zext(loaded, context.get_value_type(like))
+
+    return like(like, array, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Integers are cut down to the width of the array's."""
+
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = _address(context, builder, array, *values[:2])
-        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
+        kind = context.get_value_type(Vector(array.dtype, vector.count))
+        value = builder.trunc(values[2], kind)
+        builder.store(value, builder.bitcast(address, kind.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), emit
 
@@ -222,6 +239,17 @@ def _keeping(symbol: str) -> Callable[..., Any]:
 least_of = _reduction(_keeping("<"))
 greatest_of = _reduction(_keeping(">"))
 sum_of = _reduction(lambda builder, _, left, right: builder.add(left, right))
+
+
+@intrinsic
+def count_leading(_: Any, mask: Any) -> Any:
+    """How many lanes, from the first on, are true."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), _INT64)
+        return builder.cttz(builder.not_(bits), cgutils.true_bit)
+
+    return types.intp(mask), emit
 
 
 @intrinsic

@@ -14,9 +14,6 @@ from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
 
-AHEAD = 48
-"""How many rows ahead a pass over a node asks for codes."""
-
 _MAX_SLOTS = 2 * N_BUCKETS + 1
 
 CANDIDATE = np.dtype(
@@ -39,19 +36,14 @@ class Workspace(NamedTuple):
     """A *channel* is a quantity that is summed: the weight and the moment, or each class."""
 
     # One entry per row of the node.
-    row_at: Array
-    """Where the row's codes start."""
+    row: Array
+    chosen: Array
+    """The code in the best column so far; once the node is decided, whether the row goes left."""
     units: Array
     response: Array
     """The moment; in classification, where the row's channel starts in `histogram`."""
     moments: Array
     """With several outputs, each row's moments. `response` then says where they start."""
-
-    # One entry per column, or per vector of columns.
-    extremes: Array
-    """Three rows: the least code, the least `code - 1` (where missing wraps), the greatest code."""
-    measured_for: Array
-    """The node, by the start of its slice, whose extremes are held."""
 
     # One entry, or one vector, per channel that the node uses. `class_units` has every class.
     class_units: Array
@@ -61,8 +53,6 @@ class Workspace(NamedTuple):
 
     # One entry, or `MAX_RANKED_ROWS`, per candidate of a group that is scored together.
     candidates: Array
-    plain: Array
-    """The candidates that need no ranks, no slot for missing values and no row counts."""
     buckets: Array
     ranks: Array
 
@@ -74,8 +64,8 @@ class Workspace(NamedTuple):
     """Channel after channel, and zero between uses. One more channel, the last, counts rows."""
     channel_size: int
 
-    sparse: Any
-    """A `SparseWorkspace`, or None."""
+    layout: Any
+    """A `DenseWorkspace` or a `SparseWorkspace`."""
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
@@ -84,6 +74,11 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     memory = np.zeros(size * width + 2 * VECTOR_BYTES, np.uint8)
     first = -memory.__array_interface__["data"][0] % VECTOR_BYTES
     return memory[first : first + size * width].view(dtype)
+
+
+def most_candidates(table: Table) -> int:
+    """In a group that is scored together."""
+    return _sizes(table)[1]
 
 
 def _sizes(table: Table) -> tuple[int, int, int]:
@@ -99,30 +94,25 @@ def workspace_bytes(table: Table, largest_node: int) -> int:
     return per_row * largest_node + 8 * n_channels * (n_slots + 16) + 8 * table.n_columns + 2**14
 
 
-def make_workspace(table: Table, largest_node: int, sparse: Any) -> Workspace:
+def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
     n_channels, group, n_slots = _sizes(table)
-    code_type = np.dtype(np.uint16) if sparse else table.codes.dtype
-    width = VECTOR_BYTES // code_type.itemsize
-    n_vectors = 1 if sparse else -(-table.n_columns // width)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
-        row_at=aligned_zeros(largest_node, np.int64),
+        row=aligned_zeros(largest_node, np.uint32),
+        chosen=aligned_zeros(largest_node, np.uint32),
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
-        extremes=aligned_zeros(3 * n_vectors * width, code_type).reshape(3, -1),
-        measured_for=np.empty(n_vectors, np.int64),
-        class_units=np.zeros(n_channels, np.int64),
+        class_units=aligned_zeros(n_channels * LANES, np.int64),
         channel_at=np.empty(n_channels, np.int64),
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
         candidates=np.empty(group, CANDIDATE),
-        plain=np.empty(group, np.int64),
         buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         level_keys=np.empty(MAX_ORDERED_LEVELS),
         level_sums=np.empty(MAX_ORDERED_LEVELS, np.int64),
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
         channel_size=n_slots,
-        sparse=sparse,
+        layout=layout,
     )

@@ -1,0 +1,203 @@
+"""Copying a node's codes out of a dense table, into one run for each candidate column.
+
+The table is held twice. Rows serve a small node best: one cache line has many columns, whose
+ranges come at the price of one. A node with a good share of the rows, or one that needs few of
+many columns, reads far less from the copy that lies column by column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.cpu.compiler import at, routine, step
+from gpuforest._kernels.cpu.vectors import (
+    LANES,
+    VECTOR_BYTES,
+    filled,
+    greatest_of,
+    lane_numbers,
+    least_of,
+    load,
+    load_as,
+    load_half,
+    prefetch,
+    store,
+    width_of,
+)
+from gpuforest._kernels.cpu.workspace import (
+    MAX_RANKED_ROWS,
+    Workspace,
+    aligned_zeros,
+    most_candidates,
+)
+from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.primitives import larger, smaller, to_int
+
+AHEAD = 48
+"""How many rows ahead a pass over a node asks for codes."""
+
+_CODES_PER_TASK = 2**17
+_CACHED_VECTORS = 2**12  # Codes up to this size are still in cache from being measured.
+_TILE_ROWS = 64  # Their codes stay in cache from one candidate to the next.
+
+# Measured costs, in units of copying one code.
+_LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 4.0, 20.0
+
+
+class DenseWorkspace(NamedTuple):
+    by_column: Array
+    """(columns, rows), shared by all threads."""
+    gathered: Array
+    """(candidates, rows of the node)"""
+    slots: Array
+    """Those of a tile of rows, for the candidates that are being added together."""
+    row_at: Array
+    """Where each of the node's rows starts in the table's codes."""
+    extremes: Array
+    """Three rows: the least code, the least `code - 1` (where missing wraps), the greatest code."""
+    measured_for: Array
+    """For each vector of columns: the count of the node whose `extremes` are held."""
+    history: Array
+    """How many nodes there have been, and how many columns the latest looked at on average."""
+
+
+def by_column(table: Table, n_threads: int) -> Array:
+    columns = np.empty((table.n_columns, table.n_rows), table.codes.dtype)
+
+    def copy(rows: range) -> None:
+        columns[:, rows.start : rows.stop] = table.codes[rows.start : rows.stop, : len(columns)].T
+
+    in_threads(
+        copy, even_ranges(table.n_rows, max(_CODES_PER_TASK // table.row_width, 256)), n_threads
+    )
+    return columns
+
+
+def _gathered(table: Table, search: Search, largest_node: int) -> tuple[int, int, np.dtype]:
+    """A run ends in a vector of slack, and runs start in different cache sets."""
+    length = (largest_node // VECTOR_BYTES + 2 | 1) * VECTOR_BYTES
+    dtype = np.promote_types(table.codes.dtype, np.uint16)  # Room for recoded levels.
+    return min(most_candidates(table), search.max_features), length, dtype
+
+
+def dense_workspace_bytes(table: Table, search: Search, largest_node: int) -> int:
+    count, length, dtype = _gathered(table, search, largest_node)
+    return count * length * dtype.itemsize + 8 * largest_node
+
+
+def make_dense_workspace(
+    table: Table, search: Search, largest_node: int, columns: Array
+) -> DenseWorkspace:
+    count, length, dtype = _gathered(table, search, largest_node)
+    width = VECTOR_BYTES // columns.itemsize
+    n_vectors = -(-table.n_columns // width)
+    return DenseWorkspace(
+        by_column=columns,
+        gathered=aligned_zeros(count * length, dtype).reshape(count, length),
+        slots=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
+        row_at=aligned_zeros(largest_node, np.int64),
+        extremes=aligned_zeros(3 * n_vectors * width, columns.dtype).reshape(3, -1),
+        measured_for=np.zeros(n_vectors),
+        history=np.zeros(2),
+    )
+
+
+@step
+def open_node(table: Table, size: int, max_features: int, work: Workspace) -> bool:
+    """Say whether a node is to read by column. The forest is the same either way."""
+    dense = work.layout
+    dense.history[0] += 1.0
+    n_tried, per_line = max(dense.history[1], max_features), width_of(table.codes)
+    n_lines = (table.n_columns - 1) // per_line + 1
+    n_lines_read = n_lines * n_tried / (n_lines + n_tried - 1)
+    by_row = n_lines_read * (_LINE_OF_A_ROW * size + _STARTING_A_LOOP) + max_features * size
+    lines_of_column = min(table.n_rows / per_line, size)
+    if n_tried * (size + _LINE_OF_A_COLUMN * lines_of_column + _STARTING_A_LOOP) < by_row:
+        return True
+    for first in range(0, size, LANES):
+        store(dense.row_at, first, load_as(lane_numbers(), work.row, first) * table.row_width)
+    return False
+
+
+@step
+def note_tried(n_tried: int, dense: DenseWorkspace) -> None:
+    dense.history[1] += 0.25 * (n_tried - dense.history[1])
+
+
+@step
+def _copy(codes: Array, offset: int, rows: tuple[Array, int, int], out: Array, out_at: int) -> None:
+    """A vector of rows at a time: their list goes on to the end of one."""
+    starts, start, stop = rows
+    for row in range(start, stop, LANES):
+        to = out_at + row
+        out.flat[at(to)] = codes.flat[at(offset + starts[at(row)])]
+        out.flat[at(to + 1)] = codes.flat[at(offset + starts[at(row + 1)])]
+        out.flat[at(to + 2)] = codes.flat[at(offset + starts[at(row + 2)])]
+        out.flat[at(to + 3)] = codes.flat[at(offset + starts[at(row + 3)])]
+        out.flat[at(to + 4)] = codes.flat[at(offset + starts[at(row + 4)])]
+        out.flat[at(to + 5)] = codes.flat[at(offset + starts[at(row + 5)])]
+        out.flat[at(to + 6)] = codes.flat[at(offset + starts[at(row + 6)])]
+        out.flat[at(to + 7)] = codes.flat[at(offset + starts[at(row + 7)])]
+
+
+@routine
+def from_column(column: Array, rows: Array, size: int, out: Array) -> tuple[int, int, bool]:
+    """Copy a node's codes. Return the least and the greatest, and whether any is missing."""
+    _copy(column, 0, (rows, 0, size), out, 0)
+    least = greatest = filled(load(out, 0), out[0])
+    store(out, size, least)
+    below_least_real = least - 1
+    for first in range(0, size, width_of(out)):
+        codes = load(out, first)
+        least, greatest = smaller(least, codes), larger(greatest, codes)
+        below_least_real = smaller(below_least_real, codes - 1)
+    low, high = to_int(least_of(below_least_real)) + 1, to_int(greatest_of(greatest))
+    return low, high, least_of(least) == MISSING
+
+
+@routine
+def from_rows(codes: Array, row_at: Array, size: int, group: tuple[Array, int], out: Array) -> None:
+    """Copy a node's codes for some candidates."""
+    (candidates, count), width = group, codes.shape[1]
+    is_far = size * width > _CACHED_VECTORS * width_of(codes)
+    for first in range(0, size, _TILE_ROWS):
+        stop = min(first + _TILE_ROWS, size)
+        for index in range(count):
+            column = candidates[index].column
+            if is_far and (index == 0 or width > width_of(codes)):
+                for row in range(stop, min(stop + _TILE_ROWS, size)):
+                    prefetch(codes, row_at[at(row)] + column)
+            _copy(codes, column, (row_at, first, stop), out, index * out.shape[1])
+
+
+@step
+def range_by_rows(
+    table: Table, size: int, column: int, dense: DenseWorkspace
+) -> tuple[int, int, bool]:
+    """A column's least and greatest code in the node, and whether any value is missing."""
+    width = width_of(table.codes)
+    vector = at(column) // at(width)
+    if dense.measured_for[vector] != dense.history[0]:
+        dense.measured_for[vector] = dense.history[0]
+        _measure(table, size, column & -width, dense)
+    low, high = to_int(dense.extremes[1, at(column)]) + 1, to_int(dense.extremes[2, at(column)])
+    return low, high, dense.extremes[0, at(column)] == MISSING
+
+
+@step
+def _measure(table: Table, size: int, first_column: int, dense: DenseWorkspace) -> None:
+    greatest = filled(load(dense.extremes, 0), 0)
+    least = below_least_real = greatest - 1
+    is_narrow = 2 * table.row_width <= width_of(table.codes)  # A whole load would touch two lines.
+    for offset in range(size):
+        prefetch(table.codes, dense.row_at[at(min(offset + AHEAD, size - 1))] + first_column)
+        first = dense.row_at[offset] + first_column
+        codes = load_half(table.codes, first) if is_narrow else load(table.codes, first)
+        least, greatest = smaller(least, codes), larger(greatest, codes)
+        below_least_real = smaller(below_least_real, codes - 1)
+    store(dense.extremes, first_column, least)
+    store(dense.extremes, first_column + dense.extremes.shape[1], below_least_real)
+    store(dense.extremes, first_column + 2 * dense.extremes.shape[1], greatest)
