@@ -18,7 +18,7 @@ autodoc_default_options = {
     "inherited-members": "BaseEstimator, _MetadataRequester",
     "exclude-members": "set_fit_request, set_predict_request, set_score_request",
 }
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # Others lose a final underscore.
 napoleon_use_param = False
 napoleon_use_rtype = False
 
