@@ -1,4 +1,4 @@
-"""A fit on two worker processes. The table is never gathered, yet the forest is one machine's."""
+"""A fit on two Dask workers. The table is never gathered, yet the forest is one machine's."""
 
 import dask.dataframe as dd
 import numpy as np
@@ -18,15 +18,16 @@ def read_part(number):
     return pd.DataFrame({"port": port, "wind": wind, "late": late})
 
 
-if __name__ == "__main__":  # Worker processes import this file.
+if __name__ == "__main__":  # With processes=True, each worker imports this file.
     trips = dd.from_map(read_part, range(4))
     X, y = trips[["port", "wind"]], trips["late"]
 
     # With max_samples, a worker receives only the rows that its trees draw.
     model = RandomForestClassifier(50, max_samples=0.1, oob_score=True, random_state=0)
 
-    # For a cluster that is already running, use Client("tcp://scheduler:8786").
-    cluster = LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    # Workers in this process start quickly. For a running cluster: Client("tcp://scheduler:8786").
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    cluster = LocalCluster(n_workers=2, processes=False, **loopback)
     with cluster, Client(cluster):
         gpuforest.dask.fit(model, X, y)
         share_late = gpuforest.dask.predict(model, X).mean().compute()
