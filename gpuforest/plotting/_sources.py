@@ -13,14 +13,15 @@ Result = TypeVar("Result")
 def result_of(
     source: Any, kind: type[Result], analysis: Callable[..., Result], **data: Any
 ) -> Result:
-    n_given, needed = sum(value is not None for value in data.values()), " and ".join(data)
-    if isinstance(source, kind) and not n_given:
+    given = [name for name, value in data.items() if value is not None]
+    if isinstance(source, kind) and not given:
         return source
-    if hasattr(source, "fit") and n_given == len(data):
+    if hasattr(source, "fit") and len(given) == len(data):
         return analysis(source, **data)
     raise TypeError(
-        f"Pass a fitted model with {needed}, or only the result of "
-        f"gpuforest.inspection.{analysis.__name__}. Got {type(source).__name__}."
+        f"Pass a fitted model with {' and '.join(data)}, or only the result of "
+        f"gpuforest.inspection.{analysis.__name__}. Got {type(source).__name__} "
+        + (f"with {' and '.join(given)}." if given else "alone.")
     )
 
 
