@@ -5,9 +5,19 @@ import functools
 import gc
 import hashlib
 import logging
+import os
 import re
 from pathlib import Path
 from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
+
+if hasattr(os, "register_at_fork"):  # Or a child could wait for ever on its parent's compiling.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (gpuforest[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -43,12 +53,40 @@ def _explain_the_wait() -> None:
     )
 
 
+class _CheckedFiles:
+    """numba's files for one function, where a damaged or mixed-up entry is a miss.
+
+    numba numbers its entries without a lock, and lists each before writing it. So processes that
+    compile at once can leave one signature's code, or stale code, under the name of another.
+    """
+
+    def __init__(self, files: Any, digest: str) -> None:
+        self._files, self._digest = files, digest
+        files._source_stamp = digest
+        self.flush = files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk is no reason to fail a fit.
+            self._files.save(key, (self._digest, key, code))
+
+    def load(self, key: Any) -> Any:
+        try:
+            entry = self._files.load(key)
+        except Exception:  # Unpickling a damaged file may raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        return entry[2] if entry and entry[:2] == (self._digest, key) else None
+
+
 def cache_on_disk(dispatcher: Any) -> Any:
     """Turn on a numba function's cache. numba itself watches only the function's own file."""
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
         file = Path(dispatcher.py_func.__code__.co_filename)
-        dispatcher._cache._cache_file._source_stamp = _sources_digest(file)
+        dispatcher._cache._cache_file = _CheckedFiles(
+            dispatcher._cache._cache_file, _sources_digest(file)
+        )
     load, build = dispatcher._cache.load_overload, dispatcher.compile
 
     def load_or_explain(*arguments: Any) -> Any:
