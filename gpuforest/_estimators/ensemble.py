@@ -20,6 +20,7 @@ from gpuforest._prediction.paths import decision_paths
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.recipe import Recipe
 
+_MAX_TREES = 2**24
 _INHERITED = (
     "_schema",
     "n_features_in_",
@@ -64,6 +65,8 @@ class Ensemble(BaseTrees):
         n_kept = 0 if earlier is None else len(earlier)
         if self.n_estimators == "auto":  # The first few. Their loss shows how many to add.
             return tree_seeds(self._seed, FEWEST_TREES)[n_kept:]
+        if self.n_estimators > _MAX_TREES:
+            raise ValueError(f"n_estimators={self.n_estimators}, and the limit is {_MAX_TREES:,}.")
         if self.n_estimators < n_kept:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {n_kept} trees that "

@@ -18,6 +18,8 @@ from gpuforest._tables.libraries import library_of, read_column
 from gpuforest._tables.libraries.numpy import from_lists
 from gpuforest._tables.matrices import canonical_sparse, is_machine_numbers
 
+_MAX_COLUMNS = 2**28  # Eight shuffles of them are numbered in 32 bits.
+
 
 class Table(NamedTuple):
     n_rows: int
@@ -45,6 +47,8 @@ def check_size(n_rows: int, n_columns: int) -> None:
         raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
     if n_rows > MAX_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    if n_columns > _MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, and the limit is {_MAX_COLUMNS:,}.")
 
 
 def _is_single_cell(value: Any) -> bool:

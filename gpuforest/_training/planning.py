@@ -9,8 +9,10 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import bytes_of
+from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
+from gpuforest._model.forest import Forest
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._training.job import Job
 from gpuforest._training.recipe import Limits, Recipe
@@ -26,6 +28,7 @@ _VALUES_SORTED_TOGETHER = 2**18
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
 _BYTES_PER_SORTED_VALUE = 32
 _BYTES_PER_STORED_VALUE = 130  # While a sparse table is encoded.
+_BYTES_PER_COLUMN, _HELD_BYTES_PER_COLUMN = 200, 96  # While they are shuffled, and after.
 _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replacement.
 _BYTES_PER_SAMPLE = 40
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
@@ -100,10 +103,14 @@ def refuse_before_encoding(
     (n_rows, n_columns), is_sparse = X.shape, sparse.issparse(X)
     n_values = X.nnz if is_sparse else n_rows * n_columns
     least = _BYTES_PER_STORED_VALUE * n_values if is_sparse else n_values
-    least += _tree_bytes(task, recipe, n_rows) + _target_bytes(task, n_rows)
-    if n_values < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
+    least = _target_bytes(task, n_rows) + max(
+        least + _BYTES_PER_COLUMN * n_columns, _tree_bytes(task, recipe, n_rows)
+    )
+    if n_values + n_columns < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
         return
-    sketch = make_table(kernels, X[:1, :], task, recipe, 2**62)._replace(n_rows=n_rows)
+    one_cell = recipe._replace(categorical=(0,) if recipe.categorical else (), monotonic=())
+    sketch = make_table(kernels, X[:1, :1], task, one_cell, 2**62)
+    sketch = sketch._replace(n_rows=n_rows, n_columns=n_columns)
     needs = _needs(Job(kernels, sketch, task, recipe))
     n_levels = n_rows * len(recipe.categorical)
     codebook = 16 * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
@@ -111,7 +118,8 @@ def refuse_before_encoding(
     codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
     if not isinstance(sketch.codes, SparseCodes):
         codes += width * n_rows * padded_width(n_columns, "uint8")
-    needs = needs._replace(table=needs.table + codes + codebook, encoding=needs.encoding + codebook)
+    held = needs.table + codes + codebook + _HELD_BYTES_PER_COLUMN * n_columns
+    needs = needs._replace(table=held, encoding=needs.encoding + codebook)
     _refuse(kernels, needs.least, budget)
 
 
@@ -129,6 +137,23 @@ def plan_batches(job: Job, budget: int) -> Plan:
     wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)
     return Plan(batches, n_workers, n_threads // n_workers)
+
+
+def refuse_vast_forest(first: Forest, n_trees: int, budget: int) -> None:
+    """Judge the whole by its first trees, rather than be killed after hours of growing."""
+    needed = forest_bytes(first) * (n_trees - first.n_trees) // first.n_trees
+    if not isinstance(budget, _DefaultBudget) or needed <= budget:
+        return
+    if needed > (free := HOST.free_bytes()):
+        raise ValueError(
+            f"A forest of {n_trees} such trees needs about {needed} bytes, but only {free} are "
+            "free. Lower n_estimators, max_samples or max_depth, raise min_samples_leaf, or set "
+            "max_memory to try anyway."
+        )
+
+
+def forest_bytes(forest: Forest) -> int:
+    return bytes_of(tuple(forest.arrays.values()))
 
 
 def least_bytes(job: Job) -> int:
@@ -170,10 +195,11 @@ def _target_bytes(task: Task, n_rows: int) -> int:
 
 
 def _encoding_bytes(table: Table) -> int:
+    shuffling = _BYTES_PER_COLUMN * table.n_columns
     if isinstance(table.codes, SparseCodes):
-        return _BYTES_PER_STORED_VALUE * (len(table.codes.by_row.code) + table.n_columns)
+        return shuffling + _BYTES_PER_STORED_VALUE * len(table.codes.by_row.code)
     # The codebook is there twice while its parts are joined.
-    return bytes_of(table.codebook) + _sorting_bytes(table.n_rows, table.n_columns)
+    return shuffling + bytes_of(table.codebook) + _sorting_bytes(table.n_rows, table.n_columns)
 
 
 def _sorting_bytes(n_rows: int, n_columns: int) -> int:

@@ -5,7 +5,6 @@ import copy
 from collections.abc import Callable, Generator
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels
@@ -37,7 +36,14 @@ def train(
     job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), place.is_host)
     plan = planning.plan_batches(job, budget)
     parts: list[Forest] = []
-    while (cause := _grow_into(parts, _batches(job, plan, counts_of), report_trees)) is not None:
+
+    def keep(part: Forest) -> None:
+        if not parts:
+            planning.refuse_vast_forest(part, len(recipe.seeds), budget)
+        parts.append(part)
+        report_trees(part.n_trees)
+
+    while (cause := _grow(_batches(job, plan, counts_of), keep)) is not None:
         # No tree depends on its batch, so the rest can grow in smaller ones.
         n_grown = sum(part.n_trees for part in parts)
         has_moved = _move_to_host(parts)
@@ -50,7 +56,7 @@ def train(
         plan = plan.halved(range(n_grown, len(recipe.seeds)))
     del job  # Joining the parts needs the room.
     if not place.is_host:
-        n_bytes = sum(bytes_of(tuple(part.arrays.values())) for part in parts)
+        n_bytes = sum(map(planning.forest_bytes, parts))
         if parts[0].place != place or n_bytes > place.free_bytes():
             _move_to_host(parts)
     forest = Forest.join(parts.pop(0) for _ in range(len(parts)))
@@ -90,15 +96,12 @@ def _batches(
     return each_in_threads(grow_batch, plan.batches, plan.n_workers, slow=place.is_host)
 
 
-def _grow_into(
-    parts: list[Forest], batches: Generator[Forest, None, None], report: Callable[[int], object]
-) -> str | None:
+def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]) -> str | None:
     """Say why memory ran out, if it did. The error itself would keep its batch's arrays alive."""
     try:
         with contextlib.closing(batches):
             for part in batches:
-                parts.append(part)
-                report(part.n_trees)
+                keep(part)
     except MemoryError as error:  # CuPy's is one too.
         return str(error)
     return None

@@ -88,6 +88,16 @@ def test_with_no_budget_set_one_tree_may_take_most_of_what_is_free(monkeypatch):
         model.fit(X, y)
 
 
+def test_a_forest_that_cannot_be_held_is_refused_after_its_first_trees(monkeypatch):
+    size = planning.forest_bytes(CPU.regressor(2000).fit(X, y)._forest)
+    monkeypatch.setattr(place, "_free_host_bytes", lambda: size // 2)
+    sizes = run_out_when(monkeypatch, lambda _: False)
+    with pytest.raises(ValueError, match="A forest of 2000 such trees") as refusal:
+        CPU.regressor(2000, n_jobs=1).fit(X, y)
+    assert int(re.search(r"(\d+) bytes", str(refusal.value))[1]) == pytest.approx(size, 0.1)
+    assert sum(sizes) < 200
+
+
 @pytest.mark.parametrize(("limit", "free"), [("max", 8192), ("5000", 4000), ("99999", 8192)])
 def test_a_containers_limit_counts(monkeypatch, tmp_path, limit, free):
     files = {
