@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
-from gpuforest._rules.primitives import any_of, element, larger, select, to_float
+from gpuforest._rules.primitives import any_of, element, larger, select, to_float, to_int
 from gpuforest._rules.registry import rule
 from gpuforest._rules.thresholds import point_between
 
@@ -58,9 +58,31 @@ def level_goes_right(
     value: Array, levels: Array, first: Array, stop: Array, missing_left: Array
 ) -> Array:
     """The sorted `levels[first:stop]` take one side. All others go where missing values go."""
-    span = stop - first
-    while any_of(span > 1):
+    is_member = to_float(element(levels, nearest_level(value, levels, first, stop))) == to_float(
+        value
+    )
+    return member_goes_right(is_member, missing_left)
+
+
+@rule
+def member_goes_right(is_member: Array, missing_left: Array) -> Array:
+    return is_member == missing_left
+
+
+@rule
+def nearest_level(value: Array, levels: Array, first: Array, stop: Array) -> Array:
+    """Where the value is among `levels[first:stop]`, if it is. The cpu set has a vector form."""
+    return halved(value, levels, (first, stop), 1)[0]
+
+
+@rule
+def halved(
+    value: Array, levels: Array, bounds: tuple[Array, Array], longest: int
+) -> tuple[Array, Array]:
+    """The start and length of a run, at most `longest`, that holds the value if any does."""
+    first, span = bounds[0], bounds[1] - bounds[0]
+    while any_of(span > longest):
         half = span >> 1
         reached = to_float(element(levels, first + half)) <= to_float(value)
-        first, span = select(reached, first + half, first), span - half
-    return (to_float(element(levels, first)) == to_float(value)) == missing_left
+        first, span = first + (half & -to_int(reached)), span - half
+    return first, span

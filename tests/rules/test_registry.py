@@ -234,10 +234,13 @@ def test_the_vector_form_equals_the_compiled_form(call):
 def test_every_public_rule_is_listed():
     rules = {rule for rule in SCALAR_FORMS if rule.__module__.startswith("gpuforest._rules")}
     unlisted = {rule.__name__ for rule in rules - {call[0] for call in CALLS}}
-    # These have no array of results to compare.
+    # These have no array of results to compare, or are steps of `level_goes_right`.
     assert {name for name in unlisted if name[0] != "_"} == {
         "add_each",
         "any_of",
+        "halved",
+        "member_goes_right",
+        "nearest_level",
         "patience",
         "unsigned",
     }

@@ -10,7 +10,7 @@ from numba.extending import overload
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.pipeline import PlainLoops
-from gpuforest._rules import primitives
+from gpuforest._rules import primitives, routing
 from gpuforest._rules.registry import Function, teach_with
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
@@ -47,8 +47,25 @@ def _add_each(totals: Any, values: Any) -> None:
         totals[at(index)] += values[at(index)]
 
 
+def _nearest_level(value: float, levels: Any, first: int, stop: int) -> int:
+    """Most sets fit one vector, and so take no branch that depends on their size."""
+    width = vectors.width_of(levels)
+    width = width if stop + width <= levels.shape[0] else 1  # `levels` has no slack at its end.
+    first, span = routing.halved(value, levels, (first, stop), width)
+    if width == 1:
+        return first
+    is_below = vectors.as_floats(vectors.load(levels, first)) < value
+    return first + min(vectors.count_leading(is_below), span - 1)
+
+
+_OWN_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
+    primitives.add_each: _add_each,
+    routing.nearest_level: _nearest_level,
+}
+
+
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    body = _add_each if function is primitives.add_each else body
+    body = _OWN_FORMS.get(function, body)
 
     def form_for(*kinds: Any) -> Callable[..., Any]:
         on_vectors = any(isinstance(kind, vectors.Vector) for kind in kinds)

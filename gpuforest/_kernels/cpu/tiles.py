@@ -27,12 +27,13 @@ from gpuforest._kernels.cpu.workspace import aligned_zeros
 from gpuforest._kernels.scalar.walks import TreeAnswers
 from gpuforest._model.forest import Answers, Forest, Routes
 from gpuforest._rules.primitives import select, to_float
-from gpuforest._rules.routing import goes_right, rounded_down
+from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 
 _ROWS = WALKS_AT_ONCE
 _LEAST_ROWS = 64
 _COLUMNS_PER_TREE = 16  # Copying this many values costs about what tiles save in one walk.
 _CROWN_BYTES = 508  # A crown has as many splits as this holds values: seven levels of float32.
+_CROWN_LEVELS, _EXACT_LEVELS = 32, 2**24  # float32 holds no greater level for sure.
 _LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
 _BYTES_PER_SPLIT = 40
 
@@ -133,7 +134,7 @@ def _add_answers(
 def _pass_crown(
     routes: Routes, crown: tuple[int, Array], tile: Array, n_rows: int, out: Array
 ) -> None:
-    """Take the rows through a tree's first splits. A row that meets a split on levels waits."""
+    """Take the rows through a tree's first splits. A row that meets a large set of levels waits."""
     tree, thresholds = crown
     first, width = routes.first_split[at(tree)], width_of(tile)
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
@@ -141,23 +142,64 @@ def _pass_crown(
         one = two = three = four = filled(load(out, 0), scalar.root_of(routes, tree))
         for number in range(n_splits):
             split = first + number
-            cell = routes.column[at(split)] * _ROWS + row
-            if cell >= 0:
-                left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
-                test = number, thresholds[number], routes.missing_left[at(split)], left, right
-                one = _moved(one, load(tile, cell), test)
-                two = _moved(two, load(tile, cell + width), test)
-                three = _moved(three, load(tile, cell + 2 * width), test)
-                four = _moved(four, load(tile, cell + 3 * width), test)
+            column, missing_left = routes.column[at(split)], routes.missing_left[at(split)]
+            if column >= 0:
+                values = _four_vectors(tile, column * _ROWS + row)
+                sides = _sides_by_number(values, thresholds[number], missing_left)
+            else:
+                own = int(routes.threshold[at(split)])
+                start, stop = routes.first_level[at(own)], routes.first_level[at(own + 1)]
+                if stop - start > _CROWN_LEVELS or routes.levels[at(stop - 1)] > _EXACT_LEVELS:
+                    continue
+                values = _four_vectors(tile, ~column * _ROWS + row)
+                sides = _sides_by_level(values, routes.levels[start:stop], missing_left)
+            fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
+            one, two = _moved(one, sides[0], fork), _moved(two, sides[1], fork)
+            three, four = _moved(three, sides[2], fork), _moved(four, sides[3], fork)
         store(out, row, one)
         store(out, row + width, two)
         store(out, row + 2 * width, three)
         store(out, row + 3 * width, four)
 
 
+_Four = tuple[Array, Array, Array, Array]
+
+
 @step
-def _moved(references: Array, values: Array, test: tuple[int, float, bool, int, int]) -> Array:
-    number, threshold, missing_left, left, right = test
-    is_right = goes_right(values, to_float(filled(values, threshold)), missing_left)
+def _four_vectors(tile: Array, cell: int) -> _Four:
+    width = width_of(tile)
+    one, two = load(tile, cell), load(tile, cell + width)
+    return one, two, load(tile, cell + 2 * width), load(tile, cell + 3 * width)
+
+
+@step
+def _sides_by_number(values: _Four, threshold: float, missing_left: bool) -> _Four:
+    limit = to_float(filled(values[0], threshold))
+    return (
+        goes_right(values[0], limit, missing_left),
+        goes_right(values[1], limit, missing_left),
+        goes_right(values[2], limit, missing_left),
+        goes_right(values[3], limit, missing_left),
+    )
+
+
+@step
+def _sides_by_level(values: _Four, levels: Array, missing_left: bool) -> _Four:
+    one = two = three = four = values[0] < values[0]
+    for index in range(levels.shape[0]):
+        level = levels[index]
+        one, two = one | (values[0] == level), two | (values[1] == level)
+        three, four = three | (values[2] == level), four | (values[3] == level)
+    return (
+        member_goes_right(one, missing_left),
+        member_goes_right(two, missing_left),
+        member_goes_right(three, missing_left),
+        member_goes_right(four, missing_left),
+    )
+
+
+@step
+def _moved(references: Array, is_right: Array, fork: tuple[int, int, int]) -> Array:
+    number, left, right = fork
     child = select(is_right, filled(references, right), left)
     return select(references == number, child, references)

@@ -71,11 +71,20 @@ def descend(
     while n_walking:
         n_on_levels = _set_levels_apart(routes, n_walking, walks) if routes.levels.shape[0] else 0
         n_walking = _pass_numbers(routes, cells, n_splits, n_walking - n_on_levels, walks)
-        for index in range(n_on_levels):
-            walk = walks.on_levels[index]
-            split, row_at = _position_of(walks, walk)
-            reference = next_by_level(routes, split, cells[0], row_at, cells[1])
-            n_walking = _go_on(routes, walks, (walk, reference), n_walking, True)
+        if n_on_levels:
+            n_walking = _pass_levels(routes, cells, n_on_levels, n_walking, walks)
+
+
+@routine
+def _pass_levels(
+    routes: Routes, cells: tuple[Array, int], n_on_levels: int, n_listed: int, walks: Walks
+) -> int:
+    for index in range(n_on_levels):
+        walk = walks.on_levels[index]
+        split, row_at = _position_of(walks, walk)
+        reference = next_by_level(routes, split, cells[0], row_at, cells[1])
+        n_listed = _go_on(routes, walks, (walk, reference), n_listed, True)
+    return n_listed
 
 
 @routine
@@ -115,7 +124,7 @@ def _go_on(
     return n_listed + (reference >= 0)
 
 
-@step
+@routine
 def _set_levels_apart(routes: Routes, n_walking: int, walks: Walks) -> int:
     """Move the walks at splits on levels to their own list, and fetch their sets."""
     n_numeric, n_on_levels = 0, 0
