@@ -21,6 +21,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, take
 from gpuforest._arrays.place import HOST, Place, place_of
+from gpuforest._arrays.threads import in_threads
 
 FORMAT_VERSION = 1
 
@@ -84,6 +85,7 @@ def each_output(shares: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
 
 
 _OFFSETS = ("first_split", "first_value", "first_level")
+_SPLITS_WORTH_THREADS = 100_000
 
 
 class Forest:
@@ -102,20 +104,45 @@ class Forest:
         self._votes: Forest | None = None
 
     @classmethod
-    def join(cls, forests: Iterable["Forest"]) -> "Forest":
-        """All the trees, in order. Parts are let go array by array, to keep the peak low."""
-        parts: dict[str, list[Array]] = {}
-        n_sets = 0
-        for forest in forests:
-            xp, units, routes = forest.place.xp, forest.units, forest.routes
-            threshold = routes.threshold
-            if n_sets:
-                threshold = xp.where(routes.column < 0, threshold + n_sets, threshold)
-            n_sets += routes.first_level.shape[0] - 1
-            for name, array in (forest.arrays | {"threshold": threshold}).items():
-                parts.setdefault(name, []).append(xp.diff(array) if name in _OFFSETS else array)
-        arrays = {name: xp.concat(parts.pop(name)) for name in list(parts)}
-        return cls(arrays | {name: running_total(arrays[name]) for name in _OFFSETS}, units)
+    def join(cls, forests: Iterable["Forest"], n_threads: int = 1) -> "Forest":
+        """All the trees, in order.
+
+        Each part is let go once it is copied, the newest first: its memory is then the first that
+        the allocator can hand back, which keeps the peak near the size of the result.
+        """
+        waiting = list(forests)
+        if len(waiting) == 1:
+            return waiting[0]
+        place, units, parts = waiting[0].place, waiting[0].units, [each.arrays for each in waiting]
+        del waiting
+        xp = place.xp
+        arrays = {
+            name: running_total(xp.concat([part[name][1:] - part[name][:-1] for part in parts]))
+            for name in _OFFSETS
+        }
+        n_sets = [0, *itertools.accumulate(part["first_level"].shape[0] - 1 for part in parts)]
+        bounds = {
+            name: [0, *itertools.accumulate(part[name].shape[0] for part in parts)]
+            for name in parts[0]
+            if name not in _OFFSETS
+        }
+        for name, (*_, length) in bounds.items():
+            shape, dtype = (length, *parts[0][name].shape[1:]), parts[0][name].dtype
+            arrays[name] = xp.empty(shape, dtype=dtype, device=place.device)
+        arrays = {name: arrays[name] for name in parts[0]}
+
+        def copy(index: int) -> None:
+            part, parts[index] = parts[index], {}
+            if n_sets[index]:
+                threshold = part["threshold"]
+                renumbered = xp.where(part["column"] < 0, threshold + n_sets[index], threshold)
+                part = part | {"threshold": renumbered}
+            for name, own in bounds.items():
+                arrays[name][own[index] : own[index + 1], ...] = part[name]
+
+        is_large = arrays["column"].shape[0] > _SPLITS_WORTH_THREADS
+        in_threads(copy, range(len(parts))[::-1], n_threads if is_large else 1)
+        return cls(arrays, units)
 
     def at(self, place: Place) -> "Forest":
         """This forest in `place`. It is copied there once."""

@@ -59,7 +59,7 @@ def train(
         n_bytes = sum(map(planning.forest_bytes, parts))
         if parts[0].place != place or n_bytes > place.free_bytes():
             _move_to_host(parts)
-    forest = Forest.join(parts.pop(0) for _ in range(len(parts)))
+    forest = Forest.join((parts.pop(0) for _ in range(len(parts))), kernels.n_threads)
     place.finish()
     return forest
 

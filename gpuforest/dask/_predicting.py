@@ -14,6 +14,7 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, place_of, to_host
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.matching import match_columns
 from gpuforest._tables.opening import open_table
 from gpuforest.dask._partitions import (
@@ -64,9 +65,7 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
 
 
 def _apply(model: Any, method: str, X: Any) -> Any:
-    if not isinstance(model, BaseTrees):
-        raise TypeError(f"The model must be a gpuforest estimator, not {type(model).__name__}.")
-    model._check_fitted()
+    check_model(model)
     blank = _results_for_no_rows(model, method)
     graph, partitions, sizes = _partitions(model, X)
     if isinstance(X, da.Array) and place_of(X._meta).gpu_index is not None:

@@ -86,7 +86,6 @@ class CpuKernels:
     place: Place = HOST
     takes_sparse = True
 
-    draw_counts = staticmethod(bootstrap.draw_counts)
     list_drawn = staticmethod(bootstrap.list_drawn)
 
     def __init__(self, n_threads: int) -> None:
@@ -96,6 +95,9 @@ class CpuKernels:
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
         return encode.encode(X, codebook, dtype, self.n_threads)
+
+    def draw_counts(self, keys: Array, n_rows: int, n_draws: int) -> Array:
+        return bootstrap.draw_counts(keys, n_rows, n_draws, self.n_threads)
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
         per_batch, per_table = workspace_bytes(table, n_samples), 0

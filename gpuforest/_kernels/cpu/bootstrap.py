@@ -3,15 +3,23 @@
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Samples
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._rules.draws import drawn_row
 from gpuforest._rules.packing import with_count
 
+_DRAWS_WORTH_A_THREAD = 2**18  # More than a fit's batches of several trees have.
 
-def draw_counts(keys: Array, n_rows: int, n_draws: int) -> Array:
-    counts = np.zeros((keys.shape[0], n_rows), np.int32)
-    _count_draws(keys, n_draws, counts)
+
+def draw_counts(keys: Array, n_rows: int, n_draws: int, n_threads: int) -> Array:
+    counts = np.zeros((len(keys), n_rows), np.int32)
+
+    def draw(trees: range) -> None:
+        _count_draws(keys[trees.start : trees.stop], n_draws, counts[trees.start : trees.stop])
+
+    n_threads = max(1, min(n_threads, len(keys) * n_draws // _DRAWS_WORTH_A_THREAD))
+    in_threads(draw, even_ranges(len(keys), len(keys), n_threads), n_threads)
     return counts
 
 
