@@ -21,7 +21,7 @@ def show_versions() -> None:
 
     Where a GPU or its compiler does not work, the report says why, and what to install.
     """
-    sections = {"System": _system(), "GPU": _gpus(), "Packages": _packages()}
+    sections = {"System": _system(), "GPU": _gpus(), "Packages": installed(_PACKAGES)}
     for title, facts in sections.items():
         print(title)
         for name, value in facts:
@@ -61,11 +61,11 @@ def _cuda_version(number: int) -> str:
     return f"{number // 1000}.{number % 1000 // 10}"
 
 
-def _packages() -> list[tuple[str, str]]:
-    """From their metadata: a package that fails to import is the one to be told about."""
+def installed(names: re.Pattern[str]) -> list[tuple[str, str]]:
+    """Versions from metadata: a package that fails to import is the one to be told about."""
     found = {
         (name, package.version)
         for package in metadata.distributions()
-        if _PACKAGES.fullmatch(name := (package.name or "").lower().replace("_", "-"))
+        if names.fullmatch(name := (package.name or "").lower().replace("_", "-"))
     }
     return sorted(found)

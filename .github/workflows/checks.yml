@@ -26,6 +26,7 @@ jobs:
           - { python: "3.13", checks: cuda_emulated }
           - { python: "3.13", checks: cuda_compile }
           - { python: "3.13", checks: sklearn_suite }
+          - { python: "3.13", checks: docs examples }
           - { python: "3.11", checks: lint types package }
     steps:
       - uses: actions/checkout@v4

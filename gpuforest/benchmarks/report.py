@@ -3,11 +3,11 @@
 import platform
 import re
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
 
 from gpuforest import __version__
+from gpuforest._versions import installed
 from gpuforest.benchmarks.compare import Comparison, Row
 from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
 from gpuforest.benchmarks.jobs import Race
@@ -35,13 +35,8 @@ def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str
 
         device = getDeviceProperties(0)
         facts["GPU"] = f"{device['name'].decode()}, {device['totalGlobalMem'] / 2**30:.0f} GiB"
-    installed = {
-        package.name: package.version
-        for package in metadata.distributions()
-        if _PACKAGES.fullmatch((package.name or "").lower().replace("_", "-"))
-    }
     versions = {"Python": platform.python_version(), "gpuforest": __version__}
-    versions |= sorted(installed.items())
+    versions |= installed(_PACKAGES)
     return facts | {"Versions": ", ".join(map(" ".join, versions.items()))}
 
 
