@@ -1,14 +1,15 @@
 """The one module that names the CUDA compiler, and the one door through which kernels launch."""
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from gpuforest._arrays import gpu
 from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels.cuda import parameters
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import Function, teach_with
 
@@ -16,9 +17,9 @@ from gpuforest._rules.registry import Function, teach_with
 vars(np).setdefault("row_stack", np.vstack)
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
+    from cuda import core
     from numba import cuda
-    from numba.cuda import libdevice
-    from numba.cuda.core.errors import NumbaPerformanceWarning
+    from numba.cuda import cgutils, libdevice
     from numba.cuda.extending import intrinsic, overload
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "cuda",
     "device_function",
     "empty_like",
+    "four_words",
     "keep_loops_rolled",
     "kernel",
     "launch",
@@ -35,10 +37,7 @@ __all__ = [
 THREADS = 256
 """The most threads in a block."""
 
-_NOWHERE = 256
-
-# The first and the last levels of a tree have few nodes, so small grids are no mistake here.
-warnings.filterwarnings("ignore", ".*Grid size", NumbaPerformanceWarning)
+_COMPILED: dict[tuple[Any, ...], Any] = {}
 
 
 def _unfused_product(left: float, right: float) -> float:
@@ -64,6 +63,24 @@ def empty_like(_: Any, array: Any, shape: Any) -> Any:
         return view._getvalue()
 
     return array(array, cuda.types.UniTuple(cuda.types.int64, array.ndim)), emit
+
+
+@intrinsic
+def four_words(_: Any, array: Any, row: Any) -> Any:
+    """A row of an int32 (rows, 4) array in one load. The array must start its own allocation."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        at = [values[1], values[1].type(0)]
+        first = cgutils.get_item_pointer(
+            context, builder, array, view, at, boundscheck=context.enable_boundscheck
+        )
+        vector = ir.VectorType(ir.IntType(32), 4)
+        words = builder.load(builder.bitcast(first, vector.as_pointer()), align=16)
+        lanes = [builder.extract_element(words, ir.IntType(32)(lane)) for lane in range(4)]
+        return cgutils.pack_array(builder, lanes)
+
+    return cuda.types.UniTuple(cuda.types.int32, 4)(array, cuda.types.int64), emit
 
 
 @intrinsic
@@ -94,27 +111,13 @@ def launch_each(kernel: Any, n_threads: int, *arguments: Any, shared_bytes: int 
 
 
 def _queue(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int) -> None:
-    pointer = gpu.current_stream()
-    stream = cuda.external_stream(pointer) if pointer else 0
-    kernel[blocks, threads, stream, shared_bytes](*map(_as_argument, arguments))
-
-
-def _as_argument(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(_as_argument, value))
-    if isinstance(value, int | float | np.generic):
-        return value
-    if not value.flags.c_contiguous:
-        raise ValueError("A kernel takes only arrays in C order, with no gaps.")
-    return _view(value.device.id, value.data.ptr, value.shape, value.dtype.str)
-
-
-@functools.lru_cache(maxsize=512)
-def _view(gpu_index: int, pointer: int, shape: tuple[int, ...], dtype: str) -> Any:
-    """numba's description of some device memory, which it does not own.
-
-    Given a CuPy array, numba would export it through DLPack twice at every launch.
-    """
-    pointer = pointer or _NOWHERE  # An empty array has a null pointer, which numba cannot pass.
-    interface = {"version": 3, "data": (pointer, False), "shape": shape, "typestr": dtype}
-    return cuda.from_cuda_array_interface(interface, sync=False)
+    """The last steps of numba-cuda's own launch, on parameters that are flat already."""
+    values: list[Any] = []
+    kinds = [kernel]
+    parameters.flatten(arguments, values, kinds)
+    if (compiled := _COMPILED.get(key := tuple(kinds))) is None:
+        signature = tuple(map(kernel.typeof_pyval, parameters.stand_in(arguments)))
+        compiled = _COMPILED[key] = kernel.compile(signature)
+    function = compiled.library.get_cufunc().kernel  # It is loaded once for each GPU.
+    grid = core.LaunchConfig(grid=blocks, block=threads, shmem_size=shared_bytes)
+    core.launch(core.Stream.from_handle(gpu.current_stream()), grid, function, *values)
