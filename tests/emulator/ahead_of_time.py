@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from cuda.core import Linker, LinkerOptions, ObjectCode
+from numba.cuda.cudadrv import nvvm
 
 from tests.emulator.lowering import lower
 
@@ -23,7 +24,9 @@ def compile_for(kernel, signature, cc):
     """Compile for a compute capability such as (9, 0), with link-time optimisation as a launch."""
     # numba-cuda asks for the architecture's own features from 9.0 on.
     target = (*cc, "a" if cc >= (9, 0) else "")
-    code = ObjectCode.from_ltoir(lower(kernel, tuple(signature)).library.get_ltoir(target))
+    lowered = lower(kernel, tuple(signature))
+    for_linking = lowered.nvvm_options | {"arch": "compute_{}{}{}".format(*target), "gen-lto": None}
+    code = ObjectCode.from_ltoir(nvvm.compile_ir(lowered.gpu_modules, **for_linking))
     options = {
         "arch": "sm_{}{}{}".format(*target),
         "link_time_optimization": True,

@@ -34,7 +34,7 @@ define void @switch(i64 %save_at, i64 %resume) naked noinline {{
   unreachable
 }}
 """
-SWITCH_ADDRESS = native.load(llvm.parse_assembly(_SWITCH), "switch")
+SWITCH_ADDRESS = native.load(native.build(llvm.parse_assembly(_SWITCH), "switch"), "switch")
 
 # switch(save_at, resume) stores the stack pointer at an address, and carries on from another stack.
 switch = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(SWITCH_ADDRESS)

@@ -25,7 +25,7 @@ LAUNCHES = {}
 _ONE_AT_A_TIME = threading.Lock()  # There is only one set of stacks and one shared memory.
 
 
-def launch(kernel, blocks, threads, *arguments, shared_bytes=0, seed=0):
+def launch(kernel, blocks, threads, *arguments, shared_bytes=0, seed=0, counted=False):
     """Run a kernel to its end. The seed fixes the order of blocks, warps and lanes."""
     if not blocks:
         return
@@ -45,7 +45,7 @@ def launch(kernel, blocks, threads, *arguments, shared_bytes=0, seed=0):
     _require(name, "bytes of dynamic shared memory", shared_bytes, 0, state.MAX_SHARED_BYTES)
 
     with _ONE_AT_A_TIME:
-        program = translate(kernel, signature)
+        program = translate(kernel, signature, counted)
         all_shared_bytes = program.static_shared_bytes + shared_bytes
         _require(name, "bytes of shared memory", all_shared_bytes, 0, state.MAX_SHARED_BYTES)
         packed = np.frombuffer(pack(parameters), np.uint8)

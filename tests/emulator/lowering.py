@@ -7,10 +7,9 @@ leaves the code for a GPU as it was, and `translation` turns them into calls.
 The notes start when this module is imported: a device function lowered before that has none.
 """
 
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unittest import mock
 
 from numba.cuda import cgutils, dispatcher, types
@@ -18,7 +17,10 @@ from numba.cuda.compiler import compile_cuda, kernel_fixup
 from numba.cuda.core import ir
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.lowering import Lower
+from numba.cuda.np import arrayobj
 from numba.cuda.target import CUDATargetContext
+
+from tests.emulator.keeping import kept
 
 # Lowering is the same for every capability from 6.0 on, so one serves for all.
 _DEVICE = SimpleNamespace(compute_capability=(8, 0))
@@ -28,13 +30,15 @@ class Lowered(NamedTuple):
     name: str  # The kernel's symbol.
     parameter_types: list[str]
     modules: list[str]  # The IR, in which the kernel still returns a status.
-    library: Any  # The same code as numba-cuda would link it for a GPU.
+    gpu_modules: list[str]  # The same code as numba-cuda would link it for a GPU.
+    nvvm_options: dict
 
 
-@cache
+@kept
 def lower(kernel, signature):
     """Take the steps of a real launch, up to the first one that needs a driver."""
     options = kernel.targetoptions
+    nvvm_options = {"fastmath": options["fastmath"], "opt": 3 if options["opt"] else 0}
     with mock.patch.object(dispatcher, "get_current_device", return_value=_DEVICE):
         result = compile_cuda(
             kernel.py_func,
@@ -42,15 +46,19 @@ def lower(kernel, signature):
             signature,
             cc=_DEVICE.compute_capability,
             fastmath=options["fastmath"],
-            nvvm_options={"fastmath": options["fastmath"], "opt": 3 if options["opt"] else 0},
+            nvvm_options=nvvm_options,
         )
     library = result.library
     function = library.get_function(result.fndesc.llvm_func_name)
     # A module is listed once for every chain of calls that leads to it.
-    modules = [str(module) for module in dict.fromkeys(library.modules)]
+    texts = {module: str(module) for module in dict.fromkeys(library.modules)}
+    modules = list(texts.values())
     kernel_fixup(function, debug=False)
     nvvm.set_launch_bounds(function, options["launch_bounds"])
-    return Lowered(function.name, [str(each.type) for each in function.args], modules, library)
+    texts[function.module] = str(function.module)
+    gpu_modules = [texts[module] for module in library.modules]
+    parameter_types = [str(parameter.type) for parameter in function.args]
+    return Lowered(function.name, parameter_types, modules, gpu_modules, nvvm_options)
 
 
 _lower_statement = Lower.lower_inst
@@ -72,10 +80,27 @@ def _note_index(context, builder, index, length, axis=None):
 
 def _checked_item_pointer(context, builder, aryty, ary, inds, wraparound=False, boundscheck=False):
     # Atomics never ask for a check. They do ask to wrap, as only an index from the kernel does.
-    return _item_pointer(context, builder, aryty, ary, inds, wraparound, boundscheck or wraparound)
+    item = _item_pointer(context, builder, aryty, ary, inds, wraparound, boundscheck or wraparound)
+    if boundscheck or wraparound:
+        _note_item(builder, item, is_atomic=not boundscheck)
+    return item
+
+
+def _note_item(builder, pointer, is_atomic=False):
+    builder.comment(f"note item ptr {pointer.get_reference()}, i64 {int(is_atomic)}")
+
+
+def _with_item_note(load_or_store):
+    def noted(context, builder, *arguments):
+        _note_item(builder, arguments[-1])
+        return load_or_store(context, builder, *arguments)
+
+    return noted
 
 
 Lower.lower_inst = _lower_statement_with_notes
 CUDATargetContext.enable_boundscheck = True
+arrayobj.load_item = _with_item_note(arrayobj.load_item)
+arrayobj.store_item = _with_item_note(arrayobj.store_item)
 cgutils.do_boundscheck = _note_index
 cgutils.get_item_pointer = _checked_item_pointer

@@ -9,8 +9,8 @@ llvm.initialize_native_asmparser()
 _ENGINES = []  # An engine takes its code with it when it is collected.
 
 
-def load(module, name):
-    """Optimise and load a module for the life of the process; return one function's address."""
+def build(module, name):
+    """Optimise a module into an object file that offers one function."""
     machine = _target_machine()
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
@@ -20,7 +20,13 @@ def load(module, name):
     module.verify()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
     builder.getModulePassManager().run(module, builder)
-    engine = llvm.create_mcjit_compiler(module, machine)
+    return machine.emit_object(module)
+
+
+def load(object_file, name):
+    """Load an object file for the life of the process, and return a function's address."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
     _ENGINES.append(engine)
     return engine.get_function_address(name)

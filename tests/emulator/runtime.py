@@ -4,35 +4,53 @@ Of libdevice, only functions with one exact answer are here. Its `log`, for one,
 in the last bit, so a stand-in would hide a real difference between the GPU and the CPU.
 """
 
+import llvmlite.binding as llvm
+
 from tests.emulator import fibers, state
 
+# Code reaches these by name, so that it can be kept on disk for another process.
+_MEMORIES = ("MACHINE", "THREADS", "SHARED_MEMORY", "PARAMETERS")
+for _name in _MEMORIES:
+    llvm.add_symbol(f"emulator.{_name}", getattr(state, _name).ctypes.data)
+llvm.add_symbol("emulator.switch", fibers.SWITCH_ADDRESS)
+_SYMBOLS = "".join(f"@emulator.{name} = external global [0 x i8]\n" for name in _MEMORIES)
+HOST_FUNCTIONS = ("emulator.switch", "emulator.touch")
 
-def pointer(address):
-    return f"ptr inttoptr (i64 {address} to ptr)"
+
+def pointer(memory, offset):
+    return f"ptr getelementptr (i8, ptr @emulator.{memory}, i64 {offset})"
 
 
 def _machine(field):
-    return pointer(state.MACHINE[field].ctypes.data)
+    return pointer("MACHINE", state.MACHINE.dtype.fields[field][1])
 
 
 def _running(field):
     """Return IR that points `%<field>_at` at a field of the running thread's record."""
-    first = pointer(state.THREADS[field].ctypes.data)
+    first = pointer("THREADS", state.THREADS.dtype.fields[field][1])
     return f"%{field}_at = getelementptr [{state.THREADS.itemsize} x i8], {first}, i64 %thread"
 
 
-DECLARATIONS = """
+DECLARATIONS = (
+    _SYMBOLS
+    + """
+declare void @emulator.touch(ptr, i64)
 declare void @emulator.at(i64)
 declare void @emulator.check_index(i64, i64, i64)
 declare void @emulator.before_store()
 declare i32 @emulator.dynamic_shared_bytes()
-""" + "".join(
-    f"declare i{bits} @emulator.{shift}.i{bits}(i{bits}, i{bits})\n"
-    for shift in ("shl", "lshr", "ashr")
-    for bits in (32, 64)
+"""
+    + "".join(
+        f"declare i{bits} @emulator.{shift}.i{bits}(i{bits}, i{bits})\n"
+        for shift in ("shl", "lshr", "ashr")
+        for bits in (32, 64)
+    )
 )
 
 _REQUESTS = f"""
+{_SYMBOLS}
+declare void @emulator.switch(ptr, i64)
+
 define i32 @emulator.request(i32 %request, i32 %mask, i64 %value, i64 %operand) noinline {{
   %thread = load i64, {_machine("thread")}
   {_running("stack")}
@@ -48,7 +66,7 @@ define i32 @emulator.request(i32 %request, i32 %mask, i64 %value, i64 %operand) 
   store i64 %value, ptr %value_at
   store i64 %operand, ptr %operand_at
   %scheduler = load i64, {_machine("stack")}
-  call void inttoptr (i64 {fibers.SWITCH_ADDRESS} to ptr)(ptr %stack_at, i64 %scheduler)
+  call void @emulator.switch(ptr %stack_at, i64 %scheduler)
   %result = load i32, ptr %result_at
   ret i32 %result
 }}
@@ -219,9 +237,8 @@ DEFINITIONS = "".join(
 
 def entry_point(kernel_name, parameter_types):
     """Define `emulator.entry`, where a fiber starts: it calls the kernel, then exits for good."""
-    slots = state.PARAMETERS.ctypes.data
     loads = "\n".join(
-        f"%parameter{slot} = load {kind}, {pointer(slots + 8 * slot)}"
+        f"%parameter{slot} = load {kind}, {pointer('PARAMETERS', 8 * slot)}"
         for slot, kind in enumerate(parameter_types)
     )
     passed = "".join(f", {kind} %parameter{slot}" for slot, kind in enumerate(parameter_types))

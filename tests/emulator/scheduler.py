@@ -230,6 +230,7 @@ def _finish_barrier(machine, threads, queues):
 
 @_compiled
 def _release_block(machine, queues):
+    machine.phase += 1
     warps = (machine.threads + WARP_SIZE - 1) // WARP_SIZE
     for warp in range(warps):
         queues.warp_order[warp] = warp

@@ -58,6 +58,7 @@ MACHINE = _records(
     "stores_left",  # Until the running thread is preempted.
     "random",
     "events",  # Barriers, shuffles and votes, counted for each thread.
+    "phase",  # Goes up when a block starts, and at each of its barriers.
 )
 
 # The dynamic part comes first, and the static arrays start at MAX_SHARED_BYTES.

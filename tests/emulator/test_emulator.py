@@ -24,6 +24,7 @@ from tests.emulator import (
     launch,
 )
 from tests.emulator.ahead_of_time import count_fused
+from tests.emulator.traffic import counted_launch
 
 FULL_MASK = 0xFFFFFFFF
 FLOATS = types.float64[::1]
@@ -139,6 +140,26 @@ def test_launches_are_recorded():
     launch(wait, 2, 16, 2, shared_bytes=24)
     usage = LAUNCHES[wait, (types.int64,)]
     assert (usage.count, usage.threads, usage.shared_bytes, usage.events) == (2, 64, 24, 96)
+
+
+@pytest.mark.parametrize(("stride", "n_sectors"), [(0, 1), (1, 8), (4, 32), (8, 32)])
+def test_a_block_pays_for_a_sector_once_between_barriers(stride, n_sectors):
+    values = np.zeros(300, np.int64)
+    values = on_device(values[-values.ctypes.data % 32 // 8 :])
+    assert counted_launch(gather_twice, 3, 32, values, stride) == {
+        "bytes": 3 * 2 * n_sectors * 32,
+        "global accesses": 3 * 2 * 32,
+        "global atomics": 3 * 32,
+        "shared atomics": 3 * 32,
+    }
+
+
+@cuda.jit
+def gather_twice(values, stride):
+    shared, place = cuda.shared.array(1, np.int64), cuda.threadIdx.x * stride
+    cuda.atomic.add(shared, 0, values[place])
+    cuda.syncthreads()
+    cuda.atomic.add(values, place, shared[0])
 
 
 # Blocks

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 from tests.emulator import native, runtime, state
+from tests.emulator.keeping import kept
 from tests.emulator.lowering import lower
 
 _NOTE = re.compile(r"\s*; note (\w+) ?(.*)")
@@ -25,11 +26,18 @@ class Program(NamedTuple):
 
 
 @cache
-def translate(kernel, signature):
+def translate(kernel, signature, counted):
+    """With `counted`, the program tells `traffic` of each array element that it uses."""
+    object_file, *rest = _build(kernel, signature, counted)
+    return Program(native.load(object_file, "emulator.entry"), *rest)
+
+
+@kept
+def _build(kernel, signature, counted):
     lowered = lower(kernel, signature)
     entry_point = runtime.entry_point(lowered.name, lowered.parameter_types)
     program = llvm.parse_assembly(runtime.DEFINITIONS + entry_point)
-    rewriter = _Rewriter()
+    rewriter = _Rewriter(counted)
     for module in lowered.modules:
         lines = "\n".join(map(rewriter.rewrite, module.splitlines()))
         program.link_in(llvm.parse_assembly(lines + runtime.DECLARATIONS))
@@ -38,20 +46,22 @@ def translate(kernel, signature):
     unsupported = rewriter.unsupported + [
         function.name
         for function in program.functions
-        if function.is_declaration and not function.name.startswith("llvm.")
+        if function.is_declaration
+        and not function.name.startswith(("llvm.", *runtime.HOST_FUNCTIONS))
     ]
     if unsupported:
         raise NotImplementedError(
             f"{kernel.py_func.__name__} uses what the emulator lacks: {', '.join(unsupported)}"
         )
-    entry = native.load(program, "emulator.entry")
-    return Program(entry, rewriter.static_shared_bytes, list(rewriter.sites))
+    object_file = native.build(program, "emulator.entry")
+    return object_file, rewriter.static_shared_bytes, list(rewriter.sites)
 
 
 class _Rewriter:
     """Holds what one kernel's modules have in common: site numbers and shared memory."""
 
-    def __init__(self):
+    def __init__(self, counted):
+        self.counted = counted
         self.sites = {"an unknown line": 0}
         self.site = 0
         self.static_shared_bytes = 0
@@ -79,6 +89,8 @@ class _Rewriter:
     def _follow_note(self, kind, text):
         if kind == "index":
             return f"call void @emulator.check_index({text}, i64 {self.site})"
+        if kind == "item":
+            return f"call void @emulator.touch({text})" if self.counted else ""
         if kind == "store":
             return "call void @emulator.before_store()"
         self.site = self.sites.setdefault(text, len(self.sites))
@@ -91,7 +103,7 @@ class _Rewriter:
             self.static_shared_bytes += -self.static_shared_bytes % item_bytes
             offset = state.MAX_SHARED_BYTES + self.static_shared_bytes
             self.static_shared_bytes += length * item_bytes
-        return f"inttoptr i64 {state.SHARED_MEMORY.ctypes.data + offset} to ptr"
+        return f"getelementptr i8, ptr @emulator.SHARED_MEMORY, i64 {offset}"
 
 
 def _saturate(match):
