@@ -11,15 +11,15 @@ from pathlib import Path
 from joblib import cpu_count
 
 from gpuforest._arrays.gpu import problem as gpu_problem
-from gpuforest.benchmarks import gpu, jobs, report, tables
+from gpuforest.benchmarks import crossover, gpu, jobs, report, tables
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
 from gpuforest.benchmarks.measure import Case
-from gpuforest.benchmarks.workers import Workers
+from gpuforest.benchmarks.workers import Failure, Workers
 
 # One of each kind, few enough for the default run to take about five minutes on two cores.
 _DEFAULT_REAL_TABLES = ("spam", "adult", "letter", "covertype_7class", "california_housing")
-_GPU_CONTENDERS = ("cuml", "gpuforest-cpu", "gpuforest-cuda")
+_GPU_CONTENDERS = ("cuml", "gpuforest-cpu", "gpuforest-cuda", "gpuforest-cuda-portable")
 
 _DESCRIPTION = """\
 Measure fit time, predict time, peak memory and test loss of gpuforest beside
@@ -69,13 +69,12 @@ def run(
     with closing(Workers(options.time_limit, total_limit)) as workers:
         if candidate:
             _require_equality(candidate, workers, options)
-            cases = gpu.cases(options.trees or 100, options.threads, options.scale)
+            _print_crossover(candidate, workers, options)
+            results = gpu.comparisons(candidate, contenders, workers, options)
         else:
-            cases = _cases(options)
-        for case in cases:
-            comparison = compare(case, contenders, workers, options.seeds, options.repeats)
-            if candidate:
-                gpu.add_stages(comparison, candidate, case, workers)
+            rounds = options.seeds, options.repeats
+            results = (compare(case, contenders, workers, *rounds) for case in _cases(options))
+        for comparison in results:
             comparisons.append(comparison)
             print(report.section(comparison), flush=True)
             if options.json:
@@ -104,6 +103,14 @@ def _require_equality(candidate: Contender, workers: Workers, options: argparse.
     if not all_equal:
         raise SystemExit(f"{candidate.name} does not match the CPU, so nothing was timed.")
     print()
+
+
+def _print_crossover(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
+    settings = options.trees or gpu.TREES, options.threads, options.scale
+    try:
+        print(crossover.section(candidate, workers, *settings), flush=True)
+    except Failure as failure:
+        raise SystemExit(f"Timing small fits failed: {failure}") from None
 
 
 def _cases(options: argparse.Namespace) -> Iterator[Case]:
@@ -245,8 +252,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--gpu",
         action="store_true",
-        help="check that CUDA grows the CPU's forests, and exit with 1 if not; then time 100 trees "
-        "on up to a million generated rows, stage by stage, beside gpuforest's CPU kernels and "
-        "cuML. Ends within ten minutes, and needs no network",
+        help="check that CUDA grows the CPU's forests, and exit with 1 if not; then find the sizes "
+        "from which it wins, and time it on up to ten million generated rows, stage by stage, "
+        "beside gpuforest's CPU and portable kernels and cuML. Ends within ten minutes, and "
+        "needs no network",
     )
     return parser

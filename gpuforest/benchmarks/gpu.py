@@ -1,17 +1,21 @@
 """What `--gpu` runs: equality with the CPU first, then the fits that are worth a GPU."""
 
+import math
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.benchmarks.compare import Comparison
+from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
-from gpuforest.benchmarks.measure import Case, stage_seconds
+from gpuforest.benchmarks.measure import Case, measure, stage_seconds
 from gpuforest.benchmarks.tables import load_table
-from gpuforest.benchmarks.workers import Failure, Workers
+from gpuforest.benchmarks.workers import STOPPED, Failure, Workers
 
 TOTAL_SECONDS = 540
+TREES = 100
 TOLERANCE = 1e-12
 
 # Table, scale and criterion. 200,000 training rows give nodes of every size, and so reach every
@@ -26,14 +30,27 @@ _CHECKS = (
 )
 _CHECK_TREES = 6
 
-# Table, scale and depth. A third of the rows is held out, so "tall" is 1,000,000 + 500,000.
+
+class _Fit(NamedTuple):
+    table: str
+    scale: float
+    max_depth: int | None
+    test_share: float = 1 / 3
+    share_of_trees: float = 1.0
+
+
+# The most wanted come first, in case the time runs out.
 _FITS = (
-    ("tall", 7.5, 16),
-    ("tall", 7.5, None),
-    ("regression", 15.0, 16),
-    ("many_classes", 6.0, 16),
-    ("wide", 6.0, None),
+    _Fit("tall", 7.5, 16),  # 1,000,000 + 500,000 rows
+    _Fit("tall", 7.5, None),
+    _Fit("regression", 15.0, 16),
+    _Fit("many_classes", 6.0, 16),
+    _Fit("wide", 6.0, None),
+    _Fit("tall", 52.5, 16, 1 / 21, 0.2),  # 10,000,000 + 500,000 rows
 )
+_N_REPEATED_FITS = 2
+_SECONDS_BESIDE = 30.0
+"""For one fit by any contender but the candidate, so that a slow one cannot spend the whole run."""
 
 
 def check_equality(
@@ -75,12 +92,28 @@ def differences_from_cpu(candidate: Contender, case: Case, criterion: str) -> li
     return found
 
 
-def cases(trees: int, threads: int, scale: float) -> Iterator[Case]:
-    for name, table_scale, max_depth in _FITS:
-        yield Case(load_table(name, table_scale * scale), trees, max_depth, threads, 1 / 3)
+def comparisons(
+    candidate: Contender, contenders: list[Contender], workers: Workers, options: Namespace
+) -> Iterator[Comparison]:
+    workers.ration = lambda function, contender: (
+        _SECONDS_BESIDE if function is measure and contender != candidate else math.inf
+    )
+    for number, fit in enumerate(_FITS):
+        if workers.seconds_left() <= 0:  # Even making a table may take half a minute.
+            raise SystemExit(f"The time ran out with {len(_FITS) - number} table(s) left.")
+        table = load_table(fit.table, fit.scale * options.scale)
+        trees = math.ceil((options.trees or TREES) * fit.share_of_trees)
+        case = Case(table, trees, fit.max_depth, options.threads, fit.test_share)
+        repeats = options.repeats if number < _N_REPEATED_FITS else 1
+        comparison = compare(case, contenders, workers, options.seeds, repeats)
+        for row in comparison.rows:
+            if row.contender != candidate and (row.failure or "").startswith(STOPPED):
+                row.failure, row.skipped = None, row.failure
+        _add_stages(comparison, candidate, case, workers)
+        yield comparison
 
 
-def add_stages(comparison: Comparison, candidate: Contender, case: Case, workers: Workers) -> None:
+def _add_stages(comparison: Comparison, candidate: Contender, case: Case, workers: Workers) -> None:
     """Time the stages in a fit of their own, because the device is synchronised between them."""
     for row in comparison.rows:
         if row.contender == candidate and not row.failure:

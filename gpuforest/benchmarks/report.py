@@ -87,7 +87,7 @@ def section(comparison: Comparison) -> str:
         + ("" if c.estimator == "forest" else f", {ESTIMATORS[c.estimator]}"),
         f"{c.train_rows:,} training and {c.test_rows:,} test rows, {c.columns:,} columns, {task}; "
         f"{c.trees} trees, {c.rounds} round(s).",
-        _markdown([_cells(c, row) for row in c.rows]),
+        markdown([_cells(c, row) for row in c.rows]),
     ]
     if c.estimator == "isolation":
         parts.append("Loss is 1 - AUC for the rarest class, or the top twentieth of the targets.")
@@ -102,7 +102,7 @@ def section(comparison: Comparison) -> str:
             {"Stage": stage, "Time (ms)": f"{seconds * 1e3:.1f}", "Share": f"{seconds / total:.0%}"}
             for stage, seconds in c.stage_seconds.items()
         ]
-        parts.append(_markdown(stages))
+        parts.append(markdown(stages))
     return "\n\n".join(parts) + "\n"
 
 
@@ -126,7 +126,7 @@ def summary(comparisons: Sequence[Comparison]) -> str:
                 "Worst loss": _format(max(values[_LOSS], default=None), ".3f"),
             }
         )
-    return f"## Geometric means\n\n{_markdown(lines)}\n"
+    return f"## Geometric means\n\n{markdown(lines)}\n"
 
 
 def race_cells(race: Race, seconds: list[float]) -> dict[str, str]:
@@ -142,7 +142,7 @@ def race_cells(race: Race, seconds: list[float]) -> dict[str, str]:
 
 
 def job_section(name: str, lines: list[dict[str, str]]) -> str:
-    return f"## {name}\n\n{_markdown(lines) if lines else 'Its packages are not installed.'}\n"
+    return f"## {name}\n\n{markdown(lines) if lines else 'Its packages are not installed.'}\n"
 
 
 def _duration(seconds: float) -> str:
@@ -175,7 +175,7 @@ def _format(value: float | None, spec: str, unit: float = 1) -> str:
     return "" if value is None else format(value / unit, spec)
 
 
-def _markdown(rows: list[dict[str, str]]) -> str:
+def markdown(rows: list[dict[str, str]]) -> str:
     """A table that also lines up in a terminal, without the columns that are empty."""
     columns: list[list[str]] = []
     for title in max(rows, key=len):

@@ -15,6 +15,8 @@ from gpuforest.benchmarks.contenders import Contender
 
 T = TypeVar("T")
 
+STOPPED = "stopped at the time limit"
+
 
 class Failure(Exception):
     """A contender raised, crashed or ran out of time."""
@@ -27,17 +29,22 @@ class Workers:
         self._time_limit = time_limit
         self._deadline = monotonic() + total_limit
         self._running: dict[str, tuple[ProcessPoolExecutor, int]] = {}
+        self.ration: Callable[[Callable[..., Any], Contender], float] = lambda *_: inf
+        """A tighter limit for some calls."""
+
+    def seconds_left(self) -> float:
+        return self._deadline - monotonic()
 
     def call(self, function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
         """`function(contender, *arguments)` in the contender's process, or `Failure`."""
-        limit = min(self._time_limit, self._deadline - monotonic())
+        limit = min(self._time_limit, self.seconds_left(), self.ration(function, contender))
         if limit <= 0:
             raise Failure("not run: the whole run's time is spent")
         try:
             future = self._executor(contender).submit(_call, function, contender, *arguments)
             if wait([future], timeout=limit).done:
                 return future.result()
-            reason = f"stopped at the time limit of {limit:.3g} s"
+            reason = f"{STOPPED} of {limit:.3g} s"
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"
         self._stop(contender.name)

@@ -76,7 +76,10 @@ def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys):
     printed = capsys.readouterr().out
     assert printed.count("same forest and predictions") == 6
     assert printed.rindex("same forest") < printed.index("## tall, depth 16")
-    assert printed.count("| Stage") == 5
+    assert printed.count("| Stage") == 6
+    assert "5,000 training and 250 test rows" in printed
+    assert "Fit: the GPU" in printed
+    assert "Predict: the GPU" in printed
 
 
 def test_gpuforest_gpu_run_stops_at_a_difference(capsys, monkeypatch):
