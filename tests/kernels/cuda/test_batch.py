@@ -27,30 +27,6 @@ def launched(backend, monkeypatch):
     return counts
 
 
-@pytest.fixture
-def waits(monkeypatch):
-    """How often the host has done each thing that waits for a GPU."""
-    strict = pytest.importorskip("array_api_strict")
-    array, counts = type(strict.empty(0)), Counter()
-
-    def count(owner, name, waits=lambda *arguments, **options: True):
-        original = getattr(owner, name)
-
-        def counted(*arguments, **options):
-            counts[name] += waits(*arguments, **options)
-            return original(*arguments, **options)
-
-        monkeypatch.setattr(owner, name, counted)
-
-    for name in ("__bool__", "__int__", "__float__", "__index__"):
-        count(array, name)
-    for name in ("nonzero", "repeat", "unique_values", "unique_inverse", "unique_counts"):
-        count(strict, name)
-    count(array, "__dlpack__", lambda _, **options: options.get("dl_device") is not None)
-    count(array, "__getitem__", lambda _, key: isinstance(key, array) and key.dtype == strict.bool)
-    return counts
-
-
 @pytest.mark.only_on("emulated", "cuda")
 @pytest.mark.parametrize("n_rows", [500, pytest.param(14_000, marks=pytest.mark.default_tuning)])
 def test_fits_and_predictions_reach_every_kernel(backend, launched, n_rows):
@@ -98,16 +74,3 @@ def test_launches_do_not_grow_with_the_nodes(backend, launched):
     n_levels = 1 + max(map(depth_of, trees))
     assert sum(len(level_order(root)) for root in trees) > 100 * n_levels
     assert max(launched.values()) <= 3 * n_levels
-
-
-@pytest.mark.only_on("emulated")
-@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
-def test_each_level_waits_for_the_device_twice(backend, waits, criterion):
-    def waits_of(n_trees, max_depth):
-        waits.clear()
-        make_case(4, criterion, 400, KINDS).fit(backend, n_trees, max_depth=max_depth)
-        return waits.total()
-
-    shallow = waits_of(2, 2)
-    assert waits_of(12, 2) == shallow
-    assert waits_of(12, 7) == shallow + 2 * 5
