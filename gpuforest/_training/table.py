@@ -30,16 +30,18 @@ class Encoded(NamedTuple):
     shape: tuple[int, int]
 
 
-def encode_matrix(kernels: Kernels, X: Array, categorical: tuple[int, ...]) -> Encoded:
+def encode_matrix(
+    kernels: Kernels, X: Array, categorical: tuple[int, ...], budget: int = 0
+) -> Encoded:
     if sparse.issparse(X):
         return Encoded(*sparse_codes.encode(X), X.shape)
-    codebook = make_codebook(X, categorical, kernels.n_threads)
+    codebook = make_codebook(X, categorical, kernels.n_threads, budget)
     return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
 
 
 def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int) -> Table:
     place = kernels.place
-    encoded = X if isinstance(X, Encoded) else encode_matrix(kernels, X, recipe.categorical)
+    encoded = X if isinstance(X, Encoded) else encode_matrix(kernels, X, recipe.categorical, budget)
     if isinstance(encoded.codes, SparseCodes) and not kernels.takes_sparse:
         encoded = _as_dense(kernels, encoded, budget)
     codes, codebook, (n_rows, n_columns) = encoded

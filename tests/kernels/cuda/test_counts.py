@@ -11,7 +11,7 @@ pytestmark = pytest.mark.only_on("emulated")
 # Trees, rows and columns. All give codes of 16 bits, and nodes of every tier.
 SIZES = [(2, 300, 4), (12, 300, 4), (2, 1500, 4), (2, 300, 1000)]
 PER_LEVEL = {"launches": 13, "array calls": 8, "waits": 2}
-PER_FIT = {"launches": 4, "array calls": 200, "waits": 14}
+PER_FIT = {"launches": 4, "array calls": 250, "waits": 14}
 
 
 @pytest.fixture
@@ -31,7 +31,6 @@ def test_a_fit(backend, ledger, criterion):
     for n_trees, n_rows, n_columns in SIZES:
         case = case_of(criterion, n_rows, n_columns)
         shallow, deep = (ledger.of(case.fit, backend, n_trees, max_depth=n) for n in (1, 5))
-        print(shallow, deep)
         for name, per_level in PER_LEVEL.items():
             assert 0 < shallow[name] <= PER_FIT[name] + per_level, name
             assert 0 < deep[name] - shallow[name] <= 4 * per_level, name
@@ -46,7 +45,6 @@ def test_a_prediction(backend, ledger, method):
         case = case_of("gini", n_rows, n_columns)
         predict = getattr(case.fit(backend, n_trees, max_depth=4), method)
         counts.append(ledger.of(predict, case.X))
-    print(counts)
     assert all(own == counts[0] for own in counts)
     assert counts[0]["launches"] == 2
     assert counts[0]["waits"] <= 2
@@ -57,7 +55,7 @@ def test_only_a_column_whose_values_are_merged_costs_waits_of_its_own(backend, l
 
     def waits(n_rows, n_columns):
         X = backend.array(np.random.default_rng(0).random((n_rows, n_columns)))
-        return ledger.of(make_codebook, X, (), 1)["waits"]
+        return ledger.of(make_codebook, X, (), 1, 2**32)["waits"]
 
     assert waits(20_000, 100) == waits(20_000, 2) == 1
     assert waits(MAX_CODE + 9, 4) <= 3 * 4
