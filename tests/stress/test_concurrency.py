@@ -12,8 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core.caching import IndexDataCacheFile
 
 import gpuforest
+from gpuforest._kernels.caching import _CheckedFiles
 from tests.backends import CPU
 from tests.cases import plain_table
 from tests.trees import assert_same_forest
@@ -97,21 +99,24 @@ def run(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_cache_is_filled_by_several_processes_and_mended_when_damaged(run, tmp_path):
+def test_a_cache_is_filled_by_several_processes_at_once(run):
     assert run(FORK_WHILE_COMPILING) == ("999999", True)
     assert run("draw()") == ("99", False)
-    for file in tmp_path.rglob("*.nb[ic]"):
-        file.write_bytes(file.read_bytes()[:40])
-    assert run("draw()") == ("99", True)
-    assert run("draw()") == ("99", False)
 
 
-def test_an_entry_that_lost_a_race_for_its_file_is_not_run(run, tmp_path):
-    both = "draw(); print(draw_counts(np.array([1, 0], np.int32)[::2], 5, 99).sum())"
-    assert run(both) == ("9999", True)
-    first, second = sorted(tmp_path.rglob("*.nbc"))
-    first.write_bytes(second.read_bytes())
-    assert run("draw()") == ("99", True)
+def test_a_mixed_up_or_damaged_entry_is_a_miss_and_is_mended(tmp_path):
+    files = _CheckedFiles(IndexDataCacheFile(str(tmp_path), "kernel", None), "digest")
+    files.save("floats", "code for floats")
+    files.save("integers", "code for integers")
+    first, second = sorted(tmp_path.glob("*.nbc"))
+    first.write_bytes(second.read_bytes())  # As when two processes choose one number.
+    assert [files.load("floats"), files.load("integers")] == [None, "code for integers"]
+    for pattern in ("*.nbc", "*.nbi"):
+        for file in tmp_path.glob(pattern):
+            file.write_bytes(file.read_bytes()[:30])
+        assert files.load("integers") is None
+        files.save("integers", "new code")
+        assert files.load("integers") == "new code"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="knows where Linux keeps caches")

@@ -201,7 +201,7 @@ def test_the_property_tests_pass_with_bounds_checks(tmp_path):
 @slow
 def test_more_than_2_to_the_31_cells():
     """All that there is to learn lies past cell 2**31. Untouched zeros take no memory."""
-    X, y = np.zeros((2**21 + 2048, 1024), np.float32), np.zeros(2**21 + 2048)
+    X, y = np.zeros((2**21 + 2048, 1024), np.float32, order="F"), np.zeros(2**21 + 2048)
     X[-1000:, -1] = y[-1000:] = np.arange(1000) % 4
     model = CPU.regressor(1, max_features=None).fit(X, y)
     np.testing.assert_array_equal(model.predict(X), y)
