@@ -27,6 +27,7 @@ _abandoned = contextvars.ContextVar[tuple[threading.Event, ...]]("abandoned", de
 def thread_count(n_jobs: int | None) -> int:
     """The threads that `n_jobs` asks for."""
     if n_jobs is not None:
+        n_jobs = int(n_jobs)  # A NumPy integer would overflow once it is multiplied by bytes.
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
     # joblib tells its worker processes their share of the cores in this variable.
     share, n_cores = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count()

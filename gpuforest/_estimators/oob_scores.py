@@ -40,7 +40,14 @@ def regression_score(setting: Any, truth: Array, predicted: Array) -> float:
         return math.nan
     if _is_scorer(setting):
         return float(metrics.get_scorer(setting)(_KnownNumbers(), predicted, truth))
-    return float((setting if callable(setting) else metrics.r2_score)(truth, predicted))
+    return float((setting if callable(setting) else r2_in_any_units)(truth, predicted))
+
+
+def r2_in_any_units(truth: Array, predicted: Array, weights: Array | None = None) -> float:
+    """scikit-learn's R², on values near 1: the squares of others may overflow or vanish."""
+    power = -math.frexp(np.abs(truth).max())[1]
+    truth, predicted = np.ldexp(truth, power), np.ldexp(predicted.astype(np.float64), power)
+    return float(metrics.r2_score(truth, predicted, sample_weight=weights))
 
 
 def class_score(setting: Any, classes: Array, index: Array, shares: Array) -> float:

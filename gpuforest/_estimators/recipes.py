@@ -73,8 +73,10 @@ def column_count(max_features: Any, n_columns: int) -> int:
         return n_columns
     if isinstance(max_features, str):
         count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
+    elif isinstance(max_features, Integral):
+        count = int(max_features)
     else:
-        count = float(max_features) * (1 if isinstance(max_features, Integral) else n_columns)
+        count = float(max_features) * n_columns
     return min(max(1, int(count)), n_columns)
 
 

@@ -4,12 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take
 from gpuforest._arrays.place import HOST, Place, place_of, to_host
 from gpuforest._estimators.class_weight import weigh_classes
+from gpuforest._estimators.oob_scores import r2_in_any_units
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
@@ -132,8 +133,13 @@ class Regressor(RegressorMixin, Supervised):
 
 def r2_of(y: Any, predicted: Array, sample_weight: Any) -> float:
     truth = read_numbers(read_target(y, predicted.shape[0], warn_of_column=False))
-    weights = read_weights(sample_weight, predicted.shape[0])
-    return float(r2_score(truth, predicted, sample_weight=weights))
+    return r2_in_any_units(truth, predicted, _score_weights(sample_weight, predicted.shape[0]))
+
+
+def _score_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Scaled exactly, so that their sum cannot overflow."""
+    weights = read_weights(sample_weight, n_rows)
+    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
 def shaped_like_y(home: Place, means: Array) -> Array:
@@ -162,7 +168,7 @@ def _can_hold(place: Place, labels: Array) -> bool:
 def _accuracy(truth: Any, predicted: Array, sample_weight: Any = None) -> float:
     """scikit-learn's accuracy, also for labels such as dates and bytes, which it refuses."""
     truth = read_target(truth, predicted.shape[0], warn_of_column=False)
-    weights = read_weights(sample_weight, predicted.shape[0])
+    weights = _score_weights(sample_weight, predicted.shape[0])
     if truth.shape != predicted.shape:
         raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}.")
     if truth.ndim > 1:

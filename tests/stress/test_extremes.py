@@ -173,6 +173,31 @@ def test_every_estimator_on_a_table_that_says_nothing(name, X):
     assert model.fit(X, [1] * len(X)).predict(np.nan_to_num(X) + 1).tolist() == [1] * len(X)
 
 
+@pytest.mark.parametrize("unit", [2.0**-1000, 2.0**1020])
+def test_scores_do_not_depend_on_the_units(unit):
+    X, y = np.arange(60.0)[:, None], np.sin(np.arange(60) / 5)
+
+    def scores(unit):
+        model = CPU.regressor(40, oob_score=True).fit(X, y * unit)
+        weights, classifier = (y + 2) * unit, CPU.classifier(1, max_depth=1).fit(X, y > 0)
+        return (
+            model.oob_score_,
+            model.score(X, y * unit, weights),
+            classifier.score(X, y > 0, weights),
+        )
+
+    assert scores(unit) == pytest.approx(scores(1.0), 1e-12)
+
+
+def test_settings_as_narrow_or_vast_integers():
+    X, y = np.arange(300.0)[:, None], np.arange(300.0)
+    settings = {"n_estimators": 100, "n_jobs": 2, "min_samples_leaf": 70, "max_leaf_nodes": 100}
+    narrow = {name: np.int8(value) for name, value in settings.items()}
+    model = CPU.regressor(**narrow, max_features=10**400, max_depth=10**400).fit(X, y)
+    expected = CPU.regressor(**settings).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), expected.predict(X))
+
+
 def test_too_many_rows_classes_or_draws_are_refused_with_the_limit():
     with pytest.raises(ValueError, match=f"{MAX_ROWS:,}"):
         CPU.regressor().fit(np.broadcast_to(0.0, (MAX_ROWS + 1, 1)), [0])
