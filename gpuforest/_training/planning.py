@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
+import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
@@ -15,7 +16,7 @@ from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_widt
 from gpuforest._model.forest import Forest
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._training.job import Job
-from gpuforest._training.recipe import Limits, Recipe
+from gpuforest._training.recipe import Limits, Recipe, Targets
 from gpuforest._training.table import Encoded, make_table
 from gpuforest._training.task import Task
 
@@ -24,6 +25,8 @@ _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _VALUES_SORTED_TOGETHER = 2**18
+_CELLS_IN_A_MOMENT = 2**22
+_STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds. With fewer, threads queue for the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
 _BYTES_PER_SORTED_VALUE = 32
@@ -85,6 +88,15 @@ def in_less_memory(work: Callable[[int], Array], budget: int) -> Array:
     return work(budget)
 
 
+def has_long_steps(shape: tuple[int, int], targets: Targets) -> bool:
+    """Whether encoding or one level may last so long that Ctrl-C should not wait for it.
+
+    Handing the work to another thread would add a quarter to a small fit.
+    """
+    n_outputs = math.prod(targets.values.shape[1:])
+    return math.prod(shape) * max(n_outputs, int(np.sum(targets.n_classes))) > _CELLS_IN_A_MOMENT
+
+
 def encoding_threads(kernels: Kernels, X: Array, budget: int) -> int:
     """As many as can each sort a column in half of the budget."""
     return max(1, min(kernels.n_threads, budget // (2 * _sorting_bytes(*X.shape))))
@@ -129,10 +141,12 @@ def plan_batches(job: Job, budget: int) -> Plan:
         _refuse(kernels, needs.least, budget)
     room, n_trees = max(budget, needs.least) - needs.table, recipe.seeds.shape[0]
     n_threads = min(kernels.n_threads, room // (needs.per_thread + needs.per_tree))
+    n_samples = min(job.table.n_rows, recipe.sampling.n_draws)
+    n_steps = n_trees * n_samples * (recipe.search.max_features + 4)
+    n_threads = min(n_threads, max(1, n_steps // _STEPS_WORTH_A_THREAD))
     n_workers = min(n_threads, n_trees)
     fitting = (room - n_threads * needs.per_thread) // n_workers // needs.per_tree
 
-    n_samples = min(job.table.n_rows, recipe.sampling.n_draws)
     best = kernels.footprint(job.table, recipe.search, n_samples).best_batch_samples
     wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)

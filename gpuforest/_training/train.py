@@ -33,7 +33,8 @@ def train(
     `counts_of` stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
     """
     place = kernels.place
-    job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), place.is_host)
+    is_slow = place.is_host and planning.has_long_steps(X.shape, targets)
+    job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), is_slow)
     plan = planning.plan_batches(job, budget)
     parts: list[Forest] = []
 
@@ -43,7 +44,7 @@ def train(
         parts.append(part)
         report_trees(part.n_trees)
 
-    while (cause := _grow(_batches(job, plan, counts_of), keep)) is not None:
+    while (cause := _grow(_batches(job, plan, counts_of, is_slow), keep)) is not None:
         # No tree depends on its batch, so the rest can grow in smaller ones.
         n_grown = sum(part.n_trees for part in parts)
         has_moved = _move_to_host(parts)
@@ -74,7 +75,7 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
 
 
 def _batches(
-    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array] | None
+    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array] | None, is_slow: bool
 ) -> Generator[Forest, None, None]:
     kernels, table, task, recipe = job
     place = kernels.place
@@ -93,7 +94,7 @@ def _batches(
         with stage("assemble", place):
             return assemble(job, grown, batch.samples, seeds)
 
-    return each_in_threads(grow_batch, plan.batches, plan.n_workers, slow=place.is_host)
+    return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
 
 
 def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]) -> str | None:

@@ -107,7 +107,7 @@ class CpuKernels:
             per_batch += gathering.dense_workspace_bytes(table, search, n_samples)
             per_table = table.codes.itemsize * table.n_rows * table.n_columns
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
-        return Footprint(per_batch, 48 * n_samples, 2**17, per_table)
+        return Footprint(per_batch, 48 * n_samples, 2**18, per_table)
 
     def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> CpuBatch:
         largest_node = min(samples.entry.shape[0], table.n_rows)

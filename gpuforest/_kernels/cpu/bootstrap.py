@@ -9,7 +9,7 @@ from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._rules.draws import drawn_row
 from gpuforest._rules.packing import with_count
 
-_DRAWS_WORTH_A_THREAD = 2**18  # More than a fit's batches of several trees have.
+_DRAWS_WORTH_A_THREAD = 2**18  # A fit's batches of several trees have no more.
 
 
 def draw_counts(keys: Array, n_rows: int, n_draws: int, n_threads: int) -> Array:

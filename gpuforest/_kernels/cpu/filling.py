@@ -4,10 +4,19 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, routine, step
-from gpuforest._kernels.cpu.vectors import LANES, lane_numbers, load, load_as, store, width_of
+from gpuforest._kernels.cpu.vectors import (
+    LANES,
+    filled,
+    lane_numbers,
+    load,
+    load_as,
+    store,
+    width_of,
+)
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._rules.buckets import bucket_of
 from gpuforest._rules.categories import recode
+from gpuforest._rules.primitives import select
 
 _TILE_ROWS = MAX_RANKED_ROWS
 
@@ -24,8 +33,10 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
         count = min(n_candidates - first_candidate, 4)
         for first in range(0, size, _TILE_ROWS):
             n_rows = min(size - first, _TILE_ROWS)
-            for index in range(count):
-                _find_slots(first_candidate + index, (first, n_rows), index * _TILE_ROWS, work)
+            for row in range(0, n_rows, width_of(slots)):
+                for index in range(count):
+                    found = _slots_of(first_candidate + index, first, row, work)
+                    store(slots, index * _TILE_ROWS + row, found)
             if table.responses.shape[0]:
                 for index in range(count):
                     for row in range(n_rows):
@@ -53,25 +64,25 @@ def _recode_levels(size: int, n_candidates: int, work: Workspace) -> None:
 def _rank_buckets(size: int, n_candidates: int, work: Workspace) -> None:
     """For each row, count the rows in lower buckets."""
     gathered, slots = work.layout.gathered, work.layout.slots
-    for index in range(n_candidates):
-        candidate, tile = work.candidates[index], index * MAX_RANKED_ROWS
-        for first in range(0, size if candidate.is_ranked else 0, width_of(slots)):
+    for first in range(0, size, width_of(slots)):
+        for index in range(n_candidates):
             codes = load_as(load(slots, 0), gathered, index * gathered.shape[1] + first)
-            store(work.buckets, tile + first, histogram.ranking_bucket(candidate, codes))
+            buckets = histogram.ranking_bucket(work.candidates[index], codes)
+            store(work.buckets, index * MAX_RANKED_ROWS + first, buckets)
     for index in range(n_candidates):
         if work.candidates[index].is_ranked:
             histogram.count_smaller(work.buckets, index * MAX_RANKED_ROWS, size, work.ranks)
 
 
 @step
-def _find_slots(index: int, rows: tuple[int, int], out_at: int, work: Workspace) -> None:
-    candidate, gathered, slots = work.candidates[at(index)], work.layout.gathered, work.layout.slots
-    start, n_rows = index * gathered.shape[1] + rows[0], rows[1]
-    for first in range(0, n_rows, width_of(slots)):
-        codes = load_as(load(slots, 0), gathered, start + first)
-        ranks = load_as(codes, work.ranks, index * MAX_RANKED_ROWS + first)
-        places = ranks if candidate.is_ranked else bucket_of(codes, candidate.low, candidate.shift)
-        store(slots, out_at + first, histogram.slot_of(candidate, codes, places))
+def _slots_of(index: int, first: int, row: int, work: Workspace) -> Array:
+    """A candidate's slots for a vector of rows, within the tile that starts at `first`."""
+    candidate, gathered = work.candidates[at(index)], work.layout.gathered
+    codes = load_as(load(work.layout.slots, 0), gathered, index * gathered.shape[1] + first + row)
+    is_ranked = filled(codes, candidate.is_ranked) > 0
+    ranks = load_as(codes, work.ranks, index * MAX_RANKED_ROWS + row)
+    places = select(is_ranked, ranks, bucket_of(codes, candidate.low, candidate.shift))
+    return histogram.slot_of(candidate, codes, places)
 
 
 _Rows = tuple[Array, Array, int, int]

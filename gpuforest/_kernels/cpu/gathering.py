@@ -41,7 +41,6 @@ AHEAD = 48
 
 _CODES_PER_TASK = 2**17
 _CACHED_VECTORS = 2**12  # Codes up to this size are still in cache from being measured.
-_TILE_ROWS = 64  # Their codes stay in cache from one candidate to the next.
 
 # Measured costs, in units of copying one code.
 _LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 4.0, 20.0
@@ -128,25 +127,30 @@ def note_tried(n_tried: int, dense: DenseWorkspace) -> None:
 
 
 @step
-def _copy(codes: Array, offset: int, rows: tuple[Array, int, int], out: Array, out_at: int) -> None:
-    """A vector of rows at a time: their list goes on to the end of one."""
-    starts, start, stop = rows
-    for row in range(start, stop, LANES):
-        to = out_at + row
-        out.flat[at(to)] = codes.flat[at(offset + starts[at(row)])]
-        out.flat[at(to + 1)] = codes.flat[at(offset + starts[at(row + 1)])]
-        out.flat[at(to + 2)] = codes.flat[at(offset + starts[at(row + 2)])]
-        out.flat[at(to + 3)] = codes.flat[at(offset + starts[at(row + 3)])]
-        out.flat[at(to + 4)] = codes.flat[at(offset + starts[at(row + 4)])]
-        out.flat[at(to + 5)] = codes.flat[at(offset + starts[at(row + 5)])]
-        out.flat[at(to + 6)] = codes.flat[at(offset + starts[at(row + 6)])]
-        out.flat[at(to + 7)] = codes.flat[at(offset + starts[at(row + 7)])]
+def _eight_from(rows: Array, first: int) -> tuple[int, ...]:
+    """The list of a node's rows goes on to the end of a vector."""
+    one = rows[at(first)], rows[at(first + 1)], rows[at(first + 2)], rows[at(first + 3)]
+    two = rows[at(first + 4)], rows[at(first + 5)], rows[at(first + 6)], rows[at(first + 7)]
+    return one + two
+
+
+@step
+def _copy(codes: Array, offset: int, starts: tuple[int, ...], out: Array, to: int) -> None:
+    out.flat[at(to)] = codes.flat[at(offset + starts[0])]
+    out.flat[at(to + 1)] = codes.flat[at(offset + starts[1])]
+    out.flat[at(to + 2)] = codes.flat[at(offset + starts[2])]
+    out.flat[at(to + 3)] = codes.flat[at(offset + starts[3])]
+    out.flat[at(to + 4)] = codes.flat[at(offset + starts[4])]
+    out.flat[at(to + 5)] = codes.flat[at(offset + starts[5])]
+    out.flat[at(to + 6)] = codes.flat[at(offset + starts[6])]
+    out.flat[at(to + 7)] = codes.flat[at(offset + starts[7])]
 
 
 @routine
 def from_column(column: Array, rows: Array, size: int, out: Array) -> tuple[int, int, bool]:
     """Copy a node's codes. Return the least and the greatest, and whether any is missing."""
-    _copy(column, 0, (rows, 0, size), out, 0)
+    for first in range(0, size, LANES):
+        _copy(column, 0, _eight_from(rows, first), out, first)
     least = greatest = filled(load(out, 0), out[0])
     store(out, size, least)
     below_least_real = least - 1
@@ -163,14 +167,15 @@ def from_rows(codes: Array, row_at: Array, size: int, group: tuple[Array, int], 
     """Copy a node's codes for some candidates."""
     (candidates, count), width = group, codes.shape[1]
     is_far = size * width > _CACHED_VECTORS * width_of(codes)
-    for first in range(0, size, _TILE_ROWS):
-        stop = min(first + _TILE_ROWS, size)
+    n_fetched = is_far * (count if width > width_of(codes) else 1)
+    # The inner loops are as long in every node, so their ends are foreseen.
+    for first in range(0, size, LANES):
+        for index in range(n_fetched):
+            for start in _eight_from(row_at, max(min(first + AHEAD, size - LANES), 0)):
+                prefetch(codes, start + candidates[index].column)
+        starts = _eight_from(row_at, first)
         for index in range(count):
-            column = candidates[index].column
-            if is_far and (index == 0 or width > width_of(codes)):
-                for row in range(stop, min(stop + _TILE_ROWS, size)):
-                    prefetch(codes, row_at[at(row)] + column)
-            _copy(codes, column, (row_at, first, stop), out, index * out.shape[1])
+            _copy(codes, candidates[index].column, starts, out, index * out.shape[1] + first)
 
 
 @step
