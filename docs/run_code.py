@@ -49,6 +49,8 @@ def main() -> None:
         began = time.perf_counter()
         with warnings.catch_warnings(action="error"):
             warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
+            # Older releases of shap get this from matplotlib, as they are imported.
+            warnings.filterwarnings("ignore", category=PendingDeprecationWarning, module="shap")
             pictures = run_page(file) if file.suffix == ".md" else run_example(file)
             if figures := pyplot.get_fignums():
                 for number, picture in zip(figures, pictures, strict=True):

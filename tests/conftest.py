@@ -56,3 +56,10 @@ def backend(request, monkeypatch):
     if name in ("emulated", "cuda") and not request.node.get_closest_marker("default_tuning"):
         backends.shrink_cuda_tiers(monkeypatch)
     return backends.BACKENDS[name]
+
+
+@pytest.fixture(autouse=True)
+def threads_for_small_fits(request, monkeypatch):
+    """Or `n_jobs=2` would test nothing on the tables that tests can afford."""
+    if not request.node.get_closest_marker("default_tuning"):
+        monkeypatch.setattr("gpuforest._training.planning._STEPS_WORTH_A_THREAD", 1)

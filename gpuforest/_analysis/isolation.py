@@ -173,4 +173,4 @@ def with_path_lengths(forest: Forest) -> Forest:
     lengths = outline.depth[~outline.is_split] + expected_path_length(statistics.n_rows)
     # Gains and impurities describe the made-up target, and would only mislead.
     blank = {name: np.zeros_like(forest.arrays[name]) for name in ("gain", "impurity")}
-    return Forest(forest.arrays | blank | {"values": lengths[:, None]}, Units(1.0, 1.0))
+    return Forest(forest.arrays | blank | {"values": lengths.reshape(-1, 1)}, Units(1.0, 1.0))

@@ -38,7 +38,7 @@ def describe_leaves(
         if output.n_classes:
             columns.append(_shares(kernels, own, slices, output.n_classes))
         else:
-            columns.append(summaries.value[:, None])
+            columns.append(xp.reshape(summaries.value, (-1, 1)))
             impurities.append(summaries.impurity)
     values = columns[0] if len(columns) == 1 else xp.concat(columns, axis=1)
     if nodes.bounds.shape[1]:

@@ -55,7 +55,7 @@ import numpy as np
 from gpuforest._kernels.cpu.bootstrap import draw_counts
 
 def draw():
-    print(draw_counts(np.array([1]), 5, 99).sum(), flush=True)
+    print(draw_counts(np.array([1]), 5, 99, 1).sum(), flush=True)
 """
 
 FORK_WHILE_COMPILING = """

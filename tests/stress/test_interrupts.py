@@ -12,7 +12,7 @@ import pytest
 
 from gpuforest._arrays import threads
 from gpuforest._estimators import placement
-from gpuforest._training import levels
+from gpuforest._training import levels, planning
 from tests.backends import CPU
 from tests.cases import plain_table
 
@@ -51,6 +51,7 @@ class EndlessCall:
 @pytest.fixture
 def make_endless(monkeypatch):
     monkeypatch.setattr(placement, "_WALKS_TO_INTERRUPT", 1)
+    monkeypatch.setattr(planning, "_CELLS_IN_A_MOMENT", 1)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # Off in background jobs.
 
     def patch(module, name):

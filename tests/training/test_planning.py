@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from gpuforest._arrays import threads
 from gpuforest._training import planning
 from tests.backends import CPU
-from tests.cases import CRITERIA, make_case
+from tests.cases import CRITERIA, make_case, plain_table
 from tests.trees import assert_same_forest
 
 
@@ -54,3 +55,13 @@ def test_any_budget_from_the_least_that_is_asked_for(backend, criterion, plans):
     for budget in (least, 2 * least, 100 * least):
         assert_same_forest(case.fit(backend, 5, max_memory=budget), expected)
     assert (len(plans[0].batches), len(plans[-1].batches)) == (5, 1)
+
+
+@pytest.mark.default_tuning
+@pytest.mark.parametrize(("n_rows", "n_threads"), [(200, 0), (10_000, 2)])
+def test_only_a_fit_that_gains_from_threads_starts_any(monkeypatch, n_rows, n_threads):
+    pools, start = [], threads.ThreadPoolExecutor
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda *a: pools.append(a[0]) or start(*a))
+    X, _, sign = plain_table(n_rows)
+    CPU.classifier(20, n_jobs=2, max_depth=2).fit(X, sign)
+    assert max(pools, default=0) == n_threads
