@@ -4,9 +4,23 @@ An unrolled or auto-vectorised loop starts with several branches on its length, 
 mispredicting those costs more than the loop. Kernels use `vectors` where they want vector code.
 """
 
+from functools import partial
 from typing import Any
 
 from numba.core import compiler, compiler_machinery, lowering, typed_passes
+
+
+def _leave_to_the_kernel(library: Any) -> None:
+    """Hand a step on as it is. numba would optimise it and make machine code for it, with all the
+    steps that it calls, though only the kernel's copy ever runs."""
+    library._shared_module = library._final_module.clone()
+    for module, linkage in (
+        (library._shared_module, "linkonce_odr"),
+        (library._final_module, "available_externally"),
+    ):
+        for function in module.functions:
+            if not function.is_declaration:
+                function.linkage = linkage
 
 
 class _Lower(lowering.Lower):
@@ -15,6 +29,8 @@ class _Lower(lowering.Lower):
         self.function.attributes.add("optsize")
         if not self.flags.forceinline:
             self.function.attributes.add("noinline")
+        if self.flags.no_cpython_wrapper:
+            self.library._optimize_final_module = partial(_leave_to_the_kernel, self.library)
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
