@@ -126,9 +126,9 @@ def benchmarks(session):
     session.run("python", "-m", "gpuforest.benchmarks", *session.posargs)
 
 
-@nox.session
+@nox.session(python=PYTHONS[-1])
 def sklearn_suite(session):
     """Run scikit-learn's own tests of its forests, with gpuforest's classes swapped in."""
-    # The known failures are those of this release's tests.
+    # The known failures are those of this release's tests. It does not run on Python 3.11.
     session.install("-e", ".[test]", "polars", "scikit-learn==1.10.*")
     session.run("python", "-m", "tests.sklearn_suite", *session.posargs)

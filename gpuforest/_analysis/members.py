@@ -149,7 +149,7 @@ def join_members(parts: Sequence[Members]) -> Members:
     for part in parts:
         entry, rank = part.leaf, part.rank
         if len(part.values) < len(values):
-            new_rank = np.searchsorted(values, part.values).astype(np.int32)
+            new_rank: Array = np.searchsorted(values, part.values).astype(np.int32)
             entry, rank = np.where(entry < 0, entry, new_rank[np.maximum(entry, 0)]), new_rank[rank]
         entries.append(np.where(entry < 0, entry - n_mixed, entry))
         ranks.append(rank)
