@@ -14,6 +14,7 @@ from gpuforest._kernels.cpu.walks import (
     Task,
     Walks,
     descend,
+    empty_lists,
     is_wanted,
 )
 from gpuforest._kernels.scalar.walks import add_answer, answers_of, root_of
@@ -48,7 +49,7 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
     def route_part(rows: range) -> None:
         task = Task(rows.start, rows.stop, trees.start, trees.stop)
-        scratch = np.empty((2 + len(Walks._fields), WALKS_AT_ONCE), np.int64)
+        scratch = np.empty((5, WALKS_AT_ONCE), np.int64), empty_lists(2)
         _route_rows(forest.routes, forest.answers, matrix, task, scratch, outputs)
 
     longest = max(_BYTES_PER_TASK // (X.shape[1] * X.itemsize), WALKS_AT_ONCE)
@@ -58,11 +59,12 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
 @kernel
 def _route_rows(
-    routes: Routes, answers: Answers, X: Matrix, task: Task, scratch: Array, out: Outputs
+    routes: Routes, answers: Answers, X: Matrix, task: Task, scratch: tuple[Array, Array], out: Outputs
 ) -> None:
     """The walks that go together may be in several trees, so that even one row has many."""
-    rows, trees = scratch[0], scratch[1]
-    walks = Walks(scratch[2], scratch[3], scratch[4], scratch[5], scratch[6])
+    fields, lists = scratch
+    rows, trees = fields[0], fields[1]
+    walks = Walks(fields[2], fields[3], fields[4], lists[0], lists[1])
     tree, row = task.first_tree, task.first_row
     while tree < task.stop_tree:
         n_walks = n_walking = 0

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuforest._arrays import Array
+from gpuforest._kernels.cpu.compiler import step
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector
 
 ITEMS = VECTOR_BYTES // 4
@@ -64,6 +66,18 @@ def store_chosen(_: Any, array: Any, index: Any, items: Any, bits: Any) -> Any:
         store(context, builder, builder.gep(start, [given[1]]), *given[2:])
 
     return types.void(array, types.intp, items, types.int64), emit
+
+
+@step
+def append_chosen(array: Array, size: int, items: Array, bits: int) -> int:
+    """Add the items whose bits are set to a list of some size, and return its new size.
+
+    Adding them one by one needs no branch either, but then each store's address waits for the
+    work that decides it. Hosts that turn off speculative store bypass, as many clouds do, hold
+    every later load until that address is known.
+    """
+    store_chosen(array, size, items, bits)
+    return size + bit_count(bits)
 
 
 def _has_compress(context: Any) -> bool:

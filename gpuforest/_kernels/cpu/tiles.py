@@ -13,6 +13,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
 from gpuforest._kernels.cpu.vectors import filled, load, store, width_of
 from gpuforest._kernels.cpu.walks import (
     MOST_WALKS,
@@ -21,10 +22,11 @@ from gpuforest._kernels.cpu.walks import (
     Task,
     Walks,
     descend,
+    empty_lists,
     is_wanted,
 )
 from gpuforest._kernels.cpu.workspace import aligned_zeros
-from gpuforest._kernels.scalar.walks import TreeAnswers
+from gpuforest._kernels.scalar.walks import TreeAnswers, add_label, label_at
 from gpuforest._model.forest import Answers, Forest, Routes
 from gpuforest._rules.primitives import select, to_float
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
@@ -46,7 +48,7 @@ class Tiles(NamedTuple):
     reference: Array
     """How far each row of a tile has come, in integers as wide as `values`."""
     lists: Array
-    """int64 (3, `_ROWS`), for scratch."""
+    """Four lists of walks, for scratch."""
 
 
 def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
@@ -60,7 +62,7 @@ def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: i
     thresholds = rounded_down(forest.routes.threshold.take(in_crown, mode="clip"), X.dtype)
 
     def route_part(rows: range) -> None:
-        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), np.empty((3, _ROWS), np.int64)
+        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), empty_lists(4)
         tiles = Tiles(_as_tiles(X[rows.start : rows.stop]), thresholds, *scratch)
         task = Task(rows.start, rows.stop, trees.start, trees.stop)
         _route_tiles(forest.routes, forest.answers, tiles, task, outputs)
@@ -85,34 +87,40 @@ def _as_tiles(X: Array) -> Array:
 
 @kernel
 def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out: Outputs) -> None:
-    wanted, reference = tiles.lists[0], tiles.reference
+    every_row, wanted, reference = tiles.lists[0], tiles.lists[1], tiles.reference
     for walk in range(_ROWS):
-        wanted[walk] = walk
+        every_row[walk] = wanted[walk] = walk
     for tree in range(task.first_tree, task.stop_tree):
         own = scalar.answers_of(routes, answers, tree)
-        walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[1], tiles.lists[2])
+        walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[2], tiles.lists[3])
         n_splits = routes.first_split[at(tree + 1)] - walks.first_split
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
         for index in range(tiles.values.shape[0]):
             tile, first_row = tiles.values[index], task.first_row + index * _ROWS
-            n_walks = n_rows = min(_ROWS, task.stop_row - first_row)
+            n_rows = min(_ROWS, task.stop_row - first_row)
             _pass_crown(routes, (tree, thresholds), tile, n_rows, reference)
-            if out.counts.shape[0]:
-                n_walks = 0
-                for walk in range(n_rows):
-                    wanted[at(n_walks)] = walk
-                    n_walks += is_wanted(out, task, tree, first_row + walk)
-            n_walking = 0
-            for listed in range(n_walks):
-                walks.walking[at(n_walking)] = walk = wanted[listed]
-                n_walking += reference[at(walk)] >= 0
+            n_walks = n_walking = 0
+            for first in range(0, n_rows, ITEMS):
+                n_items, items = min(ITEMS, n_rows - first), load(every_row, first)
+                bits = (1 << n_items) - 1
+                if out.counts.shape[0]:
+                    for lane in range(n_items):
+                        bits ^= (not is_wanted(out, task, tree, first_row + first + lane)) << lane
+                    append_chosen(wanted, n_walks, items, bits)
+                n_walks += bit_count(bits)
+                bits &= _at_splits(reference, first)
+                n_walking = append_chosen(walks.walking, n_walking, items, bits)
             descend(routes, (tile, _ROWS), n_splits, n_walking, walks)
 
-            arrived = wanted, n_walks, reference, first_row
             if out.leaves.shape[0]:
                 for walk in range(n_rows):
                     out.leaves[at(first_row + walk), at(tree)] = ~reference[walk]
-            elif out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
+                continue
+            labels = walks.walking
+            for listed in range(n_walks):  # In a loop of their own, these loads overlap.
+                labels[listed] = label_at(answers, own, ~reference[at(wanted[listed])])
+            arrived = wanted, n_walks, labels, first_row
+            if out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
                 _add_answers(answers, own, arrived, out.totals)
             elif out.totals.shape[1] == 2:
                 _add_answers(answers, own, arrived, out.totals)
@@ -121,13 +129,21 @@ def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out
 
 
 @step
+def _at_splits(reference: Array, first: int) -> int:
+    """A bit for each of `ITEMS` rows, set if it has not reached a leaf."""
+    bits = 0
+    for lane in range(0, ITEMS, width_of(reference)):
+        bits |= as_bits(load(reference, first + lane) >= 0) << lane
+    return bits
+
+
+@step
 def _add_answers(
     answers: Answers, tree: TreeAnswers, arrived: tuple[Array, int, Array, int], totals: Array
 ) -> None:
-    wanted, n_walks, reference, first_row = arrived
+    wanted, n_walks, labels, first_row = arrived
     for listed in range(n_walks):
-        walk = wanted[listed]
-        scalar.add_answer(answers, tree, ~reference[at(walk)], totals[at(first_row + walk)])
+        add_label(answers, tree, labels[listed], totals[at(first_row + wanted[listed])])
 
 
 @step
@@ -139,23 +155,26 @@ def _pass_crown(
     first, width = routes.first_split[at(tree)], width_of(tile)
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
     for row in range(0, n_rows, 4 * width):
-        one = two = three = four = filled(load(out, 0), scalar.root_of(routes, tree))
+        root = filled(load(out, 0), scalar.root_of(routes, tree))
+        reached = root, root, root, root
         for number in range(n_splits):
             split = first + number
             column, missing_left = routes.column[at(split)], routes.missing_left[at(split)]
+            fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
             if column >= 0:
                 values = _four_vectors(tile, column * _ROWS + row)
-                sides = _sides_by_number(values, thresholds[number], missing_left)
-            else:
-                own = int(routes.threshold[at(split)])
-                start, stop = routes.first_level[at(own)], routes.first_level[at(own + 1)]
-                if stop - start > _CROWN_LEVELS or routes.levels[at(stop - 1)] > _EXACT_LEVELS:
-                    continue
+                if missing_left:  # With a constant side, the rule is one comparison.
+                    reached = _past_number(reached, values, (thresholds[number], True), fork)
+                else:
+                    reached = _past_number(reached, values, (thresholds[number], False), fork)
+                continue
+            own = int(routes.threshold[at(split)])
+            start, stop = routes.first_level[at(own)], routes.first_level[at(own + 1)]
+            if stop - start <= _CROWN_LEVELS and routes.levels[at(stop - 1)] <= _EXACT_LEVELS:
                 values = _four_vectors(tile, ~column * _ROWS + row)
                 sides = _sides_by_level(values, routes.levels[start:stop], missing_left)
-            fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
-            one, two = _moved(one, sides[0], fork), _moved(two, sides[1], fork)
-            three, four = _moved(three, sides[2], fork), _moved(four, sides[3], fork)
+                reached = _all_moved(reached, sides, fork)
+        one, two, three, four = reached
         store(out, row, one)
         store(out, row + width, two)
         store(out, row + 2 * width, three)
@@ -163,6 +182,8 @@ def _pass_crown(
 
 
 _Four = tuple[Array, Array, Array, Array]
+_Fork = tuple[int, int, int]
+"""A split's number, and the references to its children."""
 
 
 @step
@@ -173,14 +194,15 @@ def _four_vectors(tile: Array, cell: int) -> _Four:
 
 
 @step
-def _sides_by_number(values: _Four, threshold: float, missing_left: bool) -> _Four:
-    limit = to_float(filled(values[0], threshold))
-    return (
+def _past_number(references: _Four, values: _Four, cut: tuple[float, bool], fork: _Fork) -> _Four:
+    limit, missing_left = to_float(filled(values[0], cut[0])), cut[1]
+    sides = (
         goes_right(values[0], limit, missing_left),
         goes_right(values[1], limit, missing_left),
         goes_right(values[2], limit, missing_left),
         goes_right(values[3], limit, missing_left),
     )
+    return _all_moved(references, sides, fork)
 
 
 @step
@@ -199,7 +221,13 @@ def _sides_by_level(values: _Four, levels: Array, missing_left: bool) -> _Four:
 
 
 @step
-def _moved(references: Array, is_right: Array, fork: tuple[int, int, int]) -> Array:
+def _all_moved(references: _Four, sides: _Four, fork: _Fork) -> _Four:
+    one, two = _moved(references[0], sides[0], fork), _moved(references[1], sides[1], fork)
+    return one, two, _moved(references[2], sides[2], fork), _moved(references[3], sides[3], fork)
+
+
+@step
+def _moved(references: Array, is_right: Array, fork: _Fork) -> Array:
     number, left, right = fork
     child = select(is_right, filled(references, right), left)
     return select(references == number, child, references)

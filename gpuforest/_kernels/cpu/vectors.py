@@ -194,12 +194,22 @@ def blend(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return kind(mask, chosen, other), emit
 
 
+def _floats_by_halves(builder: Any, ints: Any, kind: Any) -> Any:
+    low = builder.or_(builder.and_(ints, ints.type(2**32 - 1)), ints.type(0x433 << 52))
+    high = builder.xor(builder.lshr(ints, ints.type(32)), ints.type(0x453 << 52 | 2**31))
+    high = builder.fsub(builder.bitcast(high, kind), kind(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, kind))
+
+
 def _conversion(dtype: Any, *instructions: str) -> Any:
     def convert(_: Any, vector: Any) -> Any:
         kind = Vector(dtype, vector.count)
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            instruction = getattr(builder, _by_type(vector.dtype, *instructions))
+            name = _by_type(vector.dtype, *instructions)
+            if name == "sitofp" and vector.dtype == types.int64:
+                return _floats_by_halves(builder, values[0], context.get_value_type(kind))
+            instruction = getattr(builder, name)
             return instruction(values[0], context.get_value_type(kind))
 
         return kind(vector), emit

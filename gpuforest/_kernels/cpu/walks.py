@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuforest._arrays import Array
 from gpuforest._kernels.cpu.compiler import at, routine, step, step_by_layout
-from gpuforest._kernels.cpu.vectors import prefetch
+from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen
+from gpuforest._kernels.cpu.vectors import load, prefetch
 from gpuforest._kernels.scalar.walks import next_by_level, next_by_number
 from gpuforest._model.forest import Routes
 
@@ -39,6 +42,11 @@ class Outputs(NamedTuple):
     leaves: Array
     totals: Array
     counts: Array
+
+
+def empty_lists(count: int) -> Array:
+    """Lists of walks, each with a vector of slack."""
+    return np.empty((count, WALKS_AT_ONCE + ITEMS), np.int32)
 
 
 @step
@@ -79,11 +87,14 @@ def descend(
 def _pass_levels(
     routes: Routes, cells: tuple[Array, int], n_on_levels: int, n_listed: int, walks: Walks
 ) -> int:
-    for index in range(n_on_levels):
-        walk = walks.on_levels[index]
-        split, row_at = _position_of(walks, walk)
-        reference = next_by_level(routes, split, cells[0], row_at, cells[1])
-        n_listed = _go_on(routes, walks, (walk, reference), n_listed, True)
+    for first in range(0, n_on_levels, ITEMS):
+        go_on = 0
+        for lane in range(min(ITEMS, n_on_levels - first)):
+            walk = walks.on_levels[at(first + lane)]
+            split, row_at = _position_of(walks, walk)
+            reference = next_by_level(routes, split, cells[0], row_at, cells[1])
+            go_on |= _go_on(routes, walks, (walk, reference), True) << lane
+        n_listed = append_chosen(walks.walking, n_listed, load(walks.on_levels, first), go_on)
     return n_listed
 
 
@@ -101,18 +112,20 @@ def _step_each(
     routes: Routes, cells: tuple[Array, int], n_walking: int, walks: Walks, fetches: bool
 ) -> int:
     n_left = 0
-    for index in range(n_walking):
-        walk = walks.walking[index]
-        split, row_at = _position_of(walks, walk)
-        reference = next_by_number(routes, split, cells[0], row_at, cells[1])
-        n_left = _go_on(routes, walks, (walk, reference), n_left, fetches)
+    for first in range(0, n_walking, ITEMS):
+        go_on = 0
+        for index in range(min(first + ITEMS, n_walking) - 1, first - 1, -1):
+            walk = walks.walking[at(index)]
+            split, row_at = _position_of(walks, walk)
+            reference = next_by_number(routes, split, cells[0], row_at, cells[1])
+            go_on = 2 * go_on + _go_on(routes, walks, (walk, reference), fetches)
+        n_left = append_chosen(walks.walking, n_left, load(walks.walking, first), go_on)
     return n_left
 
 
 @step
-def _go_on(
-    routes: Routes, walks: Walks, move: tuple[int, int], n_listed: int, fetches: bool
-) -> int:
+def _go_on(routes: Routes, walks: Walks, move: tuple[int, int], fetches: bool) -> bool:
+    """Make a move, and say whether it led to a split."""
     walk, reference = move
     walks.reference[at(walk)] = reference
     if fetches:
@@ -120,19 +133,21 @@ def _go_on(
         prefetch(routes.column, split)
         prefetch(routes.threshold, split)
         prefetch(routes.children, 2 * split)
-    walks.walking[at(n_listed)] = walk
-    return n_listed + (reference >= 0)
+    return reference >= 0
 
 
 @routine
 def _set_levels_apart(routes: Routes, n_walking: int, walks: Walks) -> int:
     """Move the walks at splits on levels to their own list, and fetch their sets."""
     n_numeric, n_on_levels = 0, 0
-    for index in range(n_walking):
-        walk = walks.walking[index]
-        walks.walking[at(n_numeric)] = walks.on_levels[at(n_on_levels)] = walk
-        is_numeric = routes.column[at(_position_of(walks, walk)[0])] >= 0
-        n_numeric, n_on_levels = n_numeric + is_numeric, n_on_levels + 1 - is_numeric
+    for first in range(0, n_walking, ITEMS):
+        n_items, on_levels = min(ITEMS, n_walking - first), 0
+        for lane in range(n_items):
+            split = _position_of(walks, walks.walking[at(first + lane)])[0]
+            on_levels |= (routes.column[at(split)] < 0) << lane
+        items, numeric = load(walks.walking, first), on_levels ^ ((1 << n_items) - 1)
+        n_numeric = append_chosen(walks.walking, n_numeric, items, numeric)
+        n_on_levels = append_chosen(walks.on_levels, n_on_levels, items, on_levels)
     for index in range(n_on_levels):
         split = _position_of(walks, walks.on_levels[index])[0]
         prefetch(routes.levels, routes.first_level[at(int(routes.threshold[at(split)]))])

@@ -59,12 +59,22 @@ def answers_of(routes: Routes, answers: Answers, tree: int) -> TreeAnswers:
 
 
 @rule
+def label_at(answers: Answers, tree: TreeAnswers, leaf: int) -> int:
+    """A pure leaf's class, or `~row` of the tree's values."""
+    if answers.label.shape[0]:
+        return to_int(element(answers.label, tree.first_label + leaf))
+    return ~to_int(leaf)
+
+
+@rule
+def add_label(answers: Answers, tree: TreeAnswers, label: int, total: Array) -> None:
+    if label >= 0:
+        total[unsigned(label)] += 1.0
+    else:
+        add_each(total, answers.values[unsigned(tree.first_value + ~label)])
+
+
+@rule
 def add_answer(answers: Answers, tree: TreeAnswers, leaf: int, total: Array) -> None:
     """Add what a leaf predicts to one row's `total`."""
-    if answers.label.shape[0]:
-        label = element(answers.label, tree.first_label + leaf)
-        if label >= 0:
-            total[unsigned(label)] += 1.0
-            return
-        leaf = ~label
-    add_each(total, answers.values[unsigned(tree.first_value + leaf)])
+    add_label(answers, tree, label_at(answers, tree, leaf), total)
