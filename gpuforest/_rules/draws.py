@@ -118,13 +118,16 @@ def column_at(
 
 
 @rule
-def position_of(
+def turned_place(
     inverses: Array, n_columns: int, order: tuple[Array, Array, Array], column: Array
 ) -> Array:
-    """The inverse of `column_at`, given the inverse of each shuffle."""
-    inner, rotation, outer = order
+    """Undo the last two steps of `column_at`, given the inverse of each shuffle.
+
+    The column's position stands at this place in the inverse of the first shuffle.
+    """
+    _, rotation, outer = order
     turned = to_int(element(inverses, outer + column)) - rotation
-    return to_int(element(inverses, inner + turned + (n_columns & (turned >> 63))))
+    return turned + (n_columns & (turned >> 63))
 
 
 @rule

@@ -45,15 +45,23 @@ def _lines(matrix: Array) -> SparseLines:
     )
 
 
+def _in_order(column: Array, values: Array, n_columns: int) -> Array:
+    """The entries that are not missing, by column and then by value."""
+    order = np.argsort(values)[: len(values) - np.count_nonzero(np.isnan(values))]
+    one_each = order, column[order], np.arange(len(order) + 1)
+    return sparse.csr_array(one_each, (len(order), n_columns)).tocsc().data  # A counting sort.
+
+
 def _rank_within_columns(column: Array, values: Array, n_columns: int) -> tuple[Array, Codebook]:
-    real = np.flatnonzero(~np.isnan(values))
-    distinct, rank = np.unique(values[real], return_inverse=True)
-    cells, cell = np.unique(column[real] * len(distinct) + rank, return_inverse=True)
-    cell_column, cell_rank = np.divmod(cells, max(len(distinct), 1))
-    value = distinct[cell_rank].astype(np.float64) + 0.0
+    order = _in_order(column, values, n_columns)
+    column, ordered = column[order], values[order]
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (column[1:] != column[:-1]) | (ordered[1:] != ordered[:-1])
+    cell, cell_column = np.cumsum(is_new) - 1, column[is_new]
+    value = ordered[is_new].astype(np.float64) + 0.0
 
     first_cell = np.searchsorted(cell_column, np.arange(n_columns + 1))
-    ends_code = np.ones(len(cells), bool)
+    ends_code = np.ones(len(value), bool)
     for long in np.flatnonzero(np.diff(first_cell) > MAX_CODE):
         own = slice(*first_cell[long : long + 2])
         ends_code[own] = False
@@ -61,7 +69,7 @@ def _rank_within_columns(column: Array, values: Array, n_columns: int) -> tuple[
     codes_before = running_total(ends_code)
     first = codes_before[first_cell]
     codes = np.full(len(values), MISSING, np.uint16)
-    codes[real] = (codes_before[:-1] - first[cell_column] + 1)[cell]
+    codes[order] = (codes_before[:-1] - first[cell_column] + 1)[cell]
     return codes, Codebook(first, value[np.roll(ends_code, 1)], value[ends_code])
 
 

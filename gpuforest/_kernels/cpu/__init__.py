@@ -119,7 +119,7 @@ class CpuKernels:
 
     def _layout(self, table: Table, search: Search, largest_node: int) -> Any:
         if isinstance(table.codes, SparseCodes):
-            return make_sparse_workspace(table)
+            return make_sparse_workspace(table, search)
         with self._lock:  # The first batch makes the copy that all share.
             if self._copied[0] is not table.codes:
                 self._copied = table.codes, gathering.by_column(table, self.n_threads)

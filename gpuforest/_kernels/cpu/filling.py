@@ -6,7 +6,6 @@ from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.vectors import (
     LANES,
-    filled,
     lane_numbers,
     load,
     load_as,
@@ -16,7 +15,6 @@ from gpuforest._kernels.cpu.vectors import (
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._rules.buckets import bucket_of
 from gpuforest._rules.categories import recode
-from gpuforest._rules.primitives import select
 
 _TILE_ROWS = MAX_RANKED_ROWS
 
@@ -33,10 +31,8 @@ def fill(table: Table, search: Search, size: int, n_candidates: int, work: Works
         count = min(n_candidates - first_candidate, 4)
         for first in range(0, size, _TILE_ROWS):
             n_rows = min(size - first, _TILE_ROWS)
-            for row in range(0, n_rows, width_of(slots)):
-                for index in range(count):
-                    found = _slots_of(first_candidate + index, first, row, work)
-                    store(slots, index * _TILE_ROWS + row, found)
+            for index in range(count):
+                _find_slots(first_candidate + index, (first, n_rows), index * _TILE_ROWS, work)
             if table.responses.shape[0]:
                 for index in range(count):
                     for row in range(n_rows):
@@ -75,14 +71,19 @@ def _rank_buckets(size: int, n_candidates: int, work: Workspace) -> None:
 
 
 @step
-def _slots_of(index: int, first: int, row: int, work: Workspace) -> Array:
-    """A candidate's slots for a vector of rows, within the tile that starts at `first`."""
-    candidate, gathered = work.candidates[at(index)], work.layout.gathered
-    codes = load_as(load(work.layout.slots, 0), gathered, index * gathered.shape[1] + first + row)
-    is_ranked = filled(codes, candidate.is_ranked) > 0
-    ranks = load_as(codes, work.ranks, index * MAX_RANKED_ROWS + row)
-    places = select(is_ranked, ranks, bucket_of(codes, candidate.low, candidate.shift))
-    return histogram.slot_of(candidate, codes, places)
+def _find_slots(index: int, tile: tuple[int, int], to: int, work: Workspace) -> None:
+    """A candidate's slots for a tile, given as its first row and its number of rows."""
+    (first, n_rows), record = tile, work.candidates[at(index)]
+    slots, gathered = work.layout.slots, work.layout.gathered
+    low, shift, start = record.low, record.shift, index * gathered.shape[1] + first
+    layout, is_ranked = histogram.layout_of(record), record.is_ranked
+    for row in range(0, n_rows, width_of(slots)):
+        codes = load_as(load(slots, 0), gathered, start + row)
+        if is_ranked:
+            places = load_as(codes, work.ranks, index * MAX_RANKED_ROWS + row)
+        else:
+            places = bucket_of(codes, low, shift)
+        store(slots, to + row, histogram.slot_of(layout, codes, places))
 
 
 _Rows = tuple[Array, Array, int, int]
@@ -118,10 +119,12 @@ def _add_rows(case: tuple[bool, int], slots: Array, rows: _Rows, out: tuple[Arra
     (by_class, count), (units, responses, first, n_rows) = case, rows
     for row in range(n_rows):
         values = units[at(first + row)], responses[at(first + row)]
-        histogram.add(by_class, slots[at(row)], values, out)
+        one, two = slots[at(row)], slots[at(row + _TILE_ROWS)]  # No load waits behind a store.
+        three, four = slots[at(row + 2 * _TILE_ROWS)], slots[at(row + 3 * _TILE_ROWS)]
+        histogram.add(by_class, one, values, out)
         if count > 1:
-            histogram.add(by_class, slots[at(row + _TILE_ROWS)], values, out)
+            histogram.add(by_class, two, values, out)
         if count > 2:
-            histogram.add(by_class, slots[at(row + 2 * _TILE_ROWS)], values, out)
+            histogram.add(by_class, three, values, out)
         if count > 3:
-            histogram.add(by_class, slots[at(row + 3 * _TILE_ROWS)], values, out)
+            histogram.add(by_class, four, values, out)

@@ -28,10 +28,17 @@ def rows_channel(work: Workspace) -> int:
 
 
 @step
-def slot_of(candidate: Any, code: Array, place: Array) -> Array:
+def layout_of(candidate: Any) -> tuple[int, int, int]:
+    return candidate.first, candidate.stop, candidate.has_missing
+
+
+@step
+def slot_of(layout: tuple[int, int, int], code: Array, place: Array) -> Array:
     """`place` is the code's bucket, or that bucket's rank."""
-    slot = (place << candidate.has_missing) + candidate.first
-    return select(code == MISSING, candidate.stop - 1, slot)
+    first, stop, has_missing = layout
+    if has_missing:
+        return select(code == MISSING, stop - 1, place + place + first)
+    return place + first
 
 
 @step

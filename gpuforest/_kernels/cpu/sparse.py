@@ -16,12 +16,14 @@ from gpuforest._kernels.contract import LEAF, Search, Table
 from gpuforest._kernels.cpu import candidates, histogram
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
+from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import Choice
 from gpuforest._rules import buckets, draws, gains
 from gpuforest._rules.primitives import to_int
 
 _CODE_BITS, _CODE_MASK = 16, 0xFFFF
+_COLUMNS_AHEAD = 32
 
 
 class SparseWorkspace(NamedTuple):
@@ -29,6 +31,10 @@ class SparseWorkspace(NamedTuple):
     """`offset << 16 | code` for the stored entries of the candidates, one run after another."""
     offset_of: Array
     """For each row of the table: its offset in the node plus one, or zero."""
+    columns_at: Array
+    """The column at each position in the node's order, once it has been looked up."""
+    is_early: Array
+    """A bit for each of the table's `inverses`: whether a node's patience reaches that far."""
 
     # The entries found by scanning rows, chained by their column's position in the node's order.
     found: Array
@@ -39,14 +45,17 @@ class SparseWorkspace(NamedTuple):
 
 
 def sparse_workspace_bytes(table: Table) -> int:
-    return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 9 * table.n_columns
+    return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 22 * table.n_columns + 2**15
 
 
-def make_sparse_workspace(table: Table) -> SparseWorkspace:
+def make_sparse_workspace(table: Table, search: Search) -> SparseWorkspace:
     n_stored = table.codes.by_row.code.shape[0] + 1
+    is_early = table.codes.inverses < min(draws.patience(search.max_features), table.n_columns)
     return SparseWorkspace(
         listed=np.empty(n_stored, np.int64),
         offset_of=np.zeros(table.n_rows, np.int32),
+        columns_at=np.empty(table.n_columns, np.uint32),
+        is_early=np.packbits(is_early, bitorder="little"),
         found=np.empty(n_stored, np.int64),
         next_found=np.empty(n_stored, np.int64),
         last_found=np.empty(table.n_columns, np.int64),
@@ -78,7 +87,9 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
                 scanned = n_columns if scanned else min(draws.patience(max_features), n_columns)
                 _scan_rows(table, order, (position, scanned), size, work)
                 continue
-            column = draws.column_at(table.shuffles, n_columns, order, position)
+            if not (by_row or position % _COLUMNS_AHEAD):
+                _look_ahead(table, order, position, lists.columns_at)
+            column = to_int(lists.columns_at[at(position)])
             if by_row:
                 stop = _list_found(lists, position, n_listed)
             else:
@@ -123,17 +134,24 @@ def _scan_rows(
     table: Table, order: tuple[int, int, int], window: tuple[int, int], size: int, work: Workspace
 ) -> None:
     """Chain up the node's entries whose columns have a position in the window."""
-    rows, lists, n_found = table.codes.by_row, work.layout, 0
+    rows, inverses, lists, n_found = table.codes.by_row, table.codes.inverses, work.layout, 0
     for offset in range(size):
+        ahead = rows.first[work.row[at(min(offset + 2, size - 1))]]
+        for line in range(0, 128, 16):
+            prefetch(rows.other, ahead + line)
         row = to_int(work.row[offset])
         for entry in range(rows.first[at(row)], rows.first[at(row + 1)]):
             column = to_int(rows.other[at(entry)])
-            position = draws.position_of(table.codes.inverses, table.n_columns, order, column)
-            lists.found[at(n_found)] = offset << _CODE_BITS | rows.code[at(entry)]
-            lists.next_found[at(n_found)] = position
-            n_found += (position >= window[0]) & (position < window[1])
+            turned = at(order[0] + draws.turned_place(inverses, table.n_columns, order, column))
+            if window[0] or lists.is_early[turned >> at(3)] >> (turned & at(7)) & at(1):
+                position = to_int(inverses[turned])
+                if window[0] <= position < window[1]:
+                    lists.found[at(n_found)] = offset << _CODE_BITS | rows.code[at(entry)]
+                    lists.next_found[at(n_found)] = position << 32 | column
+                    n_found += 1
     for entry in range(n_found):
-        position = lists.next_found[entry]
+        position, column = lists.next_found[entry] >> 32, lists.next_found[entry] & 0xFFFFFFFF
+        lists.columns_at[at(position)] = column
         word, bit = at(position >> 6), 1 << (position & 63)
         lists.next_found[entry] = (
             lists.last_found[at(position)] if lists.is_held[word] & bit else -1
@@ -162,12 +180,32 @@ def _list_found(lists: SparseWorkspace, position: int, n_listed: int) -> int:
 
 
 @step
+def _look_ahead(table: Table, order: tuple[int, int, int], first: int, columns_at: Array) -> None:
+    """Most columns hold so few entries that waiting for them is the greater part of the work."""
+    columns, stop = table.codes.by_column, min(first + _COLUMNS_AHEAD, table.n_columns)
+    for position in range(first, stop):
+        column = draws.column_at(table.shuffles, table.n_columns, order, position)
+        columns_at[at(position)] = column
+    for position in range(first, stop):
+        column = columns_at[at(position)]
+        prefetch(table.codes.zero_code, column)
+        prefetch(columns.other, columns.first[column])
+        prefetch(columns.code, columns.first[column])
+
+
+@step
 def _list_column(table: Table, column: int, lists: SparseWorkspace, n_listed: int) -> int:
     columns = table.codes.by_column
-    for entry in range(columns.first[at(column)], columns.first[at(column + 1)]):
-        offset = lists.offset_of[columns.other[at(entry)]] - 1
-        lists.listed[at(n_listed)] = offset << _CODE_BITS | columns.code[at(entry)]
-        n_listed += offset >= 0
+    stop = columns.first[at(column + 1)]
+    for first in range(columns.first[at(column)], stop, 64):
+        in_node = 0
+        for lane in range(min(64, stop - first)):
+            in_node |= (lists.offset_of[columns.other[at(first + lane)]] > 0) << lane
+        while in_node:
+            entry = at(first + trailing_zeros(in_node))
+            offset = lists.offset_of[columns.other[entry]] - 1
+            lists.listed[at(n_listed)] = offset << _CODE_BITS | columns.code[entry]
+            n_listed, in_node = n_listed + 1, in_node & (in_node - 1)
     return n_listed
 
 
@@ -225,4 +263,4 @@ def _slot(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
     place = buckets.bucket_of(code, candidate.low, candidate.shift)
     if candidate.is_ranked:
         place = work.ranks[at(ranked_as)]
-    return histogram.slot_of(candidate, code, place)
+    return histogram.slot_of(histogram.layout_of(candidate), code, place)
