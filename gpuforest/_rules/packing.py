@@ -43,4 +43,6 @@ def count_of(entry: Array) -> Array:
 
 @rule
 def label_of(entry: Array) -> Array:
-    return entry >> _LABEL_SHIFT
+    return (entry >> _LABEL_SHIFT) & (
+        MAX_CLASSES - 1
+    )  # The mask tells a compiler how narrow it is.

@@ -59,7 +59,7 @@ def better_choice(
     direction = direction if opened.demands.is_bounded else 0.0
     n_slots = work.candidates[at(count - 1)].stop
     slot = best_slot(table, search, opened.sums, (opened.demands, direction), n_slots, work)
-    return _choice_at(slot, opened.sums, count, work) if slot.gain > best.gain else best
+    return _choice_at(slot, count, work) if slot.gain > best.gain else best
 
 
 @step
@@ -96,7 +96,7 @@ def _order_by_mean(table: Table, search: Search, sums: Sums, index: int, work: W
 
 
 @step
-def _choice_at(slot: Slot, sums: Sums, count: int, work: Workspace) -> Choice:
+def _choice_at(slot: Slot, count: int, work: Workspace) -> Choice:
     index = 0
     for other in range(count):
         index += work.candidates[other].stop <= slot.place
@@ -114,7 +114,6 @@ def _choice_at(slot: Slot, sums: Sums, count: int, work: Workspace) -> Choice:
         for level in range((candidate.stop - candidate.first) >> candidate.has_missing):
             left_codes |= (work.ranks[at(tile + level)] <= cut >> 1) << (candidate.low + level)
         pattern, last_left = categories.subset_pattern(left_codes), 1
-    weights = float(slot.left_units), float(sums.units - slot.left_units)
     has_missing = candidate.has_missing != 0
-    missing_left = buckets.sends_missing_left(cut, has_missing, weights, pattern)
+    missing_left = buckets.sends_missing_left(cut, has_missing, slot.weights, pattern)
     return Choice(slot.gain, candidate.column, pattern, last_left, missing_left)

@@ -1,6 +1,5 @@
 """A node's rows in fixed point, and the sums over them."""
 
-import math
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
@@ -20,7 +19,7 @@ from gpuforest._kernels.cpu.vectors import (
 )
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node
-from gpuforest._kernels.scalar.nodes import Extremes
+from gpuforest._kernels.scalar.nodes import Extremes, target_of
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import larger, select, smaller, to_float
@@ -54,13 +53,16 @@ def _targets_from(samples: Samples, first: int) -> Array:
 def extremes(samples: Samples, start: int, stop: int) -> Extremes:
     """`scalar.extremes`, a vector at a time."""
     heaviest = to_float(filled(lane_numbers(), 0))
-    least, greatest = filled(heaviest, math.inf), filled(heaviest, -math.inf)
+    least = greatest = any_target = filled(heaviest, target_of(samples, start))
+    has_scales = samples.weight.shape[0] + samples.target.shape[0]  # Counts of classes need none.
     for first in range(start, stop, LANES):
-        inside, target = lane_numbers() < stop - first, _targets_from(samples, first)
-        least = smaller(least, select(inside, target, math.inf))
-        greatest = larger(greatest, select(inside, target, -math.inf))
-        heaviest = larger(heaviest, select(inside, _weights_from(samples, first), 0.0))
-    return least_of(least), greatest_of(greatest), greatest_of(heaviest)
+        inside = lane_numbers() < stop - first
+        target = select(inside, _targets_from(samples, first), any_target)
+        least, greatest = smaller(target, least), larger(target, greatest)
+        if has_scales:
+            weight = select(lane_numbers() < stop - first, _weights_from(samples, first), 0.0)
+            heaviest = larger(weight, heaviest)
+    return least_of(least), greatest_of(greatest), greatest_of(heaviest) if has_scales else 1.0
 
 
 @step
@@ -71,10 +73,14 @@ def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sum
     all_units = all_second = filled(lane_numbers(), 0)
     for first in range(0, size, LANES):
         inside, entry = lane_numbers() < size - first, load(samples.entry, node.start + first)
-        weight = select(inside, _weights_from(samples, node.start + first), 0.0)
-        units = select(inside, fixed_point.weight_units(weight, node.weight_scale), 0)
+        if samples.weight.shape[0]:
+            weight = select(inside, load(samples.weight, node.start + first), 0.0)
+            units = fixed_point.weight_units(weight, node.weight_scale)
+        else:
+            units = count_of(entry)
+        units = select(inside, units, 0)
         if table.n_classes:
-            response = label_of(entry) * work.channel_size
+            response = label_of(entry) * (work.channel_size & 0xFFFFFFFF)
             all_second += select(label_of(entry) == greatest_label, units, 0)
         else:
             inside &= not table.responses.shape[0]  # Those have their moments taken below.

@@ -10,23 +10,14 @@ from gpuforest._kernels.cpu.compiler import at, kernel, step, step_by_layout
 from gpuforest._kernels.cpu.gathering import AHEAD
 from gpuforest._kernels.cpu.nodes import extremes, quantise
 from gpuforest._kernels.cpu.scoring import Demands
-from gpuforest._kernels.cpu.vectors import (
-    LANES,
-    filled,
-    greatest_of,
-    lane_numbers,
-    least_of,
-    load_as,
-    prefetch,
-    store,
-    width_of,
-)
+from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, item_numbers
+from gpuforest._kernels.cpu.vectors import filled, greatest_of, least_of, load, prefetch, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import larger, select, smaller, to_int
+from gpuforest._rules.primitives import larger, select, smaller
 
 _PREFETCHED_ROWS = 8
 
@@ -71,7 +62,7 @@ def split_nodes(
                 if choice.column != LEAF:
                     scalar.write_choice(search.criterion, node, choice, out, index)
                     out.left_code[index], out.right_code[index] = _take_sides(node, choice, work)
-                    out.left_size[index] = _partition(buffers, node, work.chosen)
+                    out.left_size[index] = _partition(buffers, node, work.units)
                     continue
         out.column[index] = LEAF
         for sample in range(start, stop):
@@ -109,16 +100,15 @@ def _prefetch(
 
 @step
 def _take_sides(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
-    """Turn the codes that the search left into 1 for left, 0 for right. Return the gap's ends."""
-    size = node.stop - node.start
-    left, right = filled(lane_numbers(), MISSING), filled(lane_numbers(), NO_CODE)
-    for first in range(0, size, LANES):
-        code = select(lane_numbers() < size - first, load_as(left, work.chosen, first), MISSING)
+    """Set a bit in `work.units` for each row that goes left. Return the gap's ends."""
+    size, like = node.stop - node.start, load(work.chosen, 0)
+    left, right, word = filled(like, MISSING), filled(like, NO_CODE), 0
+    for first in range(0, size, ITEMS):
+        code = select(item_numbers() < size - first, load(work.chosen, first), MISSING)
         on_left, on_right = gap_ends(code, choice.last_left)
         left, right = larger(left, on_left), smaller(right, on_right)
-        store(
-            work.chosen, first, to_int(code_goes_left(code, choice.last_left, choice.missing_left))
-        )
+        bits = as_bits(code_goes_left(code, choice.last_left, choice.missing_left))
+        work.units[at(first >> 6)] = word = word * (first & 63 != 0) | bits << (first & 63)
     return greatest_of(left), least_of(right)
 
 
@@ -138,11 +128,12 @@ def _deal(values: Array, moved: Array, node: Node, is_left: Array) -> int:
 
     Each row is written to both ends, and only one end advances: that needs no branch.
     """
-    front = node.start
-    for offset in range(node.stop - node.start):
-        back = front + (node.stop - 1 - node.start) - offset
-        moved[at(front)] = moved[at(back)] = values[at(node.start + offset)]
-        front += is_left[offset]
+    front, back = node.start, node.stop - 1
+    for first in range(node.start, node.stop, 64):
+        bits = is_left[at((first - node.start) >> 6)]
+        for sample in range(first, min(first + 64, node.stop)):
+            moved[at(front)] = moved[at(back)] = values[at(sample)]
+            front, back, bits = front + (bits & 1), back - 1 + (bits & 1), bits >> 1
     return front - node.start
 
 

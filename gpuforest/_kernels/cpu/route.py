@@ -59,7 +59,12 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
 @kernel
 def _route_rows(
-    routes: Routes, answers: Answers, X: Matrix, task: Task, scratch: tuple[Array, Array], out: Outputs
+    routes: Routes,
+    answers: Answers,
+    X: Matrix,
+    task: Task,
+    scratch: tuple[Array, Array],
+    out: Outputs,
 ) -> None:
     """The walks that go together may be in several trees, so that even one row has many."""
     fields, lists = scratch

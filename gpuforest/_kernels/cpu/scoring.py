@@ -16,13 +16,19 @@ from gpuforest._kernels.cpu.vectors import (
     load,
     running_sums,
     store,
-    sum_of,
 )
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node, add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.gains import GINI, NO_GAIN
-from gpuforest._rules.primitives import select, to_float
+from gpuforest._rules.primitives import larger, select, to_float
+
+_TWO_COUNTS, _TWO_CHANNELS, _ANY = range(3)
+_LOW_HALF = 2**32 - 1
+_EXACT_PRODUCTS = 2**26  # Below this weight, both of two classes have the same contrast.
+
+_Pair = tuple[Array, Array]
+"""Of the left side and the right."""
 
 
 class Demands(NamedTuple):
@@ -38,7 +44,7 @@ class Demands(NamedTuple):
 class Slot(NamedTuple):
     gain: float
     place: int
-    left_units: int
+    weights: tuple[float, float]
 
 
 @step
@@ -51,68 +57,98 @@ def best_slot(
     work: Workspace,
 ) -> Slot:
     """The first slot of greatest gain, of those that meet some demands and a direction."""
+    if search.criterion == GINI and sums.n_channels == 2 and not asked[1]:
+        if table.n_classes and sums.units < _EXACT_PRODUCTS:
+            return _best_by(_TWO_COUNTS, table, search, sums, asked, n_slots, work)
+        return _best_by(_TWO_CHANNELS, table, search, sums, asked, n_slots, work)
+    for channel in range(sums.n_channels):
+        store(work.channel_sums, channel * LANES, filled(lane_numbers(), 0))
+    return _best_by(_ANY, table, search, sums, asked, n_slots, work)
+
+
+@step
+def _best_by(
+    case: int,
+    table: Table,
+    search: Search,
+    sums: Sums,
+    asked: tuple[Demands, float],
+    n_slots: int,
+    work: Workspace,
+) -> Slot:
+    """A constant `case` gives each its own loop. Those of two channels keep sums in registers."""
     demands, direction = asked
     zeros = filled(lane_numbers(), 0)
-    best_gain, best_index, best_left = filled(to_float(zeros), NO_GAIN), zeros, zeros
+    best_gain, best_first = filled(to_float(zeros), NO_GAIN), zeros
     first_sums = second_sums = row_sums = zeros
     first_at, second_at = work.channel_at[0], work.channel_at[1]
     first_total, second_total = work.channel_total[0], work.channel_total[1]
-    in_registers = search.criterion == GINI and sums.n_channels == 2
-    if not in_registers:
-        for channel in range(sums.n_channels):
-            store(work.channel_sums, channel * LANES, zeros)
+    is_small = case == _TWO_COUNTS or sums.units <= _LOW_HALF
 
     for first in range(0, n_slots, LANES):
-        if in_registers:
-            first_sums = _take_sums(work, first_at + first, first_sums)
-            second_sums = _take_sums(work, second_at + first, second_sums)
+        if case == _TWO_COUNTS:  # The weight is summed in the high half, and a class in the low.
+            second = _take(work, second_at + first)
+            both = (_take(work, first_at + first) + second << 32) + second
+            first_sums = running_sums(both, first_sums)
+            weights = _sides(first_sums >> 32, sums.units, True)
+            contrast = _contrast(_sides(first_sums, second_total, True), weights)
+            gain = gains.contrast_gain(contrast + contrast, weights[0], weights[1])
+        elif case == _TWO_CHANNELS:
+            first_sums = running_sums(_take(work, first_at + first), first_sums)
+            second_sums = running_sums(_take(work, second_at + first), second_sums)
             left = first_sums + second_sums if table.n_classes else first_sums
-            left_weight, right_weight = _sides(left, sums.units)
-            contrast = _contrast(second_sums, second_total, left_weight, right_weight)
+            weights = _sides(left, sums.units, is_small)
+            contrast = _contrast(_sides(second_sums, second_total, False), weights)
             if table.n_classes:
-                contrast += _contrast(first_sums, first_total, left_weight, right_weight)
-            gain = gains.contrast_gain(contrast, left_weight, right_weight)
+                contrast += _contrast(_sides(first_sums, first_total, False), weights)
+            gain = gains.contrast_gain(contrast, weights[0], weights[1])
         else:
-            left = _take_all_sums(table, sums, first, work)
-            second_sums = load(work.channel_sums, LANES)
-            left_weight, right_weight = _sides(left, sums.units)
-            gain = _gains(table, search.criterion, sums, (left_weight, right_weight), work)
-        better = gains.both_reach(left_weight, right_weight, demands.least_weight)
-        better &= gain > best_gain
-        if direction:
-            constraint, moments = (
-                (direction, demands.lower, demands.upper),
-                (second_sums, second_total),
-            )
-            better &= allows_means(demands.node, constraint, moments, (left_weight, right_weight))
+            weights = _sides(_take_all_sums(table, sums, first, work), sums.units, is_small)
+            gain = _gains(table, search.criterion, sums, weights, work)
+            if direction:
+                constraint = direction, demands.lower, demands.upper
+                moments = load(work.channel_sums, LANES), second_total
+                allowed = allows_means(demands.node, constraint, moments, weights)
+                gain = select(allowed, gain, NO_GAIN)
+        if case == _ANY or demands.least_weight > 1.0:  # Else an empty side has given 0 / 0.
+            allowed = gains.both_reach(weights[0], weights[1], demands.least_weight)
+            gain = select(allowed, gain, NO_GAIN)
         if search.min_leaf_rows > 1:
-            row_sums = _take_sums(work, rows_channel(work) + first, row_sums)
-            better &= gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
-        best_gain = select(better, gain, best_gain)
-        best_index = select(better, lane_numbers() + first, best_index)
-        best_left = select(better, left, best_left)
+            row_sums = running_sums(_take(work, rows_channel(work) + first), row_sums)
+            allowed = gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
+            gain = select(allowed, gain, NO_GAIN)
+        best_first = select(gain > best_gain, first, best_first)
+        best_gain = larger(gain, best_gain)
+        store(work.side_weights, 2 * first, weights[0])
+        store(work.side_weights, 2 * first + LANES, weights[1])
 
     top = greatest_of(best_gain)
-    index = least_of(select(best_gain == top, best_index, n_slots))
-    return Slot(top, index, sum_of(select(best_index == index, best_left, 0)))
+    place = least_of(select(best_gain == top, best_first + lane_numbers(), n_slots))
+    left_at = 2 * place - (place & LANES - 1)
+    return Slot(
+        top, place, (work.side_weights[at(left_at)], work.side_weights[at(left_at + LANES)])
+    )
 
 
 @step
-def _take_sums(work: Workspace, cell: int, before: Array) -> Array:
+def _take(work: Workspace, cell: int) -> Array:
     values = load(work.histogram, cell)
     store(work.histogram, cell, filled(values, 0))
-    return running_sums(values, before)
+    return values
 
 
 @step
-def _sides(left: Array, total: int) -> tuple[Array, Array]:
+def _sides(left: Array, total: int, is_small: bool) -> _Pair:
+    """A small sum converts in fewer steps, and so exactly that the other side need not."""
+    if is_small:
+        on_left = to_float(left & _LOW_HALF)
+        return on_left, to_float(total) - on_left
     return to_float(left), to_float(total - left)
 
 
 @step
-def _contrast(sums: Array, total: int, left_weight: Array, right_weight: Array) -> Array:
-    left, right = _sides(sums, total)
-    return gains.contrast(left, right, left_weight, right_weight)
+def _contrast(sides: _Pair, weights: _Pair) -> Array:
+    return gains.contrast(sides[0], sides[1], weights[0], weights[1])
 
 
 @step
@@ -121,18 +157,22 @@ def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Arr
     left = filled(lane_numbers(), 0)
     for channel in range(sums.n_channels):
         before = load(work.channel_sums, channel * LANES)
-        channel_sums = _take_sums(work, work.channel_at[channel] + first, before)
+        channel_sums = running_sums(_take(work, work.channel_at[channel] + first), before)
         store(work.channel_sums, channel * LANES, channel_sums)
         left += channel_sums
     return left if table.n_classes else load(work.channel_sums, 0)
 
 
 @step
-def _gains(
-    table: Table, criterion: int, sums: Sums, weights: tuple[Array, Array], work: Workspace
-) -> Array:
+def _gains(table: Table, criterion: int, sums: Sums, weights: _Pair, work: Workspace) -> Array:
     zeros = filled(weights[0], 0.0)
     tally = zeros, zeros, zeros
+    if criterion == GINI and table.n_classes and sums.units <= _LOW_HALF:
+        for channel in range(sums.n_channels):
+            sums_left, total = load(work.channel_sums, channel * LANES), work.channel_total[channel]
+            left, right = _sides(sums_left, total, True)
+            tally = gains.add_class(GINI, tally, left, right, weights[0], weights[1])
+        return gains.class_gain(GINI, tally, weights[0], weights[1])
     for channel in range(0 if table.n_classes else 1, sums.n_channels):
         left = load(work.channel_sums, channel * LANES)
         tally = add_class(criterion, tally, left, work.channel_total[at(channel)], weights)

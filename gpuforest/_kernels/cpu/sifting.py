@@ -42,6 +42,12 @@ def gather(_: Any, values: Any, offset: Any, step: Any, order: Any, index: Any) 
 
 
 @intrinsic
+def item_numbers(_: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(_INT32, ITEMS), list(range(ITEMS)))
+    return Vector(types.int32, ITEMS)(), lambda *_: numbers
+
+
+@intrinsic
 def as_bits(_: Any, mask: Any) -> Any:
     """An integer with a bit for each lane of a mask."""
 

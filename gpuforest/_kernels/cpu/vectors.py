@@ -194,7 +194,14 @@ def blend(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return kind(mask, chosen, other), emit
 
 
+def _lacks_conversion(context: Any) -> bool:
+    """Before AVX-512, x86 turns int64 into float64 one lane at a time."""
+    triple, _, features = context.codegen().magic_tuple()
+    return triple.startswith("x86_64") and "+avx512dq" not in features
+
+
 def _floats_by_halves(builder: Any, ints: Any, kind: Any) -> Any:
+    """Each half becomes the low bits of a float, 2**52 or 2**84. Only the last sum rounds."""
     low = builder.or_(builder.and_(ints, ints.type(2**32 - 1)), ints.type(0x433 << 52))
     high = builder.xor(builder.lshr(ints, ints.type(32)), ints.type(0x453 << 52 | 2**31))
     high = builder.fsub(builder.bitcast(high, kind), kind(2.0**84 + 2.0**63 + 2.0**52))
@@ -207,7 +214,7 @@ def _conversion(dtype: Any, *instructions: str) -> Any:
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             name = _by_type(vector.dtype, *instructions)
-            if name == "sitofp" and vector.dtype == types.int64:
+            if name == "sitofp" and vector.dtype == types.int64 and _lacks_conversion(context):
                 return _floats_by_halves(builder, values[0], context.get_value_type(kind))
             instruction = getattr(builder, name)
             return instruction(values[0], context.get_value_type(kind))

@@ -38,8 +38,9 @@ class Workspace(NamedTuple):
     # One entry per row of the node.
     row: Array
     chosen: Array
-    """The code in the best column so far; once the node is decided, whether the row goes left."""
+    """The code in the best column so far."""
     units: Array
+    """The weight. Once the node is decided, this holds a bit for each row that goes left."""
     response: Array
     """The moment; in classification, where the row's channel starts in `histogram`."""
     moments: Array
@@ -63,6 +64,8 @@ class Workspace(NamedTuple):
     histogram: Array
     """Channel after channel, and zero between uses. One more channel, the last, counts rows."""
     channel_size: int
+    side_weights: Array
+    """For each vector of slots that is scored, its weights on the left and then on the right."""
 
     layout: Any
     """A `DenseWorkspace` or a `SparseWorkspace`."""
@@ -91,7 +94,8 @@ def _sizes(table: Table) -> tuple[int, int, int]:
 def workspace_bytes(table: Table, largest_node: int) -> int:
     n_channels, _, n_slots = _sizes(table)
     per_row = 24 + 8 * table.responses.shape[1]
-    return per_row * largest_node + 8 * n_channels * (n_slots + 16) + 8 * table.n_columns + 2**14
+    per_table = 8 * (n_channels + 2) * (n_slots + 16)
+    return per_row * largest_node + per_table + 8 * table.n_columns + 2**14
 
 
 def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
@@ -99,7 +103,7 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
         row=aligned_zeros(largest_node, np.uint32),
-        chosen=aligned_zeros(largest_node, np.uint32),
+        chosen=aligned_zeros(largest_node, np.int32),
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
@@ -114,5 +118,6 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
         level_sums=np.empty(MAX_ORDERED_LEVELS, np.int64),
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
         channel_size=n_slots,
+        side_weights=aligned_zeros(2 * n_slots, np.float64),
         layout=layout,
     )
