@@ -43,6 +43,4 @@ def count_of(entry: Array) -> Array:
 
 @rule
 def label_of(entry: Array) -> Array:
-    return (entry >> _LABEL_SHIFT) & (
-        MAX_CLASSES - 1
-    )  # The mask tells a compiler how narrow it is.
+    return (entry >> _LABEL_SHIFT) & (MAX_CLASSES - 1)  # The mask shows compilers its width.

@@ -7,9 +7,9 @@ from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
-from gpuforest._rules.primitives import any_of, element, larger, select, to_float, to_int
+from gpuforest._rules.primitives import any_of, element, larger, select, to_float
 from gpuforest._rules.registry import rule
-from gpuforest._rules.thresholds import point_between
+from gpuforest._rules.thresholds import halved, point_between
 
 _HUGE = 1.7976931348623157e308
 _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
@@ -73,16 +73,3 @@ def member_goes_right(is_member: Array, missing_left: Array) -> Array:
 def nearest_level(value: Array, levels: Array, first: Array, stop: Array) -> Array:
     """Where the value is among `levels[first:stop]`, if it is. The cpu set has a vector form."""
     return halved(value, levels, (first, stop), 1)[0]
-
-
-@rule
-def halved(
-    value: Array, levels: Array, bounds: tuple[Array, Array], longest: int
-) -> tuple[Array, Array]:
-    """The start and length of a run, at most `longest`, that holds the value if any does."""
-    first, span = bounds[0], bounds[1] - bounds[0]
-    while any_of(span > longest):
-        half = span >> 1
-        reached = to_float(element(levels, first + half)) <= to_float(value)
-        first, span = first + (half & -to_int(reached)), span - half
-    return first, span

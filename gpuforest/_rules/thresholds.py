@@ -2,10 +2,9 @@
 
 from gpuforest._arrays import Array
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import any_of, element, product, select, smaller
+from gpuforest._rules.primitives import any_of, element, product, select, smaller, to_float, to_int
 from gpuforest._rules.registry import rule
 
-TWO_BUCKET_SHIFT = 16
 _HUGE = 1.7976931348623157e308
 
 
@@ -21,22 +20,34 @@ def _finite(value: Array, instead: Array) -> Array:
 
 
 @rule
-def two_bucket_low(
+def random_threshold(
     key: Array, values: tuple[Array, Array, Array], low: Array, high: Array
 ) -> Array:
-    """The `low` with which `TWO_BUCKET_SHIFT` makes two buckets that meet at a random threshold.
+    """A point between two codes. An infinite end gives way to the column's next value.
 
-    `values` is a codebook's `least` and `greatest`, and where the column's code 0 would be in
-    them. An infinite end of the range gives way to the column's next value.
+    `values` is a codebook's `least` and `greatest`, and where the column's code 0 would be in them.
     """
     least, greatest, zero = values
     second = smaller(low + 1, high)
     start = _finite(element(least, zero + low), element(least, zero + second))
     stop = _finite(element(greatest, zero + high), element(greatest, zero + high - (second - low)))
-    threshold = point_between(start, stop, uniform(key))
-    last_left, span = low, high - low  # A binary search of the codes below `high`.
-    while any_of(span > 1):
-        half = span >> 1
-        reached = element(least, zero + last_left + half) <= threshold
-        last_left, span = select(reached, last_left + half, last_left), span - half
-    return last_left + 1 - (1 << TWO_BUCKET_SHIFT)
+    return point_between(start, stop, uniform(key))
+
+
+@rule
+def half_of_run(value: Array, ordered: Array, first: Array, span: Array) -> tuple[Array, Array]:
+    """One step of a search for the last entry that is at most `value`. It gives a shorter run."""
+    half = span >> 1
+    reached = to_float(element(ordered, first + half)) <= to_float(value)
+    return first + (half & -to_int(reached)), span - half
+
+
+@rule
+def halved(
+    value: Array, ordered: Array, bounds: tuple[Array, Array], longest: int
+) -> tuple[Array, Array]:
+    """The start and length of a run, at most `longest`, that holds the value if any does."""
+    first, span = bounds[0], bounds[1] - bounds[0]
+    while any_of(span > longest):
+        first, span = half_of_run(value, ordered, first, span)
+    return first, span

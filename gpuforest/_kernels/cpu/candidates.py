@@ -9,7 +9,7 @@ from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.scoring import Demands, Slot, best_slot
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
-from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.scalar import Bins, Choice, cuts
 from gpuforest._rules import buckets, categories
 
 
@@ -29,12 +29,19 @@ def group_size(opened: Opened, work: Workspace) -> int:
 
 @step
 def lay_out(table: Table, search: Search, opened: Opened, count: int, work: Workspace) -> None:
-    """Give each candidate its bins and its slots."""
-    n_slots = 0
+    """Give each candidate its bins and its slots. Random cuts have been found by now."""
+    n_slots, node = 0, (opened.key, opened.sums.n_rows)
     for index in range(count):
         candidate = work.candidates[index]
-        node = opened.key, opened.sums.n_rows
-        bins = scalar.bins_for(table, search, node, candidate.column, candidate.low, candidate.high)
+        low, high = candidate.low, candidate.high
+        if cuts.is_categorical(table, candidate.column):
+            bins = cuts.level_bins(table, search, node, candidate.column, low, high)
+        elif search.random_cuts:
+            start, shift, n_buckets = cuts.two_bins(candidate.found - candidate.zero, low, high)
+            bins = Bins(start, shift, n_buckets, 0, False)
+        else:
+            start, shift, n_buckets = cuts.range_bins(low, high)
+            bins = Bins(start, shift, n_buckets, 0, False)
         candidate.low, candidate.shift = bins.low, bins.shift
         candidate.pattern, candidate.by_mean = bins.pattern, bins.by_mean
         n_values = candidate.n_values

@@ -10,7 +10,7 @@ from numba.extending import overload
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.pipeline import PlainLoops
-from gpuforest._rules import primitives, routing
+from gpuforest._rules import primitives, routing, thresholds
 from gpuforest._rules.registry import Function, teach_with
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
@@ -51,7 +51,7 @@ def _nearest_level(value: float, levels: Any, first: int, stop: int) -> int:
     """Most sets fit one vector, and so take no branch that depends on their size."""
     width = vectors.width_of(levels)
     width = width if stop + width <= levels.shape[0] else 1  # `levels` has no slack at its end.
-    first, span = routing.halved(value, levels, (first, stop), width)
+    first, span = thresholds.halved(value, levels, (first, stop), width)
     if width == 1:
         return first
     is_below = vectors.as_floats(vectors.load(levels, first)) < value

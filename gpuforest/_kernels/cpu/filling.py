@@ -2,8 +2,9 @@
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
-from gpuforest._kernels.cpu import histogram
+from gpuforest._kernels.cpu import histogram, random_cuts
 from gpuforest._kernels.cpu.compiler import at, routine, step
+from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     lane_numbers,
@@ -20,11 +21,14 @@ _TILE_ROWS = MAX_RANKED_ROWS
 
 
 @step
-def fill(table: Table, search: Search, size: int, n_candidates: int, work: Workspace) -> None:
-    slots = work.layout.slots
+def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
+    size, slots = sums.n_rows, work.layout.slots
     if table.kinds.shape[0]:
         _recode_levels(size, n_candidates, work)
-    if size <= MAX_RANKED_ROWS:
+    if search.random_cuts and random_cuts.are_plain(table, search, sums, n_candidates, work):
+        random_cuts.fill_two_buckets(table, sums, n_candidates, work)
+        return
+    if size <= MAX_RANKED_ROWS and not search.random_cuts:
         _rank_buckets(size, n_candidates, work)
     # Four candidates go together. Alone, the rows of one bucket would wait for each other.
     for first_candidate in range(0, n_candidates, 4):

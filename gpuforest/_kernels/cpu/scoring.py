@@ -124,10 +124,8 @@ def _best_by(
 
     top = greatest_of(best_gain)
     place = least_of(select(best_gain == top, best_first + lane_numbers(), n_slots))
-    left_at = 2 * place - (place & LANES - 1)
-    return Slot(
-        top, place, (work.side_weights[at(left_at)], work.side_weights[at(left_at + LANES)])
-    )
+    stored, left_at = work.side_weights, 2 * place - (place & LANES - 1)
+    return Slot(top, place, (stored[at(left_at)], stored[at(left_at + LANES)]))
 
 
 @step

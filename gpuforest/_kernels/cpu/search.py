@@ -2,7 +2,7 @@
 
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Search, Table
-from gpuforest._kernels.cpu import candidates, filling, gathering
+from gpuforest._kernels.cpu import candidates, filling, gathering, random_cuts
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import load, load_as, store, width_of
@@ -42,8 +42,10 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
         if not by_column:
             group = work.candidates, count
             gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
+        if search.random_cuts:
+            _find_random_cuts(table, opened, count, work)
         candidates.lay_out(table, search, opened, count, work)
-        filling.fill(table, search, size, count, work)
+        filling.fill(table, search, opened.sums, count, work)
         best = candidates.better_choice(table, search, opened, count, work, best)
         _keep_codes(best.column, size, count, work)
     for offset in range(size if best.pattern < 0 else 0):  # A subset is known only once chosen.
@@ -51,6 +53,16 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
     if max_features == search.max_features:
         gathering.note_tried(position, dense)
     return best
+
+
+@step
+def _find_random_cuts(table: Table, opened: Opened, count: int, work: Workspace) -> None:
+    size, least = opened.sums.n_rows, table.codebook.least
+    random_cuts.draw_thresholds(table, opened.key, size, count, work)
+    if size <= random_cuts.FEW_ROWS:
+        random_cuts.find_by_rows(least, work.candidates, count, work.layout.gathered, size)
+    else:
+        random_cuts.find_by_search(least, work.candidates, count)
 
 
 @step

@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Search, Table
-from gpuforest._kernels.cpu import candidates, histogram
+from gpuforest._kernels.cpu import candidates, histogram, random_cuts
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import prefetch
@@ -99,6 +99,9 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             position += 1
         if count == 0:
             break
+        if search.random_cuts:
+            random_cuts.draw_thresholds(table, opened.key, size, count, work)
+            random_cuts.find_by_search(table.codebook.least, work.candidates, count)
         candidates.lay_out(table, search, opened, count, work)
         for index in range(count):
             _fill(table, search, opened, index, work)

@@ -25,9 +25,11 @@ CANDIDATE = np.dtype(
             "shift pattern by_mean",  # Its `Bins`, whose `low` replaces the range's.
             "is_ranked first stop",  # Its slots in the histogram.
             "first_listed stop_listed",  # Its stored entries, on a sparse table.
+            "zero found span",  # Its search of the codebook for a random threshold.
         )
         for name in names.split()
     ]
+    + [("threshold", np.float64)]
 )
 """A column that varies in the node."""
 
@@ -111,7 +113,7 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
         channel_at=np.empty(n_channels, np.int64),
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
-        candidates=np.empty(group, CANDIDATE),
+        candidates=np.zeros(group, CANDIDATE),
         buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         level_keys=np.empty(MAX_ORDERED_LEVELS),

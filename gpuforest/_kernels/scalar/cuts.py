@@ -10,6 +10,11 @@ from gpuforest._rules.fixed_point import mean_target
 from gpuforest._rules.primitives import element, larger, smaller, to_float, to_int
 from gpuforest._rules.registry import rule
 
+_TWO_BUCKET_SHIFT = 16
+
+_Layout = tuple[Array, Array, Array]
+"""The `low`, `shift` and `n_buckets` of some `Bins`."""
+
 
 class Bins(NamedTuple):
     """How a node buckets a column. The portable set fills it with arrays."""
@@ -34,17 +39,38 @@ class Choice(NamedTuple):
 
 
 @rule
-def number_bins(
-    table: Table, search: Search, key: Array, column: Array, low: Array, high: Array
-) -> tuple[Array, Array, Array]:
-    """The `low`, `shift` and `n_buckets` of a column that has an order."""
-    if not search.random_cuts:
-        shift = buckets.bucket_shift(low, high)
-        return low, shift, buckets.bucket_of(high, low, shift) + 1
+def range_bins(low: Array, high: Array) -> _Layout:
+    shift = buckets.bucket_shift(low, high)
+    return low, shift, buckets.bucket_of(high, low, shift) + 1
+
+
+@rule
+def two_bins(last_left: Array, low: Array, high: Array) -> _Layout:
+    """Two buckets that meet after some code."""
+    start = last_left + 1 - (1 << _TWO_BUCKET_SHIFT)
+    return start, low * 0 + _TWO_BUCKET_SHIFT, smaller(high - low, 1) + 1
+
+
+@rule
+def drawn_threshold(
+    table: Table, key: Array, column: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
+    """A node's random threshold, and where the column's code 0 would be in the codebook."""
     book = table.codebook
     values = book.least, book.greatest, element(book.first, column) - 1
-    start = thresholds.two_bucket_low(draws.column_key(key, column), values, low, high)
-    return start, low * 0 + thresholds.TWO_BUCKET_SHIFT, smaller(high - low, 1) + 1
+    return thresholds.random_threshold(draws.column_key(key, column), values, low, high), values[2]
+
+
+@rule
+def number_bins(
+    table: Table, search: Search, key: Array, column: Array, low: Array, high: Array
+) -> _Layout:
+    """The bins of a column that has an order."""
+    if not search.random_cuts:
+        return range_bins(low, high)
+    threshold, zero = drawn_threshold(table, key, column, low, high)
+    found, _ = thresholds.halved(threshold, table.codebook.least, (zero + low, zero + high), 1)
+    return two_bins(found - zero, low, high)
 
 
 @rule
@@ -66,12 +92,23 @@ def bins_for(
     table: Table, search: Search, node: tuple[int, int], column: int, low: int, high: int
 ) -> Bins:
     """The bins of a column that varies, in a node of some key and size."""
-    key, n_rows = node
     low, high = to_int(low), to_int(high)
-    is_categorical = table.kinds.shape[0] > 0 and element(table.kinds, column) == CATEGORICAL
-    if not is_categorical:
-        start, shift, n_buckets = number_bins(table, search, key, column, low, high)
-        return Bins(start, shift, n_buckets, 0, False)
+    if is_categorical(table, column):
+        return level_bins(table, search, node, column, low, high)
+    start, shift, n_buckets = number_bins(table, search, node[0], column, low, high)
+    return Bins(start, shift, n_buckets, 0, False)
+
+
+@rule
+def is_categorical(table: Table, column: int) -> bool:
+    return table.kinds.shape[0] > 0 and element(table.kinds, column) == CATEGORICAL
+
+
+@rule
+def level_bins(
+    table: Table, search: Search, node: tuple[int, int], column: int, low: int, high: int
+) -> Bins:
+    key, n_rows = node
     if may_order_levels(table, search) and categories.orders_by_mean(n_rows, low, high):
         return Bins(low, 0, high - low + 1, 0, True)
     shift = level_shift(search)
