@@ -50,14 +50,17 @@ def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array],
     height = min(X.shape[0], max(1, n_values // X.shape[1]))
 
     def visit_part(part: range) -> None:
-        window = np.zeros((height, X.shape[1]), X.dtype)
+        cells = np.zeros(height * X.shape[1], X.dtype)
         for start in part[::height]:
             stop = min(start + height, part.stop)
-            stored = slice(X.indptr[start], X.indptr[stop])
-            row = np.repeat(np.arange(stop - start), np.diff(X.indptr[start : stop + 1]))
-            window[row, X.indices[stored]] = X.data[stored]
-            visit(slice(start, stop), place.put(window[: stop - start]))
-            window[row, X.indices[stored]] = 0
+            stored, n_rows = slice(X.indptr[start], X.indptr[stop]), stop - start
+            row = np.repeat(np.arange(n_rows), np.diff(X.indptr[start : stop + 1]))
+            cell = X.indices[stored] * np.intp(n_rows) + row
+            cells[cell] = X.data[stored]
+            # Column by column: most rows take the same long path, and then share cache lines.
+            window = cells[: n_rows * X.shape[1]].reshape(X.shape[1], n_rows).T
+            visit(slice(start, stop), place.put(window))
+            cells[cell] = 0
 
     n_threads = min(kernels.n_threads, -(-X.shape[0] // height))
     in_threads(visit_part, even_ranges(X.shape[0], X.shape[0], n_threads), n_threads)

@@ -14,7 +14,7 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
-from gpuforest._kernels.cpu.vectors import filled, load, store, width_of
+from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
 from gpuforest._kernels.cpu.walks import (
     MOST_WALKS,
     WALKS_AT_ONCE,
@@ -34,7 +34,7 @@ from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 _ROWS = WALKS_AT_ONCE
 _LEAST_ROWS = 64
 _COLUMNS_PER_TREE = 16  # Copying this many values costs about what tiles save in one walk.
-_CROWN_BYTES = 508  # A crown has as many splits as this holds values: seven levels of float32.
+_CROWN_BYTES = 512  # A crown has one split less than this holds values: seven levels of float32.
 _CROWN_LEVELS, _EXACT_LEVELS = 32, 2**24  # float32 holds no greater level for sure.
 _LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
 _BYTES_PER_SPLIT = 40
@@ -58,7 +58,8 @@ def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
 
 def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: int) -> None:
     first_split = forest.routes.first_split[trees.start : trees.stop + 1]
-    in_crown = first_split[:-1, None] + np.arange(_CROWN_BYTES // X.itemsize)
+    crown_bytes = _CROWN_BYTES // 2 if is_x86_before_avx512() else _CROWN_BYTES
+    in_crown = first_split[:-1, None] + np.arange(crown_bytes // X.itemsize - 1)
     thresholds = rounded_down(forest.routes.threshold.take(in_crown, mode="clip"), X.dtype)
 
     def route_part(rows: range) -> None:

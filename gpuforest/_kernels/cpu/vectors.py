@@ -4,6 +4,7 @@ LLVM maps it onto whatever the processor has, and the shared rules run on it unc
 and stores move whole vectors, so the arrays that they touch are padded at the end.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -19,6 +21,13 @@ LANES = 8
 """In a vector of int64 or float64."""
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+@functools.cache
+def is_x86_before_avx512() -> bool:
+    """Such a processor has no mask registers, and turns int64 into float64 a lane at a time."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple.startswith("x86_64") and "+avx512dq" not in features
 
 
 class Vector(types.Type):
@@ -194,12 +203,6 @@ def blend(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return kind(mask, chosen, other), emit
 
 
-def _lacks_conversion(context: Any) -> bool:
-    """Before AVX-512, x86 turns int64 into float64 one lane at a time."""
-    triple, _, features = context.codegen().magic_tuple()
-    return triple.startswith("x86_64") and "+avx512dq" not in features
-
-
 def _floats_by_halves(builder: Any, ints: Any, kind: Any) -> Any:
     """Each half becomes the low bits of a float, 2**52 or 2**84. Only the last sum rounds."""
     low = builder.or_(builder.and_(ints, ints.type(2**32 - 1)), ints.type(0x433 << 52))
@@ -214,7 +217,7 @@ def _conversion(dtype: Any, *instructions: str) -> Any:
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             name = _by_type(vector.dtype, *instructions)
-            if name == "sitofp" and vector.dtype == types.int64 and _lacks_conversion(context):
+            if name == "sitofp" and vector.dtype == types.int64 and is_x86_before_avx512():
                 return _floats_by_halves(builder, values[0], context.get_value_type(kind))
             instruction = getattr(builder, name)
             return instruction(values[0], context.get_value_type(kind))
