@@ -98,3 +98,24 @@ def test_an_outlier_does_not_stop_a_poisson_tree(outlier):
     X, y = column(range(4)), np.array([outlier, 1, 2, 3])
     tree = Trainer(CPU, criterion="poisson", bootstrap=False).fit(X, y)
     np.testing.assert_array_equal(tree.answers(X)[:, 0], y)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("n_rows", [2**15, 2**20 + 2**18])  # Weights above 2**26, and 2**32.
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_counts_too_heavy_to_share_a_lane_give_the_same_splits(
+    backend, monkeypatch, n_rows, n_classes
+):
+    X = np.random.default_rng(0).integers(200, size=(n_rows, 3)).astype(np.float32)
+    y = (X @ [3, 2, 1] // 240) % (n_classes or 5)
+
+    def routes(count):
+        counts = np.full((1, n_rows), count, np.int32)
+        monkeypatch.setattr("gpuforest._training.bootstrap.draw_counts", lambda *_: counts)
+        criterion = "gini" if n_classes else "squared_error"
+        return Trainer(backend, 1, criterion, 3, max_depth=3).fit(X, y)._forest.routes
+
+    light, heavy = routes(1), routes(4096)
+    assert len(light.column) == 7
+    np.testing.assert_array_equal(heavy.column, light.column)
+    np.testing.assert_array_equal(heavy.threshold, light.threshold)

@@ -97,7 +97,7 @@ def make_dense_workspace(
         by_column=columns,
         gathered=aligned_zeros(count * length, dtype).reshape(count, length),
         slots=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
-        row_at=aligned_zeros(largest_node, np.int64),
+        row_at=aligned_zeros(largest_node + LANES, np.int64),
         extremes=aligned_zeros(3 * n_vectors * width, columns.dtype).reshape(3, -1),
         measured_for=np.zeros(n_vectors),
         history=np.zeros(2),

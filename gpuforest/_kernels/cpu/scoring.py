@@ -102,6 +102,9 @@ def _best_by(
             if table.n_classes:
                 contrast += _contrast(_sides(first_sums, first_total, False), weights)
             gain = gains.contrast_gain(contrast, weights[0], weights[1])
+        elif search.criterion == GINI and table.n_classes and is_small and not direction:
+            weights = _sides(_take_pairs(sums, first, work), sums.units, True)
+            gain = _gains_of_pairs(sums, weights, work)
         else:
             weights = _sides(_take_all_sums(table, sums, first, work), sums.units, is_small)
             gain = _gains(table, search.criterion, sums, weights, work)
@@ -137,7 +140,7 @@ def _take(work: Workspace, cell: int) -> Array:
 
 @step
 def _sides(left: Array, total: int, is_small: bool) -> _Pair:
-    """A small sum converts in fewer steps, and so exactly that the other side need not."""
+    """A small sum is read from the low half of each lane, which converts in fewer steps."""
     if is_small:
         on_left = to_float(left & _LOW_HALF)
         return on_left, to_float(total) - on_left
@@ -147,6 +150,31 @@ def _sides(left: Array, total: int, is_small: bool) -> _Pair:
 @step
 def _contrast(sides: _Pair, weights: _Pair) -> Array:
     return gains.contrast(sides[0], sides[1], weights[0], weights[1])
+
+
+@step
+def _take_pairs(sums: Sums, first: int, work: Workspace) -> Array:
+    """`_take_all_sums` for small counts, which share a lane two by two."""
+    left = filled(lane_numbers(), 0)
+    for channel in range(0, sums.n_channels, 2):
+        pair = _take(work, work.channel_at[at(channel)] + first)
+        if channel + 1 < sums.n_channels:
+            pair += _take(work, work.channel_at[at(channel + 1)] + first) << 32
+        pair = running_sums(pair, load(work.channel_sums, channel * LANES))
+        store(work.channel_sums, channel * LANES, pair)
+        left += pair
+    return left + (left >> 32)
+
+
+@step
+def _gains_of_pairs(sums: Sums, weights: _Pair, work: Workspace) -> Array:
+    contrast = filled(weights[0], 0.0)
+    for channel in range(0, sums.n_channels, 2):
+        pair, totals = load(work.channel_sums, channel * LANES), work.channel_total
+        contrast += _contrast(_sides(pair, totals[at(channel)], True), weights)
+        if channel + 1 < sums.n_channels:
+            contrast += _contrast(_sides(pair >> 32, totals[at(channel + 1)], True), weights)
+    return gains.contrast_gain(contrast, weights[0], weights[1])
 
 
 @step
@@ -165,12 +193,6 @@ def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Arr
 def _gains(table: Table, criterion: int, sums: Sums, weights: _Pair, work: Workspace) -> Array:
     zeros = filled(weights[0], 0.0)
     tally = zeros, zeros, zeros
-    if criterion == GINI and table.n_classes and sums.units <= _LOW_HALF:
-        for channel in range(sums.n_channels):
-            sums_left, total = load(work.channel_sums, channel * LANES), work.channel_total[channel]
-            left, right = _sides(sums_left, total, True)
-            tally = gains.add_class(GINI, tally, left, right, weights[0], weights[1])
-        return gains.class_gain(GINI, tally, weights[0], weights[1])
     for channel in range(0 if table.n_classes else 1, sums.n_channels):
         left = load(work.channel_sums, channel * LANES)
         tally = add_class(criterion, tally, left, work.channel_total[at(channel)], weights)

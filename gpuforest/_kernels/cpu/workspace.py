@@ -104,7 +104,7 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
     n_channels, group, n_slots = _sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
-        row=aligned_zeros(largest_node, np.uint32),
+        row=aligned_zeros(largest_node + LANES, np.uint32),
         chosen=aligned_zeros(largest_node, np.int32),
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
