@@ -52,7 +52,7 @@ def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
     # A block is long, so that it meets each line of a codebook many times, and is narrow, so
     # that the lines of its rows stay in cache from one column to the next.
     rows = even_ranges(X.shape[0], _ROWS_PER_TASK)
-    width = max(_VALUES_PER_TASK // len(rows[0]) & -32, 32)
+    width = max(_VALUES_PER_TASK // max(map(len, rows), default=1) & -32, 32)
     columns = [range(X.shape[1])[first : first + width] for first in range(0, X.shape[1], width)]
     in_threads(encode_part, list(itertools.product(rows, columns)), n_threads)
     return codes
