@@ -18,7 +18,7 @@ from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._rules.draws import value_rank
 from gpuforest._rules.primitives import to_float
 
-_VALUES_AT_ONCE = 2**18
+VALUES_SORTED_TOGETHER = 2**18
 _GPU_VALUES_AT_ONCE = 2**26
 _N_EXTREMES = 2048
 _N_GRID_CELLS = 4096
@@ -28,7 +28,7 @@ def make_codebook(
     X: Array, categorical: Sequence[int], n_threads: int, budget: int = 0
 ) -> Codebook:
     n_rows, n_columns = X.shape
-    at_once = _VALUES_AT_ONCE
+    at_once = VALUES_SORTED_TOGETHER
     if not place_of(X).is_host:  # Each block costs a wait, so take up to an eighth of the budget.
         at_once = max(at_once, min(budget // 256, _GPU_VALUES_AT_ONCE))
     # A column that may need merging goes alone. Short ones go together, to save calls.

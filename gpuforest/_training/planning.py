@@ -15,6 +15,7 @@ from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
 from gpuforest._model.forest import Forest
 from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._training.codebook import VALUES_SORTED_TOGETHER
 from gpuforest._training.job import Job
 from gpuforest._training.recipe import Limits, Recipe, Targets
 from gpuforest._training.table import Encoded, make_table
@@ -24,7 +25,6 @@ _SAFE_SHARE, _UTMOST_SHARE = 0.5, 0.9
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
-_VALUES_SORTED_TOGETHER = 2**18
 _CELLS_IN_A_MOMENT = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds. With fewer, threads queue for the GIL.
 
@@ -217,7 +217,7 @@ def _encoding_bytes(table: Table) -> int:
 
 
 def _sorting_bytes(n_rows: int, n_columns: int) -> int:
-    return _BYTES_PER_SORTED_VALUE * max(n_rows, min(n_rows * n_columns, _VALUES_SORTED_TOGETHER))
+    return _BYTES_PER_SORTED_VALUE * max(n_rows, min(n_rows * n_columns, VALUES_SORTED_TOGETHER))
 
 
 def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:

@@ -3,18 +3,17 @@
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.cpu import tiles
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
 from gpuforest._kernels.cpu.walks import (
-    MOST_WALKS,
     WALKS_AT_ONCE,
     Outputs,
     Task,
     Walks,
     descend,
     empty_lists,
+    in_tasks,
     is_wanted,
 )
 from gpuforest._kernels.scalar.walks import add_answer, answers_of, root_of
@@ -47,14 +46,12 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
         return
     matrix = as_matrix(X)
 
-    def route_part(rows: range) -> None:
-        task = Task(rows.start, rows.stop, trees.start, trees.stop)
+    def route_part(task: Task) -> None:
         scratch = np.empty((5, WALKS_AT_ONCE), np.int64), empty_lists(2)
         _route_rows(forest.routes, forest.answers, matrix, task, scratch, outputs)
 
     longest = max(_BYTES_PER_TASK // (X.shape[1] * X.itemsize), WALKS_AT_ONCE)
-    longest = min(longest, max(MOST_WALKS // len(trees), WALKS_AT_ONCE))
-    in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
+    in_tasks(route_part, X.shape[0], trees, longest, n_threads)
 
 
 @kernel

@@ -9,10 +9,12 @@ from numba.extending import intrinsic
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.cpu.compiler import step
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector
+from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector, numbering
 
 ITEMS = VECTOR_BYTES // 4
 """In a vector of int32."""
+
+item_numbers = numbering(types.int32)
 
 _HALF = ITEMS // 2
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -39,12 +41,6 @@ def gather(_: Any, values: Any, offset: Any, step: Any, order: Any, index: Any) 
         return vector
 
     return kind(values, types.intp, types.intp, order, types.intp), emit
-
-
-@intrinsic
-def item_numbers(_: Any) -> Any:
-    numbers = ir.Constant(ir.VectorType(_INT32, ITEMS), list(range(ITEMS)))
-    return Vector(types.int32, ITEMS)(), lambda *_: numbers
 
 
 @intrinsic

@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
 from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
 from gpuforest._kernels.cpu.walks import (
-    MOST_WALKS,
     WALKS_AT_ONCE,
     Outputs,
     Task,
     Walks,
     descend,
     empty_lists,
+    in_tasks,
     is_wanted,
 )
 from gpuforest._kernels.cpu.workspace import aligned_zeros
@@ -62,18 +61,16 @@ def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: i
     in_crown = first_split[:-1, None] + np.arange(crown_bytes // X.itemsize - 1)
     thresholds = rounded_down(forest.routes.threshold.take(in_crown, mode="clip"), X.dtype)
 
-    def route_part(rows: range) -> None:
+    def route_part(task: Task) -> None:
         scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), empty_lists(4)
-        tiles = Tiles(_as_tiles(X[rows.start : rows.stop]), thresholds, *scratch)
-        task = Task(rows.start, rows.stop, trees.start, trees.stop)
+        tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch)
         _route_tiles(forest.routes, forest.answers, tiles, task, outputs)
 
     # A task reads every tree once, so larger trees are worth more rows, even beyond the cache.
     tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
     n_bytes = min(max(tree_bytes, _LEAST_BYTES), _MOST_BYTES)
     longest = max(int(n_bytes) // (X.shape[1] * X.itemsize), 4 * _ROWS)
-    longest = min(longest, max(MOST_WALKS // len(trees), WALKS_AT_ONCE))
-    in_threads(route_part, even_ranges(X.shape[0], longest, n_threads), n_threads)
+    in_tasks(route_part, X.shape[0], trees, longest, n_threads)
 
 
 def _as_tiles(X: Array) -> Array:

@@ -180,10 +180,18 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-@intrinsic
-def lane_numbers(_: Any) -> Any:
-    numbers = ir.Constant(ir.VectorType(_INT64, LANES), list(range(LANES)))
-    return Vector(types.int64)(), lambda *_: numbers
+def numbering(dtype: Any) -> Any:
+    """An intrinsic that gives a vector of some integer type, with each lane's own number in it."""
+    count = 8 * VECTOR_BYTES // dtype.bitwidth
+    numbers = ir.Constant(ir.VectorType(ir.IntType(dtype.bitwidth), count), list(range(count)))
+
+    def numbered(_: Any) -> Any:
+        return Vector(dtype, count)(), lambda *_: numbers
+
+    return intrinsic(numbered)
+
+
+lane_numbers = numbering(types.int64)
 
 
 @intrinsic

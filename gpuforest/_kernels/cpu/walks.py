@@ -1,18 +1,19 @@
 """Many walks down trees take each step together, so that their loads overlap."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.cpu.compiler import at, routine, step, step_by_layout
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen
 from gpuforest._kernels.cpu.vectors import load, prefetch
 from gpuforest._kernels.scalar.walks import next_by_level, next_by_number
 from gpuforest._model.forest import Routes
 
-MOST_WALKS = 2**24
-"""Of one task, which runs to its end after Ctrl-C."""
+_MOST_WALKS = 2**24  # Of one task, which runs to its end after Ctrl-C.
 
 WALKS_AT_ONCE = 256
 _CACHED_SPLITS = 2**13  # A tree of up to this many stays in cache, and needs no prefetching.
@@ -42,6 +43,16 @@ class Outputs(NamedTuple):
     leaves: Array
     totals: Array
     counts: Array
+
+
+def in_tasks(
+    route: Callable[[Task], None], n_rows: int, trees: range, best_rows: int, n_threads: int
+) -> None:
+    """Share the rows out among threads, in tasks of at most `best_rows`."""
+    longest = min(best_rows, max(_MOST_WALKS // len(trees), WALKS_AT_ONCE))
+    parts = even_ranges(n_rows, longest, n_threads)
+    tasks = [Task(rows.start, rows.stop, trees.start, trees.stop) for rows in parts]
+    in_threads(route, tasks, n_threads)
 
 
 def empty_lists(count: int) -> Array:
