@@ -11,6 +11,7 @@ def one_round(monkeypatch):
     monkeypatch.setattr(jobs, "_MOST_ROUNDS", 0)
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")  # As it is imported.
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("name", sorted(set(jobs.NAMES) - SLOW))
 def test_a_job_prints_a_timed_line_for_each_race(capsys, name):
