@@ -20,17 +20,11 @@ def _finite(value: Array, instead: Array) -> Array:
 
 
 @rule
-def random_threshold(
-    key: Array, values: tuple[Array, Array, Array], low: Array, high: Array
-) -> Array:
-    """A point between two codes. An infinite end gives way to the column's next value.
-
-    `values` is a codebook's `least` and `greatest`, and where the column's code 0 would be in them.
-    """
-    least, greatest, zero = values
+def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Array:
+    """A point between two entries. An infinite end gives way to the next value."""
     second = smaller(low + 1, high)
-    start = _finite(element(least, zero + low), element(least, zero + second))
-    stop = _finite(element(greatest, zero + high), element(greatest, zero + high - (second - low)))
+    start = _finite(element(ordered, low), element(ordered, second))
+    stop = _finite(element(ordered, high), element(ordered, high - (second - low)))
     return point_between(start, stop, uniform(key))
 
 

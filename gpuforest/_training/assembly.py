@@ -9,7 +9,7 @@ from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, 
 from gpuforest._model.forest import Forest, Routes, Statistics
 from gpuforest._rules import draws
 from gpuforest._rules.buckets import NO_CODE
-from gpuforest._rules.primitives import to_float
+from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._rules.routing import threshold_between
 from gpuforest._training.grown import Grown, Nodes
 from gpuforest._training.job import Job
@@ -22,30 +22,34 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     xp = place.xp
     nodes, splits = grown
     n_trees = seeds.shape[0]
+    order = xp.argsort(nodes.tree, stable=True)
     if n_trees > 1:
-        splits = take_each(splits, xp.argsort(nodes.tree[nodes.is_split], stable=True))
-        nodes = take_each(nodes, xp.argsort(nodes.tree, stable=True))
+        splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
+    tree, is_split = take(nodes.tree, order), take(nodes.is_split, order)
+    split_at, leaf_at = where_true(is_split), where_true(~is_split)
     trees = place.arange(n_trees + 1, "int32")
-    first_node = xp.searchsorted(nodes.tree, trees)
-    first_split = (first_node - trees) // 2
+    first_node = xp.astype(xp.searchsorted(tree, trees), xp.int32)
+    first_split = xp.astype((first_node - trees) // 2, xp.int64)
 
-    splits_before = running_total(nodes.is_split)[:-1] - take(first_split, nodes.tree)
-    number = place.arange(nodes.tree.shape[0]) - take(first_node, nodes.tree)
-    reference = xp.where(nodes.is_split, splits_before, ~(number - splits_before))
-    children = xp.astype(reference, xp.int32)[number > 0]
+    number = place.arange(tree.shape[0], "int32") - take(first_node, tree)
+    splits_so_far = xp.cumulative_sum(xp.astype(is_split, xp.int32), dtype=xp.int32) - take(
+        (first_node - trees) // 2, tree
+    )
+    # A split's own number is `splits_so_far - 1`, and a leaf's is `number - splits_so_far`.
+    children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     share = 0.5
     if job.recipe.search.random_cuts:
         # Given the rows that it separates, an even draw from the range is even within their gap.
-        key = take(place.put(draws.threshold_key(seeds)), nodes.tree)
-        share = draws.uniform(draws.hashed(key, number)[nodes.is_split])
+        key = take(place.put(draws.threshold_key(seeds)), take(tree, split_at))
+        share = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
     threshold = _thresholds(splits, job.table.codebook, share, job.table.kinds)
     no_sets = place.zeros(1, "int64"), place.empty(0, "int32")
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
-        routes = _with_level_sets(job, routes, samples, nodes, splits)
+        routes = _with_level_sets(job, routes, samples, nodes, take(order, split_at), splits)
 
-    leaf_nodes = take_each(nodes, where_true(~nodes.is_split))
+    leaf_nodes = take_each(nodes, take(order, leaf_at))
     leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
     gain = splits.gain * job.task.gain_factor
     statistics = Statistics(gain, leaf_nodes.size, leaves.weight, leaves.impurity)
@@ -67,14 +71,14 @@ def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) 
 
 
 def _with_level_sets(
-    job: Job, routes: Routes, samples: Samples, nodes: Nodes, splits: Splits
+    job: Job, routes: Routes, samples: Samples, nodes: Nodes, split_at: Array, splits: Splits
 ) -> Routes:
     xp = job.kernels.place.xp
     on_levels = take(job.table.kinds, splits.column) == CATEGORICAL
     own = where_true(on_levels)
     if not own.shape[0]:
         return routes
-    slices = take_each(Slices(nodes.start, nodes.size), take(where_true(nodes.is_split), own))
+    slices = take_each(Slices(nodes.start, nodes.size), take(split_at, own))
     first_level, levels = level_sets(
         job.kernels, job.table, samples, slices, take_each(splits, own)
     )

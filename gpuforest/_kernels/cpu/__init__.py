@@ -22,7 +22,15 @@ from gpuforest._kernels.contract import (
     Summaries,
     Table,
 )
-from gpuforest._kernels.cpu import bootstrap, encode, gathering, nodes, partition, route
+from gpuforest._kernels.cpu import (
+    bootstrap,
+    encode,
+    gathering,
+    nodes,
+    partition,
+    random_cuts,
+    route,
+)
 from gpuforest._kernels.cpu.sparse import make_sparse_workspace, sparse_workspace_bytes
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
@@ -122,7 +130,13 @@ class CpuKernels:
             return make_sparse_workspace(table, search)
         with self._lock:  # The first batch makes the copy that all share.
             if self._copied[0] is not table.codes:
-                self._copied = table.codes, gathering.by_column(table, self.n_threads)
+                self._copied = (
+                    table.codes,
+                    (
+                        gathering.by_column(table, self.n_threads),
+                        random_cuts.tiers_of(table.codebook),
+                    ),
+                )
             codes = self._copied[1]
         return gathering.make_dense_workspace(table, search, largest_node, codes)
 

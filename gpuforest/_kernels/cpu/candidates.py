@@ -48,7 +48,11 @@ def lay_out(table: Table, search: Search, opened: Opened, count: int, work: Work
         is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_buckets)
         n_places = bins.n_buckets - (bins.n_buckets - n_values) * is_ranked
         candidate.is_ranked, candidate.first = is_ranked, n_slots
-        n_slots += (n_places << candidate.has_missing) + candidate.has_missing
+        if opened.sums.are_left:
+            candidate.is_ranked = False
+            n_slots += 2 * bins.n_buckets if candidate.has_missing else 1
+        else:
+            n_slots += (n_places << candidate.has_missing) + candidate.has_missing
         candidate.stop = n_slots
 
 
@@ -61,7 +65,8 @@ def better_choice(
         for index in range(count):
             if work.candidates[index].by_mean:
                 _order_by_mean(table, search, opened.sums, index, work)
-    histogram.close_columns(search, opened.sums, count, work)
+    if not opened.sums.are_left:
+        histogram.close_columns(search, opened.sums, count, work)
     direction = scalar.direction_of(table, work.candidates[0].column)
     direction = direction if opened.demands.is_bounded else 0.0
     n_slots = work.candidates[at(count - 1)].stop

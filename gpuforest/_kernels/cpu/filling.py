@@ -2,7 +2,7 @@
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
-from gpuforest._kernels.cpu import histogram, random_cuts
+from gpuforest._kernels.cpu import histogram, sides
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.vectors import (
@@ -25,10 +25,10 @@ def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Work
     size, slots = sums.n_rows, work.layout.slots
     if table.kinds.shape[0]:
         _recode_levels(size, n_candidates, work)
-    if search.random_cuts and random_cuts.are_plain(table, search, sums, n_candidates, work):
-        random_cuts.fill_two_buckets(table, sums, n_candidates, work)
+    if sums.are_left:
+        sides.fill(table, search, sums, n_candidates, work)
         return
-    if size <= MAX_RANKED_ROWS and not search.random_cuts:
+    if size <= MAX_RANKED_ROWS:
         _rank_buckets(size, n_candidates, work)
     # Four candidates go together. Alone, the rows of one bucket would wait for each other.
     for first_candidate in range(0, n_candidates, 4):

@@ -5,7 +5,7 @@ ranges come at the price of one. A node with a good share of the rows, or one th
 many columns, reads far less from the copy that lies column by column.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,10 @@ _LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 4.0, 20.0
 class DenseWorkspace(NamedTuple):
     by_column: Array
     """(columns, rows), shared by all threads."""
+    tiers: tuple[Array, Array]
+    """See `random_cuts.tiers_of`. Shared as well."""
+    goes_left: Array
+    """(words of 64 rows, slots), with random cuts."""
     gathered: Array
     """(candidates, rows of the node)"""
     slots: Array
@@ -88,13 +92,16 @@ def dense_workspace_bytes(table: Table, search: Search, largest_node: int) -> in
 
 
 def make_dense_workspace(
-    table: Table, search: Search, largest_node: int, columns: Array
+    table: Table, search: Search, largest_node: int, shared: tuple[Array, tuple[Array, Array]]
 ) -> DenseWorkspace:
     count, length, dtype = _gathered(table, search, largest_node)
+    columns, tiers = shared
     width = VECTOR_BYTES // columns.itemsize
     n_vectors = -(-table.n_columns // width)
     return DenseWorkspace(
         by_column=columns,
+        tiers=tiers,
+        goes_left=np.zeros((length // 64 * search.random_cuts, 4 * count + LANES), np.int64),
         gathered=aligned_zeros(count * length, dtype).reshape(count, length),
         slots=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
         row_at=aligned_zeros(largest_node + LANES, np.int64),
@@ -118,6 +125,7 @@ def open_node(table: Table, size: int, max_features: int, work: Workspace) -> bo
         return True
     for first in range(0, size, LANES):
         store(dense.row_at, first, load_as(lane_numbers(), work.row, first) * table.row_width)
+    store(dense.row_at, size, filled(lane_numbers(), dense.row_at[0]))
     return False
 
 
@@ -194,15 +202,40 @@ def range_by_rows(
 
 @step
 def _measure(table: Table, size: int, first_column: int, dense: DenseWorkspace) -> None:
-    greatest = filled(load(dense.extremes, 0), 0)
-    least = below_least_real = greatest - 1
-    is_narrow = 2 * table.row_width <= width_of(table.codes)  # A whole load would touch two lines.
-    for offset in range(size):
-        prefetch(table.codes, dense.row_at[at(min(offset + AHEAD, size - 1))] + first_column)
-        first = dense.row_at[offset] + first_column
-        codes = load_half(table.codes, first) if is_narrow else load(table.codes, first)
-        least, greatest = smaller(least, codes), larger(greatest, codes)
-        below_least_real = smaller(below_least_real, codes - 1)
-    store(dense.extremes, first_column, least)
-    store(dense.extremes, first_column + dense.extremes.shape[1], below_least_real)
-    store(dense.extremes, first_column + 2 * dense.extremes.shape[1], greatest)
+    if 2 * table.row_width <= width_of(table.codes):  # A whole load would touch two lines.
+        _measure_halves(table.codes, dense.row_at, size, first_column, dense.extremes)
+    else:
+        _measure_wholes(table.codes, dense.row_at, size, first_column, dense.extremes)
+
+
+def _measuring(load_codes: Any) -> Any:
+    def measure(codes: Array, row_at: Array, size: int, column: int, out: Array) -> None:
+        least = greatest = load_codes(codes, row_at[0] + column)
+        below_least_real = least - 1
+        for first in range(0, size, 4):  # Beyond the node, its first row is repeated.
+            if first + AHEAD < size:
+                ahead = first + AHEAD
+                prefetch(codes, row_at[at(ahead)] + column)
+                prefetch(codes, row_at[at(ahead + 1)] + column)
+                prefetch(codes, row_at[at(ahead + 2)] + column)
+                prefetch(codes, row_at[at(ahead + 3)] + column)
+            one, two = (
+                load_codes(codes, row_at[at(first)] + column),
+                load_codes(codes, row_at[at(first + 1)] + column),
+            )
+            three, four = (
+                load_codes(codes, row_at[at(first + 2)] + column),
+                load_codes(codes, row_at[at(first + 3)] + column),
+            )
+            least = smaller(least, smaller(smaller(one, two), smaller(three, four)))
+            greatest = larger(greatest, larger(larger(one, two), larger(three, four)))
+            below = smaller(smaller(one - 1, two - 1), smaller(three - 1, four - 1))
+            below_least_real = smaller(below_least_real, below)
+        store(out, column, least)
+        store(out, column + out.shape[1], below_least_real)
+        store(out, column + 2 * out.shape[1], greatest)
+
+    return routine(measure)
+
+
+_measure_halves, _measure_wholes = _measuring(load_half), _measuring(load)

@@ -2,14 +2,19 @@
 
 from typing import NamedTuple
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Samples, Slices, Summaries, Table
+from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
 from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.sifting import WORD, as_bits
 from gpuforest._kernels.cpu.vectors import (
     LANES,
+    as_halves,
     filled,
     greatest_of,
+    high_halves,
     lane_numbers,
     least_of,
     load,
@@ -19,12 +24,13 @@ from gpuforest._kernels.cpu.vectors import (
 )
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node
-from gpuforest._kernels.scalar.nodes import Extremes, target_of
+from gpuforest._kernels.scalar.nodes import Extremes
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of
-from gpuforest._rules.primitives import larger, select, smaller, to_float
+from gpuforest._rules.primitives import larger, select, smaller, to_float, to_int
 
-_ROWS_FOR_LANES = 256
+_ROWS_FOR_COPIES = 32
+_COPIES = 4
 
 
 class Sums(NamedTuple):
@@ -33,6 +39,8 @@ class Sums(NamedTuple):
     n_channels: int
     units: int
     n_rows: int
+    are_left: bool
+    """Whether slots get the sums on the left of their cuts, and need no running sums."""
 
 
 @step
@@ -43,30 +51,52 @@ def _weights_from(samples: Samples, first: int) -> Array:
 
 
 @step
-def _targets_from(samples: Samples, first: int) -> Array:
-    if samples.target.shape[0]:
-        return load(samples.target, first)
-    return to_float(label_of(load(samples.entry, first)))
-
-
-@step
 def extremes(samples: Samples, start: int, stop: int) -> Extremes:
     """`scalar.extremes`, a vector at a time."""
+    if samples.target.shape[0]:
+        low, high = _range_of(samples.target, start, stop)
+    else:
+        low, high = _range_of_labels(samples.entry, start, stop)
+    if not samples.weight.shape[0] + samples.target.shape[0]:  # Counts of classes need no scale.
+        return low, high, 1.0
     heaviest = to_float(filled(lane_numbers(), 0))
-    least = greatest = any_target = filled(heaviest, target_of(samples, start))
-    has_scales = samples.weight.shape[0] + samples.target.shape[0]  # Counts of classes need none.
     for first in range(start, stop, LANES):
-        inside = lane_numbers() < stop - first
-        target = select(inside, _targets_from(samples, first), any_target)
-        least, greatest = smaller(target, least), larger(target, greatest)
-        if has_scales:
-            weight = select(lane_numbers() < stop - first, _weights_from(samples, first), 0.0)
-            heaviest = larger(weight, heaviest)
-    return least_of(least), greatest_of(greatest), greatest_of(heaviest) if has_scales else 1.0
+        weight = select(lane_numbers() < stop - first, _weights_from(samples, first), 0.0)
+        heaviest = larger(weight, heaviest)
+    return low, high, greatest_of(heaviest)
 
 
 @step
-def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sums:
+def _last_vector(values: Array, start: int, stop: int) -> tuple[int, Array]:
+    """Where a slice's last vector starts; and that vector, with its first value beyond the end."""
+    last = start + (stop - start - 1 & -LANES)
+    return last, select(lane_numbers() < stop - last, load(values, last), values[at(last)])
+
+
+@step
+def _range_of(values: Array, start: int, stop: int) -> tuple[float, float]:
+    last, least = _last_vector(values, start, stop)
+    greatest = least
+    for first in range(start, last, LANES):
+        own = load(values, first)
+        least, greatest = smaller(own, least), larger(own, greatest)
+    return least_of(least), greatest_of(greatest)
+
+
+@step
+def _range_of_labels(entries: Array, start: int, stop: int) -> tuple[float, float]:
+    """The class is in an entry's high half, and halves compare in fewer steps."""
+    last, ending = _last_vector(entries, start, stop)
+    least = greatest = as_halves(ending)
+    for first in range(start, last, LANES):
+        own = as_halves(load(entries, first))
+        least, greatest = smaller(own, least), larger(own, greatest)
+    low, high = least_of(high_halves(least)), greatest_of(high_halves(greatest))
+    return to_float(label_of(to_int(low) << 32)), to_float(label_of(to_int(high) << 32))
+
+
+@step
+def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: Workspace) -> Sums:
     """Fill the workspace's entries for the node's rows and channels."""
     size = node.stop - node.start
     greatest_label = int(node.greatest_target)
@@ -81,6 +111,8 @@ def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sum
         units = select(inside, units, 0)
         if table.n_classes:
             response = label_of(entry) * (work.channel_size & 0xFFFFFFFF)
+            if are_left:
+                store(work.label, first, label_of(entry))
             all_second += select(label_of(entry) == greatest_label, units, 0)
         else:
             inside &= not table.responses.shape[0]  # Those have their moments taken below.
@@ -98,12 +130,12 @@ def quantise(table: Table, samples: Samples, node: Node, work: Workspace) -> Sum
         _use_channel(work, 1, 1, second)
         if table.responses.shape[0]:
             _use_responses(table, samples, node, work)
-        return Sums(1 + table.responses.shape[1], total, size)
+        return Sums(1 + table.responses.shape[1], total, size, are_left)
     if node.greatest_target > node.least_target + 1.0:
-        return Sums(_use_present_classes(samples, node, work), total, size)
+        return Sums(_use_present_classes(samples, node, work), total, size, are_left)
     _use_channel(work, 0, greatest_label - 1, total - second)
     _use_channel(work, 1, greatest_label, second)
-    return Sums(2, total, size)
+    return Sums(2, total, size, are_left)
 
 
 @step
@@ -115,20 +147,34 @@ def _use_channel(work: Workspace, index: int, channel: int, total: int) -> None:
 @step
 def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
     """List the classes in the node, so that a deep node pays for those alone."""
-    size, sums = node.stop - node.start, work.class_units
-    is_large = size > _ROWS_FOR_LANES  # Rows of one class would then wait for each other.
-    for offset in range(size):
-        label = label_of(samples.entry[at(node.start + offset)])
-        sums[at(label * LANES + (offset & (LANES - 1) * is_large))] += work.units[offset]
-    n_channels = 0
-    for label in range(int(node.least_target), int(node.greatest_target) + 1):
-        if is_large:
-            units = sum_of(load(sums, label * LANES))
-            store(sums, label * LANES, filled(lane_numbers(), 0))
-        else:
-            units, sums[at(label * LANES)] = sums[at(label * LANES)], 0
-        _use_channel(work, n_channels, label, units)
-        n_channels += units > 0
+    size, sums, zeros = node.stop - node.start, work.class_units, filled(lane_numbers(), 0)
+    spacing = sums.shape[0] // _COPIES * (size > _ROWS_FOR_COPIES)
+    for first in range(0, size, _COPIES):  # Beyond the node, rows have no units.
+        sample, last = node.start + first, node.stop - 1
+        labels = (
+            label_of(samples.entry[at(sample)]),
+            label_of(samples.entry[at(min(sample + 1, last))]),
+            label_of(samples.entry[at(min(sample + 2, last))]),
+            label_of(samples.entry[at(min(sample + 3, last))]),
+        )
+        sums[at(labels[0])] += work.units[at(first)]
+        sums[at(labels[1] + spacing)] += work.units[at(first + 1)]
+        sums[at(labels[2] + 2 * spacing)] += work.units[at(first + 2)]
+        sums[at(labels[3] + 3 * spacing)] += work.units[at(first + 3)]
+    n_channels, stop = 0, int(node.greatest_target) + 1
+    for first in range(int(node.least_target), stop, WORD):
+        present = 0
+        for label in range(first, min(first + WORD, stop), LANES):
+            units = load(sums, label)
+            for copy in range(label + spacing, label + _COPIES * spacing, max(spacing, 1)):
+                units += load(sums, copy)
+                store(sums, copy, zeros)
+                store(sums, label, units)
+            present |= as_bits(units > 0) << label - first
+        while present:
+            label = first + trailing_zeros(present)
+            _use_channel(work, n_channels, label, sums[at(label)])
+            sums[at(label)], n_channels, present = 0, n_channels + 1, present & present - 1
     return n_channels
 
 
@@ -152,9 +198,24 @@ def _open(samples: Samples, nodes: Slices, index: int) -> Node:
     return scalar.make_node(samples, (start, stop), scalar.extremes(samples, start, stop, 1))
 
 
+@step
+def _summarise_counts(entries: Array, nodes: Slices, index: int, out: Summaries) -> None:
+    """Classes without weights need no fixed point."""
+    start, count, differences = nodes.start[index], 0, 0
+    prefetch(entries, nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))])
+    for sample in range(start, start + nodes.size[index]):
+        count += count_of(entries[at(sample)])
+        differences |= entries[at(sample)] ^ entries[at(start)]
+    out.weight[index] = count
+    out.value[index] = MIXED if label_of(differences) else label_of(entries[at(start)])
+
+
 @kernel
 def summarise(samples: Samples, nodes: Slices, poisson: bool, out: Summaries) -> None:
     for index in range(nodes.size.shape[0]):
+        if not samples.weight.shape[0] + samples.target.shape[0]:
+            _summarise_counts(samples.entry, nodes, index, out)
+            continue
         node = _open(samples, nodes, index)
         units, moment = scalar.sum_units(samples, node, node.start, 1)
         mean = fixed_point.mean_target(units, moment, node.origin, node.target_scale)

@@ -10,8 +10,25 @@ from gpuforest._kernels.cpu.compiler import at, kernel, step, step_by_layout
 from gpuforest._kernels.cpu.gathering import AHEAD
 from gpuforest._kernels.cpu.nodes import extremes, quantise
 from gpuforest._kernels.cpu.scoring import Demands
-from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, item_numbers
-from gpuforest._kernels.cpu.vectors import filled, greatest_of, least_of, load, prefetch, width_of
+from gpuforest._kernels.cpu.sifting import (
+    ITEMS,
+    QUAD,
+    WORD,
+    as_bits,
+    bit_count,
+    can_sort_quads,
+    item_numbers,
+    sorted_quad,
+)
+from gpuforest._kernels.cpu.vectors import (
+    filled,
+    greatest_of,
+    least_of,
+    load,
+    prefetch,
+    store,
+    width_of,
+)
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
@@ -34,6 +51,8 @@ def _prefetch_sparse_row(table: Table, row: int) -> None:
 
 
 _prefetch_row = step_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
+_sums_sides = step_by_layout(lambda _, search: search.random_cuts, lambda _, search: False)
+_is_cached = step_by_layout(lambda table: table.codes.nbytes <= 2**19, lambda table: False)
 _best_split = step_by_layout(dense.best_split, sparse.best_split)
 
 
@@ -56,7 +75,7 @@ def split_nodes(
             found = extremes(samples, start, stop)
             node = scalar.search_node(table, search, samples, (start, stop), found)
             if scalar.may_split(node, search.min_split_rows):
-                sums = quantise(table, samples, node, work)
+                sums = quantise(table, samples, node, _sums_sides(table, search), work)
                 opened = Opened(frontier.key[index], sums, _demands(limits, frontier, index, node))
                 choice = _best_split(table, search, opened, work)
                 if choice.column != LEAF:
@@ -92,6 +111,8 @@ def _prefetch(
         prefetch(moved.target, start)
     ahead = at(min(index + 2, last))
     start, size = frontier.start[ahead], frontier.size[ahead]
+    if _is_cached(table):
+        return
     for offset in range(_PREFETCHED_ROWS):
         _prefetch_row(table, row_of(samples.entry[at(start + min(offset, size - 1))]))
     for offset in range(_PREFETCHED_ROWS, min(size, AHEAD)):
@@ -128,12 +149,19 @@ def _deal(values: Array, moved: Array, node: Node, is_left: Array) -> int:
 
     Each row is written to both ends, and only one end advances: that needs no branch.
     """
-    front, back = node.start, node.stop - 1
-    for first in range(node.start, node.stop, 64):
-        bits = is_left[at((first - node.start) >> 6)]
-        for sample in range(first, min(first + 64, node.stop)):
-            moved[at(front)] = moved[at(back)] = values[at(sample)]
-            front, back, bits = front + (bits & 1), back - 1 + (bits & 1), bits >> 1
+    size, front, back = node.stop - node.start, node.start, node.stop
+    in_quads = size & -QUAD if can_sort_quads() else 0
+    for offset in range(in_quads, size):  # These go first, so that the quads fit what is left.
+        bit = is_left[at(offset >> 6)] >> (offset & 63) & 1
+        moved[at(front)] = moved[at(back - 1)] = values[at(node.start + offset)]
+        front, back = front + bit, back - 1 + bit
+    for first in range(0, in_quads, WORD):
+        bits = is_left[at(first >> 6)]
+        for sample in range(node.start + first, node.start + min(first + WORD, in_quads), QUAD):
+            quad, n_left = sorted_quad(values, sample, bits & 15), bit_count(bits & 15)
+            store(moved, front, quad)
+            store(moved, back - QUAD, quad)
+            front, back, bits = front + n_left, back - QUAD + n_left, bits >> QUAD
     return front - node.start
 
 

@@ -1,103 +1,116 @@
-"""Random cuts: the last code that each candidate sends left, and the sums on its two sides.
+"""Random cuts: the last code that each candidate sends left.
 
 A threshold is a value, and the codebook that places it among the codes is seldom in cache. So all
 the candidates look things up together, and their loads overlap.
 """
 
+import numpy as np
+
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import Codebook, Table
 from gpuforest._kernels.cpu.compiler import at, routine, step
-from gpuforest._kernels.cpu.nodes import Sums
-from gpuforest._kernels.cpu.vectors import (
-    LANES,
-    filled,
-    lane_numbers,
-    load,
-    load_as,
-    prefetch,
-    sum_of,
-)
+from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import cuts
-from gpuforest._rules.buckets import bucket_of
-from gpuforest._rules.primitives import select, to_int
-from gpuforest._rules.thresholds import half_of_run
+from gpuforest._rules.draws import column_key
+from gpuforest._rules.primitives import to_int
+from gpuforest._rules.thresholds import half_of_run, random_threshold
 
-FEW_ROWS = 16
-"""Up to this many, looking up each row's value takes fewer loads than a search."""
+_FEW_ROWS = 8
+"""Up to this many, looking up each row's value is quicker than a long search."""
+
+_TIER_BITS = 3
+
+
+def tiers_of(codebook: Codebook) -> tuple[Array, Array]:
+    """The first value in each cache line of the codebook, and the first in each line of those."""
+    fine = np.ascontiguousarray(codebook.least[:: 1 << _TIER_BITS])
+    return fine, np.ascontiguousarray(fine[:: 1 << _TIER_BITS])
 
 
 @step
-def draw_thresholds(table: Table, key: int, size: int, count: int, work: Workspace) -> None:
-    """Give each candidate a threshold, and the run of the codebook in which it falls."""
-    book = table.codebook
+def open_runs(table: Table, size: int, count: int, work: Workspace) -> int:
+    """Give each candidate the run of the codebook that its cut falls in. Return the longest."""
+    book, longest = table.codebook, 1
     for index in range(count):
-        candidate = work.candidates[index]
-        candidate.zero = zero = book.first[at(candidate.column)] - 1
-        candidate.found, candidate.span = zero + candidate.low, 1
-        if size > 2:  # Any threshold parts two rows alike.
-            prefetch(book.least, zero + candidate.low)
-            prefetch(book.greatest, zero + candidate.high)
-    for index in range(count if size > 2 else 0):
-        candidate = work.candidates[index]
-        column, low, high = candidate.column, candidate.low, candidate.high
-        if high > low + 1 and not cuts.is_categorical(table, column):
-            candidate.threshold = cuts.drawn_threshold(table, key, column, low, high)[0]
-            candidate.span = high - low
+        own = work.candidates[index]
+        own.zero = zero = book.first[at(own.column)] - 1
+        needs_draw = (size > 2) & ~cuts.is_categorical(table, own.column)  # Any cut parts two rows.
+        own.found, own.span = zero + own.low, max((own.high - own.low) * needs_draw, 1)
+        prefetch(book.least, own.found)
+        prefetch(book.least, own.found + own.span)
+        longest = max(longest, own.span)
+    return longest
+
+
+@step
+def find_among_rows(table: Table, key: int, size: int, count: int, work: Workspace) -> None:
+    """Find the cuts of a dense table's candidates, whose codes have been gathered."""
+    least, gathered, longest = (
+        table.codebook.least,
+        work.layout.gathered,
+        open_runs(table, size, count, work),
+    )
+    if longest == 1:
+        return
+    by_rows = size <= _FEW_ROWS and longest > 1 << size
+    for row in range(size if by_rows else 0):
+        for index in range(count):
+            prefetch(least, work.candidates[index].zero + gathered[index, row])
+    draw_thresholds(least, key, work.candidates, count)
+    if by_rows:
+        _find_by_rows(least, work.candidates, count, gathered, size)
+        return
+    if longest > 1 << 3 * _TIER_BITS:
+        fine, coarse = work.layout.tiers
+        _narrow(coarse, 2 * _TIER_BITS, work.candidates, count)
+        _narrow(fine, _TIER_BITS, work.candidates, count)
+        longest = 1 << _TIER_BITS
+    find_by_search(least, work.candidates, count, longest)
 
 
 @routine
-def find_by_search(least: Array, candidates: Array, count: int) -> None:
-    longest = 0
+def draw_thresholds(least: Array, key: int, candidates: Array, count: int) -> None:
     for index in range(count):
-        longest = max(longest, candidates[index].span)
+        own = candidates[index]
+        last = own.found + own.span * (own.span > 1)
+        own.threshold = random_threshold(column_key(key, own.column), least, own.found, last)
+
+
+@routine
+def find_by_search(ordered: Array, candidates: Array, count: int, longest: int) -> None:
     while longest > 1:
         for index in range(count):
             own = candidates[index]
-            own.found, own.span = half_of_run(own.threshold, least, own.found, own.span)
+            own.found, own.span = half_of_run(own.threshold, ordered, own.found, own.span)
         longest -= longest >> 1
 
 
 @routine
-def find_by_rows(least: Array, candidates: Array, count: int, gathered: Array, size: int) -> None:
+def _narrow(tier: Array, bits: int, candidates: Array, count: int) -> None:
+    """Shorten each run to one entry's worth of a tier."""
+    longest = 1
+    for index in range(count):
+        own = candidates[index]
+        own.run_start, own.run_stop = own.found, own.found + own.span
+        own.found >>= bits
+        own.span = (own.run_stop - 1 >> bits) + 1 - own.found
+        longest = max(longest, own.span)
+    find_by_search(tier, candidates, count, longest)
+    for index in range(count):
+        own = candidates[index]
+        stop = min(own.found + 1 << bits, own.run_stop)
+        own.found = max(own.found << bits, own.run_start)
+        own.span = stop - own.found
+
+
+@routine
+def _find_by_rows(least: Array, candidates: Array, count: int, gathered: Array, size: int) -> None:
     """Settle for the last code that a row has. It parts the rows as the search's code would."""
-    for row in range(size if size > 2 else 0):
-        for index in range(count):
-            own = candidates[index]
-            low = own.zero + own.low
-            entry = own.zero + to_int(gathered[index, row])
-            entry = low + ((entry - low) & -to_int(at(entry - low) < at(own.span)))
-            own.found = max(own.found, entry & -to_int(least[at(entry)] <= own.threshold))
-
-
-@step
-def are_plain(table: Table, search: Search, sums: Sums, count: int, work: Workspace) -> bool:
-    """Whether `fill_two_buckets` can stand in for adding the rows one by one."""
-    has_missing = 0
     for index in range(count):
-        has_missing |= work.candidates[index].has_missing
-    is_usual = search.min_leaf_rows == 1 and not table.responses.shape[0]
-    return is_usual and sums.n_channels == 2 and not has_missing
-
-
-@step
-def fill_two_buckets(table: Table, sums: Sums, count: int, work: Workspace) -> None:
-    gathered, zeros = work.layout.gathered, filled(lane_numbers(), 0)
-    for index in range(count):
-        candidate, units, second = work.candidates[index], zeros, zeros
-        low, shift = candidate.low, candidate.shift
-        for first in range(0, sums.n_rows, LANES):  # Beyond the node, rows have no units.
-            codes = load_as(zeros, gathered, index * gathered.shape[1] + first)
-            is_left = bucket_of(codes, low, shift) == 0
-            own, response = select(is_left, load(work.units, first), 0), load(work.response, first)
-            units += own
-            if table.n_classes:
-                second += select(response == work.channel_at[1], own, 0)
-            else:
-                second += select(own == 0, 0, response)
-        left_second = sum_of(second)
-        left_first = sum_of(units) - (left_second if table.n_classes else 0)
-        for channel, left in enumerate((left_first, left_second)):
-            cell = work.channel_at[channel] + candidate.first
-            work.histogram[at(cell)] = left
-            work.histogram[at(cell + 1)] = work.channel_total[channel] - left
+        own = candidates[index]
+        zero, first, last, found = own.zero, own.found, own.found + own.span - 1, 0
+        for row in range(size if own.span > 1 else 0):
+            entry = max(zero + to_int(gathered[index, row]), first)
+            found = max(found, entry & -to_int(least[at(entry)] <= own.threshold))
+        own.found = min(max(found, first), last)

@@ -57,7 +57,7 @@ def best_slot(
     work: Workspace,
 ) -> Slot:
     """The first slot of greatest gain, of those that meet some demands and a direction."""
-    if search.criterion == GINI and sums.n_channels == 2 and not asked[1]:
+    if search.criterion == GINI and sums.n_channels == 2 and not (asked[1] or sums.are_left):
         if table.n_classes and sums.units < _EXACT_PRODUCTS:
             return _best_by(_TWO_COUNTS, table, search, sums, asked, n_slots, work)
         return _best_by(_TWO_CHANNELS, table, search, sums, asked, n_slots, work)
@@ -102,7 +102,12 @@ def _best_by(
             if table.n_classes:
                 contrast += _contrast(_sides(first_sums, first_total, False), weights)
             gain = gains.contrast_gain(contrast, weights[0], weights[1])
-        elif search.criterion == GINI and table.n_classes and is_small and not direction:
+        elif (
+            search.criterion == GINI
+            and table.n_classes
+            and is_small
+            and not (direction or sums.are_left)
+        ):
             weights = _sides(_take_pairs(sums, first, work), sums.units, True)
             gain = _gains_of_pairs(sums, weights, work)
         else:
@@ -117,7 +122,7 @@ def _best_by(
             allowed = gains.both_reach(weights[0], weights[1], demands.least_weight)
             gain = select(allowed, gain, NO_GAIN)
         if search.min_leaf_rows > 1:
-            row_sums = running_sums(_take(work, rows_channel(work) + first), row_sums)
+            row_sums = _advance(sums, _take(work, rows_channel(work) + first), row_sums)
             allowed = gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
             gain = select(allowed, gain, NO_GAIN)
         best_first = select(gain > best_gain, first, best_first)
@@ -136,6 +141,11 @@ def _take(work: Workspace, cell: int) -> Array:
     values = load(work.histogram, cell)
     store(work.histogram, cell, filled(values, 0))
     return values
+
+
+@step
+def _advance(sums: Sums, taken: Array, before: Array) -> Array:
+    return taken if sums.are_left else running_sums(taken, before)
 
 
 @step
@@ -183,7 +193,7 @@ def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Arr
     left = filled(lane_numbers(), 0)
     for channel in range(sums.n_channels):
         before = load(work.channel_sums, channel * LANES)
-        channel_sums = running_sums(_take(work, work.channel_at[channel] + first), before)
+        channel_sums = _advance(sums, _take(work, work.channel_at[channel] + first), before)
         store(work.channel_sums, channel * LANES, channel_sums)
         left += channel_sums
     return left if table.n_classes else load(work.channel_sums, 0)

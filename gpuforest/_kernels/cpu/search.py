@@ -43,7 +43,7 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             group = work.candidates, count
             gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
         if search.random_cuts:
-            _find_random_cuts(table, opened, count, work)
+            random_cuts.find_among_rows(table, opened.key, size, count, work)
         candidates.lay_out(table, search, opened, count, work)
         filling.fill(table, search, opened.sums, count, work)
         best = candidates.better_choice(table, search, opened, count, work, best)
@@ -53,16 +53,6 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
     if max_features == search.max_features:
         gathering.note_tried(position, dense)
     return best
-
-
-@step
-def _find_random_cuts(table: Table, opened: Opened, count: int, work: Workspace) -> None:
-    size, least = opened.sums.n_rows, table.codebook.least
-    random_cuts.draw_thresholds(table, opened.key, size, count, work)
-    if size <= random_cuts.FEW_ROWS:
-        random_cuts.find_by_rows(least, work.candidates, count, work.layout.gathered, size)
-    else:
-        random_cuts.find_by_search(least, work.candidates, count)
 
 
 @step

@@ -9,18 +9,28 @@ from numba.extending import intrinsic
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.cpu.compiler import step
-from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector, numbering
+from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, Vector, loading, numbering
 
 ITEMS = VECTOR_BYTES // 4
 """In a vector of int32."""
 
 item_numbers = numbering(types.int32)
 
+QUAD, WORD = 4, 64
+load_word = loading(lambda _: WORD)
+"""`load`, of as many elements as an int64 has bits."""
+
 _HALF = ITEMS // 2
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _HALF_ITEMS, _HALF_BYTES = ir.VectorType(_INT32, _HALF), ir.VectorType(ir.IntType(8), _HALF)
 _CHOSEN_FIRST = b"".join(
     bytes(sorted(range(_HALF), key=lambda lane: ~bits >> lane & 1)) for bits in range(2**_HALF)
+)
+_QUAD_ORDERS = bytes(
+    2 * lane + half
+    for bits in range(2**QUAD)
+    for lane in sorted(range(QUAD), key=lambda lane: lane if bits >> lane & 1 else _HALF - lane)
+    for half in range(2)
 )
 
 
@@ -55,7 +65,15 @@ def as_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def bit_count(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _, given: builder.ctpop(given[0])
+    """Of an int64, or of each lane in a vector of them."""
+
+    def emit(_c: Any, builder: Any, _: Any, given: Any) -> Any:
+        kind = given[0].type
+        name = f"llvm.ctpop.v{bits.count}i64" if isinstance(bits, Vector) else "llvm.ctpop.i64"
+        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(count, given)
+
+    return bits(bits), emit
 
 
 @intrinsic
@@ -82,6 +100,31 @@ def append_chosen(array: Array, size: int, items: Array, bits: int) -> int:
     return size + bit_count(bits)
 
 
+@intrinsic
+def can_sort_quads(_: Any) -> Any:
+    """Whether `sorted_quad` is one instruction, as a constant."""
+
+    def emit(context: Any, *_: Any) -> Any:
+        return ir.IntType(1)("+avx2" in context.codegen().magic_tuple()[2])
+
+    return types.boolean(), emit
+
+
+@intrinsic
+def sorted_quad(_: Any, array: Any, index: Any, bits: Any) -> Any:
+    """Four 8-byte elements: those whose bits are set, and then the others backwards."""
+    kind = Vector(array.dtype, QUAD)
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        start = context.make_array(array)(context, builder, given[0]).data
+        halves = builder.load(builder.gep(start, [given[1]]), typ=_HALF_ITEMS, align=1)
+        table = context.insert_const_bytes(builder.module, _QUAD_ORDERS, "gpuforest_quad_orders")
+        halves = _shuffled(builder, halves, table, given[2])
+        return builder.bitcast(halves, context.get_value_type(kind))
+
+    return kind(array, types.intp, types.int64), emit
+
+
 def _has_compress(context: Any) -> bool:
     """Without AVX-512, LLVM's compress is several times slower than a table."""
     return "+avx512f" in context.codegen().magic_tuple()[2]
@@ -101,12 +144,19 @@ def _store_by_table(context: Any, builder: Any, address: Any, vector: Any, bits:
     table = context.insert_const_bytes(builder.module, _CHOSEN_FIRST, "gpuforest_chosen_first")
     for first in range(0, ITEMS, _HALF):
         numbers = ir.Constant(_HALF_ITEMS, list(range(first, first + _HALF)))
-        half, shuffled = builder.shuffle_vector(vector, vector, numbers), numbers
         own = builder.and_(builder.lshr(bits, _INT64(first)), _INT64(2**_HALF - 1))
-        row = builder.gep(table, [own], source_etype=_HALF_BYTES)
-        sources = builder.zext(builder.load(row, typ=_HALF_BYTES, align=1), _HALF_ITEMS)
-        for lane in map(_INT32, range(_HALF)):
-            item = builder.extract_element(half, builder.extract_element(sources, lane))
-            shuffled = builder.insert_element(shuffled, item, lane)
+        shuffled = _shuffled(builder, builder.shuffle_vector(vector, vector, numbers), table, own)
         builder.store(shuffled, builder.bitcast(address, _HALF_ITEMS.as_pointer()), align=1)
         address = builder.gep(address, [builder.ctpop(own)])
+
+
+def _shuffled(builder: Any, items: Any, table: Any, row: Any) -> Any:
+    """Eight int32, in the order that a row of the table gives."""
+    order = builder.load(
+        builder.gep(table, [row], source_etype=_HALF_BYTES), typ=_HALF_BYTES, align=1
+    )
+    sources, shuffled = builder.zext(order, _HALF_ITEMS), items
+    for lane in map(_INT32, range(_HALF)):
+        item = builder.extract_element(items, builder.extract_element(sources, lane))
+        shuffled = builder.insert_element(shuffled, item, lane)
+    return shuffled

@@ -100,8 +100,9 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
         if count == 0:
             break
         if search.random_cuts:
-            random_cuts.draw_thresholds(table, opened.key, size, count, work)
-            random_cuts.find_by_search(table.codebook.least, work.candidates, count)
+            longest = random_cuts.open_runs(table, size, count, work)
+            random_cuts.draw_thresholds(table.codebook.least, opened.key, work.candidates, count)
+            random_cuts.find_by_search(table.codebook.least, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         for index in range(count):
             _fill(table, search, opened, index, work)

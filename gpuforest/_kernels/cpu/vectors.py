@@ -6,6 +6,7 @@ and stores move whole vectors, so the arrays that they touch are padded at the e
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -130,29 +131,23 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at a flat index."""
-    kind = Vector(array.dtype, 8 * VECTOR_BYTES // array.dtype.bitwidth)
+def loading(lanes_for: Callable[[int], int]) -> Any:
+    """An intrinsic that gives the vector at a flat index. Its lanes follow an element's bits."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, *values)
-        return builder.load(address, typ=context.get_value_type(kind), align=1)
+    def loaded(_: Any, array: Any, index: Any) -> Any:
+        kind = Vector(array.dtype, lanes_for(array.dtype.bitwidth))
 
-    return kind(array, types.intp), emit
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            address = _address(context, builder, array, *values)
+            return builder.load(address, typ=context.get_value_type(kind), align=1)
+
+        return kind(array, types.intp), emit
+
+    return intrinsic(loaded)
 
 
-@intrinsic
-def load_half(_: Any, array: Any, index: Any) -> Any:
-    """`load`, of the first half alone, which then fills both."""
-    kind = Vector(array.dtype, 8 * VECTOR_BYTES // array.dtype.bitwidth)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        half_type = context.get_value_type(Vector(kind.dtype, kind.count // 2))
-        half = builder.load(_address(context, builder, array, *values), typ=half_type, align=1)
-        return _shuffle(builder, half, half, list(range(kind.count)))
-
-    return kind(array, types.intp), emit
+load = loading(lambda bits: 8 * VECTOR_BYTES // bits)
+load_half = loading(lambda bits: 4 * VECTOR_BYTES // bits)
 
 
 @intrinsic
@@ -239,6 +234,20 @@ as_floats = _conversion(types.float64, "fpext", "sitofp", "uitofp")
 as_ints = _conversion(types.int64, "fptosi", "sext", "zext")
 bits_as_floats = _conversion(types.float64, "bitcast", "bitcast", "bitcast")
 bits_as_ints = _conversion(types.int64, "bitcast", "bitcast", "bitcast")
+
+
+@intrinsic
+def as_halves(_: Any, vector: Any) -> Any:
+    """The bits of a vector of int64, as twice as many int32."""
+    kind = Vector(types.int32, 2 * vector.count)
+    return kind(vector), lambda c, b, _, values: b.bitcast(values[0], c.get_value_type(kind))
+
+
+@intrinsic
+def high_halves(_: Any, halves: Any) -> Any:
+    lanes = list(range(sys.byteorder == "little", halves.count, 2))
+    kind = Vector(halves.dtype, len(lanes))
+    return kind(halves), lambda _c, builder, _, values: _shuffle(builder, *values * 2, lanes)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -14,6 +14,8 @@ from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
 
+MAX_BYTE_CLASSES = 256
+
 _MAX_SLOTS = 2 * N_BUCKETS + 1
 
 CANDIDATE = np.dtype(
@@ -25,7 +27,7 @@ CANDIDATE = np.dtype(
             "shift pattern by_mean",  # Its `Bins`, whose `low` replaces the range's.
             "is_ranked first stop",  # Its slots in the histogram.
             "first_listed stop_listed",  # Its stored entries, on a sparse table.
-            "zero found span",  # Its search of the codebook for a random threshold.
+            "zero found span run_start run_stop",  # Its search of the codebook for a random threshold.
         )
         for name in names.split()
     ]
@@ -39,6 +41,8 @@ class Workspace(NamedTuple):
 
     # One entry per row of the node.
     row: Array
+    label: Array
+    """The low byte of its class."""
     chosen: Array
     """The code in the best column so far."""
     units: Array
@@ -95,7 +99,7 @@ def _sizes(table: Table) -> tuple[int, int, int]:
 
 def workspace_bytes(table: Table, largest_node: int) -> int:
     n_channels, _, n_slots = _sizes(table)
-    per_row = 24 + 8 * table.responses.shape[1]
+    per_row = 25 + 8 * table.responses.shape[1]
     per_table = 8 * (n_channels + 2) * (n_slots + 16)
     return per_row * largest_node + per_table + 8 * table.n_columns + 2**14
 
@@ -105,11 +109,12 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
         row=aligned_zeros(largest_node + LANES, np.uint32),
+        label=aligned_zeros(largest_node, np.uint8),
         chosen=aligned_zeros(largest_node, np.int32),
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
-        class_units=aligned_zeros(n_channels * LANES, np.int64),
+        class_units=aligned_zeros(4 * (n_channels + LANES), np.int64),
         channel_at=np.empty(n_channels, np.int64),
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),

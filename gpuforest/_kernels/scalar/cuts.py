@@ -52,24 +52,16 @@ def two_bins(last_left: Array, low: Array, high: Array) -> _Layout:
 
 
 @rule
-def drawn_threshold(
-    table: Table, key: Array, column: Array, low: Array, high: Array
-) -> tuple[Array, Array]:
-    """A node's random threshold, and where the column's code 0 would be in the codebook."""
-    book = table.codebook
-    values = book.least, book.greatest, element(book.first, column) - 1
-    return thresholds.random_threshold(draws.column_key(key, column), values, low, high), values[2]
-
-
-@rule
 def number_bins(
     table: Table, search: Search, key: Array, column: Array, low: Array, high: Array
 ) -> _Layout:
     """The bins of a column that has an order."""
     if not search.random_cuts:
         return range_bins(low, high)
-    threshold, zero = drawn_threshold(table, key, column, low, high)
-    found, _ = thresholds.halved(threshold, table.codebook.least, (zero + low, zero + high), 1)
+    least, zero = table.codebook.least, element(table.codebook.first, column) - 1
+    key = draws.column_key(key, column)
+    threshold = thresholds.random_threshold(key, least, zero + low, zero + high)
+    found, _ = thresholds.halved(threshold, least, (zero + low, zero + high), 1)
     return two_bins(found - zero, low, high)
 
 
