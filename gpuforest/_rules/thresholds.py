@@ -2,7 +2,7 @@
 
 from gpuforest._arrays import Array
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import any_of, element, product, select, smaller, to_float, to_int
+from gpuforest._rules.primitives import any_of, element, product, select, smaller, to_float
 from gpuforest._rules.registry import rule
 
 _HUGE = 1.7976931348623157e308
@@ -33,7 +33,7 @@ def half_of_run(value: Array, ordered: Array, first: Array, span: Array) -> tupl
     """One step of a search for the last entry that is at most `value`. It gives a shorter run."""
     half = span >> 1
     reached = to_float(element(ordered, first + half)) <= to_float(value)
-    return first + (half & -to_int(reached)), span - half
+    return select(reached, first + half, first), span - half
 
 
 @rule

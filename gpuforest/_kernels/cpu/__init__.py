@@ -38,6 +38,10 @@ from gpuforest._model.forest import Forest
 
 _SAMPLES_WORTH_A_THREAD = 10_000
 
+# Until glibc has seen a block this large freed, it hands each batch's arrays back to the system,
+# and the next batch pays for a page fault on every page: a quarter of a small fit.
+np.empty(2**23, np.uint8)
+
 
 def _padded_like(array: Array) -> Array:
     """Vectors read past the end, where an entry must still name a row."""

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
@@ -58,7 +58,21 @@ def _nearest_level(value: float, levels: Any, first: int, stop: int) -> int:
     return first + min(vectors.count_leading(is_below), span - 1)
 
 
+@intrinsic
+def _select(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """LLVM would make a branch of a choice that waits on a load, unless told it is erratic."""
+    kind = typing.unify_types(*map(numba.types.unliteral, (chosen, other)))
+
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
+        choice = builder.select(*values)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return kind(numba.types.boolean, kind, kind), emit
+
+
 _OWN_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
+    primitives.select: lambda condition, chosen, other: _select(condition, chosen, other),
     primitives.add_each: _add_each,
     routing.nearest_level: _nearest_level,
 }

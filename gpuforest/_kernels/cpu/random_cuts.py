@@ -13,7 +13,7 @@ from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import cuts
 from gpuforest._rules.draws import column_key
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules.primitives import larger, select, smaller, to_int
 from gpuforest._rules.thresholds import half_of_run, random_threshold
 
 _FEW_ROWS = 8
@@ -109,8 +109,8 @@ def _find_by_rows(least: Array, candidates: Array, count: int, gathered: Array, 
     """Settle for the last code that a row has. It parts the rows as the search's code would."""
     for index in range(count):
         own = candidates[index]
-        zero, first, last, found = own.zero, own.found, own.found + own.span - 1, 0
+        zero, first, found = own.zero, own.found, own.found
         for row in range(size if own.span > 1 else 0):
-            entry = max(zero + to_int(gathered[index, row]), first)
-            found = max(found, entry & -to_int(least[at(entry)] <= own.threshold))
-        own.found = min(max(found, first), last)
+            entry = larger(zero + to_int(gathered[index, row]), first)
+            found = larger(found, select(least[at(entry)] <= own.threshold, entry, 0))
+        own.found = smaller(found, first + own.span - 1)
