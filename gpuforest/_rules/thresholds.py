@@ -29,19 +29,13 @@ def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Arr
 
 
 @rule
-def half_of_run(value: Array, ordered: Array, first: Array, span: Array) -> tuple[Array, Array]:
-    """One step of a search for the last entry that is at most `value`. It gives a shorter run."""
-    half = span >> 1
-    reached = to_float(element(ordered, first + half)) <= to_float(value)
-    return select(reached, first + half, first), span - half
-
-
-@rule
 def halved(
     value: Array, ordered: Array, bounds: tuple[Array, Array], longest: int
 ) -> tuple[Array, Array]:
     """The start and length of a run, at most `longest`, that holds the value if any does."""
     first, span = bounds[0], bounds[1] - bounds[0]
     while any_of(span > longest):
-        first, span = half_of_run(value, ordered, first, span)
+        half = span >> 1
+        reached = to_float(element(ordered, first + half)) <= to_float(value)
+        first, span = select(reached, first + half, first), span - half
     return first, span

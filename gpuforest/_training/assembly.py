@@ -32,10 +32,9 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     first_split = xp.astype((first_node - trees) // 2, xp.int64)
 
     number = place.arange(tree.shape[0], "int32") - take(first_node, tree)
-    splits_so_far = xp.cumulative_sum(xp.astype(is_split, xp.int32), dtype=xp.int32) - take(
-        (first_node - trees) // 2, tree
-    )
-    # A split's own number is `splits_so_far - 1`, and a leaf's is `number - splits_so_far`.
+    splits_so_far = xp.cumulative_sum(xp.astype(is_split, xp.int32), dtype=xp.int32)
+    splits_so_far = splits_so_far - take(xp.astype(first_split, xp.int32), tree)
+    # A split is referred to as `splits_so_far - 1`, and a leaf as `~(number - splits_so_far)`.
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     share = 0.5

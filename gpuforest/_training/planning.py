@@ -125,7 +125,7 @@ def refuse_before_encoding(
     sketch = sketch._replace(n_rows=n_rows, n_columns=n_columns)
     needs = _needs(Job(kernels, sketch, task, recipe))
     n_levels = n_rows * len(recipe.categorical)
-    codebook = 16 * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
+    codebook = 17 * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
     width = 4 if recipe.categorical and n_rows > MAX_CODE else 2
     codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
     if not isinstance(sketch.codes, SparseCodes):

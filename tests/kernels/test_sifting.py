@@ -21,3 +21,16 @@ def test_chosen_items_come_first_for_every_mask(monkeypatch, has_compress):
     in_front = items < is_chosen.sum(axis=1, keepdims=True)
     np.testing.assert_array_equal(stored[:, : len(items)][in_front], is_chosen.nonzero()[1])
     assert (stored[:, len(items) :] == -1).all()
+
+
+def test_a_quad_is_sorted_into_its_two_sides_for_every_mask():
+    @numba.njit
+    def sort_each(values, stored):
+        for bits in range(len(stored)):
+            vectors.store(stored[bits], 0, sifting.sorted_quad(values, 1, bits))
+
+    values, stored = np.array([0.0, 0.1, -2.0, 1e300, np.pi]), np.zeros((16, 4))
+    sort_each(values, stored)
+    for bits, quad in enumerate(stored):
+        is_left = (bits >> np.arange(4) & 1).astype(bool)
+        assert quad.tolist() == [*values[1:][is_left], *values[1:][~is_left][::-1]]

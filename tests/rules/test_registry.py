@@ -133,7 +133,6 @@ CALLS = [
     (categories.hashed_bucket, patterns(), ints(0, 2**20)),
     (thresholds.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
     (thresholds.random_threshold, words(), VALUES, ints(0, 5), ints(4, 10)),
-    (thresholds.half_of_run, signed(-3, 3), VALUES, ints(0, 5), ints(1, 6)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 12), reals(-950, 2), False),
     *(

@@ -114,6 +114,36 @@ def test_more_levels_than_16_bits_can_number(backend, criterion, random_cuts):
     check(backend, widest_codes(7, criterion, 250, random_cuts=random_cuts), 1)
 
 
+@not_on_strict
+@pytest.mark.parametrize("n_rows", [64, 65, 200])
+@pytest.mark.parametrize(
+    ("criterion", "settings"),
+    [
+        ("gini", {"n_classes": 2}),
+        ("gini", {"n_classes": 9, "min_samples_leaf": 3}),
+        ("entropy", {"weights": "small"}),
+        ("squared_error", {}),
+        ("squared_error", {"n_outputs": 2, "min_samples_leaf": 2}),
+        ("poisson", {"monotonic": (1, -1, 0, 0) * 3}),
+    ],
+    ids=str,
+)
+def test_many_random_cuts_with_every_row_once(backend, criterion, settings, n_rows):
+    settings = settings | {"random_cuts": True, "bootstrap": False, "max_features": 11}
+    check(backend, make_case(9, criterion, n_rows, NUMBERS * 3, max_depth=5, **settings), 1)
+
+
+@not_on_strict
+@pytest.mark.parametrize("random_cuts", [False, True])
+def test_more_classes_than_a_byte_can_number(backend, random_cuts):
+    settings = {"random_cuts": random_cuts, "bootstrap": False, "max_depth": 2}
+    case = make_case(10, "gini", 330, ["few", "few", "few"], **settings)
+    case.y[:258], case.y[258:] = np.arange(258), 256 * (case.X[258:, 0] > case.X[:, 0].mean())
+    order = np.random.default_rng(0).permutation(330)
+    case.X[:], case.y[:] = case.X[order], case.y[order]
+    check(backend, case, 1)
+
+
 @pytest.mark.only_on("numpy", "emulated", "cuda", "cupy")
 def test_random_cuts_between_merged_codes(backend):
     kinds = ["distinct", "gappy"]

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,11 @@ from gpuforest._kernels.cpu import (
     random_cuts,
     route,
 )
-from gpuforest._kernels.cpu.sparse import make_sparse_workspace, sparse_workspace_bytes
+from gpuforest._kernels.cpu.sparse import (
+    early_columns,
+    make_sparse_workspace,
+    sparse_workspace_bytes,
+)
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
@@ -48,6 +52,16 @@ def _padded_like(array: Array) -> Array:
     padded = np.empty(len(array) + LANES, array.dtype)
     padded[-LANES:] = 0
     return padded[:-LANES]
+
+
+class _Shared(NamedTuple):
+    """What all the batches read, for the table with these codes."""
+
+    codes: Array
+    search: Search
+    tiers: random_cuts.Tiers
+    layout: Array
+    """A dense table's copy by column, or a sparse one's early columns."""
 
 
 class CpuBatch:
@@ -103,7 +117,7 @@ class CpuKernels:
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
         self._lock = threading.Lock()
-        self._copied: tuple[Array, Array] = None, None
+        self._shared: _Shared | None = None
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
         return encode.encode(X, codebook, dtype, self.n_threads)
@@ -112,37 +126,41 @@ class CpuKernels:
         return bootstrap.draw_counts(keys, n_rows, n_draws, self.n_threads)
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
-        per_batch, per_table = workspace_bytes(table, n_samples), 0
+        per_batch = workspace_bytes(table, n_samples)
+        per_table = len(table.codebook.least) if search.random_cuts else 0  # For its tiers.
         if isinstance(table.codes, SparseCodes):
             per_batch += sparse_workspace_bytes(table)
         else:
             per_batch += gathering.dense_workspace_bytes(table, search, n_samples)
-            per_table = table.codes.itemsize * table.n_rows * table.n_columns
+            per_table += table.codes.itemsize * table.n_rows * table.n_columns
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
         return Footprint(per_batch, 48 * n_samples, 2**18, per_table)
 
     def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> CpuBatch:
         largest_node = min(samples.entry.shape[0], table.n_rows)
+        shared = self._shared_for(table, search)
+
+        def layout() -> Any:
+            if isinstance(table.codes, SparseCodes):
+                return make_sparse_workspace(table, shared.layout)
+            return gathering.make_dense_workspace(table, search, largest_node, shared.layout)
+
         workspaces = [
-            make_workspace(table, largest_node, self._layout(table, search, largest_node))
-            for _ in range(n_threads)
+            make_workspace(table, largest_node, shared.tiers, layout()) for _ in range(n_threads)
         ]
         return CpuBatch(table, search, samples, workspaces)
 
-    def _layout(self, table: Table, search: Search, largest_node: int) -> Any:
-        if isinstance(table.codes, SparseCodes):
-            return make_sparse_workspace(table, search)
-        with self._lock:  # The first batch makes the copy that all share.
-            if self._copied[0] is not table.codes:
-                self._copied = (
-                    table.codes,
-                    (
-                        gathering.by_column(table, self.n_threads),
-                        random_cuts.tiers_of(table.codebook),
-                    ),
-                )
-            codes = self._copied[1]
-        return gathering.make_dense_workspace(table, search, largest_node, codes)
+    def _shared_for(self, table: Table, search: Search) -> _Shared:
+        with self._lock:  # The first batch makes it.
+            shared = self._shared
+            if shared is None or shared.codes is not table.codes or shared.search != search:
+                if isinstance(table.codes, SparseCodes):
+                    layout = early_columns(table, search)
+                else:
+                    layout = gathering.by_column(table, self.n_threads)
+                tiers = random_cuts.tiers_of(table.codebook, search)
+                shared = self._shared = _Shared(table.codes, search, tiers, layout)
+            return shared
 
     def summarise(self, samples: Samples, slices: Slices, poisson: bool) -> Summaries:
         summaries = Summaries.unset(HOST, slices.size.shape[0])

@@ -44,14 +44,14 @@ def lay_out(table: Table, search: Search, opened: Opened, count: int, work: Work
             bins = Bins(start, shift, n_buckets, 0, False)
         candidate.low, candidate.shift = bins.low, bins.shift
         candidate.pattern, candidate.by_mean = bins.pattern, bins.by_mean
-        n_values = candidate.n_values
-        is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_buckets)
-        n_places = bins.n_buckets - (bins.n_buckets - n_values) * is_ranked
-        candidate.is_ranked, candidate.first = is_ranked, n_slots
+        candidate.is_ranked, candidate.first = False, n_slots
         if opened.sums.are_left:
-            candidate.is_ranked = False
             n_slots += 2 * bins.n_buckets if candidate.has_missing else 1
         else:
+            n_values = candidate.n_values
+            is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_buckets)
+            n_places = bins.n_buckets - (bins.n_buckets - n_values) * is_ranked
+            candidate.is_ranked = is_ranked
             n_slots += (n_places << candidate.has_missing) + candidate.has_missing
         candidate.stop = n_slots
 

@@ -5,7 +5,8 @@ ranges come at the price of one. A node with a good share of the rows, or one th
 many columns, reads far less from the copy that lies column by column.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, routine, step
+from gpuforest._kernels.cpu.sifting import WORD
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     VECTOR_BYTES,
@@ -49,16 +51,14 @@ _LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 4.0, 20.0
 class DenseWorkspace(NamedTuple):
     by_column: Array
     """(columns, rows), shared by all threads."""
-    tiers: tuple[Array, Array]
-    """See `random_cuts.tiers_of`. Shared as well."""
     goes_left: Array
-    """(words of 64 rows, slots), with random cuts."""
+    """(words, slots): with random cuts, a bit for each row of the node."""
     gathered: Array
     """(candidates, rows of the node)"""
     slots: Array
     """Those of a tile of rows, for the candidates that are being added together."""
     row_at: Array
-    """Where each of the node's rows starts in the table's codes."""
+    """Where each of the node's rows starts in the table's codes; then the first row's again."""
     extremes: Array
     """Three rows: the least code, the least `code - 1` (where missing wraps), the greatest code."""
     measured_for: Array
@@ -86,22 +86,27 @@ def _gathered(table: Table, search: Search, largest_node: int) -> tuple[int, int
     return min(most_candidates(table), search.max_features), length, dtype
 
 
+def _marks(search: Search, count: int, length: int) -> tuple[int, int]:
+    """A candidate with missing values has four cuts."""
+    return length // WORD if search.random_cuts else 0, 4 * count + LANES
+
+
 def dense_workspace_bytes(table: Table, search: Search, largest_node: int) -> int:
     count, length, dtype = _gathered(table, search, largest_node)
-    return count * length * dtype.itemsize + 8 * largest_node
+    return count * length * dtype.itemsize + 8 * (
+        largest_node + math.prod(_marks(search, count, length))
+    )
 
 
 def make_dense_workspace(
-    table: Table, search: Search, largest_node: int, shared: tuple[Array, tuple[Array, Array]]
+    table: Table, search: Search, largest_node: int, columns: Array
 ) -> DenseWorkspace:
     count, length, dtype = _gathered(table, search, largest_node)
-    columns, tiers = shared
     width = VECTOR_BYTES // columns.itemsize
     n_vectors = -(-table.n_columns // width)
     return DenseWorkspace(
         by_column=columns,
-        tiers=tiers,
-        goes_left=np.zeros((length // 64 * search.random_cuts, 4 * count + LANES), np.int64),
+        goes_left=np.empty(_marks(search, count, length), np.int64),
         gathered=aligned_zeros(count * length, dtype).reshape(count, length),
         slots=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
         row_at=aligned_zeros(largest_node + LANES, np.int64),
@@ -202,40 +207,27 @@ def range_by_rows(
 
 @step
 def _measure(table: Table, size: int, first_column: int, dense: DenseWorkspace) -> None:
-    if 2 * table.row_width <= width_of(table.codes):  # A whole load would touch two lines.
-        _measure_halves(table.codes, dense.row_at, size, first_column, dense.extremes)
+    codes, row_at, out = table.codes, dense.row_at, dense.extremes
+    if 2 * table.row_width <= width_of(codes):  # A whole load would touch two lines.
+        _measure_like(load_half(codes, 0), codes, row_at, size, first_column, out)
     else:
-        _measure_wholes(table.codes, dense.row_at, size, first_column, dense.extremes)
+        _measure_like(load(codes, 0), codes, row_at, size, first_column, out)
 
 
-def _measuring(load_codes: Any) -> Any:
-    def measure(codes: Array, row_at: Array, size: int, column: int, out: Array) -> None:
-        least = greatest = load_codes(codes, row_at[0] + column)
-        below_least_real = least - 1
-        for first in range(0, size, 4):  # Beyond the node, its first row is repeated.
-            if first + AHEAD < size:
-                ahead = first + AHEAD
-                prefetch(codes, row_at[at(ahead)] + column)
-                prefetch(codes, row_at[at(ahead + 1)] + column)
-                prefetch(codes, row_at[at(ahead + 2)] + column)
-                prefetch(codes, row_at[at(ahead + 3)] + column)
-            one, two = (
-                load_codes(codes, row_at[at(first)] + column),
-                load_codes(codes, row_at[at(first + 1)] + column),
-            )
-            three, four = (
-                load_codes(codes, row_at[at(first + 2)] + column),
-                load_codes(codes, row_at[at(first + 3)] + column),
-            )
-            least = smaller(least, smaller(smaller(one, two), smaller(three, four)))
-            greatest = larger(greatest, larger(larger(one, two), larger(three, four)))
-            below = smaller(smaller(one - 1, two - 1), smaller(three - 1, four - 1))
-            below_least_real = smaller(below_least_real, below)
-        store(out, column, least)
-        store(out, column + out.shape[1], below_least_real)
-        store(out, column + 2 * out.shape[1], greatest)
-
-    return routine(measure)
-
-
-_measure_halves, _measure_wholes = _measuring(load_half), _measuring(load)
+@step
+def _measure_like(
+    like: Array, codes: Array, row_at: Array, size: int, column: int, out: Array
+) -> None:
+    greatest = filled(like, 0)
+    least = below_least_real = greatest - 1
+    for first in range(0, size, 2):
+        ahead = at(first + AHEAD if first + AHEAD < size else first)
+        prefetch(codes, row_at[ahead] + column)
+        prefetch(codes, row_at[ahead + at(1)] + column)
+        one = load_as(like, codes, row_at[at(first)] + column)
+        two = load_as(like, codes, row_at[at(first + 1)] + column)
+        least, greatest = smaller(least, smaller(one, two)), larger(greatest, larger(one, two))
+        below_least_real = smaller(below_least_real, smaller(one - 1, two - 1))
+    store(out, column, least)
+    store(out, column + out.shape[1], below_least_real)
+    store(out, column + 2 * out.shape[1], greatest)

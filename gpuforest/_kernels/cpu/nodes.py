@@ -22,7 +22,7 @@ from gpuforest._kernels.cpu.vectors import (
     store,
     sum_of,
 )
-from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.cpu.workspace import CLASS_COPIES, Workspace
 from gpuforest._kernels.scalar import Node
 from gpuforest._kernels.scalar.nodes import Extremes
 from gpuforest._rules import fixed_point
@@ -30,7 +30,6 @@ from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import larger, select, smaller, to_float, to_int
 
 _ROWS_FOR_COPIES = 32
-_COPIES = 4
 
 
 class Sums(NamedTuple):
@@ -145,30 +144,31 @@ def _use_channel(work: Workspace, index: int, channel: int, total: int) -> None:
 
 
 @step
+def _add_class_units(samples: Samples, node: Node, spacing: int, work: Workspace) -> None:
+    sums, entries, units = work.class_units, samples.entry, work.units
+    for first in range(0, node.stop - node.start, CLASS_COPIES):  # Rows beyond have no units.
+        sample, last = node.start + first, node.stop - 1
+        one, two = entries[at(sample)], entries[at(min(sample + 1, last))]
+        three, four = entries[at(min(sample + 2, last))], entries[at(min(sample + 3, last))]
+        sums[at(label_of(one))] += units[at(first)]
+        sums[at(label_of(two) + spacing)] += units[at(first + 1)]
+        sums[at(label_of(three) + 2 * spacing)] += units[at(first + 2)]
+        sums[at(label_of(four) + 3 * spacing)] += units[at(first + 3)]
+
+
+@step
 def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
     """List the classes in the node, so that a deep node pays for those alone."""
-    size, sums, zeros = node.stop - node.start, work.class_units, filled(lane_numbers(), 0)
-    spacing = sums.shape[0] // _COPIES * (size > _ROWS_FOR_COPIES)
-    for first in range(0, size, _COPIES):  # Beyond the node, rows have no units.
-        sample, last = node.start + first, node.stop - 1
-        labels = (
-            label_of(samples.entry[at(sample)]),
-            label_of(samples.entry[at(min(sample + 1, last))]),
-            label_of(samples.entry[at(min(sample + 2, last))]),
-            label_of(samples.entry[at(min(sample + 3, last))]),
-        )
-        sums[at(labels[0])] += work.units[at(first)]
-        sums[at(labels[1] + spacing)] += work.units[at(first + 1)]
-        sums[at(labels[2] + 2 * spacing)] += work.units[at(first + 2)]
-        sums[at(labels[3] + 3 * spacing)] += work.units[at(first + 3)]
-    n_channels, stop = 0, int(node.greatest_target) + 1
+    sums, n_channels, stop = work.class_units, 0, int(node.greatest_target) + 1
+    spacing = sums.shape[0] // CLASS_COPIES * (node.stop - node.start > _ROWS_FOR_COPIES)
+    _add_class_units(samples, node, spacing, work)
     for first in range(int(node.least_target), stop, WORD):
         present = 0
         for label in range(first, min(first + WORD, stop), LANES):
             units = load(sums, label)
-            for copy in range(label + spacing, label + _COPIES * spacing, max(spacing, 1)):
-                units += load(sums, copy)
-                store(sums, copy, zeros)
+            for copy in range(1, CLASS_COPIES if spacing else 1):
+                units += load(sums, label + copy * spacing)
+                store(sums, label + copy * spacing, filled(units, 0))
                 store(sums, label, units)
             present |= as_bits(units > 0) << label - first
         while present:

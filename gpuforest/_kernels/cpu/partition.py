@@ -36,13 +36,13 @@ from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import larger, select, smaller
 
-_PREFETCHED_ROWS = 8
+_CACHED_BYTES = 2**19
 
 
 def _prefetch_dense_row(table: Table, row: int) -> None:
-    first = row * table.row_width
-    prefetch(table.codes, first)
-    prefetch(table.codes, first + min(table.row_width - 1, width_of(table.codes)))
+    prefetch(table.codes, row * table.row_width)
+    if table.row_width > width_of(table.codes):
+        prefetch(table.codes, row * table.row_width + width_of(table.codes))
 
 
 def _prefetch_sparse_row(table: Table, row: int) -> None:
@@ -52,7 +52,7 @@ def _prefetch_sparse_row(table: Table, row: int) -> None:
 
 _prefetch_row = step_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
 _sums_sides = step_by_layout(lambda _, search: search.random_cuts, lambda _, search: False)
-_is_cached = step_by_layout(lambda table: table.codes.nbytes <= 2**19, lambda table: False)
+_is_cached = step_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda table: False)
 _best_split = step_by_layout(dense.best_split, sparse.best_split)
 
 
@@ -111,12 +111,9 @@ def _prefetch(
         prefetch(moved.target, start)
     ahead = at(min(index + 2, last))
     start, size = frontier.start[ahead], frontier.size[ahead]
-    if _is_cached(table):
-        return
-    for offset in range(_PREFETCHED_ROWS):
-        _prefetch_row(table, row_of(samples.entry[at(start + min(offset, size - 1))]))
-    for offset in range(_PREFETCHED_ROWS, min(size, AHEAD)):
-        _prefetch_row(table, row_of(samples.entry[at(start + offset)]))
+    if size > 1 and not _is_cached(table):
+        for sample in range(start, start + min(size, AHEAD)):
+            _prefetch_row(table, row_of(samples.entry[at(sample)]))
 
 
 @step
@@ -147,7 +144,8 @@ def _partition(buffers: tuple[Samples, Samples], node: Node, is_left: Array) -> 
 def _deal(values: Array, moved: Array, node: Node, is_left: Array) -> int:
     """Left rows fill the slice from the front, and right rows from the back. Count the left.
 
-    Each row is written to both ends, and only one end advances: that needs no branch.
+    Each row, or sorted quad of rows, is written to both ends, and an end advances only past its
+    own: that needs no branch.
     """
     size, front, back = node.stop - node.start, node.start, node.stop
     in_quads = size & -QUAD if can_sort_quads() else 0

@@ -1,116 +1,92 @@
 """Random cuts: the last code that each candidate sends left.
 
 A threshold is a value, and the codebook that places it among the codes is seldom in cache. So all
-the candidates look things up together, and their loads overlap.
+the candidates look things up together, and their loads overlap. Each step of the search compares
+sixteen values of one tier.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Codebook, Table
+from gpuforest._kernels.contract import Codebook, Search, Table
 from gpuforest._kernels.cpu.compiler import at, routine, step
-from gpuforest._kernels.cpu.vectors import prefetch
+from gpuforest._kernels.cpu.sifting import as_bits
+from gpuforest._kernels.cpu.vectors import loading, prefetch
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import cuts
 from gpuforest._rules.draws import column_key
-from gpuforest._rules.primitives import larger, select, smaller, to_int
-from gpuforest._rules.thresholds import half_of_run, random_threshold
+from gpuforest._rules.primitives import larger, select, smaller
+from gpuforest._rules.thresholds import random_threshold
 
-_FEW_ROWS = 8
-"""Up to this many, looking up each row's value is quicker than a long search."""
+_BITS, _N_UPPER_TIERS = 4, 4
+_FAN = 1 << _BITS
+_load_fan = loading(lambda _: _FAN)
 
-_TIER_BITS = 3
+
+class Tiers(NamedTuple):
+    """A codebook's least values; every sixteenth of them; every sixteenth of those; and so on."""
+
+    least: Array
+    """Padded to sixteen, if it is shorter."""
+    upper: Array
+    """Tier after tier, and sixteen of slack."""
+    upper_at: Array
 
 
-def tiers_of(codebook: Codebook) -> tuple[Array, Array]:
-    """The first value in each cache line of the codebook, and the first in each line of those."""
-    fine = np.ascontiguousarray(codebook.least[:: 1 << _TIER_BITS])
-    return fine, np.ascontiguousarray(fine[:: 1 << _TIER_BITS])
+def tiers_of(codebook: Codebook, search: Search) -> Tiers:
+    least, slack = codebook.least[: None if search.random_cuts else 0], np.zeros(_FAN)
+    upper = [least[:: _FAN**tier] for tier in range(1, _N_UPPER_TIERS + 1)]
+    return Tiers(
+        least if len(least) >= _FAN else np.concatenate([least, slack]),
+        np.concatenate([*upper, slack]),
+        np.cumsum([0, *map(len, upper)]),
+    )
 
 
 @step
 def open_runs(table: Table, size: int, count: int, work: Workspace) -> int:
     """Give each candidate the run of the codebook that its cut falls in. Return the longest."""
-    book, longest = table.codebook, 1
+    book, longest = table.codebook, 0
     for index in range(count):
         own = work.candidates[index]
         own.zero = zero = book.first[at(own.column)] - 1
-        needs_draw = (size > 2) & ~cuts.is_categorical(table, own.column)  # Any cut parts two rows.
-        own.found, own.span = zero + own.low, max((own.high - own.low) * needs_draw, 1)
+        is_drawn = (size > 2) & ~cuts.is_categorical(table, own.column)  # Any cut parts two rows.
+        length = select(is_drawn, own.high - own.low, 1)
+        own.found, own.last = zero + own.low, zero + own.low + larger(length - 1, 0)
         prefetch(book.least, own.found)
-        prefetch(book.least, own.found + own.span)
-        longest = max(longest, own.span)
+        prefetch(book.least, own.last + 1)
+        longest = larger(longest, length)
     return longest
 
 
-@step
-def find_among_rows(table: Table, key: int, size: int, count: int, work: Workspace) -> None:
-    """Find the cuts of a dense table's candidates, whose codes have been gathered."""
-    least, gathered, longest = (
-        table.codebook.least,
-        work.layout.gathered,
-        open_runs(table, size, count, work),
-    )
-    if longest == 1:
-        return
-    by_rows = size <= _FEW_ROWS and longest > 1 << size
-    for row in range(size if by_rows else 0):
-        for index in range(count):
-            prefetch(least, work.candidates[index].zero + gathered[index, row])
-    draw_thresholds(least, key, work.candidates, count)
-    if by_rows:
-        _find_by_rows(least, work.candidates, count, gathered, size)
-        return
-    if longest > 1 << 3 * _TIER_BITS:
-        fine, coarse = work.layout.tiers
-        _narrow(coarse, 2 * _TIER_BITS, work.candidates, count)
-        _narrow(fine, _TIER_BITS, work.candidates, count)
-        longest = 1 << _TIER_BITS
-    find_by_search(least, work.candidates, count, longest)
-
-
 @routine
-def draw_thresholds(least: Array, key: int, candidates: Array, count: int) -> None:
+def find_cuts(tiers: Tiers, key: int, candidates: Array, count: int, longest: int) -> None:
+    """Draw each threshold, and find the last entry of its run that is no greater."""
+    least, top = tiers.least, 0
     for index in range(count):
         own = candidates[index]
-        last = own.found + own.span * (own.span > 1)
-        own.threshold = random_threshold(column_key(key, own.column), least, own.found, last)
-
-
-@routine
-def find_by_search(ordered: Array, candidates: Array, count: int, longest: int) -> None:
-    while longest > 1:
+        end = own.last + (own.last > own.found)  # A run of one needs no threshold, and may be last.
+        own.threshold = random_threshold(column_key(key, own.column), least, own.found, end)
+    while longest - 1 > (_FAN - 1) << _BITS * top:
+        top += 1
+    for tier in range(top, 0, -1):
+        bits, start = _BITS * tier, tiers.upper_at[at(tier - 1)]
         for index in range(count):
             own = candidates[index]
-            own.found, own.span = half_of_run(own.threshold, ordered, own.found, own.span)
-        longest -= longest >> 1
-
-
-@routine
-def _narrow(tier: Array, bits: int, candidates: Array, count: int) -> None:
-    """Shorten each run to one entry's worth of a tier."""
-    longest = 1
+            place = own.found >> bits
+            reached = as_bits(_load_fan(tiers.upper, start + place) <= own.threshold)
+            own.found = larger(_advanced(place, reached, own.last >> bits) << bits, own.found)
     for index in range(count):
         own = candidates[index]
-        own.run_start, own.run_stop = own.found, own.found + own.span
-        own.found >>= bits
-        own.span = (own.run_stop - 1 >> bits) + 1 - own.found
-        longest = max(longest, own.span)
-    find_by_search(tier, candidates, count, longest)
-    for index in range(count):
-        own = candidates[index]
-        stop = min(own.found + 1 << bits, own.run_stop)
-        own.found = max(own.found << bits, own.run_start)
-        own.span = stop - own.found
+        start = smaller(own.found, least.shape[0] - _FAN)
+        reached = as_bits(_load_fan(least, start) <= own.threshold) >> own.found - start
+        own.found = _advanced(own.found, reached, own.last)
 
 
-@routine
-def _find_by_rows(least: Array, candidates: Array, count: int, gathered: Array, size: int) -> None:
-    """Settle for the last code that a row has. It parts the rows as the search's code would."""
-    for index in range(count):
-        own = candidates[index]
-        zero, first, found = own.zero, own.found, own.found
-        for row in range(size if own.span > 1 else 0):
-            entry = larger(zero + to_int(gathered[index, row]), first)
-            found = larger(found, select(least[at(entry)] <= own.threshold, entry, 0))
-        own.found = smaller(found, first + own.span - 1)
+@step
+def _advanced(place: int, reached: int, last: int) -> int:
+    """Bit 0 is for `place` itself. Like those beyond `last`, it may be of another column."""
+    return smaller(place + trailing_zeros(~reached >> 1), last)

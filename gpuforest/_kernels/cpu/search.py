@@ -39,11 +39,12 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             position, count, n_varying = position + 1, count + varies, n_varying + varies
         if count == 0:
             break
+        longest = random_cuts.open_runs(table, size, count, work) if search.random_cuts else 0
         if not by_column:
             group = work.candidates, count
             gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
-        if search.random_cuts:
-            random_cuts.find_among_rows(table, opened.key, size, count, work)
+        if longest > 1:
+            random_cuts.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         filling.fill(table, search, opened.sums, count, work)
         best = candidates.better_choice(table, search, opened, count, work, best)

@@ -13,48 +13,64 @@ from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.nodes import Sums
 from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, load_word
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, store
-from gpuforest._kernels.cpu.workspace import MAX_BYTE_CLASSES, Workspace
+from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._rules.buckets import MAX_CODE, code_goes_left, last_left_code
 from gpuforest._rules.primitives import select
+
+_CLASSES_IN_A_BYTE = 256
+
+_Word = tuple[Array, int, int]
+"""The bits of some cuts, those of the rows that are in the node, and the first row's offset."""
 
 
 @step
 def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
-    size, n_slots = sums.n_rows, work.candidates[at(n_candidates - 1)].stop
-    goes_left, n_responses = work.layout.goes_left, table.responses.shape[1]
+    size, goes_left = sums.n_rows, work.layout.goes_left
     _mark_left(work.candidates, n_candidates, work.layout.gathered, size, goes_left)
     for first in range(0, size, WORD):
         rows = ~(-2 << min(size - first, WORD) - 1)
-        for slot in range(0, n_slots, LANES):
+        for slot in range(0, work.candidates[at(n_candidates - 1)].stop, LANES):
             left = load(goes_left, (first >> 6) * goes_left.shape[1] + slot)
-            uncounted = rows
-            while uncounted:
-                row = first + trailing_zeros(uncounted)
-                group, channel_at = rows, 0
-                if table.n_classes:
-                    group, channel_at = uncounted & -uncounted, work.response[at(row)]
-                    if table.n_classes <= MAX_BYTE_CLASSES:
-                        group = rows & as_bits(load_word(work.label, first) == work.label[at(row)])
-                if sums.units == size:
-                    _add(bit_count(left & group), channel_at + slot, work)
-                else:
-                    _add(_sum_left(left, group, work.units, first, 1), channel_at + slot, work)
-                uncounted &= ~group
-            if table.responses.shape[0]:
-                for index in range(n_responses):
-                    moments = _sum_left(
-                        left, rows, work.moments, first * n_responses + index, n_responses
-                    )
-                    _add(moments, (index + 1) * work.channel_size + slot, work)
-            elif not table.n_classes:
-                _add(_sum_left(left, rows, work.response, first, 1), work.channel_size + slot, work)
+            _add_weights(table, sums, (left, rows, first), slot, work)
+            if not table.n_classes:
+                _add_moments(table, (left, rows, first), slot, work)
             if search.min_leaf_rows > 1:
                 _add(bit_count(left & rows), rows_channel(work) + slot, work)
 
 
+@step
+def _add_weights(table: Table, sums: Sums, word: _Word, slot: int, work: Workspace) -> None:
+    """The rows of one class go together."""
+    left, waiting, first = word
+    while waiting:
+        group, channel_at, row = waiting, 0, at(first + trailing_zeros(waiting))
+        if table.n_classes:
+            channel_at = work.response[row]
+            group &= as_bits(load_word(work.label, first) == work.label[row])
+            if table.n_classes > _CLASSES_IN_A_BYTE:
+                group &= -group
+        if sums.units == sums.n_rows:  # Each row weighs one.
+            weights = bit_count(left & group)
+        else:
+            weights = _sum_left(left, group, work.units, first, 1)
+        _add(weights, channel_at + slot, work)
+        waiting &= ~group
+
+
+@step
+def _add_moments(table: Table, word: _Word, slot: int, work: Workspace) -> None:
+    (left, rows, first), n_responses = word, table.responses.shape[1]
+    if not table.responses.shape[0]:
+        _add(_sum_left(left, rows, work.response, first, 1), work.channel_size + slot, work)
+        return
+    for index in range(n_responses):
+        moments = _sum_left(left, rows, work.moments, first * n_responses + index, n_responses)
+        _add(moments, (index + 1) * work.channel_size + slot, work)
+
+
 @routine
 def _mark_left(candidates: Array, count: int, gathered: Array, size: int, out: Array) -> None:
-    """Beyond the node's rows and slots, the bits mean nothing."""
+    """Beyond the node's rows the bits mean nothing. Beyond its slots they are clear."""
     n_words, n_slots = size + WORD - 1 >> 6, candidates[at(count - 1)].stop
     for word in range(n_words):
         for index in range(count):

@@ -1,4 +1,4 @@
-"""Vector operations for dividing a list of int32 row numbers in two, a vector at a time."""
+"""Vector operations for dividing a list of rows in two, with a bit for each row."""
 
 from typing import Any
 

@@ -48,14 +48,18 @@ def sparse_workspace_bytes(table: Table) -> int:
     return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 22 * table.n_columns + 2**15
 
 
-def make_sparse_workspace(table: Table, search: Search) -> SparseWorkspace:
-    n_stored = table.codes.by_row.code.shape[0] + 1
+def early_columns(table: Table, search: Search) -> Array:
     is_early = table.codes.inverses < min(draws.patience(search.max_features), table.n_columns)
+    return np.packbits(is_early, bitorder="little")
+
+
+def make_sparse_workspace(table: Table, is_early: Array) -> SparseWorkspace:
+    n_stored = table.codes.by_row.code.shape[0] + 1
     return SparseWorkspace(
         listed=np.empty(n_stored, np.int64),
         offset_of=np.zeros(table.n_rows, np.int32),
         columns_at=np.empty(table.n_columns, np.uint32),
-        is_early=np.packbits(is_early, bitorder="little"),
+        is_early=is_early,
         found=np.empty(n_stored, np.int64),
         next_found=np.empty(n_stored, np.int64),
         last_found=np.empty(table.n_columns, np.int64),
@@ -101,8 +105,7 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             break
         if search.random_cuts:
             longest = random_cuts.open_runs(table, size, count, work)
-            random_cuts.draw_thresholds(table.codebook.least, opened.key, work.candidates, count)
-            random_cuts.find_by_search(table.codebook.least, work.candidates, count, longest)
+            random_cuts.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         for index in range(count):
             _fill(table, search, opened, index, work)

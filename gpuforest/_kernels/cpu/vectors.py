@@ -152,7 +152,7 @@ load_half = loading(lambda bits: 4 * VECTOR_BYTES // bits)
 
 @intrinsic
 def load_as(_: Any, like: Any, array: Any, index: Any) -> Any:
-    """`load` from an unsigned array, widened to a vector of the same kind as `like`."""
+    """A vector of the same kind as `like`, from an unsigned array that may be narrower."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         narrow = context.get_value_type(Vector(array.dtype, like.count))
@@ -247,7 +247,9 @@ def as_halves(_: Any, vector: Any) -> Any:
 def high_halves(_: Any, halves: Any) -> Any:
     lanes = list(range(sys.byteorder == "little", halves.count, 2))
     kind = Vector(halves.dtype, len(lanes))
-    return kind(halves), lambda _c, builder, _, values: _shuffle(builder, *values * 2, lanes)
+    return kind(halves), lambda _c, builder, _, values: _shuffle(
+        builder, values[0], values[0], lanes
+    )
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -14,7 +14,8 @@ from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
 
-MAX_BYTE_CLASSES = 256
+CLASS_COPIES = 4
+"""Rows take turns at this many sums for each class, or they would wait for each other."""
 
 _MAX_SLOTS = 2 * N_BUCKETS + 1
 
@@ -27,7 +28,7 @@ CANDIDATE = np.dtype(
             "shift pattern by_mean",  # Its `Bins`, whose `low` replaces the range's.
             "is_ranked first stop",  # Its slots in the histogram.
             "first_listed stop_listed",  # Its stored entries, on a sparse table.
-            "zero found span run_start run_stop",  # Its search of the codebook for a random threshold.
+            "zero found last",  # Its search of the codebook for a random threshold.
         )
         for name in names.split()
     ]
@@ -52,11 +53,12 @@ class Workspace(NamedTuple):
     moments: Array
     """With several outputs, each row's moments. `response` then says where they start."""
 
-    # One entry, or one vector, per channel that the node uses. `class_units` has every class.
-    class_units: Array
+    # One entry, or one vector, per channel that the node uses.
     channel_at: Array
     channel_total: Array
     channel_sums: Array
+    class_units: Array
+    """`CLASS_COPIES` runs with an entry for every class, and zero between uses."""
 
     # One entry, or `MAX_RANKED_ROWS`, per candidate of a group that is scored together.
     candidates: Array
@@ -73,6 +75,8 @@ class Workspace(NamedTuple):
     side_weights: Array
     """For each vector of slots that is scored, its weights on the left and then on the right."""
 
+    tiers: Any
+    """`random_cuts.Tiers`, shared by all threads."""
     layout: Any
     """A `DenseWorkspace` or a `SparseWorkspace`."""
 
@@ -104,7 +108,7 @@ def workspace_bytes(table: Table, largest_node: int) -> int:
     return per_row * largest_node + per_table + 8 * table.n_columns + 2**14
 
 
-def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
+def make_workspace(table: Table, largest_node: int, tiers: Any, layout: Any) -> Workspace:
     n_channels, group, n_slots = _sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
@@ -114,7 +118,7 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
         units=aligned_zeros(largest_node, np.int64),
         response=aligned_zeros(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
-        class_units=aligned_zeros(4 * (n_channels + LANES), np.int64),
+        class_units=aligned_zeros(CLASS_COPIES * (n_channels + LANES), np.int64),
         channel_at=np.empty(n_channels, np.int64),
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
@@ -126,5 +130,6 @@ def make_workspace(table: Table, largest_node: int, layout: Any) -> Workspace:
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
         channel_size=n_slots,
         side_weights=aligned_zeros(2 * n_slots, np.float64),
+        tiers=tiers,
         layout=layout,
     )
