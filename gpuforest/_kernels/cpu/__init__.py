@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ from gpuforest._kernels.cpu import (
     random_cuts,
     route,
 )
+from gpuforest._kernels.cpu.compiler import for_these_types
 from gpuforest._kernels.cpu.sparse import (
     early_columns,
     make_sparse_workspace,
@@ -72,6 +74,13 @@ class CpuBatch:
         self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
         for own, given in zip(self.samples, samples, strict=True):
             own[:] = given
+        self._kernels: dict[Any, Callable[..., Any]] = {}
+
+    def _run(self, kernel: Any, *arguments: Any) -> None:
+        """Every level of a batch has arguments of the same types."""
+        if kernel not in self._kernels:
+            self._kernels[kernel] = for_these_types(kernel, arguments)
+        self._kernels[kernel](*arguments)
 
     def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
@@ -82,11 +91,22 @@ class CpuBatch:
             own = Frontier(*(field[part] for field in frontier))
             out = Splits(*(field[part] for field in splits))
             own_limits = NodeLimits(limits.min_leaf_weight, limits.bounds[part])
-            partition.split_nodes(self.table, self.search, buffers, own, own_limits, work, out)
+            self._run(
+                partition.split_nodes, self.table, self.search, buffers, own, own_limits, work, out
+            )
 
         if len(self.workspaces) == 1:
             work = self.workspaces[0]
-            partition.split_nodes(self.table, self.search, buffers, frontier, limits, work, splits)
+            self._run(
+                partition.split_nodes,
+                self.table,
+                self.search,
+                buffers,
+                frontier,
+                limits,
+                work,
+                splits,
+            )
         else:
             shares = list(zip(self._share_out(frontier.size), self.workspaces, strict=False))
             in_threads(split_part, shares, len(shares))
@@ -104,7 +124,7 @@ class CpuBatch:
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
         out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents))
-        partition.open_children((frontier, splits), parents, out)
+        self._run(partition.open_children, (frontier, splits), parents, out)
         return out
 
 

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba._dispatcher import compute_fingerprint
 from numba.extending import intrinsic, overload
 
 from gpuforest._kernels.caching import cache_on_disk
@@ -107,6 +108,20 @@ def routine(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Make a kernel, to be compiled or read from disk at its first call."""
     return cache_on_disk(numba.njit(function, nogil=True, **_OPTIONS))
+
+
+_ENTRIES: dict[tuple[Any, bytes], Callable[..., Any]] = {}
+
+
+def for_these_types(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """A kernel that takes the types of its arguments on trust: they must be as in this call.
+
+    Working them out is a third of the Python time of a level, and that holds the GIL.
+    """
+    key = compiled, compute_fingerprint(arguments)
+    if key not in _ENTRIES:
+        _ENTRIES[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
+    return _ENTRIES[key]
 
 
 def step_by_layout(with_array: Function, otherwise: Function) -> Function:

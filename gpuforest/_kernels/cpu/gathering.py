@@ -159,6 +159,18 @@ def _copy(codes: Array, offset: int, starts: tuple[int, ...], out: Array, to: in
     out.flat[at(to + 7)] = codes.flat[at(offset + starts[7])]
 
 
+@step
+def _fetch(codes: Array, offset: int, starts: tuple[int, ...]) -> None:
+    prefetch(codes, offset + starts[0])
+    prefetch(codes, offset + starts[1])
+    prefetch(codes, offset + starts[2])
+    prefetch(codes, offset + starts[3])
+    prefetch(codes, offset + starts[4])
+    prefetch(codes, offset + starts[5])
+    prefetch(codes, offset + starts[6])
+    prefetch(codes, offset + starts[7])
+
+
 @routine
 def from_column(column: Array, rows: Array, size: int, out: Array) -> tuple[int, int, bool]:
     """Copy a node's codes. Return the least and the greatest, and whether any is missing."""
@@ -179,13 +191,14 @@ def from_column(column: Array, rows: Array, size: int, out: Array) -> tuple[int,
 def from_rows(codes: Array, row_at: Array, size: int, group: tuple[Array, int], out: Array) -> None:
     """Copy a node's codes for some candidates."""
     (candidates, count), width = group, codes.shape[1]
-    is_far = size * width > _CACHED_VECTORS * width_of(codes)
-    n_fetched = is_far * (count if width > width_of(codes) else 1)
+    is_far = size > AHEAD and size * width > _CACHED_VECTORS * width_of(codes)
+    n_lines = (width - 1) // width_of(codes) + 1
+    n_fetched = is_far * min(count, n_lines)
     # The inner loops are as long in every node, so their ends are foreseen.
     for first in range(0, size, LANES):
         for index in range(n_fetched):
-            for start in _eight_from(row_at, max(min(first + AHEAD, size - LANES), 0)):
-                prefetch(codes, start + candidates[index].column)
+            column = candidates[index].column if count < n_lines else index * width_of(codes)
+            _fetch(codes, column, _eight_from(row_at, min(first + AHEAD, size - LANES)))
         starts = _eight_from(row_at, first)
         for index in range(count):
             _copy(codes, candidates[index].column, starts, out, index * out.shape[1] + first)
@@ -224,6 +237,9 @@ def _measure_like(
         ahead = at(first + AHEAD if first + AHEAD < size else first)
         prefetch(codes, row_at[ahead] + column)
         prefetch(codes, row_at[ahead + at(1)] + column)
+        if codes.shape[1] == 2 * width_of(codes):
+            prefetch(codes, row_at[ahead] + (column ^ width_of(codes)))
+            prefetch(codes, row_at[ahead + at(1)] + (column ^ width_of(codes)))
         one = load_as(like, codes, row_at[at(first)] + column)
         two = load_as(like, codes, row_at[at(first + 1)] + column)
         least, greatest = smaller(least, smaller(one, two)), larger(greatest, larger(one, two))

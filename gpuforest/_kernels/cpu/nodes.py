@@ -8,7 +8,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
 from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.cpu.sifting import WORD, as_bits
+from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, first_bits, load_word
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     as_halves,
@@ -22,7 +22,7 @@ from gpuforest._kernels.cpu.vectors import (
     store,
     sum_of,
 )
-from gpuforest._kernels.cpu.workspace import CLASS_COPIES, Workspace
+from gpuforest._kernels.cpu.workspace import CLASS_COPIES, CLASSES_IN_A_BYTE, Workspace
 from gpuforest._kernels.scalar import Node
 from gpuforest._kernels.scalar.nodes import Extremes
 from gpuforest._rules import fixed_point
@@ -131,7 +131,8 @@ def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: W
             _use_responses(table, samples, node, work)
         return Sums(1 + table.responses.shape[1], total, size, are_left)
     if node.greatest_target > node.least_target + 1.0:
-        return Sums(_use_present_classes(samples, node, work), total, size, are_left)
+        by_bits = are_left and total == size and table.n_classes <= CLASSES_IN_A_BYTE
+        return Sums(_use_present_classes(samples, node, by_bits, work), total, size, are_left)
     _use_channel(work, 0, greatest_label - 1, total - second)
     _use_channel(work, 1, greatest_label, second)
     return Sums(2, total, size, are_left)
@@ -141,6 +142,17 @@ def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: W
 def _use_channel(work: Workspace, index: int, channel: int, total: int) -> None:
     work.channel_at[at(index)] = channel * work.channel_size
     work.channel_total[at(index)] = total
+
+
+@step
+def _count_classes(size: int, work: Workspace) -> None:
+    for first in range(0, size, WORD):
+        labels, waiting = load_word(work.label, first), first_bits(size - first)
+        while waiting:
+            label = work.label[at(first + trailing_zeros(waiting))]
+            group = waiting & as_bits(labels == label)
+            work.class_units[label] += bit_count(group)
+            waiting ^= group
 
 
 @step
@@ -157,11 +169,15 @@ def _add_class_units(samples: Samples, node: Node, spacing: int, work: Workspace
 
 
 @step
-def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
+def _use_present_classes(samples: Samples, node: Node, by_bits: bool, work: Workspace) -> int:
     """List the classes in the node, so that a deep node pays for those alone."""
     sums, n_channels, stop = work.class_units, 0, int(node.greatest_target) + 1
-    spacing = sums.shape[0] // CLASS_COPIES * (node.stop - node.start > _ROWS_FOR_COPIES)
-    _add_class_units(samples, node, spacing, work)
+    size, spacing = node.stop - node.start, 0
+    if by_bits:
+        _count_classes(size, work)
+    else:
+        spacing = sums.shape[0] // CLASS_COPIES * (size > _ROWS_FOR_COPIES)
+        _add_class_units(samples, node, spacing, work)
     for first in range(int(node.least_target), stop, WORD):
         present = 0
         for label in range(first, min(first + WORD, stop), LANES):

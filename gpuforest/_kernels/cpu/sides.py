@@ -11,13 +11,11 @@ from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.nodes import Sums
-from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, load_word
+from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, first_bits, load_word
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, store
-from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace
 from gpuforest._rules.buckets import MAX_CODE, code_goes_left, last_left_code
 from gpuforest._rules.primitives import select
-
-_CLASSES_IN_A_BYTE = 256
 
 _Word = tuple[Array, int, int]
 """The bits of some cuts, those of the rows that are in the node, and the first row's offset."""
@@ -28,7 +26,7 @@ def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Work
     size, goes_left = sums.n_rows, work.layout.goes_left
     _mark_left(work.candidates, n_candidates, work.layout.gathered, size, goes_left)
     for first in range(0, size, WORD):
-        rows = ~(-2 << min(size - first, WORD) - 1)
+        rows = first_bits(size - first)
         for slot in range(0, work.candidates[at(n_candidates - 1)].stop, LANES):
             left = load(goes_left, (first >> 6) * goes_left.shape[1] + slot)
             _add_weights(table, sums, (left, rows, first), slot, work)
@@ -47,7 +45,7 @@ def _add_weights(table: Table, sums: Sums, word: _Word, slot: int, work: Workspa
         if table.n_classes:
             channel_at = work.response[row]
             group &= as_bits(load_word(work.label, first) == work.label[row])
-            if table.n_classes > _CLASSES_IN_A_BYTE:
+            if table.n_classes > CLASSES_IN_A_BYTE:
                 group &= -group
         if sums.units == sums.n_rows:  # Each row weighs one.
             weights = bit_count(left & group)

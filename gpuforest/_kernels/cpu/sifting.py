@@ -63,6 +63,12 @@ def as_bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
+@step
+def first_bits(count: int) -> int:
+    """A word with one or more of its lowest bits set, or all of them."""
+    return ~(-2 << min(count, WORD) - 1)
+
+
 @intrinsic
 def bit_count(_: Any, bits: Any) -> Any:
     """Of an int64, or of each lane in a vector of them."""

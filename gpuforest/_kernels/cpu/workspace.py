@@ -14,6 +14,7 @@ from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
 
+CLASSES_IN_A_BYTE = 256
 CLASS_COPIES = 4
 """Rows take turns at this many sums for each class, or they would wait for each other."""
 
