@@ -45,7 +45,7 @@ _CODES_PER_TASK = 2**17
 _CACHED_VECTORS = 2**12  # Codes up to this size are still in cache from being measured.
 
 # Measured costs, in units of copying one code.
-_LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 4.0, 20.0
+_LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 6.0, 20.0
 
 
 class DenseWorkspace(NamedTuple):
