@@ -48,7 +48,7 @@ class Bagged(NamedTuple):
     def batches(self, most_trees: int | None = None) -> list[Batch]:
         """All the trees, in runs whose counts fit the budget."""
         counts_at_once = self.budget // _BYTES_PER_COUNT
-        if self.kernels.place.gpu_index is None:
+        if self.kernels.place.is_host:
             counts_at_once = min(counts_at_once, _HOST_COUNTS_AT_ONCE)
         longest = min(counts_at_once // self.X.shape[0], most_trees or self.forest.n_trees)
         batches, first = [], 0

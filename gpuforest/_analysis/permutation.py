@@ -78,7 +78,7 @@ def permutation_importances(
         divisor = np.where((sizes > 1) & (weight > 0), weight * per_loss, math.nan)
         return changes.T / divisor * unit * unit
 
-    walks = _HOST_WALKS_AT_ONCE if place.gpu_index is None else _GPU_WALKS_AT_ONCE
+    walks = _HOST_WALKS_AT_ONCE if place.is_host else _GPU_WALKS_AT_ONCE
     batches = bagged.batches(max(1, min(walks // n_rows, forest.n_trees // kernels.n_threads)))
     importances = np.empty((len(question.groups), forest.n_trees))
     with contextlib.closing(each_in_threads(importances_in, batches, kernels.n_threads)) as parts:

@@ -80,7 +80,7 @@ def _blocks(
         first = np.searchsorted(row, np.arange(rows.start, rows.stop + 1))
         return sparse.csr_matrix((share, other, first), (len(rows), n_others))
 
-    most_rows = _HOST_ROWS_AT_ONCE if kernels.place.gpu_index is None else _GPU_ROWS_AT_ONCE
+    most_rows = _HOST_ROWS_AT_ONCE if kernels.place.is_host else _GPU_ROWS_AT_ONCE
     longest = min(most_rows, _PAIRS_AT_ONCE // top_k)
     runs = even_ranges(meetings.leaves.shape[0], longest, kernels.n_threads)
     with contextlib.closing(each_in_threads(block_of, runs, kernels.n_threads)) as blocks:

@@ -29,7 +29,7 @@ class Levels(NamedTuple):
 
 def cells_at_once(place: Place) -> int:
     """How many pairs of a row and a tree to work on together."""
-    return 2**22 if place.gpu_index is None else 2**26
+    return 2**22 if place.is_host else 2**26
 
 
 def first_leaves(forest: Forest) -> Array:

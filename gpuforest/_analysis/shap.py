@@ -71,7 +71,7 @@ def _runs_of_trees(
     kernels: Kernels, forest: Forest, shape: tuple[int, int], budget: int
 ) -> Iterator[range]:
     """Short enough to show progress, but with more work in each than adding up its results."""
-    on_gpu = kernels.place.gpu_index is not None
+    on_gpu = not kernels.place.is_host
     visits = _GPU_VISITS_PER_REPORT if on_gpu else _VISITS_PER_REPORT * kernels.n_threads
     wanted = max(visits // shape[0], 4 * shape[1])
     n_splits = min(wanted, _MOST_SPLITS, budget // 2 // _BYTES_PER_SPLIT)

@@ -67,7 +67,7 @@ def owners(sizes: Array) -> Array:
     """For groups of these sizes laid end to end, the group of each element."""
     place = place_of(sizes)
     xp = place.xp
-    if place.gpu_index is None:
+    if place.is_host:
         return xp.repeat(place.arange(sizes.shape[0]), sizes)
     bounds = running_total(sizes)  # Before 14.1, CuPy's repeat takes no array of counts.
     return xp.searchsorted(bounds[1:], place.arange(int(bounds[-1])), side="right")

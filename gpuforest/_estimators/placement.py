@@ -41,7 +41,7 @@ def _choose(
     device: str, kernels: str, features: Features, is_large: bool, n_threads: int
 ) -> Kernels:
     source = place_of(features.matrix)
-    if source.gpu_index is None and features.home.gpu_index is None:
+    if source.is_host and features.home.is_host:
         source = features.home  # The portable kernels may run in the caller's own library.
     place = choose_place(device, source, is_large and not is_sparse(features.matrix))
     is_sent = device == "auto" and source.is_host and not place.is_host

@@ -12,12 +12,12 @@ from gpuforest._kernels.portable import PortableKernels
 def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
     """Where to work on data that is in `source`."""
     if device == "cpu":
-        return source if source.gpu_index is None else HOST
+        return source if source.is_host else HOST
     if device != "auto":
         if problem := gpu.problem():
             raise RuntimeError(f"device={device!r} needs a working GPU. {problem}")
         return on_gpu(int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index)
-    if source.gpu_index is not None:
+    if not source.is_host:
         return on_gpu(source.gpu_index) if gpu.works_or_warns() else HOST
     if not gains_from_gpu or (gpu.problem() and not gpu.is_installed()):
         return source
@@ -30,7 +30,7 @@ def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
 
 
 def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
-    if place.gpu_index is None:
+    if place.is_host:
         if kernels == "portable":
             # Other libraries on the host lack unsigned types or assignment; NumPy shares memory.
             native = place.xp.__name__ == "array_api_strict"

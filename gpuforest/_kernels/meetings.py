@@ -83,7 +83,7 @@ def closeness(share: Array, other: Array) -> Array:
 
 
 def _at_once(place: Place) -> int:
-    return 2**21 if place.gpu_index is None else 2**25
+    return 2**21 if place.is_host else 2**25
 
 
 def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:

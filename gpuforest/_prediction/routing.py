@@ -46,7 +46,7 @@ def add_answers(
 def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:
     """Show a few rows at a time as a dense matrix. Only stored entries are written and wiped."""
     place = kernels.place
-    n_values = _WINDOW_VALUES if place.gpu_index is None else _GPU_WINDOW_VALUES
+    n_values = _WINDOW_VALUES if place.is_host else _GPU_WINDOW_VALUES
     height = min(X.shape[0], max(1, n_values // X.shape[1]))
 
     def visit_part(part: range) -> None:

@@ -127,7 +127,7 @@ def _encode_record(schema: Schema, record: dict[Any, Any]) -> list[float]:
 
 def _stacked(table: Table, floats: Sequence[Array]) -> Features:
     """Column by column in memory, so that each is one plain copy."""
-    if len({str(column.dtype) for column in floats}) > 1 and table.place.gpu_index is not None:
+    if len({str(column.dtype) for column in floats}) > 1 and not table.place.is_host:
         floats = [as_float64(column) for column in floats]
     return Features(table.place.xp.stack(floats).T, table.home)
 

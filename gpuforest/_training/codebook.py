@@ -66,7 +66,7 @@ def _levels(columns: Array, may_merge: bool) -> Codebook:
         ordered = xp.sort(columns[:, 0], stable=False)[None, :]
     else:
         ordered = xp.sort(contiguous(columns.T), axis=1, stable=False)
-    if place.gpu_index is not None:  # CuPy would compare tiny float32 values as zeros.
+    if not place.is_host:  # CuPy would compare tiny float32 values as zeros.
         ordered = to_float(ordered)
     changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
     is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)

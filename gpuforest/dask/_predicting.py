@@ -68,7 +68,7 @@ def _apply(model: Any, method: str, X: Any) -> Any:
     check_model(model)
     blank = _results_for_no_rows(model, method)
     graph, partitions, sizes = _partitions(model, X)
-    if isinstance(X, da.Array) and place_of(X._meta).gpu_index is not None:
+    if isinstance(X, da.Array) and not place_of(X._meta).is_host:
         blank = [place_of(X._meta).put(b) if b.dtype.kind in "biuf" else b for b in blank]
     name, task = f"{method}-{uuid.uuid4().hex}", functools.partial(_results, method, blank)
     shared = DataNode(f"model-{name}", for_partitions(model))

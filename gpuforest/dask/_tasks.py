@@ -107,7 +107,7 @@ class Grower(NamedTuple):
         kernels = kernels_to_fit(self.settings, Features(X, HOST), self.whole)
         with _turns.setdefault(worker, threading.Lock()), kernels.place.made_current():
             budget, limit = memory_budget(kernels, self.settings.max_memory), None
-            if self.settings.max_memory is None and kernels.place.gpu_index is None:
+            if self.settings.max_memory is None and kernels.place.is_host:
                 limit = worker.memory_manager.memory_limit
             yield kernels, min(budget, int(_SHARE_OF_WORKER_MEMORY * limit)) if limit else budget
 

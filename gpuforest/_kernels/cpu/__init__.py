@@ -1,59 +1,30 @@
 """The kernels for the CPU, compiled by numba."""
 
-import itertools
 import threading
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place
-from gpuforest._arrays.threads import in_threads
 from gpuforest._kernels.contract import (
     Codebook,
     Footprint,
-    Frontier,
-    NodeLimits,
     Samples,
     Search,
     Slices,
     SparseCodes,
-    Splits,
     Summaries,
     Table,
 )
-from gpuforest._kernels.cpu import (
-    bootstrap,
-    encode,
-    gathering,
-    nodes,
-    partition,
-    random_cuts,
-    route,
-)
-from gpuforest._kernels.cpu.compiler import for_these_types
-from gpuforest._kernels.cpu.sparse import (
-    early_columns,
-    make_sparse_workspace,
-    sparse_workspace_bytes,
-)
-from gpuforest._kernels.cpu.vectors import LANES
-from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
+from gpuforest._kernels.cpu import bootstrap, encode, gathering, nodes, random_cuts, route, sparse
+from gpuforest._kernels.cpu.batch import CpuBatch
+from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
-
-_SAMPLES_WORTH_A_THREAD = 10_000
 
 # Until glibc has seen a block this large freed, it hands each batch's arrays back to the system,
 # and the next batch pays for a page fault on every page: a quarter of a small fit.
 np.empty(2**23, np.uint8)
-
-
-def _padded_like(array: Array) -> Array:
-    """Vectors read past the end, where an entry must still name a row."""
-    padded = np.empty(len(array) + LANES, array.dtype)
-    padded[-LANES:] = 0
-    return padded[:-LANES]
 
 
 class _Shared(NamedTuple):
@@ -64,68 +35,6 @@ class _Shared(NamedTuple):
     tiers: random_cuts.Tiers
     layout: Array
     """A dense table's copy by column, or a sparse one's early columns."""
-
-
-class CpuBatch:
-    def __init__(
-        self, table: Table, search: Search, samples: Samples, workspaces: list[Workspace]
-    ) -> None:
-        self.table, self.search, self.workspaces = table, search, workspaces
-        self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
-        for own, given in zip(self.samples, samples, strict=True):
-            own[:] = given
-        self._kernels: dict[Any, Callable[..., Any]] = {}
-
-    def _run(self, kernel: Any, *arguments: Any) -> None:
-        """Every level of a batch has arguments of the same types."""
-        if kernel not in self._kernels:
-            self._kernels[kernel] = for_these_types(kernel, arguments)
-        self._kernels[kernel](*arguments)
-
-    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
-        splits = Splits.unset(HOST, frontier.size.shape[0])
-        buffers = self.samples, self.spare
-
-        def split_part(share: tuple[slice, Workspace]) -> None:
-            part, work = share
-            own = Frontier(*(field[part] for field in frontier))
-            out = Splits(*(field[part] for field in splits))
-            own_limits = NodeLimits(limits.min_leaf_weight, limits.bounds[part])
-            self._run(
-                partition.split_nodes, self.table, self.search, buffers, own, own_limits, work, out
-            )
-
-        if len(self.workspaces) == 1:
-            work = self.workspaces[0]
-            self._run(
-                partition.split_nodes,
-                self.table,
-                self.search,
-                buffers,
-                frontier,
-                limits,
-                work,
-                splits,
-            )
-        else:
-            shares = list(zip(self._share_out(frontier.size), self.workspaces, strict=False))
-            in_threads(split_part, shares, len(shares))
-        self.samples, self.spare = self.spare, self.samples
-        return splits
-
-    def _share_out(self, sizes: Array) -> list[slice]:
-        """Runs of nodes with about equal rows, one for each thread that has enough to do."""
-        ends = np.cumsum(sizes)
-        n_parts = max(1, min(len(self.workspaces), ends[-1] // _SAMPLES_WORTH_A_THREAD))
-        bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
-        return [slice(*pair) for pair in itertools.pairwise([0, *bounds, len(sizes)])]
-
-    def open_children(
-        self, frontier: Frontier, splits: Splits, parents: Array
-    ) -> tuple[Frontier, Splits]:
-        out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents))
-        self._run(partition.open_children, (frontier, splits), parents, out)
-        return out
 
 
 class CpuKernels:
@@ -149,7 +58,7 @@ class CpuKernels:
         per_batch = workspace_bytes(table, n_samples)
         per_table = len(table.codebook.least) if search.random_cuts else 0  # For its tiers.
         if isinstance(table.codes, SparseCodes):
-            per_batch += sparse_workspace_bytes(table)
+            per_batch += sparse.sparse_workspace_bytes(table)
         else:
             per_batch += gathering.dense_workspace_bytes(table, search, n_samples)
             per_table += table.codes.itemsize * table.n_rows * table.n_columns
@@ -162,7 +71,7 @@ class CpuKernels:
 
         def layout() -> Any:
             if isinstance(table.codes, SparseCodes):
-                return make_sparse_workspace(table, shared.layout)
+                return sparse.make_sparse_workspace(table, shared.layout)
             return gathering.make_dense_workspace(table, search, largest_node, shared.layout)
 
         workspaces = [
@@ -175,7 +84,7 @@ class CpuKernels:
             shared = self._shared
             if shared is None or shared.codes is not table.codes or shared.search != search:
                 if isinstance(table.codes, SparseCodes):
-                    layout = early_columns(table, search)
+                    layout = sparse.early_columns(table, search)
                 else:
                     layout = gathering.by_column(table, self.n_threads)
                 tiers = random_cuts.tiers_of(table.codebook, search)

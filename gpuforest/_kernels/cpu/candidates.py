@@ -6,7 +6,7 @@ from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.scoring import Demands, Slot, best_slot
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import Bins, Choice, cuts

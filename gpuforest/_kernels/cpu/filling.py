@@ -1,10 +1,10 @@
-"""From a node's gathered codes to its histograms. Only the adding itself goes row by row."""
+"""From a node's gathered codes to its slots. Only the adding itself goes row by row."""
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu import histogram, sides
 from gpuforest._kernels.cpu.compiler import at, routine, step
-from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     lane_numbers,

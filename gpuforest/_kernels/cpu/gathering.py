@@ -237,7 +237,7 @@ def _measure_like(
         ahead = at(first + AHEAD if first + AHEAD < size else first)
         prefetch(codes, row_at[ahead] + column)
         prefetch(codes, row_at[ahead + at(1)] + column)
-        if codes.shape[1] == 2 * width_of(codes):
+        if codes.shape[1] == 2 * width_of(codes):  # The row's other line comes almost free.
             prefetch(codes, row_at[ahead] + (column ^ width_of(codes)))
             prefetch(codes, row_at[ahead + at(1)] + (column ^ width_of(codes)))
         one = load_as(like, codes, row_at[at(first)] + column)

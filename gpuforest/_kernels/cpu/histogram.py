@@ -6,7 +6,7 @@ Running sums turn each *slot* into the left side of one cut, in order of rank:
     missing values      slot = cut = 2 * bucket + side  one more slot closes the column
 
 In a small node a bucket's place is taken by its rank among the node's rows. An empty slot only
-repeats the cut before it, and so never wins.
+repeats the cut before it, and so never wins. Random cuts on a dense table have `sides` instead.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, store
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of

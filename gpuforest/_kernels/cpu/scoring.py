@@ -6,7 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.histogram import rows_channel
-from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.vectors import (
     LANES,
     filled,

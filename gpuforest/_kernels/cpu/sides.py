@@ -10,7 +10,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search, Table
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.histogram import rows_channel
-from gpuforest._kernels.cpu.nodes import Sums
+from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, first_bits, load_word
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, store
 from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace

@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
     # One entry per row of the node.
     row: Array
     label: Array
-    """The low byte of its class."""
+    """The low byte of its class, where `Sums.are_left`."""
     chosen: Array
     """The code in the best column so far."""
     units: Array

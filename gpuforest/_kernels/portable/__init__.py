@@ -47,7 +47,7 @@ class PortableKernels:
 
     def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
         # Some fifty temporaries per sample are alive while one column's cuts are scored.
-        best = 2**17 if self.place.gpu_index is None else 2**25
+        best = 2**17 if self.place.is_host else 2**25
         per_sample = 400 + 16 * table.responses.shape[1]
         return Footprint(per_batch=0, per_tree=per_sample * n_samples, best_batch_samples=best)
 
