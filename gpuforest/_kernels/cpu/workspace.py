@@ -116,7 +116,7 @@ def make_workspace(table: Table, largest_node: int, tiers: Any, layout: Any) -> 
         row=aligned_zeros(largest_node + LANES, np.uint32),
         label=aligned_zeros(largest_node, np.uint8),
         chosen=aligned_zeros(largest_node, np.int32),
-        units=aligned_zeros(largest_node, np.int64),
+        units=aligned_zeros(largest_node + LANES, np.int64),
         response=aligned_zeros(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
         class_units=aligned_zeros(CLASS_COPIES * (n_channels + LANES), np.int64),
