@@ -11,7 +11,7 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 
-_WINDOW_VALUES = 2**23
+_WINDOW_VALUES = 2**22
 _GPU_WINDOW_VALUES = 2**26
 
 
