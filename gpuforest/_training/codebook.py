@@ -20,6 +20,7 @@ from gpuforest._rules.primitives import to_float
 
 VALUES_SORTED_TOGETHER = 2**18
 _GPU_VALUES_AT_ONCE = 2**26
+_CACHED_ROWS = 1024
 _N_EXTREMES = 2048
 _N_GRID_CELLS = 4096
 
@@ -65,7 +66,7 @@ def _levels(columns: Array, may_merge: bool) -> Codebook:
     if n_columns == 1:  # A flat sort is much the faster on a GPU.
         ordered = xp.sort(columns[:, 0], stable=False)[None, :]
     else:
-        ordered = xp.sort(contiguous(columns.T), axis=1, stable=False)
+        ordered = xp.sort(_transposed(columns), axis=1, stable=False)
     if not place.is_host:  # CuPy would compare tiny float32 values as zeros.
         ordered = to_float(ordered)
     changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
@@ -76,6 +77,17 @@ def _levels(columns: Array, may_merge: bool) -> Codebook:
     last = code_ends(values)
     first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
     return Codebook(place.full(1, last.shape[0], "int64"), take(values, first), take(values, last))
+
+
+def _transposed(columns: Array) -> Array:
+    """A few rows at a time, so that the host still has them in cache for the next column."""
+    place = place_of(columns)
+    if not place.is_host:
+        return contiguous(columns.T)
+    out = place.xp.empty(columns.shape[::-1], dtype=columns.dtype, device=place.device)
+    for rows in even_ranges(columns.shape[0], _CACHED_ROWS):
+        out[:, rows.start : rows.stop] = columns[rows.start : rows.stop, :].T
+    return out
 
 
 def code_ends(values: Array) -> Array:

@@ -20,7 +20,7 @@ from gpuforest._rules.buckets import MISSING
 from gpuforest._rules.routing import rounded_down
 
 _SEARCHES_AT_ONCE = 64
-_VALUES_PER_TASK, _ROWS_PER_TASK = 2**19, 2**15
+_VALUES_PER_TASK, _LEAST_ROWS, _MOST_ROWS = 2**19, 2**10, 2**15
 
 
 class Index(NamedTuple):
@@ -49,9 +49,10 @@ def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
         rows, columns = ((each.start, each.stop) for each in part)
         _encode_block(matrix, index, rows, columns, scratch, codes)
 
-    # A block is long, so that it meets each line of a codebook many times, and is narrow, so
-    # that the lines of its rows stay in cache from one column to the next.
-    rows = even_ranges(X.shape[0], _ROWS_PER_TASK)
+    # A block is longer where a codebook is, so that it meets each line of that many times.
+    # It is narrow, so that the lines of its rows stay in cache from one column to the next.
+    n_rows = max(len(codebook.least) // 2, _VALUES_PER_TASK) // max(X.shape[1], 1)
+    rows = even_ranges(X.shape[0], min(max(n_rows, _LEAST_ROWS), _MOST_ROWS))
     width = max(_VALUES_PER_TASK // max(map(len, rows), default=1) & -32, 32)
     columns = [range(X.shape[1])[first : first + width] for first in range(0, X.shape[1], width)]
     in_threads(encode_part, list(itertools.product(rows, columns)), n_threads)
