@@ -29,6 +29,7 @@ _CELLS_IN_A_MOMENT = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds. With fewer, threads queue for the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
+_BYTES_PER_CODE = 17  # Its least and greatest value, and the tiers that random cuts search.
 _BYTES_PER_SORTED_VALUE = 32
 _BYTES_PER_STORED_VALUE = 130  # While a sparse table is encoded.
 _BYTES_PER_COLUMN, _HELD_BYTES_PER_COLUMN = 200, 96  # While they are shuffled, and after.
@@ -125,7 +126,7 @@ def refuse_before_encoding(
     sketch = sketch._replace(n_rows=n_rows, n_columns=n_columns)
     needs = _needs(Job(kernels, sketch, task, recipe))
     n_levels = n_rows * len(recipe.categorical)
-    codebook = 17 * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
+    codebook = _BYTES_PER_CODE * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
     width = 4 if recipe.categorical and n_rows > MAX_CODE else 2
     codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
     if not isinstance(sketch.codes, SparseCodes):

@@ -73,7 +73,7 @@ def cut_into_partitions(X: Any, n_threads: int) -> list[Any]:
     if hasattr(X, "iloc"):
         return [X.iloc[span] for span in spans]
     if table.matrix is not None:
-        matrix = table.matrix if not table.place.is_host else to_host(table.matrix)
+        matrix = to_host(table.matrix) if table.place.is_host else table.matrix
         return [matrix[span] for span in spans]
     if isinstance(X, list | tuple) and isinstance(X[0], Mapping):
         keys = dict.fromkeys(key for row in X for key in row)

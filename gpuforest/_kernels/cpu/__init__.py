@@ -23,7 +23,7 @@ from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
 
 # Until glibc has seen a block this large freed, it hands each batch's arrays back to the system,
-# and the next batch pays for a page fault on every page: a quarter of a small fit.
+# and the next batch pays for a page fault on every page: a fifth of a small fit.
 np.empty(2**23, np.uint8)
 
 

@@ -9,17 +9,8 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import in_threads
-from gpuforest._kernels.contract import (
-    Frontier,
-    NodeLimits,
-    Samples,
-    Search,
-    Splits,
-    Table,
-)
-from gpuforest._kernels.cpu import (
-    partition,
-)
+from gpuforest._kernels.contract import Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.cpu import partition
 from gpuforest._kernels.cpu.compiler import for_these_types
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import Workspace
@@ -52,29 +43,17 @@ class CpuBatch:
 
     def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
-        buffers = self.samples, self.spare
+        common = self.table, self.search, (self.samples, self.spare)
 
         def split_part(share: tuple[slice, Workspace]) -> None:
             part, work = share
             own = Frontier(*(field[part] for field in frontier))
             out = Splits(*(field[part] for field in splits))
             own_limits = NodeLimits(limits.min_leaf_weight, limits.bounds[part])
-            self._run(
-                partition.split_nodes, self.table, self.search, buffers, own, own_limits, work, out
-            )
+            self._run(partition.split_nodes, *common, own, own_limits, work, out)
 
         if len(self.workspaces) == 1:
-            work = self.workspaces[0]
-            self._run(
-                partition.split_nodes,
-                self.table,
-                self.search,
-                buffers,
-                frontier,
-                limits,
-                work,
-                splits,
-            )
+            self._run(partition.split_nodes, *common, frontier, limits, self.workspaces[0], splits)
         else:
             shares = list(zip(self._share_out(frontier.size), self.workspaces, strict=False))
             in_threads(split_part, shares, len(shares))

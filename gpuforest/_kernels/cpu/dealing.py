@@ -13,13 +13,7 @@ from gpuforest._kernels.cpu.sifting import (
     item_numbers,
     sorted_quad,
 )
-from gpuforest._kernels.cpu.vectors import (
-    filled,
-    greatest_of,
-    least_of,
-    load,
-    store,
-)
+from gpuforest._kernels.cpu.vectors import filled, greatest_of, least_of, load, store
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends

@@ -4,9 +4,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
 from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.cpu.vectors import (
-    prefetch,
-)
+from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of

@@ -12,10 +12,7 @@ from gpuforest._kernels.cpu.extremes import extremes
 from gpuforest._kernels.cpu.gathering import AHEAD
 from gpuforest._kernels.cpu.quantising import quantise
 from gpuforest._kernels.cpu.scoring import Demands
-from gpuforest._kernels.cpu.vectors import (
-    prefetch,
-    width_of,
-)
+from gpuforest._kernels.cpu.vectors import prefetch, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules.gains import least_side_weight

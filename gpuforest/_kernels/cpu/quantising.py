@@ -6,14 +6,7 @@ from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import Samples, Table
 from gpuforest._kernels.cpu.channels import use_channel, use_present_classes
 from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.vectors import (
-    LANES,
-    filled,
-    lane_numbers,
-    load,
-    store,
-    sum_of,
-)
+from gpuforest._kernels.cpu.vectors import LANES, filled, lane_numbers, load, store, sum_of
 from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules import fixed_point

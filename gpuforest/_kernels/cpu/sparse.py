@@ -103,8 +103,8 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             position += 1
         if count == 0:
             break
-        if search.random_cuts:
-            longest = random_cuts.open_runs(table, size, count, work)
+        longest = random_cuts.open_runs(table, size, count, work) if search.random_cuts else 0
+        if longest > 1:
             random_cuts.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         for index in range(count):
