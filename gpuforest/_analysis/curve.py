@@ -36,7 +36,8 @@ def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[
             answers = take(totals, rows) / take(n_voters, rows)[:, None]
             values, weight = take(true_values(truth), rows), take(weights, rows)
             counted[is_out] = weight
-            losses[is_out] = weight * (gaps(truth, answers, values) ** 2 @ truth.factor)
+            gap = gaps(truth, answers, values)
+            losses[is_out] = weight * xp.sum(gap * gap * truth.factor, axis=1)
             if targets.n_classes:
                 errors[is_out] = weight * to_float(_is_wrong(answers, values, targets))
             sums.append(xp.stack([xp.sum(each) for each in (counted, losses, errors)]))

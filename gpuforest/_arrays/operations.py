@@ -9,9 +9,13 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of
+from gpuforest._arrays.threads import even_ranges
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 """A named tuple of arrays that share their first axis."""
+
+_SIGN_BIT = -(2**63)
+_PRODUCTS_AT_ONCE = 2**22
 
 
 def take(array: Array, index: Array) -> Array:
@@ -100,6 +104,18 @@ def float_bits(values: Array) -> Array:
     return place.put(np.from_dlpack(values).view(np.int64))
 
 
+def sum_of_outer_products(left: Array, right: Array) -> Array:
+    """`left.T @ right` for two matrices. CuPy's own needs cuBLAS, which no extra installs."""
+    place = place_of(left)
+    if place.is_host:
+        return left.T @ right
+    total = place.zeros((left.shape[1], right.shape[1]), "float64")
+    for part in even_ranges(left.shape[0], _PRODUCTS_AT_ONCE // math.prod(total.shape)):
+        rows = slice(part.start, part.stop)
+        total += place.xp.sum(left[rows, :, None] * right[rows, None, :], axis=0)
+    return total
+
+
 def scatter(
     how: Literal["add", "minimum", "maximum"], index: Array, values: Array, size: int, fill: float
 ) -> Array:
@@ -112,12 +128,24 @@ def scatter(
     out = xp.full(size, fill, dtype=values.dtype, device=place.device)
     if not hasattr(getattr(xp, how), "at"):
         return getattr(xp, how)(out, _standard_scatter(how, index, values, size, fill))
-    if values.dtype == xp.int64 and array_api_compat.is_cupy_array(values):
-        # CuPy scatters 64-bit integers only when they are unsigned.
-        getattr(xp, how).at(out.view(xp.uint64), index, values.view(xp.uint64))
+    combine_at = getattr(xp, how).at
+    if not array_api_compat.is_cupy_array(values):
+        combine_at(out, index, values)
+    elif values.dtype == xp.int64:  # CuPy scatters 64-bit integers only when they are unsigned.
+        combine_at(out.view(xp.uint64), index, values.view(xp.uint64))
+    elif values.dtype == xp.float64:  # CuPy's atomic minimum and maximum round these to float32.
+        keys = _reverse_negatives(out.view(xp.int64)) ^ _SIGN_BIT
+        given = _reverse_negatives(values.view(xp.int64)) ^ _SIGN_BIT
+        combine_at(keys.view(xp.uint64), index, given.view(xp.uint64))
+        return _reverse_negatives(keys ^ _SIGN_BIT).view(xp.float64)
     else:
-        getattr(xp, how).at(out, index, values)
+        combine_at(out, index, values)
     return out
+
+
+def _reverse_negatives(bits: Array) -> Array:
+    """Turn the bits of floats into int64 keys in the floats' order, or such keys back into bits."""
+    return bits ^ ((bits >> 63) & ~_SIGN_BIT)
 
 
 def _standard_scatter(how: str, index: Array, values: Array, size: int, fill: float) -> Array:

@@ -5,7 +5,7 @@ let reach it, to the cells that the grid's columns let reach it.
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import contiguous, take, where_true
+from gpuforest._arrays.operations import contiguous, sum_of_outer_products, take, where_true
 from gpuforest._arrays.place import Place, to_host
 from gpuforest._kernels.grids import Grid
 from gpuforest._kernels.portable.tree_levels import alternating, leaf_answers, levels_of, sides_at
@@ -77,8 +77,8 @@ def _spread(place: Place, tree: Forest, reached: Array, grid: Grid) -> Array:
             leaves, nodes = level.leaves.start + own, np.flatnonzero(~level.is_split)[own]
             amounts = place.put(reached[leaves, None] * leaf_answers(tree, leaves, outputs))
             cells = to_float(take(allowed, place.put(nodes)))
-            across = cells[:, middle:, None] * amounts[:, None, :]
-            totals += xp.tensordot(cells[:, :middle], across, axes=((0,), (0,)))
+            across = xp.reshape(cells[:, middle:, None] * amounts[:, None, :], (len(own), -1))
+            totals += xp.reshape(sum_of_outer_products(cells[:, :middle], across), totals.shape)
 
         allowed = take(allowed, place.put(np.flatnonzero(level.is_split)))
         split = place.put(np.arange(level.splits.start, level.splits.stop))
