@@ -15,6 +15,8 @@ ROOT = Path(__file__).parent
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 PYTHONS = ["3.11", "3.13"]
 CUDA_PYTHON = "3.13"  # Python 3.11 gets an older NumPy, which hides a fault in numba-cuda.
+GPU_BACKENDS = ["--backend=cuda", "--backend=cupy"]
+MACHINE_CODE_TESTS = "tests/kernels/cuda/test_machine_code.py"
 
 # pyenv's shims refuse to start a version that is installed but not selected.
 _PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
@@ -49,26 +51,31 @@ def tests(session):
     session.run("pytest", *session.posargs)
 
 
+def pytest_on_stub(session, *arguments, driver=()):
+    """Run pytest on the stub driver, which needs gcc and no GPU."""
+    stub = ("python", "-m", "tests.stub_driver", *driver, "--")
+    session.run(*stub, "python", "-m", "pytest", *arguments, *session.posargs)
+
+
 @nox.session(python=CUDA_PYTHON)
-def cuda_emulated(session):
-    """Run the tests on the cuda kernels and their host code, with no GPU."""
-    session.install("-e", ".[test]", *group("cuda-compiler"))
-    session.run("pytest", "--backend", "emulated", *session.posargs)
+def stub_one_gpu(session):
+    """Run the documented GPU tests, from the documented install, on the stub driver."""
+    session.install("-e", ".[cuda13]", "pytest")
+    pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
 
 
 @nox.session(python=CUDA_PYTHON)
 def cuda_compile(session):
-    """Compile every kernel for sm_80 and sm_90, and test the emulator, with no GPU."""
-    session.install("-e", ".[test]", *group("cuda-compiler"))
-    session.run("python", "-c", "import numba_cuda")  # Without it, every test would be skipped.
-    session.run("pytest", "tests/emulator", "tests/kernels/cuda", *session.posargs)
+    """Compile every kernel for sm_75 to sm_120, and look for spills and fused multiply-adds."""
+    session.install("-e", ".[cuda13]", "pytest")
+    pytest_on_stub(session, "--backend=cuda", MACHINE_CODE_TESTS)
 
 
 @nox.session(default=False)
 def gpu(session):
     """Run the tests on a real GPU, or fail. For a CUDA 12 driver, set GPUFOREST_EXTRA=cuda12."""
     session.install("-e", f".[test,{os.environ.get('GPUFOREST_EXTRA', 'cuda13')}]")
-    session.run("pytest", "--backend", "cuda", "--backend", "cupy", *session.posargs)
+    session.run("pytest", *GPU_BACKENDS, *session.posargs)
 
 
 @nox.session

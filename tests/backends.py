@@ -61,7 +61,6 @@ BACKENDS = {
         CPU,
         Backend("numpy", "portable"),
         Backend("strict", "portable", _on_strict_device),
-        Backend("emulated", "compiled", _on_strict_device, "cuda"),
         Backend("cuda", "compiled", _on_gpu, "cuda"),
         Backend("cupy", "portable", _on_gpu, "cuda"),
     ]
@@ -86,18 +85,9 @@ def pretend_gpu(monkeypatch):
         monkeypatch.setattr(gpu, name, stand_in)
 
 
-def emulate_cuda(monkeypatch):
-    """Run the real cuda host code, with its kernels on the emulator."""
-    from tests.emulator import launch
-
-    pretend_gpu(monkeypatch)
-    monkeypatch.setattr("gpuforest._kernels.cuda.compiler._queue", launch)
-
-
 def shrink_cuda_tiers(monkeypatch):
     """Hand over between kernels at small sizes, so that small tables reach them all."""
     from gpuforest._kernels.cuda import CudaKernels
-    from gpuforest._kernels.cuda.tiers import Tuning
 
-    tuning = Tuning(block_rows=(48, 96), block_threads=(32, 64), chunk_rows=70)
+    tuning = CudaKernels.tuning._replace(block_rows=(48, 96), block_threads=(32, 64), chunk_rows=70)
     monkeypatch.setattr(CudaKernels, "tuning", tuning)

@@ -1,7 +1,16 @@
+import dataclasses
+import gc
+
 import pytest
 
 from gpuforest._arrays import gpu
 from tests import backends
+from tests.stub_driver import machine
+
+_OPTIONAL_PACKAGES = {
+    *("array_api_strict", "dask", "distributed", "matplotlib", "onnx", "onnxruntime"),
+    *("pandas", "polars", "pyarrow", "shap", "treelite"),
+}
 
 
 def pytest_addoption(parser):
@@ -17,14 +26,24 @@ def pytest_configure(config):
     chosen = config.getoption("backend") or []
     if backends.GPU_BACKENDS & set(chosen) and gpu.problem():
         raise pytest.UsageError(f"These tests need a GPU. {gpu.problem()}")
-    if "emulated" in chosen:
-        import tests.emulator  # noqa: F401 (it must come before any kernel compiles)
 
 
-def pytest_ignore_collect(collection_path, config):
-    """These take no backend, and importing the emulator changes how kernels are lowered."""
-    if config.getoption("backend") and collection_path.name in ("emulator", "benchmarks"):
-        return True
+class _ModuleForABackend(pytest.Module):
+    """A machine with a GPU need have only pytest beside the package."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            cause = error.__cause__
+            if isinstance(cause, ModuleNotFoundError) and cause.name in _OPTIONAL_PACKAGES:
+                pytest.skip(f"{self.path.name} needs {cause.name}")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if parent.config.getoption("backend"):
+        return _ModuleForABackend.from_parent(parent, path=module_path)
     return None
 
 
@@ -42,8 +61,10 @@ def pytest_collection_modifyitems(config, items):
 def _is_wanted(item):
     if "backend" not in item.fixturenames:
         return not item.config.getoption("backend")
-    only_on = item.get_closest_marker("only_on")
-    return not only_on or item.callspec.params["backend"] in only_on.args
+    name, only_on = item.callspec.params["backend"], item.get_closest_marker("only_on")
+    if "stub" in item.fixturenames and name not in backends.GPU_BACKENDS:
+        return False
+    return not only_on or name in only_on.args
 
 
 @pytest.fixture
@@ -51,11 +72,37 @@ def backend(request, monkeypatch):
     name = request.param
     if name == "strict":
         pytest.importorskip("array_api_strict")
-    if name == "emulated":
-        backends.emulate_cuda(monkeypatch)
-    if name in ("emulated", "cuda") and not request.node.get_closest_marker("default_tuning"):
+    if name == "cuda" and not request.node.get_closest_marker("default_tuning"):
         backends.shrink_cuda_tiers(monkeypatch)
     return backends.BACKENDS[name]
+
+
+@pytest.fixture
+def stub(backend):
+    """The stub driver's `machine`, with CuPy's pools empty. Changes to its GPUs are undone."""
+    if not machine.gpus:
+        pytest.skip("This test needs the stub driver.")
+    import cupy
+
+    gc.collect()
+    for index in range(len(machine.gpus)):
+        with cupy.cuda.Device(index):
+            cupy.get_default_memory_pool().free_all_blocks()
+    cupy.get_default_pinned_memory_pool().free_all_blocks()
+    for memory in [machine.pinned, *(each.memory for each in machine.gpus)]:
+        memory.peak_bytes = memory.used_bytes
+    settings = list(map(dataclasses.asdict, machine.gpus))
+    yield machine
+    for each, own in zip(machine.gpus, settings, strict=True):
+        vars(each).update(own)
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_breaks_a_rule():
+    """`device="auto"` would carry on with the CPU, and so hide what the stub driver found."""
+    machine.faults.clear()
+    yield
+    assert machine.faults == []
 
 
 @pytest.fixture(autouse=True)

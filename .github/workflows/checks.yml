@@ -23,7 +23,7 @@ jobs:
         include:
           - { python: "3.11", checks: tests-3.11 }
           - { python: "3.13", checks: tests-3.13 }
-          - { python: "3.13", checks: cuda_emulated }
+          - { python: "3.13", checks: stub_one_gpu }
           - { python: "3.13", checks: cuda_compile }
           - { python: "3.13", checks: sklearn_suite }
           - { python: "3.13", checks: docs examples }

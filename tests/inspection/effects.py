@@ -1,7 +1,6 @@
 """Small tables, and the answer that SHAP values and partial dependence are about."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import gpuforest
@@ -57,6 +56,7 @@ def answers(model, X):
 
 
 def raw_frame(n_rows=120):
+    pd = pytest.importorskip("pandas")
     rng = np.random.default_rng(1)
     frame = pd.DataFrame(
         {

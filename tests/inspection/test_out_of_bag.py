@@ -2,7 +2,6 @@ import itertools
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import brier_score_loss
@@ -50,6 +49,7 @@ def test_the_curve_is_the_loss_of_each_first_few_trees(backend, name):
 
 @pytest.mark.parametrize("kind", FORESTS)
 def test_the_curve_ends_at_the_models_own_score_after_a_warm_start_and_a_pickle(kind):
+    pd = pytest.importorskip("pandas")
     X, numbers, sign = plain_table()
     X = (
         pd.DataFrame(X)

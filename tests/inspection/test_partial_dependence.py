@@ -62,7 +62,7 @@ def test_sparse_rows_a_few_at_a_time(backend):
     assert_equals_brute_force(result, model, X.toarray(), [4])
 
 
-@pytest.mark.only_on("cpu", "emulated", "cuda")
+@pytest.mark.only_on("cpu", "cuda")
 def test_many_rows_in_either_memory_order(backend):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 5))

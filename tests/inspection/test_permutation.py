@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from gpuforest._analysis import permutation
@@ -94,6 +93,7 @@ def test_it_scales_with_the_square_of_the_target(unit):
 
 
 def test_noise_with_many_values_is_near_zero_where_impurity_credits_it():
+    pd = pytest.importorskip("pandas")
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"signal": rng.integers(2, size=2000), "noise": rng.normal(size=2000)})
     X["id"] = rng.integers(500, size=2000).astype(str)
@@ -107,6 +107,7 @@ def test_noise_with_many_values_is_near_zero_where_impurity_credits_it():
 
 
 def test_twins_hide_each_other_until_they_are_grouped():
+    pd = pytest.importorskip("pandas")
     X, y, _ = plain_table(600)
     X = pd.DataFrame({"a": X[:, 0], "twin": X[:, 0], "b": X[:, 1]})
     model = CPU.regressor(20).fit(X, y)

@@ -125,7 +125,7 @@ def test_agrees_with_the_shap_package(n_classes):
     np.testing.assert_allclose(ours.base_values, theirs.base_values, atol=1e-9, strict=True)
 
 
-@pytest.mark.only_on("cpu", "emulated", "cuda")
+@pytest.mark.only_on("cpu", "cuda")
 def test_more_classes_than_bits_in_a_word(backend):
     X = np.random.default_rng(0).normal(size=(210, 3))
     model = gpuforest.RandomForestClassifier(2, max_depth=7, random_state=0)

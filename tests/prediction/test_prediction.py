@@ -50,7 +50,7 @@ def test_trees_of_one_leaf_among_others(backend):
     assert backend.call(model.predict_proba, X)[3, 1] == pytest.approx(np.mean(is_split))
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
     model = make_case(1, "gini", 200).fit(CPU, 5, n_jobs=1)
     X = awkward_rows(model, 101, float)

@@ -151,7 +151,7 @@ def test_when_one_tree_is_too_much_the_error_gives_the_bytes(backend, monkeypatc
         backend.fit(backend.classifier(2, max_depth=1), X, sign)
 
 
-@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.only_on("cuda")
 def test_a_forest_too_large_for_the_gpu_is_joined_on_the_host(backend, monkeypatch):
     monkeypatch.setattr(gpu, "free_bytes", lambda: 100)
     model = backend.fit(backend.classifier(3, max_depth=2, max_memory=2**30), X, sign)

@@ -12,17 +12,8 @@ _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
 CACHE = Path(os.environ.get("GPUFOREST_STUB_CACHE") or _HERE.parents[1] / "build" / "stub_driver")
 
-_GCC = [
-    "gcc",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-march=x86-64-v2",
-    "-fno-plt",
-    "-fno-strict-aliasing",
-    "-fwrapv",
-]
+_GCC = ["gcc", "-shared", "-fPIC", "-pipe", "-w", "-march=x86-64-v2", "-fno-plt"]
+_GCC += ["-fno-strict-aliasing", "-fwrapv"]
 
 
 def cached(kind, inputs, make):

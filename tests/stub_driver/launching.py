@@ -25,6 +25,7 @@ class Work(NamedTuple):
     float64_instructions: int = 0
     global_loads: int = 0
     warp_instructions: int = 0
+    warp_float64_instructions: int = 0
 
 
 class _Launch(ctypes.Structure):
@@ -41,7 +42,6 @@ class _Launch(ctypes.Structure):
         ("n_ranges", c_uint32),
         ("is_strict", c_uint32),
         ("seed", c_uint64),
-        ("n_segments", c_uint32),
         ("thread_runs", c_void_p),
         ("warp_runs", c_void_p),
     )
@@ -81,6 +81,7 @@ class Kernel(NamedTuple):
         code = _code_of(self.ptx, self.name, counted)
         _check_limits(code, grid, block, shared_bytes)
         if gpu.launches_left <= 0:
+            gpu.is_lost = gpu.failures_last
             raise CudaError(Status.LAUNCH_FAILED)
         gpu.launches_left -= 1
         gpu.n_launches += 1
@@ -136,10 +137,9 @@ class Kernel(NamedTuple):
 
     def _run_counted(self, launch, segments):
         thread_runs, warp_runs = np.zeros((2, len(segments)), np.uint64)
-        launch.n_segments = len(segments)
         launch.thread_runs, launch.warp_runs = thread_runs.ctypes.data, warp_runs.ctypes.data
         self._run(launch)
-        new = [*thread_runs @ segments, warp_runs @ segments[:, 0]]
+        new = [*thread_runs @ segments[:, :3], *warp_runs @ segments[:, 3:]]
         old = machine.work.get(self.name, Work())
         machine.work[self.name] = Work(*(a + int(b) for a, b in zip(old, new, strict=True)))
 

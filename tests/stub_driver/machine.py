@@ -1,6 +1,6 @@
 """The GPUs of this process, and counts of what has been asked of them.
 
-A test changes a GPU with `monkeypatch.setattr(machine.gpus[0], "memory_bytes", 10**7)`.
+The `stub` fixture is this module. A test may set a GPU's fields at any time.
 """
 
 import json
@@ -24,10 +24,15 @@ class Gpu:
     """After this many more launches, each one fails."""
     allocations_left: float = math.inf
     """After this many more allocations, each one fails. CuPy asks only when its pool is short."""
+    failures_last: bool = False
+    """Whether a failed launch sets `is_lost`, as a fault in a kernel does on a real GPU."""
+    is_lost: bool = False
+    """Whether every launch, copy, wait and allocation fails."""
 
     def __post_init__(self):
         self.memory = Allocations()
         self.n_launches = 0
+        self.last_stream = 0  # The handle of the stream that had the last launch.
         self.is_busy = False  # Whether work has been queued since the host last waited.
 
     @property

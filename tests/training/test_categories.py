@@ -82,7 +82,7 @@ def test_out_of_bag_rows_have_no_say_in_a_tree():
     assert_same_forest(case.train(CPU, 1, max_samples=200), model)
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 def test_batches_keep_their_level_sets_under_any_budget(backend):
     kinds = ["few_levels", "ids", "distinct", "distinct", "few"]
     case = make_case(4, "gini", 200, kinds, max_features=1, max_depth=2)

@@ -12,7 +12,7 @@ from tests.trees import answers_by_tree, assert_follows_reference, assert_same_f
 
 TASKS = ["gini", "squared_error"]
 NUMBERS = ["distinct", "gappy", "few", "extreme"]
-not_on_strict = pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+not_on_strict = pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 
 
 def check(backend, case, n_estimators=2):
@@ -38,7 +38,7 @@ def test_random_mixtures(backend, seed):
     check(backend, random_mixture(seed))
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda")
+@pytest.mark.only_on("cpu", "numpy", "cuda")
 @pytest.mark.parametrize("seed", range(15, 75))
 def test_more_random_mixtures(backend, seed):
     check(backend, random_mixture(seed))
@@ -144,7 +144,7 @@ def test_more_classes_than_a_byte_can_number(backend, random_cuts):
     check(backend, case, 1)
 
 
-@pytest.mark.only_on("numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("numpy", "cuda", "cupy")
 def test_random_cuts_between_merged_codes(backend):
     kinds = ["distinct", "gappy"]
     check(backend, make_case(8, "gini", 100_000, kinds, max_samples=600, random_cuts=True), 1)

@@ -24,7 +24,7 @@ def test_random_tables_and_settings(backend, seed):
     check(backend, random_case(seed))
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda")
+@pytest.mark.only_on("cpu", "numpy", "cuda")
 @pytest.mark.parametrize("seed", range(12, 60))
 def test_more_random_tables_and_settings(backend, seed):
     check(backend, random_case(seed))
@@ -46,7 +46,7 @@ def test_each_limit(backend, limit, criterion, weights):
     assert model._forest.differences(case.fit(CPU)._forest), "the limit did not bind"
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_more_distinct_values_than_buckets(backend, criterion, weights):
@@ -62,7 +62,7 @@ def test_the_edges_of_a_code_width_and_of_a_bucket_width(backend, n_distinct):
     check(backend, case, 1)
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 @pytest.mark.parametrize(
     ("n_classes", "criterion", "weights"),
     [
@@ -79,7 +79,7 @@ def test_many_classes(backend, n_classes, criterion, weights):
     check(backend, make_case(5, criterion, 330, kinds, weights, n_classes, max_depth=6), 1)
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 @pytest.mark.parametrize("criterion", TASKS)
 @pytest.mark.parametrize(("max_features", "min_leaf"), [(1, 1), (2, 1), (3, 15), (40, 1)])
 def test_a_search_that_runs_past_its_patience(backend, criterion, max_features, min_leaf):
@@ -88,7 +88,7 @@ def test_a_search_that_runs_past_its_patience(backend, criterion, max_features, 
     check(backend, make_case(6, criterion, 250, kinds, **settings), 3)
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 @pytest.mark.parametrize("criterion", TASKS)
 @pytest.mark.parametrize("max_features", [9, 70])
 def test_many_candidates(backend, criterion, max_features):
@@ -127,7 +127,7 @@ def test_float32_gives_the_forest_of_the_same_values_in_float64(backend):
     assert_same_forest(narrow, case.fit(CPU, 1))
 
 
-@pytest.mark.only_on("numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("numpy", "cuda", "cupy")
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_weights_that_no_float_holds_exactly(backend, criterion):
     case = make_case(13, criterion, 200)
@@ -135,7 +135,7 @@ def test_weights_that_no_float_holds_exactly(backend, criterion):
     check(backend, case)
 
 
-@pytest.mark.only_on("numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("numpy", "cuda", "cupy")
 @pytest.mark.parametrize("criterion", TASKS)
 def test_more_distinct_values_than_codes(backend, criterion):
     rng = np.random.default_rng(14)

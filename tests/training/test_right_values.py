@@ -40,7 +40,7 @@ def test_predictions_are_monotonic(criterion, random_cuts):
         assert (direction * steps(bound, index)).min() == 0 < np.abs(steps(bound, index)).max()
 
 
-@pytest.mark.only_on("cpu", "numpy", "emulated", "cuda", "cupy")
+@pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("criterion", "n_outputs", "settings"),

@@ -27,14 +27,14 @@ def launched(backend, monkeypatch):
     return counts
 
 
-@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.only_on("cuda")
 @pytest.mark.parametrize("n_rows", [500, pytest.param(14_000, marks=pytest.mark.default_tuning)])
 def test_fits_and_predictions_reach_every_kernel(backend, launched, n_rows):
     work_out(backend, n_rows)
     assert set(launched) == set(map(name_of, all_kernels()))
 
 
-@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.only_on("cuda")
 @pytest.mark.default_tuning
 @pytest.mark.parametrize(
     ("criterion", "weights", "n_classes"),
@@ -56,7 +56,7 @@ def test_enough_blocks_at_once_for_a_race_to_show(backend, criterion, weights):
     assert (backend.call(model.apply, case.X) == expected.apply(case.X)).all()
 
 
-@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.only_on("cuda")
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 def test_launches_do_not_grow_with_the_trees(backend, launched, criterion):
     # With one column and every row, all trees are alike, and so need the same kernels.
@@ -68,7 +68,7 @@ def test_launches_do_not_grow_with_the_trees(backend, launched, criterion):
     assert launched == for_one
 
 
-@pytest.mark.only_on("emulated", "cuda")
+@pytest.mark.only_on("cuda")
 def test_launches_do_not_grow_with_the_nodes(backend, launched):
     trees = trees_of(make_case(3, "squared_error", 1000, KINDS).fit(backend, 4))
     n_levels = 1 + max(map(depth_of, trees))

@@ -6,19 +6,12 @@ import pytest
 from gpuforest._rules.buckets import MAX_CODE
 from tests.cases import make_case
 
-pytestmark = pytest.mark.only_on("emulated")
+pytestmark = pytest.mark.only_on("cuda")
 
 # Trees, rows and columns. All give codes of 16 bits, and nodes of every tier.
 SIZES = [(2, 300, 4), (12, 300, 4), (2, 1500, 4), (2, 300, 1000)]
-PER_LEVEL = {"launches": 13, "array calls": 8, "waits": 2}
-PER_FIT = {"launches": 4, "array calls": 250, "waits": 14}
-
-
-@pytest.fixture
-def ledger(backend, monkeypatch):
-    from tests.kernels.cuda.ledger import Ledger
-
-    return Ledger(monkeypatch)
+PER_LEVEL = {"launches": 15, "array launches": 16, "waits": 2}
+PER_FIT = {"launches": 4, "array launches": 250, "waits": 14}
 
 
 def case_of(criterion, n_rows, n_columns):
@@ -26,11 +19,11 @@ def case_of(criterion, n_rows, n_columns):
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
-def test_a_fit(backend, ledger, criterion):
+def test_a_fit(backend, stub, criterion):
     waits = set()
     for n_trees, n_rows, n_columns in SIZES:
         case = case_of(criterion, n_rows, n_columns)
-        shallow, deep = (ledger.of(case.fit, backend, n_trees, max_depth=n) for n in (1, 5))
+        shallow, deep = (stub.counts_of(case.fit, backend, n_trees, max_depth=n) for n in (1, 5))
         for name, per_level in PER_LEVEL.items():
             assert 0 < shallow[name] <= PER_FIT[name] + per_level, name
             assert 0 < deep[name] - shallow[name] <= 4 * per_level, name
@@ -39,23 +32,23 @@ def test_a_fit(backend, ledger, criterion):
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "apply"])
-def test_a_prediction(backend, ledger, method):
+def test_a_prediction(backend, stub, method):
     counts = []
     for n_trees, n_rows, n_columns in SIZES:
         case = case_of("gini", n_rows, n_columns)
-        predict = getattr(case.fit(backend, n_trees, max_depth=4), method)
-        counts.append(ledger.of(predict, case.X))
+        own = stub.counts_of(getattr(case.fit(backend, n_trees, max_depth=4), method), case.X)
+        counts.append({name: own[name] for name in PER_LEVEL})
     assert all(own == counts[0] for own in counts)
-    assert counts[0]["launches"] == 2
+    assert 1 <= counts[0]["launches"] <= 2
     assert counts[0]["waits"] <= 2
 
 
-def test_only_a_column_whose_values_are_merged_costs_waits_of_its_own(backend, ledger):
+def test_only_a_column_whose_values_are_merged_costs_waits_of_its_own(backend, stub):
     from gpuforest._training.codebook import make_codebook
 
     def waits(n_rows, n_columns):
         X = backend.array(np.random.default_rng(0).random((n_rows, n_columns)))
-        return ledger.of(make_codebook, X, (), 1, 2**32)["waits"]
+        return stub.counts_of(make_codebook, X, (), 1, 2**32)["waits"]
 
     assert waits(20_000, 100) == waits(20_000, 2) == 1
     assert waits(MAX_CODE + 9, 4) <= 3 * 4

@@ -8,7 +8,7 @@ from gpuforest._prediction import mean_answers
 from tests.backends import CPU
 from tests.cases import make_case
 
-pytestmark = pytest.mark.only_on("emulated", "cuda")
+pytestmark = pytest.mark.only_on("cuda")
 
 
 def near_thresholds(forest, X, dtype):

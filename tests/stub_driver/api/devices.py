@@ -74,13 +74,15 @@ def _current_index():
 def current_gpu():
     """The GPU of the current context. The runtime makes the first one current if none is."""
     set_device(_current_index())
-    return machine.gpus[_current_index()]
+    return gpu_of_context()
 
 
 def gpu_of_context():
     """The driver, unlike the runtime, needs a context to be current already."""
     if not _thread.contexts[-1]:
         raise CudaError(Status.INVALID_CONTEXT)
+    if machine.gpus[_current_index()].is_lost:
+        raise CudaError(Status.LAUNCH_FAILED)
     return machine.gpus[_current_index()]
 
 
@@ -206,5 +208,6 @@ def pop_context(context: POINTER(c_uint64)):
 
 @entry("cuCtxGetDevice")
 def get_device_of_context(index: POINTER(c_int)):
-    gpu_of_context()
+    if not _thread.contexts[-1]:
+        raise CudaError(Status.INVALID_CONTEXT)
     index[0] = _current_index()

@@ -12,7 +12,12 @@ _loaded = {}  # The PTX of each module, and each `Kernel`, by handle.
 
 
 class _Configuration(ctypes.Structure):
-    _fields_ = (("grid", c_uint * 3), ("block", c_uint * 3), ("shared_bytes", c_uint))
+    _fields_ = (
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
+        ("stream", c_uint64),
+    )
 
 
 def _keep(value):
@@ -60,10 +65,12 @@ def launch(
     parameters: c_void_p,
 ):
     grid, block = (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
-    _loaded[kernel].launch(gpu_of_context(), grid, block, shared_bytes, parameters)
+    gpu = gpu_of_context()
+    gpu.last_stream = stream
+    _loaded[kernel].launch(gpu, grid, block, shared_bytes, parameters)
 
 
 @entry("cuLaunchKernelEx")
 def launch_configured(pointer: POINTER(_Configuration), kernel: c_uint64, parameters: c_void_p):
     shape = pointer.contents
-    launch(kernel, *shape.grid, *shape.block, shape.shared_bytes, 0, parameters)
+    launch(kernel, *shape.grid, *shape.block, shape.shared_bytes, shape.stream, parameters)

@@ -43,7 +43,6 @@ def allocate(address: POINTER(c_uint64), size: c_size_t):
 
 @entry("cudaFree")
 def free(address: c_uint64):
-    current_gpu()
     if address:
         machine.gpus[_owner(address)].memory.free(address)
 
@@ -72,8 +71,8 @@ def describe(attributes: POINTER(_PointerAttributes), address: c_uint64):
 @entry("cudaMemcpyAsync")
 def queue_copy(target: c_uint64, source: c_uint64, size: c_size_t):
     to_host, from_host = _owner(target, size) is None, _owner(source, size) is None
-    ctypes.memmove(target, source, size)
     current_gpu().is_busy = True
+    ctypes.memmove(target, source, size)
     if to_host != from_host:
         machine.counts["bytes to host" if to_host else "bytes to gpu"] += size
     if to_host and not machine.pinned.holds(target):  # Only a copy to pinned memory can be queued.

@@ -1,5 +1,6 @@
 """A C file for a PTX module, and what a launch needs to know about it."""
 
+import operator
 import re
 
 from tests.stub_driver.ptx import instructions
@@ -16,7 +17,7 @@ from tests.stub_driver.ptx.parsing import (
 
 _MANGLED_NAME = re.compile(r"\b(?:_Z|_cudapy)[\w$]+")
 _SHARED_GAP = 256  # An overrun of a shared array lands in this gap, and not in the next array.
-_ENDS_A_SEGMENT = {"bra", "brx", "call", "bar", "barrier", "shfl", "vote", "match", "redux"}
+_ENDS_A_SEGMENT = {"bra", "brx", "call", "ret", "exit"}
 _NOT_ARITHMETIC = {"ld", "st", "mov", "selp", "neg", "abs"}
 
 _HEAD = """\
@@ -58,7 +59,7 @@ def translate(ptx, counted=False):
     }
 
 
-def costs_of(instruction):
+def _costs_of(instruction):
     """Instructions, float64 instructions and global loads. A float64 division is worth eight."""
     opcode, float64 = instruction.opcode, 0
     if "f64" in instruction.types and opcode not in _NOT_ARITHMETIC:
@@ -71,8 +72,8 @@ class _Writer:
     def __init__(self, counted):
         self.counted, self.declarations, self.code = counted, [], []
         self.shared_arrays, self.shared_end = [], 0
-        self.segments = []  # The costs of each run of instructions that has no branch in it.
-        self._is_in_segment = False
+        self.segments = []  # The `Work` of each run of instructions that has no branch in it.
+        self._segment = None
 
     def source(self):
         dynamic = f"#define DYNAMIC_SHARED_OFFSET {self.shared_end}"
@@ -107,7 +108,7 @@ class _Writer:
             self.declarations.append(f"{signature};")
             self.code.append(f"{signature} {{")
         self.code.append("pred carry = 0;")
-        self._is_in_segment = False
+        self._segment = None
         for statement in function.body:
             self._write(statement)
         self.code.append("}")
@@ -125,7 +126,7 @@ class _Writer:
                 self.code.append(f"static void *{identifier(name)}[] = {{{addresses}}};")
             case Label(name):
                 self.code.append(f"{identifier(name)}:;")
-                self._is_in_segment = False
+                self._segment = None
             case Brace(text):
                 self.code.append(text)
 
@@ -140,11 +141,19 @@ class _Writer:
         self.code.append(f"if ({held(guard)}) {{ {code} }}" if guard else code)
 
     def _count(self, instruction):
-        """An instruction with a guard is a segment by itself, and counts only if it runs."""
-        is_new = instruction.guard or not self._is_in_segment
-        if is_new:
-            self.segments.append([0, 0, 0])
-        for index, cost in enumerate(costs_of(instruction)):
-            self.segments[-1][index] += cost
-        self._is_in_segment = not instruction.guard and instruction.opcode not in _ENDS_A_SEGMENT
-        return f"count_segment({len(self.segments) - 1}); " if is_new else ""
+        """A warp pays for an instruction that has a guard, but a thread only if the guard holds."""
+        if self._segment is None:
+            self.code.append(self._start_segment())
+            self._segment = self.segments[-1]
+        own_count = self._start_segment() if instruction.guard else ""
+        by_thread = self.segments[-1] if instruction.guard else self._segment
+        costs = _costs_of(instruction)
+        by_thread[:3] = map(operator.add, by_thread, costs)
+        self._segment[3:] = map(operator.add, self._segment[3:], costs)
+        if instruction.opcode in _ENDS_A_SEGMENT:
+            self._segment = None
+        return own_count
+
+    def _start_segment(self):
+        self.segments.append([0] * 5)
+        return f"count_segment({len(self.segments) - 1});"

@@ -1,55 +1,50 @@
 /* Counts how often threads and warps run each segment of a kernel.
  *
- * A warp pays for a segment as often as its busiest lane runs it between two synchronisations.
- * When only some lanes meet, each of them is charged for the busiest among them, and the warp pays
- * when all its lanes next meet or exit. So groups of lanes that work side by side pay once.
+ * Each thread notes the segments that it runs. Its warp is then replayed as a GPU would run it: of
+ * the segments that its lanes have come to, the earliest in the code runs next, for all the lanes
+ * that are there. So a warp pays for both sides of a branch, and for its busiest lane's loops.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "runtime.h"
 
-typedef struct { u32 by_lane[WARP_SIZE]; pred is_listed; } Runs;
+typedef struct { u32 *segments; u64 length, capacity, replayed; } Trace;
 
-/* What each warp has run and not yet paid for. */
-static struct { Runs *runs; u32 *segments, n_segments; } unpaid[MAX_WARPS];
-
-void start_counting(void) {
-    for (u32 warp = 0; warp < MAX_WARPS; warp++) {
-        free(unpaid[warp].runs);
-        unpaid[warp].runs = 0;
-    }
-}
+static Trace traces[MAX_WARPS][WARP_SIZE];
+static const u32 FINISHED = ~0u;
 
 void count_segment(u32 segment) {
-    __auto_type own = &unpaid[here.warp];
-    if (!own->runs) {
-        own->runs = calloc(launch.n_segments, sizeof(Runs));
-        own->segments = realloc(own->segments, launch.n_segments * sizeof(u32));
-        own->n_segments = 0;
+    Trace *trace = &traces[here.warp][here.lane];
+    if (trace->length == trace->capacity) {
+        trace->capacity = 2 * trace->capacity + 1024;
+        trace->segments = realloc(trace->segments, trace->capacity * sizeof(u32));
     }
-    Runs *runs = &own->runs[segment];
-    if (!runs->is_listed) own->segments[own->n_segments++] = segment;
-    runs->is_listed = 1;
-    runs->by_lane[here.lane]++;
-    launch.thread_runs[segment]++;
+    trace->segments[trace->length++] = segment;
 }
 
-void count_meeting(u32 warp, u32 lanes) {
-    __auto_type own = &unpaid[warp];
-    if (!own->runs) return;
-    pred is_whole_warp = lanes == warps[warp].live;
-    for (u32 index = 0; index < own->n_segments; index++) {
-        Runs *runs = &own->runs[own->segments[index]];
-        u32 most = 0;
-        EACH_LANE(lane, is_whole_warp ? ~0u : lanes)
-            most = runs->by_lane[lane] > most ? runs->by_lane[lane] : most;
-        if (is_whole_warp) {
-            launch.warp_runs[own->segments[index]] += most;
-            memset(runs, 0, sizeof *runs);
-        } else {
-            EACH_LANE(lane, lanes) runs->by_lane[lane] = most;
+static u32 take_next(Trace *trace) {
+    if (trace->replayed < trace->length) return trace->segments[trace->replayed++];
+    trace->replayed = trace->length = 0;
+    return FINISHED;
+}
+
+static void replay(Trace *lanes) {
+    u32 next[WARP_SIZE];
+    for (u32 lane = 0; lane < WARP_SIZE; lane++) next[lane] = take_next(&lanes[lane]);
+    for (;;) {
+        u32 earliest = FINISHED;
+        for (u32 lane = 0; lane < WARP_SIZE; lane++)
+            earliest = next[lane] < earliest ? next[lane] : earliest;
+        if (earliest == FINISHED) return;
+        launch.warp_runs[earliest]++;
+        for (u32 lane = 0; lane < WARP_SIZE; lane++) {
+            if (next[lane] != earliest) continue;
+            launch.thread_runs[earliest]++;
+            next[lane] = take_next(&lanes[lane]);
         }
     }
-    if (is_whole_warp) own->n_segments = 0;
+}
+
+void count_block(void) {
+    for (u32 warp = 0; warp < MAX_WARPS && traces[warp][0].length; warp++) replay(traces[warp]);
 }

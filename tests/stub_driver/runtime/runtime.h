@@ -14,8 +14,7 @@ typedef struct {
     u32 n_ranges;
     u32 is_strict; /* Threads are interrupted at stores, and may shuffle only within their mask. */
     u64 seed;
-    u32 n_segments; /* This is zero unless the kernel counts its instructions. */
-    u64 *thread_runs, *warp_runs; /* How often threads and warps have run each segment. */
+    u64 *thread_runs, *warp_runs; /* How often each segment has run, if the kernel counts them. */
 } Launch;
 extern Launch launch;
 
@@ -39,5 +38,4 @@ void start_synchronising(u32 n_threads);
 void leave_synchronising(void);
 
 /* counting.c */
-void start_counting(void);
-void count_meeting(u32 warp, u32 lanes);
+void count_block(void);

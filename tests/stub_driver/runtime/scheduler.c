@@ -145,7 +145,6 @@ const char *run_grid(const Launch *request) {
     n_threads = here.block_size[0] * here.block_size[1] * here.block_size[2];
     for (u32 thread = 0; thread < n_threads; thread++)
         unravel(thread, here.block_size, threads[thread].index);
-    if (launch.n_segments) start_counting();
 
     /* A step that is a larger prime than any side of a grid visits each block once. */
     u64 n_blocks = (u64)here.grid_size[0] * here.grid_size[1] * here.grid_size[2];
@@ -153,6 +152,7 @@ const char *run_grid(const Launch *request) {
     for (u64 done = 0; done < n_blocks && !*message; done++, block = (block + step) % n_blocks) {
         unravel(block, here.grid_size, here.block);
         run_block();
+        if (launch.thread_runs) count_block();
     }
     return message;
 }

@@ -21,7 +21,6 @@ void start_synchronising(u32 n_threads) {
 static void open_barrier_if_all_are_there(void) {
     if (!n_at_barrier || n_at_barrier < n_live) return;
     for (u32 warp = 0; warp < n_warps; warp++) {
-        if (launch.n_segments) count_meeting(warp, warps[warp].at_barrier);
         wake(warp, warps[warp].at_barrier);
         warps[warp].at_barrier = 0;
     }
@@ -100,7 +99,6 @@ static void finish_if_all_are_there(u32 first_lane) {
         lanes[lane].result = is_shuffle               ? shuffled_value(lanes, group, lane)
                              : operation == MATCH_ANY ? lanes_holding(lanes, group, lanes[lane].value)
                                                       : common;
-    if (launch.n_segments) count_meeting(here.warp, group);
     warp->in_operation &= ~group;
     wake(here.warp, group);
 }
@@ -131,7 +129,6 @@ void leave_synchronising(void) {
     Warp *warp = &warps[here.warp];
     warp->live &= ~(1u << here.lane);
     n_live--;
-    if (launch.n_segments && !warp->live) count_meeting(here.warp, 0);
     EACH_LANE(lane, warp->in_operation)
         if (warp->in_operation >> lane & 1) finish_if_all_are_there(lane);
     open_barrier_if_all_are_there();

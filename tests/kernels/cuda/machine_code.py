@@ -3,10 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cuda.core import Linker, LinkerOptions, ObjectCode
-from numba.cuda.cudadrv import nvvm
-
-from tests.emulator.lowering import lower
+from tests.stub_driver.adapters import linked_ptx
 
 _FLOAT64_INSTRUCTION = re.compile(r"\b(\w+(?:\.\w+)*)\.[fb]64\s+(%\w+),([^;]*);")
 
@@ -15,36 +12,31 @@ class Report(NamedTuple):
     registers: int
     spill_bytes: int  # Stores and loads together.
     stack_bytes: int  # Local memory for each thread: spills, and arrays not kept in registers.
-    static_shared_bytes: int
     fused_operations: int  # float64 multiply-adds that are fused, or that ptxas is free to fuse.
-    ptx: str
 
 
-def compile_for(kernel, signature, cc):
-    """Compile for a compute capability such as (9, 0), with link-time optimisation as a launch."""
+def compile_for(compiled, capability):
+    """Compile one of a kernel's `overloads` as a launch would, for a capability such as 90."""
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
     # numba-cuda asks for the architecture's own features from 9.0 on.
-    target = (*cc, "a" if cc >= (9, 0) else "")
-    lowered = lower(kernel, tuple(signature))
-    for_linking = lowered.nvvm_options | {"arch": "compute_{}{}{}".format(*target), "gen-lto": None}
-    code = ObjectCode.from_ltoir(nvvm.compile_ir(lowered.gpu_modules, **for_linking))
-    options = {
-        "arch": "sm_{}{}{}".format(*target),
-        "link_time_optimization": True,
-        "max_register_count": kernel.targetoptions.get("max_registers"),
-        "no_cache": True,  # A result from the cache comes without its log.
-    }
-    ptx = Linker(code, options=LinkerOptions(ptx=True, **options)).link("ptx").code
-    ptx = ptx.decode().rstrip("\0")
-    linker = Linker(code, options=LinkerOptions(verbose=True, ptxas_options=["-v"], **options))
+    target = (*divmod(capability, 10), "a" if capability >= 90 else "")
+    options = LinkerOptions(
+        arch="sm_{}{}{}".format(*target),
+        max_register_count=compiled.library._max_registers,
+        link_time_optimization=True,
+        verbose=True,
+        ptxas_options=["-v"],
+        no_cache=True,  # A result from the cache comes without its log.
+    )
+    linker = Linker(ObjectCode.from_ltoir(compiled.library.get_ltoir(target)), options=options)
     linker.link("cubin")
     log = linker.get_info_log()
     return Report(
         registers=max(_figures(r"Used (\d+) registers", log)),
         spill_bytes=sum(_figures(r"(\d+) bytes spill", log)),
         stack_bytes=max(_figures(r"(\d+) bytes stack frame", log)),
-        static_shared_bytes=sum(_figures(r"Used \d+ registers.* (\d+) bytes smem", log)),
-        fused_operations=count_fused(ptx),
-        ptx=ptx,
+        fused_operations=count_fused(linked_ptx(compiled.library, target).decode()),
     )
 
 
