@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import (
     contiguous,
     float_bits,
+    interleave,
     running_total,
     take,
     where_true,
@@ -20,24 +23,31 @@ from gpuforest._rules.primitives import to_float
 
 VALUES_SORTED_TOGETHER = 2**18
 _GPU_VALUES_AT_ONCE = 2**26
+_GPU_BYTES_PER_VALUE = 64
+_GPU_ROWS_SORTED_TOGETHER = 2**21
+"""CuPy merge-sorts a matrix 2**22 values at a time. Longer columns gain from a radix sort each."""
 _CACHED_ROWS = 1024
 _N_EXTREMES = 2048
 _N_GRID_CELLS = 4096
+_N_HASHED = MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS
 
 
 def make_codebook(
     X: Array, categorical: Sequence[int], n_threads: int, budget: int = 0
 ) -> Codebook:
     n_rows, n_columns = X.shape
-    at_once = VALUES_SORTED_TOGETHER
-    if not place_of(X).is_host:  # Each block costs a wait, so take up to an eighth of the budget.
-        at_once = max(at_once, min(budget // 256, _GPU_VALUES_AT_ONCE))
-    # A column that may need merging goes alone. Short ones go together, to save calls.
-    together = 1 if n_rows > MAX_CODE else at_once // n_rows
-    never_merged = set(categorical)
+    # The host takes a long column alone. Short ones go together, to save calls.
+    together = 1 if n_rows > MAX_CODE else VALUES_SORTED_TOGETHER // n_rows
+    if not place_of(X).is_host and n_rows <= _GPU_ROWS_SORTED_TOGETHER:
+        # Each block costs a few waits, so it takes up to an eighth of the budget.
+        at_once = min(budget // 8 // _GPU_BYTES_PER_VALUE, _GPU_VALUES_AT_ONCE)
+        together = max(together, at_once // n_rows)
+    may_merge = np.full(n_columns, n_rows > MAX_CODE)
+    may_merge[list(categorical)] = False
 
     def block_levels(block: range) -> Codebook:
-        return _levels(X[:, block.start : block.stop], block.start not in never_merged)
+        own = slice(block.start, block.stop)
+        return _levels(X[:, own], may_merge[own])
 
     blocks = even_ranges(n_columns, together)
     parts, xp = in_threads(block_levels, blocks, n_threads), place_of(X).xp
@@ -58,8 +68,29 @@ def code_dtype(codebook: Codebook) -> str:
     return "uint8" if n_codes < 2**8 else "uint16" if n_codes < 2**16 else "uint32"
 
 
-def _levels(columns: Array, may_merge: bool) -> Codebook:
+def _levels(columns: Array, may_merge: Array) -> Codebook:
     """A codebook for some columns, with their numbers of codes in place of `first`."""
+    place = place_of(columns)
+    xp = place.xp
+    values, counts = _sorted_distinct(columns)
+    if values.shape[0] <= MAX_CODE or not may_merge.any():
+        return Codebook(counts, values, values)
+    if columns.shape[1] == 1:
+        last = code_ends(values)
+        counts = place.full(1, last.shape[0], "int64")
+    else:
+        bounds = running_total(to_host(counts))
+        is_merged = may_merge & (np.diff(bounds) > MAX_CODE)
+        if not is_merged.any():
+            return Codebook(counts, values, values)
+        last = _code_ends_of_columns(values, bounds[:-1][is_merged], bounds[1:][is_merged])
+        counts = xp.diff(xp.searchsorted(last, place.put(bounds)))
+    first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
+    return Codebook(counts, take(values, first), take(values, last))
+
+
+def _sorted_distinct(columns: Array) -> tuple[Array, Array]:
+    """The distinct values of each column, end to end as float64, and how many each has."""
     place = place_of(columns)
     xp = place.xp
     n_columns = columns.shape[1]
@@ -72,11 +103,9 @@ def _levels(columns: Array, may_merge: bool) -> Codebook:
     changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
     is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)
     values = to_float(ordered[is_last]) + 0.0  # Adding zero turns -0.0 into 0.0.
-    if n_columns > 1 or values.shape[0] <= MAX_CODE or not may_merge:
-        return Codebook(xp.count_nonzero(is_last, axis=1), values, values)
-    last = code_ends(values)
-    first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
-    return Codebook(place.full(1, last.shape[0], "int64"), take(values, first), take(values, last))
+    if n_columns == 1:
+        return values, place.full(1, values.shape[0], "int64")
+    return values, xp.count_nonzero(is_last, axis=1)
 
 
 def _transposed(columns: Array) -> Array:
@@ -96,7 +125,20 @@ def code_ends(values: Array) -> Array:
     The extremes keep the tails exact. The last value in each cell of an even grid keeps any wide
     gap between two codes. The values of least hash follow the density.
     """
-    return _notable(values, MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS)
+    return _notable(values, _N_HASHED)
+
+
+def _code_ends_of_columns(values: Array, starts: Array, stops: Array) -> Array:
+    """`code_ends` for each of these slices of `values` at once. Any other value ends a code."""
+    place = place_of(values)
+    xp = place.xp
+    starts, stops = starts + _N_EXTREMES, stops - _N_EXTREMES
+    edges = place.put(interleave(starts, stops))
+    in_middle = xp.searchsorted(edges, place.arange(values.shape[0]), side="right") & 1 == 1
+    ends = _ends_in_middles(values[in_middle], running_total(stops - starts), _N_HASHED)
+    is_end = ~in_middle
+    is_end[in_middle] = xp.concat([ends, place.full(1, True, "bool")])
+    return where_true(is_end)
 
 
 def deciding_values(values: Array) -> Array:
@@ -115,15 +157,43 @@ def deciding_values(values: Array) -> Array:
 
 def _notable(values: Array, n_hashed: int) -> Array:
     place = place_of(values)
-    xp = place.xp
     middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
-    low, high = to_host(xp.stack([middle[0], middle[-1]])).tolist()
-    width = 2.0 ** math.frexp(high / (_N_GRID_CELLS - 2) - low / (_N_GRID_CELLS - 2))[1]
-    # A tiny negative quotient may round to zero, and its cell would then depend on the width.
-    cell, is_negative = xp.floor(middle / width), middle < 0.0
-    ends = (cell[:-1] != cell[1:]) | (is_negative[:-1] != is_negative[1:])
-
-    rank = value_rank(float_bits(middle[:-1]))
-    ends = ends | (rank < xp.sort(rank, stable=False)[n_hashed])
+    ends = _ends_in_middles(middle, np.array([0, middle.shape[0]]), n_hashed)
     extremes = place.full(_N_EXTREMES + 1, True, "bool")
-    return where_true(xp.concat([extremes[1:], ends, extremes]))
+    return where_true(place.xp.concat([extremes[1:], ends, extremes]))
+
+
+def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
+    """Whether each value but the last ends a code, by the grid or by its hash.
+
+    `values` holds what lies between the extremes of one or more columns, end to end. `bounds`, on
+    the host, says where each column starts and where the last one stops.
+    """
+    place = place_of(values)
+    xp, starts, stops = place.xp, bounds[:-1], bounds[1:]
+    column = None
+    if len(starts) > 1:
+        column = xp.searchsorted(place.put(stops), place.arange(values.shape[0]), side="right")
+
+    def for_each_value(per_column: Array, stop: int | None = None) -> Array:
+        return per_column[0] if column is None else take(per_column, column[:stop])
+
+    low, high = to_host(take(values, place.put(np.stack([starts, stops - 1])))).tolist()
+    width = for_each_value(place.put(np.array(list(map(_cell_width, low, high)))))
+    # A tiny negative quotient may round to zero, and its cell would then depend on the width.
+    cell, is_negative = xp.floor(values / width), values < 0.0
+    ends = (cell[:-1] != cell[1:]) | (is_negative[:-1] != is_negative[1:])
+    del cell, width
+
+    rank = value_rank(float_bits(values[:-1]))
+    if column is not None:
+        ends = ends | (column[:-1] != column[1:])
+        # One flat sort then keeps the columns apart, with each one's last value after its others.
+        rank = ((column[:-1] + column[1:]) << 32) + rank
+    limit = take(xp.sort(rank, stable=False), place.put(starts + n_hashed))
+    return ends | (rank < for_each_value(limit, -1))
+
+
+def _cell_width(low: float, high: float) -> float:
+    """A power of two, with which `_N_GRID_CELLS` cells cover the range."""
+    return 2.0 ** math.frexp(high / (_N_GRID_CELLS - 2) - low / (_N_GRID_CELLS - 2))[1]

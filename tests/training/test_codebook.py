@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+from gpuforest._arrays.place import to_host
 from gpuforest._kernels.cpu import CpuKernels
 from gpuforest._rules.buckets import MAX_CODE
-from gpuforest._training.codebook import code_dtype, make_codebook
+from gpuforest._training.codebook import _levels, code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
+from tests.stub_driver import machine
 
 LONG_COLUMNS = {
     "normal": lambda rng: rng.normal(size=150_000),
@@ -42,6 +44,65 @@ def test_a_long_column_merges_neighbours_and_keeps_its_tails(name):
     sizes = last + 1 - first
     assert set(sizes[:2000]) == set(sizes[-2000:]) == {1}
     assert sizes.max() < 50
+
+
+def long_and_short_columns(dtype):
+    """Merged columns beside each other and beside every other kind. Column 3 is categorical."""
+    rng, n_rows = np.random.default_rng(0), MAX_CODE + 3000
+    limits = np.finfo(dtype)
+    columns = [
+        rng.normal(size=n_rows),
+        np.where(rng.random(n_rows) < 0.01, np.nan, rng.standard_cauchy(n_rows) ** 3),
+        np.full(n_rows, np.nan),
+        np.arange(n_rows),
+        np.arange(n_rows) % (MAX_CODE + 1),
+        np.arange(n_rows) % MAX_CODE,
+        (np.arange(n_rows) - 9000.0) * limits.smallest_subnormal,
+        rng.integers(3, size=n_rows),
+        np.r_[rng.uniform(-1, 1, n_rows - 2) * limits.max, np.inf, -np.inf],
+    ]
+    return np.column_stack(columns).astype(dtype)
+
+
+def test_a_block_of_long_columns_gets_the_codes_that_each_gets_alone():
+    X = long_and_short_columns(np.float64)
+    alone = make_codebook(X, (3,), 1)
+    together = _levels(X, np.arange(X.shape[1]) != 3)
+    assert list(np.diff(alone.first)[[2, 3, 5, 7]]) == [0, len(X), MAX_CODE, 3]
+    np.testing.assert_equal(tuple(together), (np.diff(alone.first), alone.least, alone.greatest))
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("budget", [2**27, 2**32], ids=["three blocks", "one block"])
+def test_a_gpu_makes_the_codebook_of_the_cpu(backend, dtype, budget):
+    X = long_and_short_columns(dtype)
+    actual, expected = make_codebook(backend.array(X), (3,), 1, budget), make_codebook(X, (3,), 1)
+    assert [to_host(part).tobytes() for part in actual] == [part.tobytes() for part in expected]
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.skipif(not machine.gpus, reason="only the stub driver counts")
+def test_the_hosts_work_follows_the_blocks_and_not_the_columns(backend):
+    def counts(n_columns, budget):
+        X = backend.array(np.random.default_rng(0).random((MAX_CODE + 9, n_columns)))
+        return machine.counts_of(make_codebook, X, (), 1, budget)
+
+    few, many, in_four_blocks = counts(3, 2**32), counts(12, 2**32), counts(12, 2**27)
+    assert 0 < few["waits"] == many["waits"] <= 6
+    assert many["array launches"] < 1.2 * few["array launches"]
+    assert in_four_blocks["waits"] == 4 * many["waits"]
+
+
+@pytest.mark.only_on("cuda")
+def test_a_block_of_long_columns_takes_at_most_an_eighth_of_the_budget(backend):
+    import cupy
+
+    X, budget = backend.array(np.random.default_rng(0).random((2**17, 8))), 2**29
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(budget // 8)
+    with cupy.cuda.using_allocator(pool.malloc):
+        assert code_dtype(make_codebook(X, (), 1, budget)) == "uint16"
 
 
 def test_no_code_spans_a_wide_gap():
