@@ -3,15 +3,17 @@
 import argparse
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 
 from joblib import cpu_count
 
 from gpuforest._arrays.gpu import problem as gpu_problem
 from gpuforest.benchmarks import crossover, gpu, jobs, report, tables
+from gpuforest.benchmarks.arguments import output_file, positive
+from gpuforest.benchmarks.check import cases, equality
+from gpuforest.benchmarks.check.steps import PASSED
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
 from gpuforest.benchmarks.measure import Case
@@ -95,11 +97,11 @@ def run_jobs(options: argparse.Namespace) -> None:
 
 
 def _require_equality(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
-    print(f"## {candidate.name} against the CPU, with NaN, with and without weights\n", flush=True)
+    print(f"## {candidate.name} against the CPU\n", flush=True)
     all_equal = True
-    for name, found in gpu.check_equality(candidate, workers, options.threads, options.scale):
-        print(f"- {name}: {'; '.join(found) or 'same forest and predictions'}", flush=True)
-        all_equal = all_equal and not found
+    for name, outcome in equality.outcomes(cases.FITS, candidate, workers, options.scale):
+        print(f"- {outcome.line(name)}", flush=True)
+        all_equal = all_equal and outcome.status == PASSED
     if not all_equal:
         raise SystemExit(f"{candidate.name} does not match the CPU, so nothing was timed.")
     print()
@@ -139,8 +141,6 @@ def _write_json(
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
     options = parser.parse_args(arguments)
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"--json: there is no folder {options.json.parent}")
     if options.gpu:
         if options.tables or options.max_depth or options.raw or options.estimator != "forest":
             parser.error("--gpu chooses its own tables, depths and estimator")
@@ -169,15 +169,6 @@ def _table_names(asked: list[str] | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _positive(kind: type[float]) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not 0 < (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be positive, not {text}")
-        return value
-
-    return number
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m gpuforest.benchmarks",
@@ -186,7 +177,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    count = _positive(int)
+    count = positive(int)
     add(
         "--tables",
         nargs="+",
@@ -236,25 +227,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     add(
         "--scale",
-        type=_positive(float),
+        type=positive(float),
         default=1.0,
         metavar="FACTOR",
         help="multiplies the rows of generated tables; tall has 200,000 and strings 100,000",
     )
     add(
         "--time-limit",
-        type=_positive(float),
+        type=positive(float),
         default=180.0,
         metavar="SECONDS",
         help="for one fit and its predictions (default: %(default).0f)",
     )
-    add("--json", type=Path, metavar="PATH", help="also write the results there")
+    add("--json", type=output_file, metavar="PATH", help="also write the results there")
     add(
         "--gpu",
         action="store_true",
-        help="check that CUDA grows the CPU's forests, and exit with 1 if not; then find the sizes "
-        "from which it wins, and time it on up to ten million generated rows, stage by stage, "
-        "beside gpuforest's CPU and portable kernels and cuML. Ends within ten minutes, and "
-        "needs no network",
+        help="compare CUDA's fits with the CPU's as `python -m gpuforest check` does, and exit "
+        "with 1 if they differ; then find the sizes from which it wins, and time it on up to ten "
+        "million generated rows, stage by stage, beside gpuforest's CPU and portable kernels and "
+        "cuML. Ends within ten minutes, and needs no network",
     )
     return parser

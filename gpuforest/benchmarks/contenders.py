@@ -57,9 +57,11 @@ class Contender:
         return getattr(import_module(module), name)(**parameters, **self.options)
 
     def check_fitted(self, model: Any) -> None:
-        """Raise if some other library did the work, as sklearnex lets happen silently."""
+        """Raise if some other library or device did the work, as sklearnex lets happen silently."""
         if self.name == "onedal" and not hasattr(model, "_onedal_estimator"):
             raise RuntimeError("sklearnex fell back to scikit-learn")
+        if self.on_gpu and not self.is_peer and model.device_ == "cpu":
+            raise RuntimeError("gpuforest fitted on the CPU")
 
 
 def _gpuforest(name: str, device: str, kernels: str) -> Contender:
@@ -89,6 +91,7 @@ CONTENDERS = {
         _gpuforest("gpuforest-cuda-portable", "cuda", "portable"),
     )
 }
+CPU = CONTENDERS["gpuforest-cpu"]
 
 
 def available() -> list[Contender]:

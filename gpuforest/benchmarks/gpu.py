@@ -1,34 +1,18 @@
-"""What `--gpu` runs: equality with the CPU first, then the fits that are worth a GPU."""
+"""The tables on which `--gpu` times the GPU beside the CPU, the portable kernels and cuML."""
 
 import math
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuforest.benchmarks.compare import Comparison, compare
-from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+from gpuforest.benchmarks.contenders import Contender
 from gpuforest.benchmarks.measure import Case, measure, stage_seconds
 from gpuforest.benchmarks.tables import load_table
 from gpuforest.benchmarks.workers import STOPPED, Failure, Workers
 
 TOTAL_SECONDS = 540
 TREES = 100
-TOLERANCE = 1e-12
-
-# Table, scale and criterion. 200,000 training rows give nodes of every size, and so reach every
-# kernel; the last two checks have histograms that outgrow shared memory.
-_CHECKS = (
-    ("tall", 1.25, "gini"),
-    ("tall", 1.25, "entropy"),
-    ("tall", 1.25, "misclassification"),
-    ("regression", 5.0, "squared_error"),
-    ("many_classes", 2.0, "gini"),
-    ("wide", 1.0, "gini"),
-)
-_CHECK_TREES = 6
 
 
 class _Fit(NamedTuple):
@@ -51,45 +35,6 @@ _FITS = (
 _N_REPEATED_FITS = 2
 _SECONDS_BESIDE = 30.0
 """For one fit by any contender but the candidate, so that a slow one cannot spend the whole run."""
-
-
-def check_equality(
-    candidate: Contender, workers: Workers, threads: int, scale: float
-) -> Iterator[tuple[str, list[str]]]:
-    """Each check's name, and how the candidate differs from the compiled CPU kernels in it."""
-    for name, table_scale, criterion in _CHECKS:
-        table = load_table(name, table_scale * scale)
-        missing = np.random.default_rng(0).random(table.X.shape) < 0.1
-        missing[:, ::2] = False
-        table = replace(table, X=np.where(missing, np.float32(np.nan), table.X))
-        case = Case(table, _CHECK_TREES, None, threads)
-        try:
-            found = workers.call(differences_from_cpu, candidate, case, criterion)
-        except Failure as failure:
-            found = [str(failure)]
-        yield f"{name}, {case.train_rows:,} rows, {criterion}", found
-
-
-def differences_from_cpu(candidate: Contender, case: Case, criterion: str) -> list[str]:
-    """Fit without weights and with them, since the two can take different kernels."""
-    X_train, X_test, y_train, _ = case.split(candidate, seed=0)
-    weights = np.random.default_rng(0).exponential(size=len(y_train))
-    weights[::10] = 0
-    found = []
-    for label, sample_weight in (("unweighted", None), ("weighted", weights)):
-        expected, actual = (
-            case.build(contender, seed=0, criterion=criterion).fit(
-                X_train, y_train, sample_weight=sample_weight
-            )
-            for contender in (CONTENDERS["gpuforest-cpu"], candidate)
-        )
-        names = list(actual._forest.differences(expected._forest))
-        predictions = case.predict(actual, X_test), case.predict(expected, X_test)
-        if not np.allclose(*predictions, rtol=TOLERANCE, atol=TOLERANCE):
-            names.append("predictions")
-        if names:
-            found.append(f"{label} fits differ in {', '.join(names)}")
-    return found
 
 
 def comparisons(

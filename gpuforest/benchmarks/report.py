@@ -31,10 +31,13 @@ def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str
         "Threads": str(threads),
     }
     if any(contender.on_gpu for contender in contenders):
-        from cupy.cuda.runtime import getDeviceProperties
+        from cupy.cuda.runtime import driverGetVersion, getDeviceProperties
 
         device = getDeviceProperties(0)
-        facts["GPU"] = f"{device['name'].decode()}, {device['totalGlobalMem'] / 2**30:.0f} GiB"
+        facts["GPU"] = (
+            f"{device['name'].decode()}, sm_{device['major']}{device['minor']}, "
+            f"{device['totalGlobalMem'] / 2**30:.0f} GiB, driver {driverGetVersion()}"
+        )
     versions = {"Python": platform.python_version(), "gpuforest": __version__}
     versions |= installed(_PACKAGES)
     return facts | {"Versions": ", ".join(map(" ".join, versions.items()))}

@@ -3,13 +3,17 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
+from gpuforest._arrays import gpu
 from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
 
@@ -22,33 +26,58 @@ class Failure(Exception):
     """A contender raised, crashed or ran out of time."""
 
 
+class OutOfTime(Failure):
+    """The whole run's time was spent before a call had used its own."""
+
+
 class Workers:
-    """Runs one call at a time, each within `time_limit` seconds and all within `total_limit`."""
+    """Runs each call within `time_limit` seconds, and all within `total_limit`.
+
+    Calls for different contenders may come from different threads.
+    """
 
     def __init__(self, time_limit: float, total_limit: float = inf) -> None:
         self._time_limit = time_limit
         self._deadline = monotonic() + total_limit
         self._running: dict[str, tuple[ProcessPoolExecutor, int]] = {}
+        self._lock = threading.RLock()  # Held while a process starts or stops.
         self.ration: Callable[[Callable[..., Any], Contender], float] = lambda *_: inf
         """A tighter limit for some calls."""
 
     def seconds_left(self) -> float:
         return self._deadline - monotonic()
 
-    def call(self, function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
-        """`function(contender, *arguments)` in the contender's process, or `Failure`."""
-        limit = min(self._time_limit, self.seconds_left(), self.ration(function, contender))
-        if limit <= 0:
-            raise Failure("not run: the whole run's time is spent")
+    @contextmanager
+    def keeping(self, seconds: float) -> Iterator[None]:
+        """Keep some of the whole run's time for the calls that follow this block."""
+        self._deadline -= seconds
         try:
-            future = self._executor(contender).submit(_call, function, contender, *arguments)
-            if wait([future], timeout=limit).done:
+            yield
+        finally:
+            self._deadline += seconds
+
+    def call(self, function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
+        """`function(contender, *arguments)` in the contender's process, or `Failure`.
+
+        The process is replaced after any failure, since its CUDA context may be beyond repair.
+        """
+        limit = min(self._time_limit, self.ration(function, contender))
+        try:
+            with self._lock:
+                if self.seconds_left() <= 0:
+                    raise OutOfTime("the whole run's time was spent before it began")
+                future = self._executor(contender).submit(_call, function, contender, *arguments)
+            left = self.seconds_left()
+            if wait([future], timeout=min(limit, left)).done:
                 return future.result()
-            reason = f"{STOPPED} of {limit:.3g} s"
+            if left < limit:
+                raise OutOfTime(f"{STOPPED} of the whole run, after {max(left, 0):.0f} s")
+            raise Failure(f"{STOPPED} of {limit:.3g} s")
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-        self._stop(contender.name)
-        raise Failure(reason)
+            self._stop(contender.name)
+            if isinstance(error, Failure):
+                raise
+            raise Failure(_describe(error)) from error
 
     def refresh(self, contender: Contender) -> None:
         """Make the contender's next peak memory that of a fresh process."""
@@ -56,8 +85,10 @@ class Workers:
             self._stop(contender.name)
 
     def close(self) -> None:
-        for name in list(self._running):
-            self._stop(name)
+        with self._lock:
+            self._deadline = -inf  # Or a thread that is still calling would start a new process.
+            for name in list(self._running):
+                self._stop(name)
 
     def _executor(self, contender: Contender) -> ProcessPoolExecutor:
         if contender.name not in self._running:
@@ -67,16 +98,17 @@ class Workers:
             context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
             with nullcontext() if afresh else memory.one_arena_for_new_processes():
-                executor = ProcessPoolExecutor(1, context)
+                executor = ProcessPoolExecutor(1, context, _prepare_to_be_killed)
                 self._running[contender.name] = executor, executor.submit(os.getpid).result()
         return self._running[contender.name][0]
 
     def _stop(self, name: str) -> None:
-        if name in self._running:
-            executor, process = self._running.pop(name)
-            with suppress(ProcessLookupError):
-                os.kill(process, signal.SIGTERM)
-            executor.shutdown()
+        with self._lock:
+            if name in self._running:
+                executor, process = self._running.pop(name)
+                with suppress(OSError):  # It has ended by itself.
+                    os.kill(process, signal.SIGTERM)
+                executor.shutdown()
 
 
 def _starts_afresh(contender: Contender) -> bool:
@@ -85,8 +117,20 @@ def _starts_afresh(contender: Contender) -> bool:
     return contender.is_peer and not contender.on_gpu
 
 
+def _prepare_to_be_killed() -> None:
+    """tqdm would make a named semaphore, and Python warns of one that a process leaves behind."""
+    tqdm.set_lock(threading.RLock())
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
 def _call(function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
-    result = function(contender, *arguments)
-    if contender.on_gpu:
-        memory.release_device_memory()  # the next contender needs the whole device
+    try:
+        result = function(contender, *arguments)
+        if contender.on_gpu and not gpu.problem():
+            memory.release_device_memory()  # the next contender needs the whole device
+    except Exception as error:  # Not every error of CUDA's libraries can be unpickled.
+        raise Failure(_describe(error)) from error
     return result

@@ -70,11 +70,12 @@ def test_frames_sparse_tables_and_skipped_peers(capsys):
     assert "gpuforest got the frame" in capsys.readouterr().out
 
 
-def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys):
+def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys, monkeypatch):
+    monkeypatch.setattr(command.cases, "FITS", command.cases.FITS[:2])
     candidate = stand_in()
     command.run(command.parse(["--gpu", *TINY, "--scale", "0.0005"]), [candidate], candidate)
     printed = capsys.readouterr().out
-    assert printed.count("same forest and predictions") == 6
+    assert printed.count("same forest and results") == 2
     assert printed.rindex("same forest") < printed.index("## tall, depth 16")
     assert printed.count("| Stage") == 6
     assert "5,000 training and 250 test rows" in printed
@@ -83,10 +84,10 @@ def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys):
 
 
 def test_gpuforest_gpu_run_stops_at_a_difference(capsys, monkeypatch):
-    monkeypatch.setattr(command.gpu, "_CHECKS", [("tall", 1.0, "gini")])
+    monkeypatch.setattr(command.cases, "FITS", command.cases.FITS[:1])
     candidate = stand_in(min_samples_leaf=20)
     with pytest.raises(SystemExit, match="does not match the CPU"):
         command.run(command.parse(["--gpu", *TINY]), [CPU, candidate], candidate)
     printed = capsys.readouterr().out
-    assert "weighted fits differ in" in printed
+    assert "differs from the CPU in the forest's" in printed
     assert "Fit (s)" not in printed

@@ -8,7 +8,7 @@ import pytest
 
 from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import CONTENDERS
-from gpuforest.benchmarks.workers import Failure, Workers
+from gpuforest.benchmarks.workers import Failure, OutOfTime, Workers
 
 PEER = CONTENDERS["sklearn"]
 MIB = 2**20
@@ -49,10 +49,24 @@ def test_a_failure_is_reported_and_the_next_call_works(workers, function, reason
     assert workers.call(process_id, PEER) != os.getpid()
 
 
-@pytest.mark.parametrize(("limits", "reason"), [((0.1,), "time limit"), ((60, 0), "not run")])
-def test_time_limits(limits, reason):
-    with closing(Workers(*limits)) as workers, pytest.raises(Failure, match=reason):
+@pytest.mark.parametrize(
+    ("limits", "kind", "reason"),
+    [
+        ((0.1,), Failure, "time limit of 0.1 s"),
+        ((60, 0.5), OutOfTime, "time limit of the whole run"),
+        ((60, 0), OutOfTime, "before it began"),
+    ],
+)
+def test_time_limits(limits, kind, reason):
+    with closing(Workers(*limits)) as workers, pytest.raises(Failure, match=reason) as caught:
         workers.call(hang, PEER)
+    assert caught.type is kind
+
+
+def test_no_process_starts_after_closing(workers):
+    workers.close()
+    with pytest.raises(OutOfTime):
+        workers.call(process_id, PEER)
 
 
 def test_a_cpu_peer_is_refreshed_with_a_new_process(workers):

@@ -1,0 +1,98 @@
+"""Each case on the GPU and on the CPU at the same time, so that their compiling overlaps."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest._arrays import Array
+from gpuforest._arrays.place import HOST, on_gpu, to_host
+from gpuforest._model.forest import Forest
+from gpuforest.benchmarks.check.cases import Case, Data, generate
+from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome, attempt
+from gpuforest.benchmarks.contenders import CPU, Contender
+from gpuforest.benchmarks.workers import Failure, Workers
+
+
+class Results(NamedTuple):
+    forest: Forest
+    arrays: dict[str, Array]
+    seconds: float
+
+
+def outcomes(
+    cases: Sequence[Case], candidate: Contender, workers: Workers, scale: float
+) -> Iterator[tuple[str, Outcome]]:
+    """Each case's name, and whether the candidate gave the CPU's results in it."""
+    queues: dict[str, ThreadPoolExecutor] = defaultdict(partial(ThreadPoolExecutor, 1))
+
+    def submit(contender: Contender, case: Case) -> Future[Results]:
+        return queues[contender.name].submit(workers.call, run, contender, case, scale)
+
+    try:
+        pairs = [(submit(CPU, case), submit(_for_case(candidate, case), case)) for case in cases]
+        for case in cases:
+            yield case.name, attempt(partial(_judge, case, *pairs.pop(0)))
+    finally:
+        for queue in queues.values():
+            queue.shutdown(wait=False, cancel_futures=True)
+
+
+def _for_case(candidate: Contender, case: Case) -> Contender:
+    """The portable kernels get a process of their own, since CuPy compiles many for them."""
+    if case.kernels == "compiled":
+        return candidate
+    options = candidate.options | {"kernels": case.kernels}
+    return replace(candidate, name=f"{candidate.name}-{case.kernels}", options=options)
+
+
+def run(contender: Contender, case: Case, scale: float) -> Results:
+    """Fit and use the case's model. This runs inside the contender's process."""
+    began, data = perf_counter(), generate(case, scale)
+    if "on the device" in case.traits and contender.on_gpu:
+        data = Data(*(None if array is None else on_gpu(None).put(array) for array in data))
+    model = case.estimator(random_state=0, **case.parameters, **contender.options)
+    if hasattr(model, "n_estimators"):
+        model.set_params(n_estimators=max(min(case.n_trees, 4), round(case.n_trees * scale)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")  # With few trees.
+        model.fit(data.X, data.y, sample_weight=data.weights)
+    contender.check_fitted(model)
+    arrays = {}
+    for name, result in case.results(model, data).items():
+        for index, array in enumerate(result if isinstance(result, list) else [result]):
+            arrays[f"{name}[{index}]" if index else name] = np.asarray(to_host(array))
+    return Results(model._forest.at(HOST), arrays, perf_counter() - began)
+
+
+def _judge(case: Case, on_cpu: Future[Results], on_candidate: Future[Results]) -> Outcome:
+    actual = on_candidate.result()
+    try:
+        expected = on_cpu.result()
+    except Failure as failure:
+        raise type(failure)(f"on the CPU, {failure}") from failure.__cause__
+    different = [f"the forest's {part}" for part in actual.forest.differences(expected.forest)]
+    different += [
+        name
+        for name, array in expected.arrays.items()
+        if not _agree(actual.arrays.get(name), array, case.tolerance)
+    ]
+    details = {
+        "compared": ["forest", *expected.arrays],
+        "seconds_with_compiling": {"gpu": actual.seconds, "cpu": expected.seconds},
+    }
+    if different:
+        return Outcome(FAILED, f"differs from the CPU in {', '.join(different)}", details)
+    return Outcome(PASSED, "same forest and results as the CPU", details)
+
+
+def _agree(actual: Array | None, expected: Array, tolerance: float) -> bool:
+    if actual is None or actual.shape != expected.shape:
+        return False
+    return np.allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)

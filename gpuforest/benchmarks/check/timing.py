@@ -1,0 +1,166 @@
+"""Timing fits and predictions on the GPU, whole and kernel by kernel. These run in its process."""
+
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple
+from unittest import mock
+
+from gpuforest._arrays.place import HOST
+from gpuforest._training.stages import record_stages
+from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome
+from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+from gpuforest.benchmarks.tables import GENERATED, load_table
+
+_TREES = 100
+_LEAST_ROWS = 400
+_MOST_CALLS, _SECONDS_FOR_MORE_CALLS = 6, 2.0
+
+
+class Workload(NamedTuple):
+    table: str
+    n_rows: int
+    max_depth: int | None
+    n_predicted: int = 0
+    """The rows whose prediction is timed. With none, the fit is timed."""
+
+
+HEADLINE = {
+    "fit to depth 16": Workload("tall", 1_000_000, 16),
+    "predict": Workload("tall", 1_000_000, 16, 500_000),
+    "fit fully grown": Workload("tall", 1_000_000, None),
+    "predict a small batch": Workload("tall", 1_000_000, 16, 10_000),
+}
+PROFILED = HEADLINE | {
+    "fit a regression": Workload("regression", 500_000, 16),
+    "fit 100 classes": Workload("many_classes", 200_000, None),
+    "fit 1,000 columns": Workload("wide", 70_000, None),
+}
+
+SWEPT_WORKLOAD = HEADLINE["fit fully grown"]
+SWEEP: dict[str, list[Any]] = {
+    "block_rows": [(256, 8192), (1024, 8192), (512, 4096), (512, 16384)],
+    "block_threads": [(32, 256), (128, 256), (64, 128)],
+    "chunk_rows": [2048, 8192],
+}
+"""The values to try for fields of `Tuning`, one at a time."""
+
+
+def trees_at(scale: float) -> int:
+    return max(2, round(_TREES * min(scale, 1)))
+
+
+@functools.lru_cache(1)
+def _table(name: str, n_rows: int) -> Any:
+    return load_table(name, n_rows / GENERATED[name][1])
+
+
+def _prepare(
+    contender: Contender, workload: Workload, scale: float
+) -> tuple[Callable[[], Any], str]:
+    """The call to time, and its description."""
+    n_rows, n_trees = max(_LEAST_ROWS, round(workload.n_rows * scale)), trees_at(scale)
+    # Half as many rows again are held out from the table that predictions are timed on.
+    table = _table(workload.table, n_rows + n_rows // 2 * (workload.table == "tall"))
+    parameters = {"n_estimators": n_trees, "max_depth": workload.max_depth, "random_state": 0}
+    model = contender.build("forest", table.is_classification, **parameters)
+
+    def fit() -> Any:
+        contender.check_fitted(model.fit(table.X[:n_rows], table.y[:n_rows]))
+        return model
+
+    work = fit
+    if workload.n_predicted:
+        X = table.X[n_rows:][: max(1, round(workload.n_predicted * scale))]
+        work, n_rows = functools.partial(fit().predict_proba, X), len(X)
+    return work, f"{n_trees} trees, {n_rows:,} x {table.X.shape[1]:,} generated rows"
+
+
+def _seconds_of_calls(work: Callable[[], Any]) -> list[float]:
+    """At least two calls, since the first may compile. Each waits for the GPU by itself."""
+    seconds: list[float] = []
+    while len(seconds) < _MOST_CALLS and sum(seconds[1:]) < _SECONDS_FOR_MORE_CALLS:
+        began = perf_counter()
+        work()
+        seconds.append(perf_counter() - began)
+    return seconds
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.1f} ms"
+
+
+def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcome:
+    """From host arrays to host arrays."""
+    work, description = _prepare(contender, workload, scale)
+    seconds = _seconds_of_calls(work)
+    details = {"best_seconds": min(seconds), "seconds": seconds}
+    return Outcome(PASSED, f"{_milliseconds(min(seconds))} for {description}", details)
+
+
+def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outcome:
+    """Time each compiled kernel in one call, and each stage of a fit in another."""
+    import cupy
+
+    from gpuforest._kernels.cuda import compiler
+
+    work, description = _prepare(contender, workload, scale)
+    queue, events = compiler._queue, defaultdict(list)
+
+    def queue_between_events(kernel: Any, *arguments: Any, **options: Any) -> None:
+        before, after = cupy.cuda.Event(), cupy.cuda.Event()
+        before.record()
+        queue(kernel, *arguments, **options)
+        after.record()
+        function = kernel.py_func
+        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+        events[name].append((before, after))
+
+    work()  # Compiles.
+    with mock.patch.object(compiler, "_queue", queue_between_events):
+        began = perf_counter()
+        work()
+        whole = perf_counter() - began
+    cupy.cuda.get_current_stream().synchronize()
+    with record_stages() as stages:
+        work()
+
+    seconds = {
+        name: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs) / 1e3
+        for name, pairs in events.items()
+    }
+    names = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    kernels = {name: {"seconds": seconds[name], "launches": len(events[name])} for name in names}
+    longest = ", ".join(f"{name} {_milliseconds(seconds[name])}" for name in names[:3])
+    summary = f"{longest}, of {_milliseconds(whole)} for {description}"
+    return Outcome(PASSED, summary, {"seconds": whole, "kernels": kernels, "stages": stages})
+
+
+def time_tuning(contender: Contender, change: dict[str, Any], scale: float) -> Outcome:
+    """Time a fit with other tier sizes, which must not change the forest."""
+    from gpuforest._kernels.cuda import CudaKernels
+
+    usual_seconds, usual_digest = _usual_fit(contender.name, scale)
+    with mock.patch.object(CudaKernels, "tuning", CudaKernels.tuning._replace(**change)):
+        seconds, digest = _timed_fit(contender, scale)
+    if digest != usual_digest:
+        return Outcome(FAILED, "the forest differs from that of the default sizes", {})
+    summary = f"{_milliseconds(seconds)}, against {_milliseconds(usual_seconds)} by default"
+    details = {"best_seconds": seconds, "default_seconds": usual_seconds}
+    return Outcome(PASSED, summary, details | {"defaults": CudaKernels.tuning._asdict()})
+
+
+@functools.cache
+def _usual_fit(name: str, scale: float) -> tuple[float, bytes]:
+    return _timed_fit(CONTENDERS[name], scale)
+
+
+def _timed_fit(contender: Contender, scale: float) -> tuple[float, bytes]:
+    """The best time, and a digest of the trees."""
+    fit, _ = _prepare(contender, SWEPT_WORKLOAD, scale)
+    seconds, digest = min(_seconds_of_calls(fit)), hashlib.sha256()
+    for array in fit()._forest.routes:
+        digest.update(HOST.put(array))
+    return seconds, digest.digest()
