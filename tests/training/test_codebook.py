@@ -6,7 +6,6 @@ from gpuforest._kernels.cpu import CpuKernels
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._training.codebook import _levels, code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
-from tests.stub_driver import machine
 
 LONG_COLUMNS = {
     "normal": lambda rng: rng.normal(size=150_000),
@@ -82,11 +81,10 @@ def test_a_gpu_makes_the_codebook_of_the_cpu(backend, dtype, budget):
 
 
 @pytest.mark.only_on("cuda")
-@pytest.mark.skipif(not machine.gpus, reason="only the stub driver counts")
-def test_the_hosts_work_follows_the_blocks_and_not_the_columns(backend):
+def test_the_hosts_work_follows_the_blocks_and_not_the_columns(backend, stub):
     def counts(n_columns, budget):
         X = backend.array(np.random.default_rng(0).random((MAX_CODE + 9, n_columns)))
-        return machine.counts_of(make_codebook, X, (), 1, budget)
+        return stub.counts_of(make_codebook, X, (), 1, budget)
 
     few, many, in_four_blocks = counts(3, 2**32), counts(12, 2**32), counts(12, 2**27)
     assert 0 < few["waits"] == many["waits"] <= 6

@@ -1,6 +1,8 @@
-"""Sending rows down trees. A thread takes one row through the trees in order.
+"""Sending rows down trees. A thread takes one row through one tree at a time.
 
-The lanes of a warp are then in the same tree, and totals are summed in the CPU's order.
+A block has up to 256 rows. With fewer, several of its warps take the same rows through different
+trees, so that a small batch still fills the GPU. The lanes of a warp are always in the same tree,
+and one thread adds up each row's answers, in the CPU's order.
 
 Lanes part ways within a few levels, and each load then costs a cache line per lane. So a split is
 packed into a *step* that one load fetches, and the block's rows wait in shared memory. Both hold
@@ -9,7 +11,8 @@ of it. Ties, missing values and sets of levels are left to the exact rule.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,29 +25,39 @@ from gpuforest._kernels.cuda.compiler import (
     device_function,
     four_words,
     kernel,
+    launch,
     launch_each,
 )
+from gpuforest._kernels.scalar.walks import add_label, label_at
 from gpuforest._model.forest import Answers, Forest, Routes
 from gpuforest._rules.primitives import element, to_int, unsigned
 
 _SHARED_OUTPUTS = 8  # Up to this many totals per row are kept in shared memory.
-_SHARED_BYTES = 48 * 1024
+_SHARED_BYTES = 47 * 1024  # The block's labels take the rest of 48 KiB.
+_LEAST_BLOCK_ROWS = 32  # A warp.
+_BLOCKS_TO_FILL_A_GPU = 1024
+_WALKS_PER_LAUNCH = 2**26  # Windows ends a launch after two seconds.
+_OUTPUTS_WORTH_A_WALK = 16
+_NO_LABEL = 2**31 - 1
+
+_STEPS: WeakKeyDictionary[Forest, Array] = WeakKeyDictionary()
 
 
 class Walks(NamedTuple):
     routes: Routes
     steps: Array
-    """int32 (splits, 4): the column, the threshold's bits and both children. Or no rows."""
+    """int32 (splits, 4): the column, the threshold's bits and both children."""
     X: Array
+    first_row: int
+    row_bits: int
+    """A block has `1 << row_bits` rows, and is in `THREADS >> row_bits` trees at once."""
     shared_columns: int
     """All the columns, if the block's rows are in shared memory; else none."""
 
 
 def find_leaves(forest: Forest, X: Array) -> Array:
     leaves = forest.place.empty((X.shape[0], forest.n_trees), "int32")
-    walks = _prepare(forest, X, forest.n_trees, _SHARED_BYTES)
-    shared_bytes = 4 * THREADS * walks.shared_columns
-    launch_each(_find_leaves, X.shape[0], walks, leaves, shared_bytes=shared_bytes)
+    _launch(_find_leaves, forest, X, forest.n_trees, 0, leaves)
     return leaves
 
 
@@ -53,25 +66,47 @@ def add_answers(
 ) -> None:
     if counts is None:
         counts = forest.place.empty((0, 0), "int32")
-    shared_bytes = 8 * THREADS * forest.n_outputs if forest.n_outputs <= _SHARED_OUTPUTS else 0
-    walks = _prepare(forest, X, len(trees), _SHARED_BYTES - shared_bytes)
-    shared_bytes += 4 * THREADS * walks.shared_columns
-    arguments = walks, forest.answers, (trees.start, trees.stop), counts, totals
-    launch_each(_add_answers, X.shape[0], *arguments, shared_bytes=shared_bytes)
+    total_bytes = 8 * forest.n_outputs if forest.n_outputs <= _SHARED_OUTPUTS else 0
+    arguments = forest.answers, (trees.start, trees.stop), counts, totals
+    _launch(_add_answers, forest, X, len(trees), total_bytes, *arguments)
 
 
-def _prepare(forest: Forest, X: Array, n_trees: int, shared_bytes: int) -> Walks:
-    n_splits = forest.routes.column.shape[0]
-    n_steps = n_splits if _is_worth_packing(X.shape[0] * n_trees, n_splits) else 0
-    steps = forest.place.empty((n_steps, 4), "int32")
-    launch_each(_pack_steps, n_steps, forest.routes, steps)
-    fits = n_steps and 4 * THREADS * X.shape[1] <= shared_bytes
-    return Walks(forest.routes, steps, contiguous(X), X.shape[1] if fits else 0)
+def _launch(
+    kernel: Any, forest: Forest, X: Array, n_trees: int, total_bytes: int, *arguments: Any
+) -> None:
+    """`total_bytes` is the shared memory that the kernel needs for each row, beside its values."""
+    n_rows, n_columns = X.shape
+    walks_per_row = max(n_trees, 1) * (1 + forest.n_outputs // _OUTPUTS_WORTH_A_WALK)
+    most_rows = THREADS * max(1, _WALKS_PER_LAUNCH // walks_per_row // THREADS)
+    row_bytes = total_bytes + 4 * n_columns
+    block_rows, is_shared = _block_rows(min(n_rows, most_rows), n_trees, row_bytes)
+    row_bits, shared_columns = block_rows.bit_length() - 1, n_columns if is_shared else 0
+    shared_bytes = block_rows * (row_bytes if is_shared else total_bytes)
+    steps, X = _steps_of(forest), contiguous(X)
+    for first_row in range(0, n_rows, most_rows):
+        walks = Walks(forest.routes, steps, X, first_row, row_bits, shared_columns)
+        n_blocks = -(-min(most_rows, n_rows - first_row) // block_rows)
+        launch(kernel, n_blocks, THREADS, walks, *arguments, shared_bytes=shared_bytes)
 
 
-def _is_worth_packing(n_walks: int, n_splits: int) -> bool:
-    """Packing a split moves about as many bytes as it saves in one step, and a walk has several."""
-    return 4 * n_walks >= n_splits
+def _block_rows(n_rows: int, n_trees: int, row_bytes: int) -> tuple[int, bool]:
+    """The most rows for a block that give enough blocks, and whether shared memory holds them."""
+    sizes = [THREADS]
+    while sizes[-1] > _LEAST_BLOCK_ROWS and 2 * THREADS // sizes[-1] <= n_trees:
+        sizes.append(sizes[-1] // 2)
+    sizes = [size for size in sizes if n_rows >= size * _BLOCKS_TO_FILL_A_GPU] or sizes[-1:]
+    fitting = [size for size in sizes if size * row_bytes <= _SHARED_BYTES]
+    return (fitting or sizes)[0], bool(fitting)
+
+
+def _steps_of(forest: Forest) -> Array:
+    """The forest's packed splits, which are kept as long as it is."""
+    if forest not in _STEPS:
+        steps = forest.place.empty((forest.routes.column.shape[0], 4), "int32")
+        launch_each(_pack_steps, steps.shape[0], forest.routes, steps)
+        forest.place.finish()  # The next call may be on another stream.
+        _STEPS[forest] = steps
+    return _STEPS[forest]
 
 
 @kernel
@@ -88,61 +123,101 @@ def _pack_steps(routes: Routes, steps: Array) -> None:
 
 
 @device_function
-def _share_row(walks: Walks, row: int, shared: Array) -> None:
-    """Column `c` goes to word `c * THREADS`, so that each lane keeps to a bank of its own."""
-    for column in range(walks.shared_columns):
-        shared[column * THREADS] = walks.X[row, column]
+def _position(walks: Walks) -> tuple[int, int, int]:
+    """This thread's row in the table and in the block, and its rank among that row's threads."""
+    thread = to_int(cuda.threadIdx.x)
+    local_row = thread & ((1 << walks.row_bits) - 1)
+    row = walks.first_row + (to_int(cuda.blockIdx.x) << walks.row_bits) + local_row
+    return row, local_row, thread >> walks.row_bits
+
+
+@device_function
+def _share_row(walks: Walks, row: int, rank: int, shared: Array) -> None:
+    """Column `c` goes to word `c << row_bits`, so that each lane keeps to a bank of its own."""
+    column = rank
+    while row < walks.X.shape[0] and column < walks.shared_columns:
+        shared[unsigned(column << walks.row_bits)] = walks.X[unsigned(row), unsigned(column)]
+        column += THREADS >> walks.row_bits
+    cuda.syncthreads()
 
 
 @device_function
 def _leaf_of(walks: Walks, tree: int, row: int, shared: Array) -> int:
-    routes, values = walks.routes, walks.X[row]
+    routes, values = walks.routes, walks.X[unsigned(row)]
     first_split, reference = element(routes.first_split, tree), scalar.root_of(routes, tree)
     while reference >= 0:
-        if walks.steps.shape[0]:
-            column, bits, left, right = four_words(walks.steps, first_split + reference)
-            threshold = np.int32(bits).view(np.float32)
-            if walks.shared_columns:
-                value = shared[unsigned(column * THREADS)]
-            else:
-                value = np.float32(element(values, column))
-            if (value < threshold) | (value > threshold):
-                reference = to_int(left if value < threshold else right)
-                continue
-        reference = scalar.next_reference(routes, first_split + reference, values, 0, 1)
+        column, bits, left, right = four_words(walks.steps, first_split + reference)
+        threshold = np.int32(bits).view(np.float32)
+        if walks.shared_columns:
+            value = shared[unsigned(column << walks.row_bits)]
+        else:
+            value = np.float32(element(values, column))
+        if (value < threshold) | (value > threshold):
+            reference = to_int(left if value < threshold else right)
+        else:
+            reference = scalar.next_reference(routes, first_split + reference, values, 0, 1)
     return ~reference
+
+
+@device_function
+def _wait_for_other_trees(trees_at_once: int) -> None:
+    if trees_at_once > 1:
+        cuda.syncthreads()
+
+
+@device_function
+def _copy(source: Array, target: Array) -> None:
+    for index in range(source.shape[0]):
+        target[unsigned(index)] = element(source, index)
 
 
 @kernel
 def _find_leaves(walks: Walks, leaves: Array) -> None:
-    row = cuda.grid(1)
-    if row < leaves.shape[0]:
-        shared = cuda.shared.array(0, np.float32)[cuda.threadIdx.x :]
-        _share_row(walks, row, shared)
-        for tree in range(leaves.shape[1]):
-            leaves[row, tree] = _leaf_of(walks, tree, row, shared)
+    row, local_row, tree = _position(walks)
+    shared = cuda.shared.array(0, np.float32)[local_row:]
+    _share_row(walks, row, tree, shared)
+    while row < leaves.shape[0] and tree < leaves.shape[1]:
+        leaves[unsigned(row), unsigned(tree)] = _leaf_of(walks, tree, row, shared)
+        tree += THREADS >> walks.row_bits
 
 
 @kernel
 def _add_answers(
     walks: Walks, answers: Answers, trees: tuple[int, int], counts: Array, totals: Array
 ) -> None:
-    row, width = cuda.grid(1), totals.shape[1]
-    if row >= walks.X.shape[0]:
-        return
-    total = totals[row]
-    after_totals = 2 * THREADS * width if width <= _SHARED_OUTPUTS else 0
-    shared = cuda.shared.array(0, np.float32)[after_totals + cuda.threadIdx.x :]
-    _share_row(walks, row, shared)
-    if width <= _SHARED_OUTPUTS:
-        first = cuda.threadIdx.x * width
-        total = cuda.shared.array(0, np.float64)[first : first + width]
-        for output in range(width):
-            total[output] = totals[row, output]
-    for tree in range(trees[0], trees[1]):
-        if counts.shape[0] == 0 or counts[tree - trees[0], row] == 0:
+    """Each thread finds a label, and then each row's first thread adds up the row's labels."""
+    row, local_row, rank = _position(walks)
+    width, trees_at_once = totals.shape[1], THREADS >> walks.row_bits
+    has_row, is_shared = row < walks.X.shape[0], width <= _SHARED_OUTPUTS
+    labels = cuda.shared.array(THREADS, np.int32)
+    after_totals = 2 * width << walks.row_bits if is_shared else 0
+    shared = cuda.shared.array(0, np.float32)[after_totals + local_row :]
+    _share_row(walks, row, rank, shared)
+    adds, total = has_row and rank == 0, totals[unsigned(row if has_row else 0)]
+    if is_shared and adds:
+        total = cuda.shared.array(0, np.float64)[local_row * width : (local_row + 1) * width]
+        _copy(totals[unsigned(row)], total)
+
+    first = trees[0]
+    while first < trees[1]:
+        tree, label = first + rank, _NO_LABEL
+        is_wanted = has_row and tree < trees[1]
+        if is_wanted and counts.shape[0]:
+            is_wanted = counts[unsigned(tree - trees[0]), unsigned(row)] == 0
+        if is_wanted:
             own = scalar.answers_of(walks.routes, answers, tree)
-            scalar.add_answer(answers, own, _leaf_of(walks, tree, row, shared), total)
-    if width <= _SHARED_OUTPUTS:
-        for output in range(width):
-            totals[row, output] = total[output]
+            label = label_at(answers, own, _leaf_of(walks, tree, row, shared))
+        labels[unsigned(cuda.threadIdx.x)] = label
+        _wait_for_other_trees(trees_at_once)
+        at = local_row
+        while adds and at < THREADS:
+            label = to_int(element(labels, at))
+            if label != _NO_LABEL:
+                own = scalar.answers_of(walks.routes, answers, first + (at >> walks.row_bits))
+                add_label(answers, own, label, total)
+            at += 1 << walks.row_bits
+        _wait_for_other_trees(trees_at_once)
+        first += trees_at_once
+
+    if is_shared and adds:
+        _copy(total, totals[unsigned(row)])

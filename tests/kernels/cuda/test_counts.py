@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from gpuforest._rules.buckets import MAX_CODE
 from tests.cases import make_case
 
 pytestmark = pytest.mark.only_on("cuda")
@@ -36,14 +35,16 @@ def test_a_prediction(backend, stub, method):
     counts = []
     for n_trees, n_rows, n_columns in SIZES:
         case = case_of("gini", n_rows, n_columns)
-        own = stub.counts_of(getattr(case.fit(backend, n_trees, max_depth=4), method), case.X)
+        predict = getattr(case.fit(backend, n_trees, max_depth=4), method)
+        predict(case.X[:1])  # The first call packs the forest.
+        own = stub.counts_of(predict, case.X)
         counts.append({name: own[name] for name in PER_LEVEL})
     assert all(own == counts[0] for own in counts)
-    assert 1 <= counts[0]["launches"] <= 2
+    assert counts[0]["launches"] == 1
     assert counts[0]["waits"] <= 2
 
 
-def test_only_a_column_whose_values_are_merged_costs_waits_of_its_own(backend, stub):
+def test_short_columns_are_encoded_with_one_wait(backend, stub):
     from gpuforest._training.codebook import make_codebook
 
     def waits(n_rows, n_columns):
@@ -51,4 +52,3 @@ def test_only_a_column_whose_values_are_merged_costs_waits_of_its_own(backend, s
         return stub.counts_of(make_codebook, X, (), 1, 2**32)["waits"]
 
     assert waits(20_000, 100) == waits(20_000, 2) == 1
-    assert waits(MAX_CODE + 9, 4) <= 3 * 4
