@@ -40,8 +40,9 @@ def _system() -> list[tuple[str, str]]:
 
 
 def _gpus() -> list[tuple[str, str]]:
-    if problem := gpu.problem():
-        return [("Status", f"Only the CPU will be used. {problem}")]
+    problems = [gpu.problem(index) for index in range(gpu.count())] or [gpu.problem()]
+    if all(problems):
+        return [("Status", f"Only the CPU will be used. {problems[0]}")]
     from cupy.cuda import runtime
 
     problem = gpu.compiler_problem()
@@ -50,7 +51,10 @@ def _gpus() -> list[tuple[str, str]]:
         ("CUDA driver", _cuda_version(runtime.driverGetVersion())),
         ("CUDA runtime", _cuda_version(runtime.runtimeGetVersion())),
     ]
-    for index in range(runtime.getDeviceCount()):
+    for index, own_problem in enumerate(problems):
+        if own_problem:
+            facts.append((f"cuda:{index}", own_problem))
+            continue
         device = runtime.getDeviceProperties(index)
         kind = f"{device['name'].decode()}, sm_{device['major']}{device['minor']}"
         facts.append((f"cuda:{index}", f"{kind}, {device['totalGlobalMem'] / 2**30:.0f} GiB"))

@@ -1,14 +1,11 @@
 """The ways to run gpuforest, each as the settings and the arrays that select it."""
 
-import contextlib
 from dataclasses import dataclass
 from importlib import import_module
 
 import numpy as np
-import pytest
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest._arrays import gpu
 from gpuforest._arrays.place import place_of, to_host
 from gpuforest._kernels.choice import choose_kernels, choose_place
 
@@ -66,23 +63,6 @@ BACKENDS = {
     ]
 }
 GPU_BACKENDS = {"cuda", "cupy"}
-
-
-def pretend_gpu(monkeypatch):
-    """Let array-api-strict's second device stand for a GPU. It refuses silent host copies."""
-    strict = pytest.importorskip("array_api_strict")
-    device = strict.Device("device1")
-    stand_ins = {
-        "problem": lambda: None,
-        "exists": lambda index: index == 0,
-        "index_of": lambda array: 0 if array.device == device else None,
-        "open_device": lambda index: (strict, device, 0),
-        "made_current": lambda index: contextlib.nullcontext(),
-        "synchronize": lambda: None,
-        "free_bytes": lambda: 2**33,
-    }
-    for name, stand_in in stand_ins.items():
-        monkeypatch.setattr(gpu, name, stand_in)
 
 
 def shrink_cuda_tiers(monkeypatch):

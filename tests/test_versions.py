@@ -29,7 +29,7 @@ def test_every_dependency_is_listed(report):
 
 
 def test_a_broken_gpu_is_explained(report, monkeypatch):
-    monkeypatch.setattr(gpu, "problem", lambda: "There is no driver.")
+    monkeypatch.setattr(gpu, "problem", lambda _=None: "There is no driver.")
     assert report()["Status"] == "Only the CPU will be used. There is no driver."
 
 
@@ -43,7 +43,8 @@ def test_each_gpu_is_described(report, monkeypatch, problem, status):
         getDeviceProperties=lambda _: device,
     )
     monkeypatch.setitem(sys.modules, "cupy.cuda", SimpleNamespace(runtime=runtime))
-    monkeypatch.setattr(gpu, "problem", lambda: None)
+    monkeypatch.setattr(gpu, "problem", lambda _: None)
+    monkeypatch.setattr(gpu, "count", lambda: 2)
     monkeypatch.setattr(gpu, "compiler_problem", lambda: problem)
     facts = report()
     assert facts["Status"].endswith(status)

@@ -1,13 +1,20 @@
-"""Every use of CuPy that the array API does not cover. Importing this touches no GPU."""
+"""Every use of CuPy that the array API does not cover, but for its memory pool.
+
+Importing this touches no GPU.
+"""
 
 import functools
 import importlib.util
 import os
 import sys
+import traceback
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
-from gpuforest._arrays import Array
+import numpy as np
+
+from gpuforest._arrays import Array, pool
 
 _DLPACK_GPU_KINDS = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _INSTALL = (
@@ -16,27 +23,71 @@ _INSTALL = (
 )
 _NO_DRIVER = "If `nvidia-smi` fails, install an NVIDIA driver."
 _FORKED = "A forked process cannot use its parent's CUDA. Start processes with 'spawn'."
+_FULL = "It is full: `nvidia-smi` lists the processes that hold its memory."
 _OLDEST_COMPILER = (0, 30)
+_MOST_PINNED_BYTES = 2**20
+_GPU_PACKAGES = (
+    *("cupy.", "cupyx.", "cupy_backends.", "cuda.", "numba.cuda.", "numba_cuda."),
+    *("gpuforest._arrays.gpu.", "gpuforest._kernels.choice.", "gpuforest._kernels.cuda."),
+)
+
+_probed: dict[int, str | None] = {}
+"""The problem, if any, of each GPU that was tried."""
+_abandoned: set[int] = set()
+"""The GPUs that failed in the middle of some work."""
+_warned: set[Hashable] = set()
+
+
+def forget() -> None:
+    """Forget what is known of the GPUs. What works in a parent does not in its forked child."""
+    for memory in (_probed, _abandoned, _warned):
+        memory.clear()
+    _shared_problem.cache_clear()
+    compiler_problem.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget)
+
+
+def problem(index: int | None = None) -> str | None:
+    """Say why a GPU cannot be used, or None if it can. An index of None is the current GPU."""
+    if shared := _shared_problem():
+        return shared
+    index = current_index() if index is None else index
+    if index in _probed:
+        return _probed[index]
+    import cupy
+
+    try:
+        with cupy.cuda.Device(index):
+            # Also builds a kernel, which fails if the driver and the CUDA libraries do not match.
+            int(cupy.arange(2).sum())
+    except Exception as error:
+        found = f"CuPy cannot use a GPU (cuda:{index}: {error}). {_remedy(error)}"
+        # A full GPU may have room the next time.
+        return found if is_out_of_memory(error) else _probed.setdefault(index, found)
+    return _probed.setdefault(index, None)
 
 
 @functools.cache
-def problem() -> str | None:
-    """Say why no GPU can be used, or None if one can."""
+def _shared_problem() -> str | None:
+    """Say why no GPU at all can be used. This starts the driver, but uses no GPU."""
     try:
         import cupy
     except Exception as error:  # A build for another CUDA or NumPy fails in many ways.
         return f"CuPy cannot be imported ({error}). {_INSTALL}"
     try:
-        # Also builds a kernel, which fails if the driver and the CUDA libraries do not match.
-        int(cupy.arange(2).sum())
+        cupy.cuda.runtime.getDeviceCount()
+        current_index()
     except Exception as error:
         return f"CuPy cannot use a GPU ({error}). {_remedy(error)}"
     return None
 
 
 def _remedy(error: Exception) -> str:
-    if isinstance(error, MemoryError) or "cudaErrorMemoryAllocation" in str(error):
-        return "It is full: `nvidia-smi` lists the processes that hold its memory."
+    if is_out_of_memory(error):
+        return _FULL
     if "cudaErrorInitializationError" in str(error):
         return _FORKED
     if "cudaErrorNoDevice" in str(error):
@@ -44,8 +95,32 @@ def _remedy(error: Exception) -> str:
     return f"{_NO_DRIVER} {_INSTALL}"
 
 
-if hasattr(os, "register_at_fork"):  # What works in a parent does not in its forked child.
-    os.register_at_fork(after_in_child=problem.cache_clear)
+def is_out_of_memory(error: Exception) -> bool:
+    """CuPy's pool raises a MemoryError, but the runtime and the driver have errors of their own."""
+    names = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
+    return isinstance(error, MemoryError) or any(name in str(error) for name in names)
+
+
+def is_failure(error: Exception) -> bool:
+    """Whether `error` came out of the driver, CuPy, the compiler or a launch.
+
+    Between them those raise almost every type, so this goes by where the error was raised.
+    """
+    if isinstance(error, Warning):  # The user asked for it to be raised.
+        return False
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = [type(error).__module__, *(frame.f_globals.get("__name__") for frame, _ in frames)]
+    return any(f"{module}.".startswith(_GPU_PACKAGES) for module in modules)
+
+
+def abandon(index: int) -> None:
+    """Give a GPU no more work that the CPU may do. After a fault, CUDA fails until the exit."""
+    _abandoned.add(index)
+
+
+def has_started() -> bool:
+    """Whether this process has already waited for CUDA to start."""
+    return _shared_problem.cache_info().currsize > 0
 
 
 @functools.cache
@@ -68,26 +143,38 @@ def is_installed() -> bool:
     return sys.modules.get("cupy") is not None or importlib.util.find_spec("cupy") is not None
 
 
-@functools.cache
-def warn_once(message: str) -> None:
-    """Python's own memory of warnings is wiped whenever any library changes the filters."""
-    warnings.warn(message, stacklevel=2)
+def warn_once(message: str, topic: Hashable = None) -> None:
+    """Warn once of each `topic`, which by default is the message.
+
+    Python's own memory of warnings is wiped whenever any library changes the filters.
+    """
+    topic = message if topic is None else topic
+    if topic not in _warned:
+        warnings.warn(message, stacklevel=2)
+        _warned.add(topic)
 
 
-def works_or_warns() -> bool:
+def works_or_warns(index: int | None) -> bool:
     """Whether a GPU can be used, for work that otherwise goes to the CPU."""
-    if reason := problem():
-        warn_once(f"Using the CPU. {reason}")
-    return not reason
-
-
-def exists(index: int) -> bool:
-    """Whether this machine has a working GPU with this index."""
-    if problem():
+    if reason := problem(index):
+        warn_once(f"Using the CPU. {reason}", _FULL if reason.endswith(_FULL) else None)
         return False
+    return (current_index() if index is None else index) not in _abandoned
+
+
+def count() -> int:
+    """The GPUs that this process can see, whether or not they work."""
+    if _shared_problem():
+        return 0
     import cupy
 
-    return index < cupy.cuda.runtime.getDeviceCount()
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def current_index() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDevice()
 
 
 def index_of(array: Array) -> int | None:
@@ -100,7 +187,28 @@ def adopt(array: Any) -> Array:
     """A CuPy view of GPU memory that is offered by DLPack or the CUDA array interface."""
     import cupy
 
-    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+    if hasattr(array, "__dlpack__"):
+        return cupy.from_dlpack(array)
+    address = array.__cuda_array_interface__["data"][0]
+    index = cupy.cuda.runtime.pointerGetAttributes(address).device if address else None
+    with cupy.cuda.Device(index):  # Or CuPy would copy it to the current GPU.
+        return cupy.asarray(array)
+
+
+def upload(array: Array) -> Array:
+    """A copy of a NumPy array on the current GPU.
+
+    `cupy.asarray` goes by way of a pinned copy, which it rounds up to a power of two and keeps.
+    That suits only small arrays, for which it saves a wait.
+    """
+    import cupy
+
+    if array.nbytes <= _MOST_PINNED_BYTES:
+        return cupy.asarray(array)
+    order = "F" if np.isfortran(array) else "C"
+    copy = cupy.empty(array.shape, array.dtype.newbyteorder("="), order)
+    copy.set(np.asarray(array, copy.dtype, order))  # type: ignore[call-overload]
+    return copy
 
 
 def open_device(index: int | None) -> tuple[Any, Any, int]:
@@ -108,8 +216,6 @@ def open_device(index: int | None) -> tuple[Any, Any, int]:
     import array_api_compat.cupy as xp
     import cupy
 
-    if index is not None and not exists(index):
-        raise ValueError(f"device='cuda:{index}' does not exist: this machine has fewer GPUs.")
     device = cupy.cuda.Device(index)
     return xp, device, device.id
 
@@ -118,6 +224,7 @@ def made_current(index: int) -> Any:
     """A context in which CuPy, and so every kernel, works on this GPU."""
     import cupy
 
+    pool.watch(index)
     return cupy.cuda.Device(index)
 
 
@@ -133,12 +240,3 @@ def synchronize() -> None:
     import cupy
 
     cupy.cuda.get_current_stream().synchronize()
-
-
-def free_bytes() -> int:
-    """Memory that the current GPU can still give, counting what CuPy's pool holds unused."""
-    import cupy
-
-    pool = cupy.get_default_memory_pool()
-    free = cupy.cuda.Device().mem_info[0] + pool.free_bytes()
-    return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free

@@ -10,7 +10,11 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from gpuforest._arrays import Array, gpu
+from gpuforest._arrays import Array, gpu, pool
+
+
+class NoRoomError(ValueError):
+    """Work was refused because it needs more memory than its place can spare."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,25 @@ class Place:
                 gpu.synchronize()
 
     def free_bytes(self) -> int:
-        return _free_host_bytes() if self.gpu_index is None else gpu.free_bytes()
+        with self.made_current():
+            return _free_host_bytes() if self.gpu_index is None else pool.free_bytes()
 
     def put(self, array: Array) -> Array:
         """`array` in this place: the same memory where that is possible, else a copy."""
         source = place_of(array)
         if source is self or source == self:
             return array
-        if source.gpu_index is None or self.gpu_index is None:
+        is_cupy = array_api_compat.is_cupy_namespace(self.xp)
+        if source.is_host and is_cupy:
+            with self.made_current():
+                return gpu.upload(np.asarray(to_host(array)))
+        if source.is_host or self.is_host:
             return self.xp.asarray(to_host(array), device=self.device)
+        if array_api_compat.is_cupy_array(array):
+            with source.made_current():  # Neither JAX nor another GPU takes an array with gaps.
+                array = source.xp.ascontiguousarray(array)
+        elif is_cupy:
+            return self.put(self.xp.from_dlpack(_exportable(array)))
         return self.xp.asarray(self.xp.from_dlpack(_exportable(array)), device=self.device)
 
     def empty(self, shape: int | tuple[int, ...], dtype: str) -> Array:
@@ -101,7 +115,9 @@ def on_gpu(index: int | None) -> Place:
 
 def working_place(home: Place) -> Place:
     """Where to work on arrays of any library: CuPy or NumPy, on the same memory if possible."""
-    return HOST if home.is_host or not gpu.works_or_warns() else on_gpu(home.gpu_index)
+    return (
+        on_gpu(home.gpu_index) if not home.is_host and gpu.works_or_warns(home.gpu_index) else HOST
+    )
 
 
 def place_of(array: Any) -> Place:
@@ -128,7 +144,7 @@ def to_host(array: Any) -> Any:
     if place_of(array) is HOST:
         return array
     if array_api_compat.is_cupy_array(array):
-        return array.get()
+        return array.get(order="A")  # Changing the order would take a second copy on the GPU.
     array = _exportable(array)
     if array_api_compat.is_torch_array(array):
         return array.numpy(force=True)

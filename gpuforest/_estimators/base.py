@@ -16,11 +16,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest._arrays import Array
+from gpuforest._arrays import Array, pool
 from gpuforest._arrays.place import Place
 from gpuforest._arrays.threads import interruptibly
-from gpuforest._estimators import parameters
-from gpuforest._estimators.placement import is_slow_on_host, kernels_to_predict
+from gpuforest._estimators import costs, parameters
+from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
+from gpuforest._estimators.placement import PREDICTION, is_slow_on_host, place_prediction
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -40,6 +41,8 @@ class BaseTrees(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if cls.__module__.startswith("gpuforest."):  # A user's own methods get the model itself.
+            put_methods_on_snapshots(cls)
         if cls.__doc__ and "{sections}" in cls.__doc__:
             signature = inspect.signature(cls).parameters
             defaults = {name: parameter.default for name, parameter in signature.items()}
@@ -77,7 +80,7 @@ class BaseTrees(BaseEstimator):
         """The attributes, less each cached property: that is worked out again on demand."""
         return {
             name: value
-            for name, value in vars(self).items()
+            for name, value in vars(self).copy().items()  # Another thread may be filling a cache.
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
 
@@ -90,15 +93,23 @@ class BaseTrees(BaseEstimator):
             )
         self.__dict__.update(state)
 
+    def _snapshot(self) -> Self:
+        """A model that keeps the present fit. It shares the attributes, which a fit replaces."""
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
+
     def _fit_whole(self, X: Any, y: Any, sample_weight: Any) -> Self:
         """Fit a copy and then take its place, so that a failure leaves an earlier fit whole."""
         parameters.check(type(self).__name__, vars(self), self._parameters())
-        fitted = object.__new__(type(self))
+        earlier, fitted = self._snapshot(), object.__new__(type(self))
         fitted.__dict__.update(
-            {name: v for name, v in self._without_caches().items() if not name.endswith("_")}
+            {name: v for name, v in earlier._without_caches().items() if not name.endswith("_")}
         )
-        continues = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        fitted._fit(X, y, sample_weight, self if continues else None)
+        continues = getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__()
+        with pool.Trimming(keep_some=False):
+            fitted._fit(X, y, sample_weight, earlier if continues else None)
+            fitted._forest.drop_copies()  # A search keeps many models, which would fill the GPU.
         self.__dict__ = fitted.__dict__
         return self
 
@@ -120,6 +131,7 @@ class BaseTrees(BaseEstimator):
         self.kernels_ = "portable" if isinstance(kernels, PortableKernels) else "compiled"
 
     @property
+    @on_snapshot
     def is_categorical_(self) -> Array:
         """Whether each column was taken as unordered levels."""
         self._check_fitted()
@@ -134,13 +146,20 @@ class BaseTrees(BaseEstimator):
         job: Callable[[Kernels, Forest, Array], Array],
         X: Any,
         deliver: Callable[[Place, Array], Array] = Place.put,
+        kind: costs.Kind = PREDICTION,
+        results_per_tree: int = 0,
     ) -> Array:
-        """Apply the forest to new rows. `deliver` takes the result to the caller's place."""
+        """Apply the forest to new rows. `deliver` takes the result to the caller's place.
+
+        `results_per_tree` is for a job that keeps some numbers for each row in each tree.
+        """
         self._check_fitted()
-        features = read_features(self._schema, X, type(self).__name__)
-        kernels = kernels_to_predict(self, features, self._forest.n_trees)
-        with kernels.place.made_current():
-            forest, matrix = self._forest, put_matrix(kernels.place, features.matrix)
+        forest, features = self._forest, read_features(self._schema, X, type(self).__name__)
+
+        def work(kernels: Kernels) -> Array:
+            matrix = put_matrix(kernels.place, features.matrix)
             slow = is_slow_on_host(kernels, matrix.shape[0] * forest.n_trees)
-            result = interruptibly(lambda: job(kernels, forest, matrix), slow)
-            return deliver(features.home, result)
+            return deliver(features.home, interruptibly(lambda: job(kernels, forest, matrix), slow))
+
+        n_results = results_per_tree * forest.n_trees
+        return place_prediction(self, features, forest, kind, n_results).run(work)

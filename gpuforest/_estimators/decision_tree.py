@@ -13,17 +13,13 @@ from gpuforest._analysis.pruning_path import weakest_links
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._estimators.class_weight import ClassWeight
-from gpuforest._estimators.placement import kernels_to_fit
 from gpuforest._estimators.recipes import make_recipe, seed_from
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
 from gpuforest._prediction import leaf_nodes
 from gpuforest._prediction.nodes import Nodes
 from gpuforest._prediction.paths import decision_paths
-from gpuforest._tables.matrices import matrix_rows, put_matrix
-from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Sampling
-from gpuforest._training.train import train
 
 # A price from the pruning path must cut its link, though pruning adds the gains in another order.
 _PAST_ROUNDING = 1.0 + 2.0**-32
@@ -47,18 +43,18 @@ class BaseDecisionTree(Supervised):
         # The seed is used as it is, so that a forest's tree can be grown again from its own.
         seeds = np.array([seed_from(self.random_state)], np.int64)
         recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)
-        kernels = kernels_to_fit(self, data.features, recipe)
-        with kernels.place.made_current():
-            matrix = put_matrix(kernels.place, data.features.matrix)
-            kept = matrix if data.kept is None else matrix_rows(matrix, data.kept)
-            budget = memory_budget(kernels, self.max_memory)
-            self._forest = train(kernels, kept, data.targets, recipe, budget, lambda _: None)
+        data.site.prepare(recipe)
+        self._forest = data.site.grow(data.targets, recipe, lambda _: None)
         self.max_features_ = recipe.search.max_features
         self._fitted_criterion = self.criterion
-        self._describe_fit(kernels)
+        data.site.describe_fit()
+
+    @property
+    def tree_(self) -> Nodes:
+        return self._nodes
 
     @cached_property
-    def tree_(self) -> Nodes:
+    def _nodes(self) -> Nodes:
         self._check_fitted()
         n_columns = self.n_features_in_
         return Nodes(self._forest, 0, n_columns, self._n_classes, self._fitted_criterion)

@@ -129,11 +129,11 @@ class Ensemble(BaseTrees):
 
         The nodes of a tree are numbered level by level, from 0 at the root.
         """
-        return self._run(leaf_nodes, X)
+        return self._run(leaf_nodes, X, results_per_tree=2)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A SciPy CSR matrix (rows, nodes) of the nodes passed, and where each tree's start."""
-        return self._run(decision_paths, X, lambda _, paths: paths)
+        return self._run(decision_paths, X, lambda _, paths: paths, results_per_tree=2)
 
 
 class Trees(Sequence[BaseDecisionTree]):

@@ -62,13 +62,13 @@ class BaseForest(Supervised, Ensemble):
             self._check_out_of_bag(data.targets, sampling, rows)
         if self.n_estimators == "auto":
             self._check_bags("n_estimators='auto'", data.targets, sampling, rows)
-        with data.site.working_on(recipe):
-            if len(seeds):
-                self._grow(data, recipe, rows)
-            if self.n_estimators == "auto":
-                self._grow_until_stable(data, recipe, rows)
-            if self.oob_score:
-                self._score_out_of_bag(data)
+        data.site.prepare(recipe)
+        if len(seeds):
+            self._grow(data, recipe, rows)
+        if self.n_estimators == "auto":
+            self._grow_until_stable(data, recipe, rows)
+        if self.oob_score:
+            self._score_out_of_bag(data)
         data.site.describe_fit()
 
     def _grow(self, data: TrainingSet, recipe: Recipe, rows: Rows) -> None:
@@ -170,7 +170,7 @@ class ForestClassifier(Classifier, BaseForest):
         """The class that each tree predicts, as (rows, trees) or (rows, trees, outputs)."""
         self._check_fitted()
         job = functools.partial(tree_classes, n_classes=self._n_classes)
-        return self._run(job, X, self._labels)
+        return self._run(job, X, self._labels, results_per_tree=1)
 
 
 class ForestRegressor(Regressor, BaseForest):
@@ -187,4 +187,4 @@ class ForestRegressor(Regressor, BaseForest):
 
     def predict_trees(self, X: Any) -> Array:
         """Each tree's own prediction, as (rows, trees) or (rows, trees, outputs)."""
-        return self._run(tree_means, X, shaped_like_y)
+        return self._run(tree_means, X, shaped_like_y, results_per_tree=1)

@@ -82,11 +82,11 @@ class IsolationForest(OutlierMixin, Ensemble):
         site.learn_features(self, kept, earlier)
         pool = self._pool(site.n_rows if kept is None else len(kept), kept, weights)
         recipe = self._recipe(seeds, pool.n_rows)
-        with site.working_on(recipe):
-            if len(seeds):
-                with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
-                    forest = site.grow_isolation_trees(pool, recipe, advance)
-                self._add_trees(forest, Round(recipe, "squared_error", pool))
+        site.prepare(recipe)
+        if len(seeds):
+            with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
+                forest = site.grow_isolation_trees(pool, recipe, advance)
+            self._add_trees(forest, Round(recipe, "squared_error", pool))
         site.describe_fit()
 
         self.max_samples_ = self._rounds[-1].recipe.sampling.n_draws
@@ -162,4 +162,4 @@ class IsolationForest(OutlierMixin, Ensemble):
 
     def predict_trees(self, X: Any) -> Array:
         """Each row's path length in each tree, as (rows, trees)."""
-        return self._run(tree_means, X, shaped_like_y)
+        return self._run(tree_means, X, shaped_like_y, results_per_tree=1)

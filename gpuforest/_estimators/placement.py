@@ -1,54 +1,179 @@
-"""The kernels that a model's `device`, `kernels` and `n_jobs` give for one job."""
+"""Where a model's `device`, `kernels` and `n_jobs` put one job, and what happens if a GPU fails."""
 
-from typing import Any
+import math
+import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from gpuforest._arrays import gpu
+from gpuforest._arrays import gpu, pool
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.place import HOST, NoRoomError, Place, place_of
 from gpuforest._arrays.threads import thread_count
-from gpuforest._kernels.choice import choose_kernels, choose_place
+from gpuforest._estimators import costs
+from gpuforest._kernels.choice import choose_kernels, choose_place, index_named
 from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.portable import PortableKernels
+from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import is_sparse
+from gpuforest._training import planning
 from gpuforest._training.recipe import Recipe
 
-# The sizes from which device="auto" takes host data to a GPU. Estimates: about a second of
-# fitting, and some tens of milliseconds of predicting, on a few cores.
-_FIT_CELLS_FOR_GPU = 5e7  # rows x trees x candidate columns
-_WALKS_FOR_GPU = 5e6  # rows x trees
+Result = TypeVar("Result")
+
+PREDICTION = costs.Kind("prediction")
+
 _WALKS_TO_INTERRUPT = 2**19
-_ROOM_FOR_GPU = 3  # In tables: itself, its codes, and the trees that grow on them.
 _WALKS_FOR_THREADS = 20_000  # Below this, counting the cores takes longer than they would save.
+_BYTES_PER_RESULT = 16  # A float64, and one working copy of it.
 
 
-def kernels_to_fit(model: Any, features: Features, recipe: Recipe) -> Kernels:
-    cells = recipe.sampling.n_draws * len(recipe.seeds) * recipe.search.max_features
-    n_threads = thread_count(model.n_jobs)
-    return _choose(model.device, model.kernels, features, cells >= _FIT_CELLS_FOR_GPU, n_threads)
+class Placement:
+    """The kernels for one job. With `device="auto"`, it moves to the CPU if its GPU fails."""
+
+    def __init__(
+        self, device: str, kernels: str, n_threads: int, features: Features, kind: costs.Kind
+    ) -> None:
+        self._device, self._wanted, self._n_threads, self._kind = device, kernels, n_threads, kind
+        self._source = place_of(features.matrix)
+        if self._source.is_host and features.home.is_host:
+            self._source = features.home  # The portable kernels may run in the caller's library.
+        self.may_send = device == "auto" and self._source.is_host and not is_sparse(features.matrix)
+        """Whether the job's size decides where it runs."""
+        self.warning: tuple[str, str] | None = None
+        """The message and the topic of the warning, if the job left its GPU."""
+        self._place: Place | None = None
+        self._bytes_needed: Callable[[Place], int] | None = None
+
+    def consider_gpu(
+        self, n_steps: float, n_sent: int, bytes_needed: Callable[[Place], int], share: float = 1.0
+    ) -> None:
+        """Send host data to a GPU if that saves time. The job first checks that it has room."""
+        seconds = costs.SECONDS_PER_STEP * n_steps / self._n_threads
+        if costs.gains_from_gpu(self._kind, seconds, n_sent, share):
+            self._place = choose_place("auto", self._source, gains_from_gpu=True)
+            self._bytes_needed = bytes_needed
+
+    @property
+    def place(self) -> Place:
+        if self._place is None:
+            self._place = choose_place(self._device, self._source, gains_from_gpu=False)
+        return self._place
+
+    @property
+    def kernels(self) -> Kernels:
+        return choose_kernels(self._wanted, self.place, self._n_threads)
+
+    def run(self, work: Callable[[Kernels], Result]) -> Result:
+        """Do `work`, and do it again on the CPU if "auto" chose a GPU that then failed.
+
+        So `work` must change nothing outside itself, draw no seeds and call no code of the user's.
+        It must take its result off the GPU, unless the user wants it there. Errors in the input are
+        raised as they are.
+        """
+        place = self.place
+        if place.gpu_index is not None:
+            try:
+                return self._run_on_gpu(work)
+            except Exception as error:
+                is_full = isinstance(error, NoRoomError) or gpu.is_out_of_memory(error)
+                if not is_full and not gpu.is_failure(error):
+                    raise
+                traceback.clear_frames(error.__traceback__)  # They hold arrays on the GPU.
+                if self._device != "auto":
+                    raise _explained(error, place, is_full) from error
+                self._leave_gpu(error, place.gpu_index, is_full)
+        return work(self.kernels)
+
+    def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:
+        place = self.place
+        with place.made_current():
+            if self._bytes_needed is not None:
+                needed, free, self._bytes_needed = (
+                    self._bytes_needed(place),
+                    place.free_bytes(),
+                    None,
+                )
+                if needed > free:
+                    raise NoRoomError(f"It needs about {needed:,} bytes, and {free:,} are free.")
+            result = work(kernels := self.kernels)
+            place.finish()  # A failed launch is reported only at the next wait.
+        if not isinstance(kernels, PortableKernels):
+            costs.note_compiled(self._kind)
+        return result
+
+    def _leave_gpu(self, error: Exception, index: int, is_full: bool) -> None:
+        self._place = HOST
+        pool.trim(keep_some=False)
+        if is_full:
+            topic = f"The job is too large for what is free on cuda:{index}."
+        else:
+            topic = f"cuda:{index} failed, and device='auto' will not use it again in this process."
+            gpu.abandon(index)
+        self.warning = f"Using the CPU. {topic} {_describe(error)}", topic
+        gpu.warn_once(*self.warning)
 
 
-def kernels_to_predict(model: Any, features: Features, n_trees: int) -> Kernels:
-    # A model fitted anywhere predicts anywhere, whatever `device` it was fitted with.
-    device = model.device
-    if device.startswith("cuda") and not gpu.exists(int(device.partition(":")[2] or 0)):
-        device = "auto"
-    walks = features.matrix.shape[0] * n_trees
-    n_threads = thread_count(model.n_jobs) if walks >= _WALKS_FOR_THREADS else 1
-    return _choose(device, model.kernels, features, walks >= _WALKS_FOR_GPU, n_threads)
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, NoRoomError) else f"{type(error).__name__}: {error}"
 
 
-def _choose(
-    device: str, kernels: str, features: Features, is_large: bool, n_threads: int
-) -> Kernels:
-    source = place_of(features.matrix)
-    if source.is_host and features.home.is_host:
-        source = features.home  # The portable kernels may run in the caller's own library.
-    place = choose_place(device, source, is_large and not is_sparse(features.matrix))
-    is_sent = device == "auto" and source.is_host and not place.is_host
-    if is_sent and _ROOM_FOR_GPU * bytes_of(features.matrix) > place.free_bytes():
-        gpu.warn_once(f"Using the CPU. The table is too large for what is free on {place.name}.")
-        place = source
-    return choose_kernels(kernels, place, n_threads)
+def _explained(error: Exception, place: Place, is_full: bool) -> Exception:
+    """The error for a GPU that the user asked for."""
+    advice = "With device='auto', the CPU takes over in this case."
+    if not is_full:
+        return RuntimeError(f"The job failed on {place.name}. {advice} {_describe(error)}")
+    kind = ValueError if isinstance(error, NoRoomError) else MemoryError
+    return kind(f"The job is too large for {place.name}. {advice} {error}")
+
+
+def place_fit(
+    model: Any, features: Features, recipe: Recipe, n_peers: int = 1, share: float = 1.0
+) -> Placement:
+    """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
+    search, n_draws, X = recipe.search, recipe.sampling.n_draws, features.matrix
+    is_plain = not search.random_cuts and not recipe.categorical
+    kind = costs.kind_of_fit(f"fit-{search.criterion}-{'plain' if is_plain else 'general'}")
+    placement = Placement(model.device, model.kernels, thread_count(model.n_jobs), features, kind)
+    if placement.may_send:
+        depth = min(math.log2(n_draws + 1), recipe.limits.max_depth or math.inf)
+        n_steps = n_draws * len(recipe.seeds) * search.max_features * depth / n_peers
+        # The forest is not counted: trees move to the host as they grow, if the GPU fills up.
+        needed = bytes_of(X) + planning.bytes_foreseen(X.shape, recipe)
+        placement.consider_gpu(n_steps, bytes_of(X), lambda _: needed, share)
+    return placement
+
+
+def place_prediction(
+    model: Any,
+    features: Features,
+    forest: Forest,
+    kind: costs.Kind = PREDICTION,
+    results_per_row: int = 0,
+    walks_per_row: int = 0,
+) -> Placement:
+    """For a job that takes rows through a forest.
+
+    By default a row walks down each tree once, and has one result for each of the forest's outputs.
+    """
+    device, X = model.device, features.matrix
+    if device.startswith("cuda"):  # A model fitted anywhere predicts anywhere.
+        index = index_named(device, place_of(X))
+        device = "auto" if (index or 0) >= gpu.count() or gpu.problem(index) else device
+    n_walks = X.shape[0] * max(walks_per_row, forest.n_trees)
+    if n_walks < _WALKS_FOR_THREADS:
+        return Placement(device, model.kernels, 1, features, kind)
+    placement = Placement(device, model.kernels, thread_count(model.n_jobs), features, kind)
+    if placement.may_send:
+        depth = math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
+        n_results = X.shape[0] * max(results_per_row, forest.n_outputs)
+        held = bytes_of(X) + _BYTES_PER_RESULT * n_results
+
+        def bytes_needed(place: Place) -> int:
+            return held + (0 if forest.is_at(place) else planning.forest_bytes(forest))
+
+        placement.consider_gpu(n_walks * depth, bytes_of(X) + 8 * n_results, bytes_needed)
+    return placement
 
 
 def is_slow_on_host(kernels: Kernels, n_walks: int) -> bool:

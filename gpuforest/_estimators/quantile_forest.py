@@ -22,7 +22,7 @@ from gpuforest._analysis.quantiles import (
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place, to_host
-from gpuforest._estimators import parameters
+from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.forest import ForestRegressor
 from gpuforest._estimators.sites import LocalSite
 from gpuforest._estimators.supervised import TrainingSet
@@ -31,11 +31,11 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.members import Members
 from gpuforest._prediction import mean_answers
-from gpuforest._training.planning import memory_budget
 
 Quantiles: TypeAlias = float | Sequence[float] | str
 
 _QUANTILES = "a number in [0, 1], a list of those, or 'mean'"
+_KIND = costs.Kind("quantiles")
 
 
 def _is_mean(quantiles: Any) -> bool:
@@ -132,36 +132,42 @@ class RandomForestQuantileRegressor(ForestRegressor):
             for start, record in zip(starts, self._rounds, strict=False)
             if record.rows.checksum == self._rounds[-1].rows.checksum
         ]
-        kernels = site.kernels
-        with kernels.place.made_current():
-            (_, matrix), budget = site.matrices(), memory_budget(kernels, self.max_memory)
-            new_runs = [run for run in runs if run.first_tree >= n_kept]
-            members = find_members(kernels, self._forest, matrix, data.targets, new_runs, budget)
-            if (most := self.max_samples_leaf) is not None:
-                most = most if isinstance(most, Integral) else math.ceil(most * matrix.shape[0])
-                seeds = np.concatenate([run.recipe.seeds for run in new_runs])
-                n_leaves = np.diff(self._forest.at(HOST).routes.first_split[n_kept:]) + 1
-                members = [thinned(each, int(most), seeds, n_leaves) for each in members]
-            if n_kept:
-                members = list(map(join_members, zip(earlier._members, members, strict=True)))
-            self._members = tuple(members)
-            self._calibrate(kernels, matrix, data.targets.values, runs, budget)
+        new_runs = [run for run in runs if run.first_tree >= n_kept]
+
+        def list_members(kernels: Kernels) -> list[Members]:
+            (_, matrix), budget = site.matrices(kernels.place), site.budget(kernels)
+            return find_members(kernels, self._forest, matrix, data.targets, new_runs, budget)
+
+        members = site.work(list_members)
+        if (most := self.max_samples_leaf) is not None:
+            n_rows = len(data.targets.values)
+            most = most if isinstance(most, Integral) else math.ceil(most * n_rows)
+            seeds = np.concatenate([run.recipe.seeds for run in new_runs])
+            n_leaves = np.diff(self._forest.at(HOST).routes.first_split[n_kept:]) + 1
+            members = [thinned(each, int(most), seeds, n_leaves) for each in members]
+        if n_kept:
+            members = list(map(join_members, zip(earlier._members, members, strict=True)))
+        self._members = tuple(members)
+        self._calibrations = site.work(
+            functools.partial(self._calibrate, site, data.targets.values, runs)
+        )
+        site.describe_fit()  # Those steps may have left the GPU.
 
     def _calibrate(
-        self, kernels: Kernels, X: Array, y: Array, runs: list[Run], budget: int
-    ) -> None:
+        self, site: LocalSite, y: Array, runs: list[Run], kernels: Kernels
+    ) -> tuple[intervals.Calibration, ...]:
+        place, (_, X) = kernels.place, site.matrices(kernels.place)
         # A fixed seed, since evenly spaced rows could all fall in one phase of a cycle.
         rows = np.sort(RandomState(0).permutation(len(y))[: intervals.MOST_ROWS])
-        rows, leaves = out_of_bag_leaves(kernels, self._forest, X, rows, runs, budget)
-        self._calibrations = ()
-        if len(rows):
-            first_leaf = first_leaves(self._forest.at(kernels.place))
-            bands = (
-                to_host(quantiles_of_leaves(kernels, members, first_leaf, leaves, intervals.BAND))
-                for members in self._members_at(kernels.place)
-            )
-            targets = y[rows].reshape(len(rows), -1).T
-            self._calibrations = tuple(map(intervals.calibrate, bands, targets))
+        rows, leaves = out_of_bag_leaves(kernels, self._forest, X, rows, runs, site.budget(kernels))
+        if not len(rows):
+            return ()
+        first_leaf = first_leaves(self._forest.at(place))
+        bands = (
+            to_host(quantiles_of_leaves(kernels, members, first_leaf, leaves, intervals.BAND))
+            for members in (Members(*map(place.put, own)) for own in self._members)
+        )
+        return tuple(map(intervals.calibrate, bands, y[rows].reshape(len(rows), -1).T))
 
     @functools.cached_property
     def _placed_members(self) -> list[tuple[Place, list[Members]]]:
@@ -210,7 +216,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
             A single output has no axis, nor has a single quantile.
         """
         quantiles = self.default_quantiles if quantiles is None else quantiles
-        return self._run(self._job_for(quantiles, interpolation), X, _without_single_axes)
+        return self._run(self._job_for(quantiles, interpolation), X, _without_single_axes, _KIND)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Intervals that hold the given share of new targets, as measured on out-of-bag rows.
@@ -241,7 +247,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
             warnings.warn(
                 f"coverage={coverage} takes {n_needed:,} out-of-bag rows to calibrate. With "
                 f"{n_rows:,}, the intervals cover about {n_rows / (n_rows + 1):.3%}.",
-                stacklevel=2,
+                stacklevel=3,
             )
 
         def job(kernels: Kernels, forest: Forest, X: Array) -> Array:
@@ -252,14 +258,14 @@ class RandomForestQuantileRegressor(ForestRegressor):
             ]
             return kernels.place.xp.stack(outputs, axis=1)
 
-        return self._run(job, X, _without_single_axes)
+        return self._run(job, X, _without_single_axes, _KIND)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, quantiles: Any = 0.5) -> float:
         """The R² of one quantile, or of 'mean', averaged over the outputs."""
         if np.size(quantiles) != 1:
             raise ValueError(f"score takes one quantile. Got {quantiles!r}.")
         job = self._job_for(quantiles, "linear")
-        predicted = self._run(job, X, lambda _, result: _without_single_axes(HOST, result))
+        predicted = self._run(job, X, lambda _, result: _without_single_axes(HOST, result), _KIND)
         return r2_of(y, predicted, sample_weight)
 
 

@@ -4,9 +4,8 @@ An estimator decides what to grow, and its site does the work. A cluster is a si
 distributed fit is the estimator's own.
 """
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,9 +14,10 @@ import numpy as np
 from gpuforest._analysis.isolation import Pool, grow_isolation_trees
 from gpuforest._analysis.out_of_bag import oob_answers
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.place import Place, to_host
 from gpuforest._arrays.threads import interruptibly
-from gpuforest._estimators.placement import is_slow_on_host, kernels_to_fit
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.placement import Result, is_slow_on_host, place_fit
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_answers
@@ -45,8 +45,8 @@ class Site(ABC):
         """Take up the model's fit, and set its schema. Only `kept` rows train (None is all)."""
 
     @abstractmethod
-    def working_on(self, recipe: Recipe) -> contextlib.AbstractContextManager[None]:
-        """Choose where to grow about this much. The next three methods are called inside."""
+    def prepare(self, recipe: Recipe) -> None:
+        """Choose where to grow about this much."""
 
     @abstractmethod
     def grow(self, targets: Targets, recipe: Recipe, advance: Advance) -> Forest:
@@ -84,54 +84,80 @@ class LocalSite(Site):
         self._model, self._kept = model, kept
         self.features = model._learn_features(self._X, self._table, kept, earlier)
 
-    @contextlib.contextmanager
-    def working_on(self, recipe: Recipe) -> Iterator[None]:
-        self.kernels = kernels_to_fit(self._model, self.features, recipe)
-        self._placed: tuple[Array, Array] | None = None
-        with self.kernels.place.made_current():
-            yield
+    def prepare(self, recipe: Recipe) -> None:
+        self._placement = place_fit(self._model, self.features, recipe)
+        self._placed: tuple[Place, Array, Array] | None = None
 
-    def matrices(self) -> tuple[Array, Array]:
-        """Every row, and the kept rows, in the kernels' place. They are copied there once."""
-        if self._placed is None:
-            matrix = put_matrix(self.kernels.place, self.features.matrix)
-            self._placed = matrix, matrix if self._kept is None else matrix_rows(matrix, self._kept)
-        return self._placed
+    def work(self, step: Callable[[Kernels], Result]) -> Result:
+        """One step of the fit, as in `Placement.run`. If it leaves the GPU, so do later ones."""
+        return self._placement.run(step)
 
-    def _budget(self) -> int:
-        return memory_budget(self.kernels, self._model.max_memory)
+    def matrices(self, place: Place) -> tuple[Array, Array]:
+        """Every row, and the kept rows, in `place`. They are copied there once."""
+        if self._placed is None or self._placed[0] != place:
+            self._placed, matrix = None, put_matrix(place, self.features.matrix)
+            kept = matrix if self._kept is None else matrix_rows(matrix, self._kept)
+            self._placed = place, matrix, kept
+        return self._placed[1:]
+
+    def budget(self, kernels: Kernels) -> int:
+        return memory_budget(kernels, self._model.max_memory)
+
+    def _growing(self, grow: Callable[[Kernels, Advance], Forest], advance: Advance) -> Forest:
+        reported: list[int] = []
+
+        def report(n_trees: int) -> None:
+            reported.append(n_trees)
+            advance(n_trees)
+
+        def step(kernels: Kernels) -> Forest:
+            if reported:  # Those trees were lost with their GPU.
+                report(-sum(reported))
+            return grow(kernels, report).backed_up()
+
+        return self.work(step)
 
     def grow(self, targets: Targets, recipe: Recipe, advance: Advance) -> Forest:
-        _, kept = self.matrices()
-        return train(self.kernels, kept, targets, recipe, self._budget(), advance)
+        def grow(kernels: Kernels, report: Advance) -> Forest:
+            _, kept = self.matrices(kernels.place)
+            return train(kernels, kept, targets, recipe, self.budget(kernels), report)
+
+        return self._growing(grow, advance)
 
     def grow_isolation_trees(self, pool: Pool, recipe: Recipe, advance: Advance) -> Forest:
-        X = self.features.matrix
-        return grow_isolation_trees(self.kernels, X, pool, recipe, self._budget(), advance)
+        def grow(kernels: Kernels, report: Advance) -> Forest:
+            X = self.features.matrix
+            return grow_isolation_trees(kernels, X, pool, recipe, self.budget(kernels), report)
+
+        return self._growing(grow, advance)
 
     def oob_answers(self, forest: Forest, bags: Bags) -> Array:
-        slow = is_slow_on_host(self.kernels, self.n_rows * forest.n_trees)
-        return interruptibly(lambda: self._oob_answers(forest, bags), slow)
+        def step(kernels: Kernels) -> Array:
+            slow = is_slow_on_host(kernels, self.n_rows * forest.n_trees)
+            return interruptibly(lambda: self._oob_answers(kernels, forest, bags), slow)
 
-    def _oob_answers(self, forest: Forest, bags: Bags) -> Array:
-        matrix, kept = self.matrices()
+        return self.work(step)
+
+    def _oob_answers(self, kernels: Kernels, forest: Forest, bags: Bags) -> Array:
+        matrix, kept = self.matrices(kernels.place)
         own = to_host(
-            in_less_memory(partial(oob_answers, self.kernels, forest, kept, bags), self._budget())
+            in_less_memory(partial(oob_answers, kernels, forest, kept, bags), self.budget(kernels))
         )
         if self._kept is None:
             return own
         answers = np.empty((self.n_rows, forest.n_outputs))
         rest = np.delete(np.arange(self.n_rows), self._kept)
         answers[self._kept] = own
-        answers[rest] = to_host(mean_answers(self.kernels, forest, matrix_rows(matrix, rest)))
+        answers[rest] = to_host(mean_answers(kernels, forest, matrix_rows(matrix, rest)))
         return answers
 
     def describe_fit(self) -> None:
-        self._model._describe_fit(self.kernels)
+        self._model._describe_fit(self._placement.kernels)
 
     def run(self, job: RowJob) -> Array:
         return run_on_host(self._model, job, self._X)
 
 
+@on_snapshot
 def run_on_host(model: Any, job: RowJob, X: Any) -> Array:
     return model._run(lambda *given: job(model, *given), X, lambda _, result: to_host(result))

@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 if hasattr(os, "register_at_fork"):  # Or a child could wait for ever on its parent's compiling.
@@ -43,6 +44,20 @@ def _sources_digest(first: Path) -> str:
         files |= unread
         unread = {imported for file in unread for imported in _read(file)[1]} - files
     return hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files))).hexdigest()
+
+
+def cuda_sources_digest() -> str:
+    """It changes whenever an upgrade or an edit makes the CUDA kernels compile again."""
+    return _sources_digest(Path(__file__).parent / "cuda" / "__init__.py")
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """A folder among numba's caches of this package, or None if none can be written."""
+    try:
+        return Path(FunctionCache(cache_on_disk).cache_path)
+    except RuntimeError:
+        return None
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from gpuforest._arrays import gpu
-from gpuforest._arrays.place import HOST, Place, on_gpu
+from gpuforest._arrays.place import HOST, Place, on_gpu, working_place
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 
@@ -14,19 +14,25 @@ def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
     if device == "cpu":
         return source if source.is_host else HOST
     if device != "auto":
-        if problem := gpu.problem():
+        index = index_named(device, source)
+        if index is not None and index >= gpu.count() > 0:
+            raise ValueError(f"device={device!r} does not exist: this machine has fewer GPUs.")
+        if problem := gpu.problem(index):
             raise RuntimeError(f"device={device!r} needs a working GPU. {problem}")
-        return on_gpu(int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index)
+        return on_gpu(index)
     if not source.is_host:
-        return on_gpu(source.gpu_index) if gpu.works_or_warns() else HOST
-    if not gains_from_gpu or (gpu.problem() and not gpu.is_installed()):
-        return source
-    if not gpu.works_or_warns():
+        return working_place(source)
+    if not gains_from_gpu or not gpu.works_or_warns(None):
         return source
     if problem := gpu.compiler_problem():  # The portable kernels would gain too little.
         gpu.warn_once(f"Using the CPU. {problem}")
         return source
     return on_gpu(None)
+
+
+def index_named(device: str, source: Place) -> int | None:
+    """The GPU that "cuda" or "cuda:N" means for data in `source`. None is the current one."""
+    return int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index
 
 
 def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:

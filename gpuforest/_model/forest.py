@@ -156,6 +156,22 @@ class Forest:
         self._copies.append(copy)
         return copy
 
+    def is_at(self, place: Place) -> bool:
+        """Whether `at` would copy nothing."""
+        return any(forest.place == place for forest in (self, *self._copies))
+
+    def backed_up(self) -> "Forest":
+        """This forest where a GPU's failure cannot lose it. `at` still finds the GPU's arrays."""
+        if self.place.is_host:
+            return self
+        backup = Forest(self.at(HOST).arrays, self.units)
+        backup._copies = [self]
+        return backup
+
+    def drop_copies(self) -> None:
+        """Free the memory of the copies that `at` and `as_votes` made."""
+        self._copies, self._votes = [], None
+
     def tree(self, index: int) -> "Forest":
         """One tree as a forest on the host. The large arrays are views."""
         forest = self.at(HOST)

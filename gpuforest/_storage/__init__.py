@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest._arrays.place import to_host
 from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuforest._estimators.isolation_forest import IsolationForest
@@ -46,6 +47,7 @@ _ADVICE = {
 }
 
 
+@on_snapshot
 def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, which `load` opens on any machine.
 

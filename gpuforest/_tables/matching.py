@@ -43,4 +43,4 @@ def _warn_of_positions(schema: Schema, table: Table, owner: str) -> None:
         message = f"X has feature names, but {owner} was fitted without feature names"
     else:
         return
-    warnings.warn(message, stacklevel=6)
+    warnings.warn(message, stacklevel=7)

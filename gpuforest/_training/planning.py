@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.place import HOST, NoRoomError
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
 from gpuforest._model.forest import Forest
@@ -171,6 +171,14 @@ def forest_bytes(forest: Forest) -> int:
     return bytes_of(tuple(forest.arrays.values()))
 
 
+def bytes_foreseen(shape: tuple[int, int], recipe: Recipe) -> int:
+    """About what a dense table's codes and one tree take, judged by the table's shape alone."""
+    n_rows, n_columns = shape
+    codes = 2 * n_rows * padded_width(n_columns, "uint16")
+    work = max(_sorting_bytes(n_rows, n_columns), _structure_bytes(recipe, n_rows))
+    return codes + _BYTES_PER_TARGET * n_rows + work
+
+
 def least_bytes(job: Job) -> int:
     """The budget with which trees grow one by one."""
     return _needs(job).least
@@ -186,7 +194,7 @@ def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
     if isinstance(budget, _DefaultBudget):
         cause = f"{int(_ceiling(budget))} can be spared. Set max_memory to try anyway"
         cause += "" if place.is_host else ", use device='cpu'"
-    raise ValueError(
+    raise NoRoomError(
         f"Growing one tree on {place.name} needs {needed} bytes, but {cause}, or lower "
         "max_samples or max_depth."
     )
@@ -221,20 +229,27 @@ def _sorting_bytes(n_rows: int, n_columns: int) -> int:
     return _BYTES_PER_SORTED_VALUE * max(n_rows, min(n_rows * n_columns, VALUES_SORTED_TOGETHER))
 
 
+def _most_leaves(recipe: Recipe, n_samples: int) -> int:
+    n_leaves, max_depth = max(1, n_samples // recipe.search.min_leaf_rows), recipe.limits.max_depth
+    return n_leaves if max_depth is None else min(n_leaves, 2 ** min(max_depth, 31))
+
+
+def _structure_bytes(recipe: Recipe, n_rows: int) -> int:
+    """What the level loop holds for one tree's rows and nodes."""
+    n_samples = min(n_rows, recipe.sampling.n_draws)
+    return (
+        _BYTES_PER_ROW * n_rows
+        + _BYTES_PER_SAMPLE * n_samples
+        + _BYTES_PER_NODE * 2 * _most_leaves(recipe, n_samples)
+    )
+
+
 def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
     """What the level loop holds for one tree, with any kernels."""
     n_samples, limits = min(n_rows, recipe.sampling.n_draws), recipe.limits
-    n_leaves = max(1, n_samples // recipe.search.min_leaf_rows)
-    if limits.max_depth is not None:
-        n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 31))
-    n_answers = min(n_leaves, limits.max_leaves or math.inf)
+    n_answers = min(_most_leaves(recipe, n_samples), limits.max_leaves or math.inf)
     if task.n_classes:  # Only mixed leaves have shares, and a tree that nothing stops has few.
         is_full = limits == Limits(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
         n_answers = 0 if is_full else min(n_answers, n_samples // recipe.search.min_split_rows)
     width = sum(max(output.n_classes, 1) for output in task.outputs)
-    return (
-        _BYTES_PER_ROW * n_rows
-        + _BYTES_PER_SAMPLE * n_samples
-        + _BYTES_PER_NODE * 2 * n_leaves
-        + _BYTES_PER_ANSWER * int(n_answers * width)
-    )
+    return _structure_bytes(recipe, n_rows) + _BYTES_PER_ANSWER * int(n_answers * width)

@@ -14,6 +14,7 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, place_of, to_host
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.matching import match_columns
 from gpuforest._tables.opening import open_table
@@ -64,6 +65,7 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
     return copy
 
 
+@on_snapshot
 def _apply(model: Any, method: str, X: Any) -> Any:
     check_model(model)
     blank = _results_for_no_rows(model, method)

@@ -5,7 +5,6 @@ pieces --pick the drawn rows, or take all--> ranges of trees --join here--> fore
 partitions, forest, bags --> out-of-bag answers
 """
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +15,7 @@ from dask.utils import funcname
 from distributed import wait
 
 from gpuforest._analysis.isolation import Pool, takes_whole_table
-from gpuforest._arrays import Array
+from gpuforest._arrays import Array, gpu
 from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
@@ -87,10 +86,8 @@ class ClusterSite(Site):
             sketch = pooled(undecided)
         return sketches.schema_of(sketch)
 
-    @contextlib.contextmanager
-    def working_on(self, recipe: Recipe) -> Iterator[None]:
-        self._grower = Grower(self._settings, recipe)
-        yield
+    def prepare(self, recipe: Recipe) -> None:
+        self._grower = Grower(self._settings, recipe, len(self._spread.workers()))
 
     def _on_rows(self, at: int, task: Callable[..., Any], *futures: Future) -> Future:
         """`task` of a partition's kept rows as floats, where the partition lies."""
@@ -113,10 +110,9 @@ class ClusterSite(Site):
         )
         spans = [slice(*self._bounds[at : at + 2]) for at in self._training]
         sent = spread.send([some_targets(targets, span) for span in spans])
-        encode = partial(_tasks.encode, settings=self._settings, recipe=recipe)
         any_merged = spread.submit(_values.Edges.has_merged_codes, edges, priority=1)
         encoded = {
-            at: self._on_rows(at, encode, edges, own)
+            at: self._on_rows(at, self._grower.encode, edges, own)
             for at, own in zip(self._training, sent, strict=True)
         }
         least = spread.pooled(
@@ -213,6 +209,8 @@ class ClusterSite(Site):
             trees = range(sum(grown.forest.n_trees for grown in done), len(load.recipe.seeds))
             for grown in grow_in_rounds(self._spread, load, trees, start, picks_rows):
                 done.append(grown)
+                if grown.warning:
+                    gpu.warn_once(*grown.warning)
                 advance(grown.forest.n_trees)
 
         self._spread.patiently(grow_the_rest, done.__len__)

@@ -1,10 +1,9 @@
 """What workers run. Each result follows from the arguments alone, so any task may run twice."""
 
-import contextlib
 import math
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,9 @@ import numpy as np
 from gpuforest._analysis.isolation import Pool, grow_isolation_trees, with_path_lengths
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, to_host
-from gpuforest._arrays.threads import dask_worker, even_ranges
-from gpuforest._estimators.placement import kernels_to_fit, kernels_to_predict
+from gpuforest._arrays.pool import Trimming
+from gpuforest._arrays.threads import dask_worker, even_ranges, thread_count
+from gpuforest._estimators.placement import Placement, Result, place_fit, place_prediction
 from gpuforest._kernels.contract import Codebook, Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -79,12 +79,6 @@ def on_training_rows(
     return task(matrix if rows is None else matrix_rows(matrix, rows), *others)
 
 
-def encode(X: Array, edges: Edges, targets: Targets, settings: Settings, recipe: Recipe) -> Piece:
-    kernels = kernels_to_fit(settings.for_partitions(), Features(X, HOST), recipe)
-    with kernels.place.made_current():
-        return Piece(_pieces.encode(kernels, X, edges.as_codebook()), targets)
-
-
 def least_values(X: Array, piece: Piece, edges: Edges) -> Array:
     return _values.least_values(X, piece.codes, edges)
 
@@ -99,27 +93,55 @@ class Grower(NamedTuple):
     settings: Settings
     whole: Recipe
     """Of the whole fit, by whose size `device="auto"` goes."""
+    n_workers: int
 
-    @contextlib.contextmanager
-    def _turn(self, X: Array) -> Iterator[tuple[Kernels, int]]:
+    def _in_turn(
+        self, X: Array, seeds: Array, work: Callable[[Kernels, int], Result]
+    ) -> tuple[Result, Placement]:
         """One range grows at a time on a worker, with all of its threads and its budget."""
-        worker = dask_worker()
-        kernels = kernels_to_fit(self.settings, Features(X, HOST), self.whole)
-        with _turns.setdefault(worker, threading.Lock()), kernels.place.made_current():
-            budget, limit = memory_budget(kernels, self.settings.max_memory), None
-            if self.settings.max_memory is None and kernels.place.is_host:
+        worker, settings = dask_worker(), self.settings
+
+        def within_budget(kernels: Kernels) -> Result:
+            budget, limit = memory_budget(kernels, settings.max_memory), None
+            if settings.max_memory is None and kernels.place.is_host:
                 limit = worker.memory_manager.memory_limit
-            yield kernels, min(budget, int(_SHARE_OF_WORKER_MEMORY * limit)) if limit else budget
+            if limit:
+                budget = min(budget, int(_SHARE_OF_WORKER_MEMORY * limit))
+            return work(kernels, budget)
+
+        # Ranges are handed out in order, and a GPU can save time only on the trees still to come.
+        first = min(np.flatnonzero(np.isin(self.whole.seeds, seeds[:1])), default=0)
+        rest = self.whole._replace(seeds=self.whole.seeds[first:])
+        share = min(1.0, len(seeds) * self.n_workers / max(1, len(rest.seeds)))
+        with _turns.setdefault(worker, threading.Lock()):
+            placement = place_fit(settings, Features(X, HOST), rest, self.n_workers, share)
+            return _run(placement, within_budget), placement
+
+    def _grown(self, X: Array, recipe: Recipe, work: Callable[[Kernels, int], Forest]) -> "Grown":
+        forest, placement = self._in_turn(X, recipe.seeds, lambda *given: work(*given).at(HOST))
+        kind = "portable" if isinstance(placement.kernels, PortableKernels) else "compiled"
+        return Grown(forest, placement.place.name, kind, placement.warning)
+
+    def encode(self, X: Array, edges: Edges, targets: Targets) -> Piece:
+        """On a GPU if the trees will grow there. A worker encodes a partition in each thread."""
+        n_peers = self.n_workers * (1 if self.settings.n_jobs else thread_count(None))
+        placement = place_fit(
+            self.settings.for_partitions(), Features(X, HOST), self.whole, n_peers, share=0.0
+        )
+        codebook = edges.as_codebook()
+        return Piece(_run(placement, lambda kernels: _pieces.encode(kernels, X, codebook)), targets)
 
     def grow(
         self, recipe: Recipe, pieces: list[Piece], codebook: Codebook, drawn: Drawn | None = None
     ) -> "Grown":
         """`pieces` hold the rows of `drawn`, or every row."""
-        with self._turn(pieces[0].codes) as (kernels, budget):
+
+        def work(kernels: Kernels, budget: int) -> Forest:
             encoded, targets = _pieces.join(kernels, pieces, codebook)
             counts_of = drawn and (lambda trees: kernels.place.put(drawn.counts(trees)))
-            forest = train(kernels, encoded, targets, recipe, budget, _ignore, counts_of)
-            return Grown.by(kernels, forest)
+            return train(kernels, encoded, targets, recipe, budget, _ignore, counts_of)
+
+        return self._grown(pieces[0].codes, recipe, work)
 
     def isolate_from_codes(self, recipe: Recipe, *given: Any) -> "Grown":
         grown = self.grow(recipe, *given)
@@ -128,26 +150,30 @@ class Grower(NamedTuple):
     def isolate_from_floats(
         self, recipe: Recipe, matrices: list[Array], pool: Pool, drawn: Drawn
     ) -> "Grown":
-        with self._turn(matrices[0]) as (kernels, budget):
+        def work(kernels: Kernels, budget: int) -> Forest:
             X = _SomeRows(_pieces.stack(matrices), drawn.rows, pool)
-            return Grown.by(
-                kernels, grow_isolation_trees(kernels, X, pool, recipe, budget, _ignore)
-            )
+            return grow_isolation_trees(kernels, X, pool, recipe, budget, _ignore)
+
+        return self._grown(matrices[0], recipe, work)
 
     def bags(self, recipe: Recipe, bounds: Array) -> list[Array]:
-        with self._turn(np.empty((0, 0))) as (kernels, _):
+        def work(kernels: Kernels, _: int) -> list[Array]:
             return _draws.bags_by_partition(kernels, recipe.seeds, recipe.sampling, bounds)
+
+        return self._in_turn(np.empty((0, 0)), recipe.seeds[:0], work)[0]
 
 
 class Grown(NamedTuple):
     forest: Forest
     device: str
     kernels: str
+    warning: tuple[str, str] | None
+    """See `Placement`. The client repeats it, since few users read their workers' logs."""
 
-    @classmethod
-    def by(cls, kernels: Kernels, forest: Forest) -> "Grown":
-        kind = "portable" if isinstance(kernels, PortableKernels) else "compiled"
-        return cls(forest.at(HOST), kernels.place.name, kind)
+
+def _run(placement: Placement, work: Callable[[Kernels], Result]) -> Result:
+    with Trimming(keep_some=False):
+        return placement.run(work)
 
 
 def _ignore(_: int) -> None:
@@ -179,13 +205,11 @@ def oob_answers(
     features, in_bag = read_features(schema, partition, owner), np.concatenate(bags)
     n_rows, rows = features.matrix.shape[0], weighted.rows()
     trained, n_trained = (slice(None), n_rows) if rows is None else (rows, len(rows))
-    kernels = kernels_to_predict(settings.for_partitions(), features, forest.n_trees)
-    place, n_voters = kernels.place, np.zeros(n_rows)
-    with place.made_current():
-        X, totals = (
-            put_matrix(place, features.matrix),
-            place.zeros((n_rows, forest.n_outputs), "float64"),
-        )
+
+    def work(kernels: Kernels) -> Array:
+        place, n_voters = kernels.place, np.zeros(n_rows)
+        X = put_matrix(place, features.matrix)
+        totals = place.zeros((n_rows, forest.n_outputs), "float64")
         for trees in even_ranges(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
             counts = np.zeros((len(trees), n_rows), np.int32)
             counts[:, trained] = np.unpackbits(in_bag[trees], axis=1, count=n_trained)
@@ -193,3 +217,5 @@ def oob_answers(
             n_voters += len(trees) - counts.sum(axis=0)
         n_voters[n_voters == 0] = math.nan
         return to_host(totals) / n_voters[:, None] * forest.units.target
+
+    return _run(place_prediction(settings.for_partitions(), features, forest), work)

@@ -7,10 +7,12 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of, to_host
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.features import read_features
 
 
+@on_snapshot
 def encode(model: Any, X: Any) -> Array:
     """`X` as the numeric matrix that an export of `model` takes.
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest.export._colours import node_fills
 from gpuforest.export._outline import Branch, Outline
 
@@ -17,6 +18,7 @@ edge [fontname="Helvetica", fontsize=10, color="#666666", arrowsize=0.7]
 _LINE_WIDTH = 34
 
 
+@on_snapshot
 def to_graphviz(
     model: Any,
     tree: int = 0,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
@@ -16,6 +17,7 @@ from gpuforest.export._onnx_trees import add_totals, n_bytes
 _MOST_BYTES = 2**31 - 1
 
 
+@on_snapshot
 def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
     """An `onnx.ModelProto` that predicts as `model` does. `onnx.save` writes it to a file.
 

@@ -10,6 +10,7 @@ from sklearn.ensemble._iforest import _average_path_length
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
 from gpuforest.export._models import averaged_forest, check_sums
@@ -52,6 +53,7 @@ _SHARED_PARAMETERS = (
 _ENCODER = ("_preprocessor", "_categorical_encoder", "_categorical_counts")
 
 
+@on_snapshot
 def to_sklearn(model: Any, *, categories: str = "thresholds") -> Any:
     """A fitted scikit-learn estimator that predicts the same, and needs no gpuforest to run.
 

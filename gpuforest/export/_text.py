@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest.export._outline import Outline
 
 
+@on_snapshot
 def to_text(
     model: Any,
     tree: int = 0,

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.forest import Forest
 from gpuforest._model.tree_view import TreeView
@@ -24,6 +25,7 @@ _AT_MOST = 3
 _EVERY = -1
 
 
+@on_snapshot
 def to_treelite(model: Any) -> Any:
     """A `treelite.Model` with the same trees and node numbers, in float64.
 

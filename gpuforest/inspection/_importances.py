@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuforest._analysis.importances import importances_by_tree
+from gpuforest._analysis.out_of_bag import Bagged, Report
 from gpuforest._analysis.permutation import Question, permutation_importances
 from gpuforest._arrays import Array
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import seed_from
-from gpuforest.inspection._training_rows import check_leaves_rows_out, training_rows
+from gpuforest._training.recipe import Targets
+from gpuforest.inspection._training_rows import check_leaves_rows_out, on_training_rows
 
 _CLASS_LOSSES = {"error_rate": "Rise in error rate", "brier": "Rise in Brier score"}
 _NUMBER_LOSSES = {"squared_error": "Rise in mean squared error"}
@@ -54,6 +57,7 @@ class ImpurityImportances(Importances):
     split_counts: NDArray[np.int64]
 
 
+@on_snapshot
 def impurity_importance(model: Any) -> ImpurityImportances:
     """Each column's share of the fall in impurity, tree by tree.
 
@@ -83,6 +87,7 @@ def impurity_importance(model: Any) -> ImpurityImportances:
     )
 
 
+@on_snapshot
 def oob_permutation_importance(
     model: Any,
     X: Any,
@@ -126,13 +131,14 @@ def oob_permutation_importance(
     loss = next(iter(losses)) if loss == "auto" else loss
     names, columns = _read_groups(model, groups)
     question = Question(columns, loss == "error_rate", seed_from(random_state))
-    with (
-        training_rows(model, X, y, sample_weight) as (bagged, targets),
-        progress_bar(len(model), "tree", verbose) as advance,
-    ):
+
+    def analysis(bagged: Bagged, targets: Targets, advance: Report) -> Array:
         if question.of_votes:
             bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))
-        importances = permutation_importances(bagged, targets, question, advance)
+        return permutation_importances(bagged, targets, question, advance)
+
+    data = X, y, sample_weight
+    importances = on_training_rows(analysis, model, data, verbose, Kind("permutation"))
     counted = importances[:, ~np.isnan(importances[0])]
     if not counted.size:
         raise ValueError("No tree left out two rows, so there is nothing to shuffle.")

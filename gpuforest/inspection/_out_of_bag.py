@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gpuforest._analysis.correlation import agreement
 from gpuforest._analysis.curve import oob_losses
-from gpuforest._estimators.progress import progress_bar
-from gpuforest.inspection._training_rows import training_rows
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest.inspection._training_rows import on_training_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,7 @@ class TreeCorrelation:
     error_correlation: float
 
 
+@on_snapshot
 def oob_curve(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, verbose: bool | None = None
 ) -> OOBCurve:
@@ -77,17 +78,14 @@ def oob_curve(
     OOBCurve
         Each point is over the rows that some tree so far has left out, and NaN if there are none.
     """
-    with (
-        training_rows(model, X, y, sample_weight) as (bagged, targets),
-        progress_bar(len(model), "tree", verbose) as advance,
-    ):
-        loss, error_rate = oob_losses(bagged, targets, advance)
+    loss, error_rate = on_training_rows(oob_losses, model, (X, y, sample_weight), verbose)
     n_trees = np.arange(1, len(loss) + 1)
-    if targets.n_classes:
+    if model._n_classes:
         return OOBCurve(n_trees, loss, error_rate, "Brier score")
     return OOBCurve(n_trees, loss, None, "Mean squared error")
 
 
+@on_snapshot
 def tree_correlation(model: Any, X: Any, y: Any, *, verbose: bool | None = None) -> TreeCorrelation:
     """The correlation and the strength of the trees, on the rows that they left out.
 
@@ -106,8 +104,4 @@ def tree_correlation(model: Any, X: Any, y: Any, *, verbose: bool | None = None)
     TreeCorrelation
         Averaged over the outputs. A correlation of something that never varies is NaN.
     """
-    with (
-        training_rows(model, X, y) as (bagged, targets),
-        progress_bar(len(model), "tree", verbose) as advance,
-    ):
-        return TreeCorrelation(**agreement(bagged, targets, advance)._asdict())
+    return TreeCorrelation(**on_training_rows(agreement, model, (X, y, None), verbose)._asdict())

@@ -11,10 +11,13 @@ from sklearn.base import is_classifier
 
 from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.place import NoRoomError, to_host
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
-from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
+from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
@@ -53,6 +56,7 @@ class PartialDependence:
         return vars(self)[name]
 
 
+@on_snapshot
 def partial_dependence(
     model: Any,
     X: Any,
@@ -113,20 +117,24 @@ def partial_dependence(
         grid_values.append(values)
         deciles.append(deciles_of(column, numbers))
 
-    kernels = kernels_to_predict(model, table, forest.n_trees)
-    with kernels.place.made_current(), progress_bar(forest.n_trees, "tree", verbose) as advance:
-        budget = memory_budget(kernels, model.max_memory)
+    is_binary = getattr(model, "_n_classes", 0) == 2
+
+    def work(kernels: Kernels) -> Array:
+        xp, budget = kernels.place.xp, memory_budget(kernels, model.max_memory)
         if (needed := bytes_needed(forest, axes)) > budget:
-            raise ValueError(
+            # The CPU may have more memory than a GPU, but it has the same max_memory.
+            raise (NoRoomError if model.max_memory is None else ValueError)(
                 f"This grid needs {needed} bytes, but the budget is {budget}. Lower "
                 "grid_resolution, or raise max_memory (by default, half of the free memory)."
             )
         sample = Sample(put_matrix(kernels.place, table.matrix), weights)
-        means, xp = grid_means(kernels, forest, sample, axes, budget, advance), kernels.place.xp
+        with progress_bar(forest.n_trees, "tree", verbose) as advance:
+            means = grid_means(kernels, forest, sample, axes, budget, advance)
         if is_classifier(model):  # Sums of marks can miss 0 or 1 by a rounding.
             means = xp.clip(means, 0.0, 1.0)
-        is_binary = getattr(model, "_n_classes", 0) == 2
-        average = table.home.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
+        return table.home.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
+
+    average = place_prediction(model, table, forest, Kind("partial-dependence")).run(work)
     return PartialDependence(
         grid_values=grid_values,
         average=average,

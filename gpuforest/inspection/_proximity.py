@@ -15,14 +15,18 @@ from gpuforest._analysis.proximity import (
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place, working_place
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model
-from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.placement import Placement, place_prediction
 from gpuforest._estimators.progress import progress_bar
-from gpuforest._tables.features import read_features
+from gpuforest._kernels.contract import Kernels
+from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import put_matrix
 from gpuforest.inspection._training_rows import check_leaves_rows_out, rows_with_weight, with_bags
 
 
+@on_snapshot
 def proximity(
     model: Any,
     X: Any,
@@ -73,25 +77,29 @@ def proximity(
     n_rows, n_others = features.matrix.shape[0], others.matrix.shape[0]
     if top_k is None:
         _check_fits(model, (n_rows, n_others), features.home)
-    kernels = kernels_to_predict(model, max(features, others, key=_height), model._forest.n_trees)
-    place, has_self = kernels.place, include_self and Y is None
-    with place.made_current(), progress_bar(n_rows, "row", verbose) as advance:
-        matrix = put_matrix(place, features.matrix)
-        if oob:
-            kept = rows_with_weight(model, features)
-            meetings = oob_meetings(with_bags(model, kernels, matrix, kept), matrix, kept)
-        else:
-            other_matrix = None if Y is None else put_matrix(place, others.matrix)
-            meetings = meetings_of(kernels, model._forest.at(place), matrix, other_matrix)
-        if top_k is not None:
-            shares = top_proximities(kernels, meetings, int(top_k) - bool(has_self), advance)
-            return shares + sparse.identity(n_rows, format="csr") if has_self else shares
-        shares = all_proximities(kernels, meetings, advance)
-        if has_self:
-            np.fill_diagonal(shares, 1.0)
-        return features.home.put(shares)
+    kept, has_self = rows_with_weight(model, features) if oob else None, include_self and Y is None
+
+    def work(kernels: Kernels) -> Array:
+        place, matrix = kernels.place, put_matrix(kernels.place, features.matrix)
+        with progress_bar(n_rows, "row", verbose) as advance:
+            if oob:
+                meetings = oob_meetings(with_bags(model, kernels, matrix, kept), matrix, kept)
+            else:
+                other_matrix = None if Y is None else put_matrix(place, others.matrix)
+                meetings = meetings_of(kernels, model._forest.at(place), matrix, other_matrix)
+            if top_k is None:
+                return all_proximities(kernels, meetings, advance)
+            return top_proximities(kernels, meetings, int(top_k) - bool(has_self), advance)
+
+    shares = _placed(model, max(features, others, key=_height)).run(work)
+    if top_k is not None:
+        return shares + sparse.identity(n_rows, format="csr") if has_self else shares
+    if has_self:
+        np.fill_diagonal(shares, 1.0)
+    return features.home.put(shares)
 
 
+@on_snapshot
 def proximity_embedding(
     model: Any, X: Any, *, n_components: int = 2, verbose: bool | None = None
 ) -> Array:
@@ -121,11 +129,20 @@ def proximity_embedding(
         raise ValueError(
             f"n_components={n_components} needs more rows than that, but X has {_height(features)}."
         )
-    kernels = kernels_to_predict(model, features, model._forest.n_trees)
-    place = kernels.place
-    with place.made_current(), progress_bar(None, "pass", verbose) as advance:
-        forest, matrix = model._forest.at(place), put_matrix(place, features.matrix)
-        return features.home.put(embedding(kernels, forest, matrix, int(n_components), advance))
+
+    def work(kernels: Kernels) -> Array:
+        forest, matrix = model._forest.at(kernels.place), put_matrix(kernels.place, features.matrix)
+        with progress_bar(None, "pass", verbose) as advance:
+            return embedding(kernels, forest, matrix, int(n_components), advance)
+
+    return features.home.put(_placed(model, features).run(work))
+
+
+def _placed(model: Any, features: Features) -> Placement:
+    """Both analyses hold each row's leaf in each tree."""
+    return place_prediction(
+        model, features, model._forest, Kind("proximity"), model._forest.n_trees
+    )
 
 
 def _height(features: Any) -> int:
@@ -139,8 +156,7 @@ def _check_count(name: str, value: Any) -> None:
 
 def _check_fits(model: Any, shape: tuple[int, int], home: Place) -> None:
     n_bytes, place = 8 * shape[0] * shape[1], working_place(home)
-    with place.made_current():
-        budget = model.max_memory or min(HOST.free_bytes(), place.free_bytes()) // 2
+    budget = model.max_memory or min(HOST.free_bytes(), place.free_bytes()) // 2
     if n_bytes > budget:
         raise ValueError(
             f"A dense matrix of {shape[0]:,} x {shape[1]:,} proximities takes {n_bytes:,} bytes, "

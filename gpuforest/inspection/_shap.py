@@ -1,5 +1,6 @@
 """How much each column moved each row's prediction."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +9,13 @@ from numpy.typing import NDArray
 
 from gpuforest._analysis.shap import explain
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, Place, to_host
+from gpuforest._arrays.place import HOST, NoRoomError, Place, to_host
+from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
-from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
+from gpuforest._kernels.contract import Kernels
 from gpuforest._model.schema import Schema
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
@@ -55,6 +59,7 @@ class ShapValues:
         return real_values(self._schema.columns[at], self.data[:, at])
 
 
+@on_snapshot
 def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValues:
     """Share out each row's prediction among its columns, by exact path-dependent TreeSHAP.
 
@@ -81,39 +86,40 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
         answering_forest(model),
         read_features(model._schema, X, type(model).__name__),
     )
-    n_walks = forest.routes.column.shape[0] // _SPLITS_PER_WALK
-    kernels = kernels_to_predict(model, features, max(forest.n_trees, n_walks))
-    place, n_classes = kernels.place, getattr(model, "_n_classes", 0)
-    with place.made_current(), progress_bar(forest.n_trees, "tree", verbose) as advance:
-        _check_room(place, (*features.matrix.shape, forest.n_outputs))
-        matrix, budget = (
-            put_matrix(place, features.matrix),
-            memory_budget(kernels, model.max_memory),
-        )
-        values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
+    data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
+    shape = (*data.shape, forest.n_outputs)
+    _check_room(HOST, shape)
+
+    def work(kernels: Kernels) -> tuple[Array, Array]:
+        if not kernels.place.is_host:
+            _check_room(kernels.place, shape)
+        matrix, budget = put_matrix(kernels.place, data), memory_budget(kernels, model.max_memory)
+        with progress_bar(forest.n_trees, "tree", verbose) as advance:
+            values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
         base_values = np.tile(expected, (matrix.shape[0], 1))
         if not n_classes and forest.n_outputs == 1:
             values, base_values = values[:, :, 0], base_values[:, 0]
-        data = features.matrix
-        return ShapValues(
-            values=features.home.put(values),
-            base_values=features.home.put(base_values),
-            data=data.toarray() if is_sparse(data) else np.array(to_host(data)),
-            feature_names=column_names(model),
-            is_categorical=model.is_categorical_,
-            output_names=output_names(model),
-            _schema=model._schema,
-        )
+        return features.home.put(values), features.home.put(base_values)
+
+    n_results, n_walks = math.prod(shape[1:]), forest.routes.column.shape[0] // _SPLITS_PER_WALK
+    placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_walks)
+    values, base_values = placement.run(work)
+    return ShapValues(
+        values=values,
+        base_values=base_values,
+        data=data.toarray() if is_sparse(data) else np.array(to_host(data)),
+        feature_names=column_names(model),
+        is_categorical=model.is_categorical_,
+        output_names=output_names(model),
+        _schema=model._schema,
+    )
 
 
 def _check_room(place: Place, shape: tuple[int, ...]) -> None:
     n_rows, n_columns, n_outputs = shape
-    needed, free = (
-        8 * n_rows * n_columns * (n_outputs + 1),
-        min(place.free_bytes(), HOST.free_bytes()),
-    )
+    needed, free = 8 * n_rows * n_columns * (n_outputs + 1), place.free_bytes()
     if needed > free:
-        raise ValueError(
+        raise NoRoomError(
             f"SHAP values for {n_rows} rows, {n_columns} columns and {n_outputs} outputs take "
             f"{needed} bytes, but only {free} are free. Explain fewer rows at a time."
         )

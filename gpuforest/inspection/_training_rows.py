@@ -1,16 +1,17 @@
 """The rows that a forest was fitted on. It does not keep them, so the caller's are checked."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuforest._analysis.out_of_bag import Bagged, fills_leaves_as_in_training
+from gpuforest._analysis.out_of_bag import Bagged, Report, fills_leaves_as_in_training
 from gpuforest._arrays import Array
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.forest import BaseForest, Rows
-from gpuforest._estimators.placement import kernels_to_predict
+from gpuforest._estimators.placement import Result, place_prediction
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
@@ -18,14 +19,20 @@ from gpuforest._tables.targets import match_labels, read_numbers, read_target, r
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Sampling, Targets
 
+OUT_OF_BAG = Kind("out-of-bag")
+
 _ADVICE = "Out-of-bag results need the rows that were given to fit, in the same order."
 
 
-@contextlib.contextmanager
-def training_rows(
-    model: Any, X: Any, y: Any, sample_weight: Any = None
-) -> Iterator[tuple[Bagged, Targets]]:
-    """The rows that had some weight in the fit, while their device is current."""
+def on_training_rows(
+    analysis: Callable[[Bagged, Targets, Report], Result],
+    model: Any,
+    data: tuple[Any, Any, Any],
+    verbose: bool | None,
+    kind: Kind = OUT_OF_BAG,
+) -> Result:
+    """Run an analysis of the rows that had some weight in the fit. `data` is X, y and weights."""
+    X, y, sample_weight = data
     check_leaves_rows_out(model)
     features = read_features(model._schema, X, type(model).__name__)
     kept = rows_with_weight(model, features)
@@ -34,9 +41,13 @@ def training_rows(
         targets = targets._replace(weights=weights[kept])
         if not weights[kept].any():
             raise ValueError("sample_weight is zero for every row that had a weight in the fit.")
-    kernels = kernels_to_predict(model, features, model._forest.n_trees)
-    with kernels.place.made_current():
-        yield with_bags(model, kernels, put_matrix(kernels.place, features.matrix), kept), targets
+
+    def work(kernels: Kernels) -> Result:
+        bagged = with_bags(model, kernels, put_matrix(kernels.place, features.matrix), kept)
+        with progress_bar(len(model), "tree", verbose) as advance:
+            return analysis(bagged, targets, advance)
+
+    return place_prediction(model, features, model._answering(model._forest), kind).run(work)
 
 
 def check_leaves_rows_out(model: Any) -> None:

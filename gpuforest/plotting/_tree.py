@@ -12,6 +12,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.calls import on_snapshot
 from gpuforest.export._colours import node_fills
 from gpuforest.export._outline import Branch, Outline
 from gpuforest.plotting._axes import new_axes
@@ -57,6 +58,7 @@ class ScaledText(Text):
         super().draw(renderer)
 
 
+@on_snapshot
 def plot_tree(
     model: Any,
     tree: int = 0,

@@ -10,7 +10,6 @@ from tests.cases import plain_table
 from tests.trees import assert_same_forest
 
 
-@pytest.mark.only_on("cpu", "numpy", "strict", "cuda", "cupy")  # Too many trees to emulate.
 def test_it_is_the_same_forest_as_asking_for_that_count(backend):
     X, y, _ = plain_table(60, 2)
     weights = np.arange(60.0) % 4

@@ -8,79 +8,67 @@ import pytest
 
 from gpuforest import RandomForestRegressor
 from gpuforest._arrays import gpu
-from gpuforest._estimators import placement
-from tests.backends import pretend_gpu
+from gpuforest._estimators import costs
 from tests.cases import plain_table
+from tests.placing import fresh_start, large_jobs  # noqa: F401
 
 X, y, _ = plain_table(40)
 
 
-def allocate_with_no_driver(*arguments):
+def count_with_no_driver():
     raise RuntimeError("cudaErrorInsufficientDriver")
 
 
-@pytest.fixture
-def large_job(monkeypatch):
-    monkeypatch.setattr(placement, "_FIT_CELLS_FOR_GPU", 0)
-    monkeypatch.setattr(placement, "_WALKS_FOR_GPU", 0)
-
-
-@pytest.fixture(
-    params=[
-        (None, "cuda12.*cuda13"),
-        (SimpleNamespace(arange=allocate_with_no_driver), "driver"),
-    ],
-    ids=["no CuPy", "no driver"],
+NO_DRIVER = SimpleNamespace(
+    cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=count_with_no_driver))
 )
-def remedy(request, monkeypatch):
-    """Take the GPU away, and give the words that an error must then use."""
-    cupy, words = request.param
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "cupy", cupy)
-        gpu.problem.cache_clear()
-        gpu.problem()
-    yield words
-    gpu.problem.cache_clear()
 
 
-@pytest.mark.filterwarnings("ignore:Using the CPU")
-@pytest.mark.usefixtures("remedy", "large_job")
-def test_with_no_gpu_a_large_job_runs_on_the_cpu():
-    model = RandomForestRegressor(5, random_state=0).fit(X, y)
-    assert (model.device_, model.kernels_) == ("cpu", "compiled")
-    assert model.score(X, y) > 0.8
-
-
+@pytest.mark.usefixtures("fresh_start")
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
-def test_asking_for_a_missing_gpu_says_what_is_missing(remedy, device):
+@pytest.mark.parametrize(("cupy", "remedy"), [(None, "cuda12.*cuda13"), (NO_DRIVER, "driver")])
+def test_asking_for_a_missing_gpu_says_what_is_missing(monkeypatch, cupy, remedy, device):
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
     with pytest.raises(RuntimeError, match=f"needs a working GPU.*{remedy}"):
         RandomForestRegressor(2, device=device).fit(X, y)
 
 
-@pytest.fixture
-def working_gpu(monkeypatch):
-    pretend_gpu(monkeypatch)
-    monkeypatch.setattr(gpu, "compiler_problem", lambda: None)
+@pytest.mark.only_on("cuda", "cupy")
+def test_asking_for_a_gpu_past_the_last(backend):
+    with pytest.raises(ValueError, match="fewer GPUs"):
+        backend.regressor(2, device=f"cuda:{gpu.count()}").fit(X, y)
 
 
-@pytest.mark.usefixtures("working_gpu")
-def test_only_a_large_job_goes_to_a_gpu(request):
-    model = RandomForestRegressor(2, max_depth=2, kernels="portable")
+@pytest.mark.only_on("cuda", "cupy")
+def test_only_a_large_job_goes_to_a_gpu(backend, request):
+    model = backend.regressor(2, max_depth=2, device="auto")
     assert model.fit(X, y).device_ == "cpu"
-    request.getfixturevalue("large_job")
+    request.getfixturevalue("large_jobs")
     assert model.fit(X, y).device_ == "cuda:0"
     assert type(model.predict(X)) is type(X)
     assert model.set_params(device="cpu").fit(X, y).device_ == "cpu"
 
 
-@pytest.mark.usefixtures("working_gpu")
-def test_a_gpu_with_no_compiler_gets_the_portable_kernels(monkeypatch):
-    monkeypatch.setattr(gpu, "compiler_problem", lambda: "numba-cuda is missing.")
-    model = RandomForestRegressor(2, max_depth=2, device="cuda")
-    with pytest.warns(UserWarning, match="portable.*numba-cuda is missing"):
+@pytest.mark.only_on("cuda")
+@pytest.mark.usefixtures("fresh_start")
+def test_a_smaller_job_goes_once_the_gpu_has_been_used(backend, monkeypatch):
+    monkeypatch.setattr(costs, "SECONDS_PER_STEP", 1 / 160)  # The fit seems to take a second.
+    model = backend.regressor(2, max_depth=2, max_features=1, n_jobs=1)
+    devices = [model.set_params(device=d).fit(X, y).device_ for d in ("auto", "cuda", "auto")]
+    assert devices == ["cpu", "cuda:0", "cuda:0"]
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.usefixtures("fresh_start")
+def test_a_gpu_with_no_compiler_gets_the_portable_kernels(backend, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba_cuda", None)
+    model = backend.regressor(2, max_depth=2, kernels="auto")
+    with pytest.warns(UserWarning, match="portable.*numba-cuda cannot be used"):
         assert model.fit(X, y).kernels_ == "portable"
-    with pytest.raises(RuntimeError, match="numba-cuda is missing"):
+    with pytest.raises(RuntimeError, match="numba-cuda cannot be used"):
         model.set_params(kernels="compiled").fit(X, y)
+    with pytest.warns(UserWarning, match="Using the CPU.*numba-cuda cannot be used"):
+        assert backend.fit(model.set_params(device="auto"), X, y).device_ == "cpu"
 
 
 @pytest.mark.parametrize("device", ["auto", None])

@@ -68,7 +68,7 @@ def test_a_model_fitted_anywhere_opens_with_no_gpu(backend, reloaded, monkeypatc
     loaded = reloaded(backend.fit(model, X, y))
     expected = backend.call(model.predict, X)
     monkeypatch.undo()
-    monkeypatch.setattr("gpuforest._arrays.gpu.problem", lambda: "There is no GPU.")
+    monkeypatch.setattr("gpuforest._arrays.gpu.problem", lambda _=None: "There is no GPU.")
     np.testing.assert_allclose(loaded.predict(X), expected, 0, 1e-12)
 
 

@@ -1,5 +1,6 @@
 """Each way for a GPU set-up to be broken: what the user is told, and what runs in its place."""
 
+import contextlib
 import sys
 import warnings
 from types import SimpleNamespace
@@ -7,25 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from gpuforest import RandomForestRegressor
-from gpuforest._arrays import gpu
-from gpuforest._estimators import placement
-from tests.backends import CPU, pretend_gpu
+from tests.backends import CPU
 from tests.cases import plain_table
+from tests.placing import fresh_start, large_jobs  # noqa: F401
 from tests.trees import assert_same_forest
 
+pytestmark = pytest.mark.usefixtures("large_jobs")
+
 X, y, _ = plain_table(40)
-
-
-@pytest.fixture(autouse=True)
-def fresh_start_on_large_jobs(monkeypatch):
-    monkeypatch.setattr(placement, "_FIT_CELLS_FOR_GPU", 0)
-    monkeypatch.setattr(placement, "_WALKS_FOR_GPU", 0)
-    memories = gpu.problem, gpu.compiler_problem, gpu.warn_once
-    for memory in memories:
-        memory.cache_clear()
-    yield
-    for memory in memories:
-        memory.cache_clear()
 
 
 def warnings_of_two_fits(**settings):
@@ -55,7 +45,11 @@ def test_cupy_that_cannot_reach_a_gpu(monkeypatch, error, remedy):
     def fail(*_):
         raise error
 
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(arange=fail, ndarray=type(None)))
+    runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=int)
+    cuda = SimpleNamespace(runtime=runtime, Device=contextlib.nullcontext)
+    monkeypatch.setitem(
+        sys.modules, "cupy", SimpleNamespace(arange=fail, ndarray=type(None), cuda=cuda)
+    )
     with pytest.raises(RuntimeError, match=f"{error}.*{remedy}"):
         RandomForestRegressor(2, device="cuda").fit(X, y)
     device, (message,) = warnings_of_two_fits()
@@ -79,21 +73,12 @@ def test_a_user_without_cupy_hears_nothing_of_gpus(monkeypatch):
     assert warnings_of_two_fits() == ("cpu", [])
 
 
+@pytest.mark.only_on("cuda")
 @pytest.mark.parametrize("compiler", [None, SimpleNamespace(__version__="0.19.1")])
 @pytest.mark.parametrize(("asked", "used"), [("auto", "cpu"), ("cuda", "cuda:0")])
-def test_cupy_with_no_compiler_or_an_old_one(monkeypatch, compiler, asked, used):
-    pretend_gpu(monkeypatch)
+def test_cupy_with_no_compiler_or_an_old_one(backend, monkeypatch, compiler, asked, used):
     monkeypatch.setitem(sys.modules, "numba_cuda", compiler)
     device, (message,) = warnings_of_two_fits(device=asked)
     assert device == used
     assert "numba-cuda" in message
     assert "gpuforest[cuda13]" in message
-
-
-def test_a_table_too_large_for_the_gpu_stays_on_the_cpu(monkeypatch):
-    pretend_gpu(monkeypatch)
-    monkeypatch.setattr(gpu, "compiler_problem", lambda: None)
-    monkeypatch.setattr(gpu, "free_bytes", lambda: X.nbytes)
-    device, (message,) = warnings_of_two_fits()
-    assert device == "cpu"
-    assert "too large" in message

@@ -15,6 +15,7 @@ import pytest
 from numba.core.caching import IndexDataCacheFile
 
 import gpuforest
+from gpuforest import export, inspection
 from gpuforest._kernels.caching import _CheckedFiles
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -35,6 +36,37 @@ def test_many_threads_predict_from_one_model():
     with ThreadPoolExecutor(8) as pool:
         for n_rows, results in zip(sizes, pool.map(predict, sizes), strict=True):
             np.testing.assert_array_equal(results, [expected[:n_rows]] * 10)
+
+
+CALLS = {
+    "predict": lambda model, X, y: model.predict(X),
+    "predict_log_proba": lambda model, X, y: model.predict_log_proba(X),
+    "predict_trees": lambda model, X, y: model.predict_trees(X),
+    "score": lambda model, X, y: model.score(X, y),
+    "feature_importances_": lambda model, X, y: model.feature_importances_,
+    "estimators_": lambda model, X, y: model.estimators_[0].predict(X),
+    "oob_curve": lambda model, X, y: inspection.oob_curve(model, X, y).loss,
+    "shap_values": lambda model, X, y: inspection.shap_values(model, X).values,
+    "partial_dependence": lambda model, X, y: inspection.partial_dependence(model, X, 0).average,
+    "proximity": lambda model, X, y: inspection.proximity(model, X),
+    "to_text": lambda model, X, y: export.to_text(model),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_refit_during_a_call_does_not_reach_it(monkeypatch, name):
+    """The refit lands when the call first asks whether its model is fitted."""
+    data, call = (X[:60], sign[:60]), CALLS[name]
+    model = CPU.classifier(3, max_depth=3, kernels="portable").fit(*data)
+    expected = call(model, *data)
+
+    def refit(_):
+        monkeypatch.undo()
+        model.fit(X[:30, :1], np.array(list("abc") * 10))
+
+    monkeypatch.setattr(type(model), "_check_fitted", refit)
+    np.testing.assert_array_equal(call(model, *data), expected)
+    assert model.n_features_in_ == 1
 
 
 def fit(seed):

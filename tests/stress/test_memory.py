@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuforest._arrays import gpu, place
+from gpuforest._arrays import place, pool
 from gpuforest._estimators import sites
 from gpuforest._training import levels, planning, train
 from tests.backends import CPU
@@ -153,7 +153,7 @@ def test_when_one_tree_is_too_much_the_error_gives_the_bytes(backend, monkeypatc
 
 @pytest.mark.only_on("cuda")
 def test_a_forest_too_large_for_the_gpu_is_joined_on_the_host(backend, monkeypatch):
-    monkeypatch.setattr(gpu, "free_bytes", lambda: 100)
+    monkeypatch.setattr(pool, "free_bytes", lambda: 100)
     model = backend.fit(backend.classifier(3, max_depth=2, max_memory=2**30), X, sign)
     assert model._forest.place is place.HOST
     assert_same_forest(model, CPU.classifier(3, max_depth=2).fit(X, sign))

@@ -32,6 +32,7 @@ BEST_VALUES = 2**26
 _BUSY_THREADS = 2**17
 _LEAST_ROWS = 8
 _MOST_BYTES = 2**31
+_WALKS_PER_THREAD = 2**8  # In one launch, which Windows ends after two seconds.
 
 
 class Workspace(NamedTuple):
@@ -53,17 +54,25 @@ def grid_totals(
     room = min(budget // 2, _MOST_BYTES)
     fitting = max(1, min(_BUSY_THREADS, room // per_thread))
     n_teams = max(1, min(len(trees), fitting, room // (4 * n_rows)))
-    rows_each = max(_LEAST_ROWS, -(-n_rows // (fitting // n_teams)))
-    n_threads = n_teams * -(-n_rows // rows_each)
+    most_parts = fitting // n_teams
+    rows_each = min(max(_LEAST_ROWS, -(-n_rows // most_parts)), _WALKS_PER_THREAD)
+    n_parts = min(most_parts, -(-n_rows // rows_each))
+    n_threads = n_teams * n_parts
     workspace = Workspace(
         place.empty((n_threads, rows_each), "int32"),
         place.empty((n_threads, grid.bounds[2]), "int32"),
         place.empty((n_threads, *PENDING_SHAPE), "int32"),
         place.zeros((n_threads, *shape), "float64"),
     )
-    values = place.xp.reshape(contiguous(as_float64(X)), (-1,))
-    model, shares = (forest.routes, forest.answers), (trees.start, trees.stop, n_teams)
-    launch_each(_sweep, n_threads, *model, shares, grid, (values, *X.shape), weights, workspace)
+    X, model = contiguous(as_float64(X)), (forest.routes, forest.answers)
+    n_trees = n_teams * max(1, _WALKS_PER_THREAD // rows_each)
+    for first_row in range(0, n_rows, n_parts * rows_each):
+        rows = slice(first_row, min(first_row + n_parts * rows_each, n_rows))
+        table = place.xp.reshape(X[rows, :], (-1,)), rows.stop - rows.start, X.shape[1]
+        own_weights = weights[rows] if weights.shape[0] else weights
+        for first_tree in trees[::n_trees]:
+            shares = first_tree, min(first_tree + n_trees, trees.stop), n_teams
+            launch_each(_sweep, n_threads, *model, shares, grid, table, own_weights, workspace)
     return totals_from(place.xp.sum(workspace.marks, axis=0), grid)
 
 
@@ -83,6 +92,8 @@ def _sweep(
         return
     (first_tree, stop_tree, n_teams), (values, n_rows, n_columns) = trees, X
     team, part = divmod(thread, n_threads // n_teams)
+    if part * rows_each >= n_rows:
+        return
     rows = Items(values, n_columns, 1, workspace.row_order[thread, : n_rows - part * rows_each])
     points = Items(grid.points, 1, 0, workspace.point_order[thread])
     for index in range(len(rows.order)):

@@ -9,6 +9,7 @@ from gpuforest._rules.primitives import element, select
 
 _NO_GROUP = -1
 _PAST_EVERY_SPLIT = 2**31
+_THREADS_PER_LAUNCH = 2**21  # Windows ends a launch after two seconds.
 
 
 def loss_changes(trial: Trial) -> Array:
@@ -16,7 +17,10 @@ def loss_changes(trial: Trial) -> Array:
     place = place_of(shuffles.row)
     changes = place.zeros((shuffles.first.shape[0] - 1, shuffles.n_groups), "int64")
     longest = int(place.xp.max(place.xp.diff(shuffles.first)))
-    launch_each(_add_changes, changes.shape[0] * longest, trial, longest, changes)
+    n_threads = changes.shape[0] * longest
+    for first in range(0, n_threads, _THREADS_PER_LAUNCH):
+        count = min(_THREADS_PER_LAUNCH, n_threads - first)
+        launch_each(_add_changes, count, trial, (first, count, longest), changes)
     return changes
 
 
@@ -36,11 +40,12 @@ def _walk(trial: Trial, tree: int, span: tuple[int, int], swap: tuple[int, int, 
 
 
 @kernel
-def _add_changes(trial: Trial, longest: int, changes: Array) -> None:
-    shuffles, member = trial.shuffles, cuda.grid(1) // longest
-    if member >= changes.shape[0]:
+def _add_changes(trial: Trial, threads: tuple[int, int, int], changes: Array) -> None:
+    first, count, longest = threads
+    if cuda.grid(1) >= count:
         return
-    position = shuffles.first[member] + cuda.grid(1) - member * longest
+    shuffles, member = trial.shuffles, (first + cuda.grid(1)) // longest
+    position = shuffles.first[member] + first + cuda.grid(1) - member * longest
     if position >= shuffles.first[member + 1]:
         return
     tree, row = shuffles.first_tree + member, shuffles.row[position]

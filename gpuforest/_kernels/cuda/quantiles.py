@@ -1,6 +1,7 @@
 """Quantiles by bisection. A thread finds one rank, and neighbours read the same row's leaves."""
 
 from gpuforest._arrays.operations import contiguous
+from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
 from gpuforest._kernels.scalar.quantiles import (
@@ -13,14 +14,22 @@ from gpuforest._kernels.scalar.quantiles import (
 )
 from gpuforest._model.members import Members
 
+_SEARCHES_PER_LAUNCH = 2**24  # Threads times trees. Windows ends a launch after two seconds.
+
 
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
     n_rows, width = query.leaves.shape[0], 2 * query.levels.shape[0]
     found = Found(
         kernels.place.empty((n_rows, width), "int32"), kernels.place.empty(n_rows, "int64")
     )
-    query = query._replace(leaves=contiguous(query.leaves))
-    launch_each(_find_ranks, n_rows * width, members, query, found)
+    leaves = contiguous(query.leaves)
+    for part in even_ranges(n_rows, _SEARCHES_PER_LAUNCH // (width * leaves.shape[1])):
+        rows = slice(part.start, part.stop)
+        own = (
+            query._replace(leaves=leaves[rows, :]),
+            Found(found.ranks[rows, :], found.n_members[rows]),
+        )
+        launch_each(_find_ranks, len(part) * width, members, *own)
     return found
 
 

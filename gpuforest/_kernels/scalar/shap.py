@@ -67,20 +67,33 @@ def stack_height(depth: int, n_points: int) -> int:
 @rule
 def explain_tree(trees: Trees, tree: int, lanes: Lanes) -> None:
     """Add the tree's SHAP values to the lanes' totals."""
+    explain_steps(trees, tree, lanes, (0, 0), 2**62)
+
+
+@rule
+def explain_steps(
+    trees: Trees, tree: int, lanes: Lanes, at: tuple[int, int], n_steps: int
+) -> tuple[int, int]:
+    """Take up to `n_steps` from a split and a side, and return the split and the side reached.
+
+    A tree starts at (0, 0), takes at most three steps for each split, and ends at a negative split.
+    """
     routes, survey = trees.routes, trees.survey
     first = element(routes.first_split, tree)
     base = first - element(routes.first_split, survey.first_tree)
     own_tree = tree - survey.first_tree
+    split, side = to_int(at[0]), to_int(at[1])  # A side of 2 means that both children are done.
     if element(routes.first_split, tree + 1) == first:
-        return
+        split = -1
     n_points = element(trees.points.size, own_tree)
     frame_size = _REACH + _PER_POINT * n_points
-    _fill(lanes, 0, 1.0)
-    for point in range(n_points):
-        _fill(lanes, frame_size + _REACH + _PER_POINT * point, 1.0)
+    if split == 0 and side == 0:
+        _fill(lanes, 0, 1.0)
+        for point in range(n_points):
+            _fill(lanes, frame_size + _REACH + _PER_POINT * point, 1.0)
 
-    split, side = 0, 0  # A side of 2 means that both children are done.
-    while split >= 0:
+    while split >= 0 and n_steps > 0:
+        n_steps -= 1
         own = base + split
         frame = element(survey.level, own) * frame_size
         share, prior = element(survey.share, own), element(survey.prior, own)
@@ -101,6 +114,7 @@ def explain_tree(trees: Trees, tree: int, lanes: Lanes) -> None:
             answer = _answer_of(trees, tree, ~child) if child < 0 else 0.0
             _fill(lanes, frame + _ANSWERS + side, answer)
             side += 1
+    return split, side
 
 
 @rule

@@ -8,7 +8,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import Place, to_host
 from gpuforest._kernels.shapley import quadrature
 from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import element, larger, product, to_int, unsigned
+from gpuforest._rules.primitives import element, larger, product, smaller, to_int, unsigned
 from gpuforest._rules.registry import rule
 
 
@@ -70,10 +70,24 @@ def column_of(routes: Routes, split: int) -> int:
 def survey_tree(
     routes: Routes, answers: Answers, leaf_weight: Array, tree: int, survey: Survey
 ) -> None:
+    survey_steps(routes, answers, leaf_weight, tree, survey, (0, 2**62))
+
+
+@rule
+def survey_steps(
+    routes: Routes,
+    answers: Answers,
+    leaf_weight: Array,
+    tree: int,
+    survey: Survey,
+    steps: tuple[int, int],
+) -> None:
+    """A range of a tree's steps. It has one for each split going up, and then one going down."""
     first = element(routes.first_split, tree)
     n_splits = element(routes.first_split, tree + 1) - first
     base = first - element(routes.first_split, survey.first_tree)
-    for split in range(n_splits - 1, -1, -1):  # Children come after their parents.
+    for step in range(steps[0], smaller(steps[1], n_splits)):
+        split = n_splits - 1 - step  # Children come after their parents.
         left, total, outputs = 0.0, 0.0, 0
         for side in range(2):
             left, child = total, to_int(element(routes.children, 2 * (first + split) + side))
@@ -88,7 +102,7 @@ def survey_tree(
         survey.weight[own], survey.share[own], survey.outputs[own] = total, left / total, outputs
 
     extent = survey.extent[tree - survey.first_tree]
-    for split in range(n_splits):
+    for split in range(larger(steps[0] - n_splits, 0), smaller(steps[1] - n_splits, n_splits)):
         _look_up_path(routes, first, base, split, survey)
         extent[0] = larger(extent[0], element(survey.level, base + split))
         extent[1] = larger(extent[1], element(survey.n_columns, base + split))

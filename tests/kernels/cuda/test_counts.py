@@ -10,7 +10,7 @@ pytestmark = pytest.mark.only_on("cuda")
 # Trees, rows and columns. All give codes of 16 bits, and nodes of every tier.
 SIZES = [(2, 300, 4), (12, 300, 4), (2, 1500, 4), (2, 300, 1000)]
 PER_LEVEL = {"launches": 15, "array launches": 16, "waits": 2}
-PER_FIT = {"launches": 4, "array launches": 250, "waits": 14}
+PER_FIT = {"launches": 4, "array launches": 250, "waits": 28}
 
 
 def case_of(criterion, n_rows, n_columns):

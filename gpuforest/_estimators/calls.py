@@ -1,0 +1,37 @@
+"""What surrounds every public call on a fitted model."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from gpuforest._arrays import pool
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def on_snapshot(function: Function) -> Function:
+    """Give `function` a snapshot of its model, and free the GPU memory that it leaves unused.
+
+    A fit in another thread then never shows it parts of two models.
+    """
+
+    @functools.wraps(function)
+    def call(model: Any, *arguments: Any, **options: Any) -> Any:
+        if hasattr(type(model), "_snapshot"):  # The function has its own error for other objects.
+            model = model._snapshot()
+        with pool.Trimming(keep_some=True):
+            return function(model, *arguments, **options)
+
+    return cast(Function, call)
+
+
+def put_methods_on_snapshots(kind: type) -> None:
+    """Apply `on_snapshot` to each public method and property that a class defines, but `fit`."""
+    for name, member in list(vars(kind).items()):
+        if name.startswith("_") or name == "fit":
+            continue
+        if isinstance(member, property) and member.fget:
+            setattr(kind, name, member.getter(on_snapshot(member.fget)))
+        elif inspect.isfunction(member):
+            setattr(kind, name, on_snapshot(member))
