@@ -1,6 +1,7 @@
 """The ways to run gpuforest, each as the settings and the arrays that select it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -41,14 +42,20 @@ class Backend:
         """A fitted model's method on a NumPy array, by way of this backend's place."""
         return to_host(method(self.array(X)))
 
+    def on_gpu(self, index):
+        """This GPU backend on a GPU that need not be the current one."""
+        return replace(self, array=partial(_on_gpu, index=index), device=f"cuda:{index}")
+
 
 def _on_strict_device(array):
     strict = import_module("array_api_strict")
     return strict.asarray(array, device=strict.Device("device1"))
 
 
-def _on_gpu(array):
-    return import_module("cupy").asarray(array)
+def _on_gpu(array, index=None):
+    cupy = import_module("cupy")
+    with cupy.cuda.Device(index):
+        return cupy.asarray(array)
 
 
 CPU = Backend("cpu", "compiled")

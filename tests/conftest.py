@@ -20,6 +20,7 @@ def pytest_addoption(parser):
         choices=backends.BACKENDS,
         help="run only the tests that take a backend, on this one (repeatable)",
     )
+    parser.addoption("--gpu", type=int, help="use this GPU, and leave the first one current")
 
 
 def pytest_configure(config):
@@ -74,6 +75,8 @@ def backend(request, monkeypatch):
         pytest.importorskip("array_api_strict")
     if name == "cuda" and not request.node.get_closest_marker("default_tuning"):
         backends.shrink_cuda_tiers(monkeypatch)
+    if name in backends.GPU_BACKENDS and (index := request.config.getoption("gpu")):
+        return backends.BACKENDS[name].on_gpu(index)
     return backends.BACKENDS[name]
 
 

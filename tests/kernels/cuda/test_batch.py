@@ -7,6 +7,7 @@ import pytest
 from tests.backends import CPU
 from tests.cases import CRITERIA, make_case
 from tests.kernels.cuda.workout import all_kernels, name_of, work_out
+from tests.stub_driver import machine
 from tests.trees import assert_same_forest, depth_of, level_order, trees_of
 
 KINDS = ["few", "gappy", "tied", "binary"]
@@ -46,6 +47,7 @@ def test_the_default_tuning_on_nodes_of_several_chunks(backend, criterion, weigh
 
 
 @pytest.mark.only_on("cuda")
+@pytest.mark.skipif(bool(machine.gpus), reason="The stub driver runs one block at a time.")
 @pytest.mark.default_tuning
 @pytest.mark.parametrize("weights", ["none", "vast"])
 @pytest.mark.parametrize("criterion", CRITERIA)

@@ -1,4 +1,4 @@
-"""One C statement for one PTX instruction. One that is not known here raises a `KeyError`."""
+"""One C statement for one PTX instruction. An unknown one raises `KeyError` or `ValueError`."""
 
 from tests.stub_driver.ptx import tables
 from tests.stub_driver.ptx.operands import (

@@ -22,7 +22,7 @@ _NOT_ARITHMETIC = {"ld", "st", "mov", "selp", "neg", "abs"}
 
 _HEAD = """\
 #include "arithmetic.h"
-extern char __ehdr_start[], _end[];
+extern __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 char *own_memory[] = {__ehdr_start, _end};
 """
 
@@ -133,7 +133,7 @@ class _Writer:
     def _write_instruction(self, instruction):
         try:
             code = instructions.translate(instruction)
-        except KeyError as error:
+        except (KeyError, ValueError) as error:
             raise NotImplementedError(f"The stub driver cannot run {instruction}.") from error
         if self.counted:
             code = self._count(instruction) + code
