@@ -1,4 +1,4 @@
-"""The rarer PTX instructions give what NVIDIA's manual says. On a real GPU, these test the tests."""
+"""The rarer PTX instructions give what NVIDIA documents. A real GPU checks the expectations."""
 
 import numpy as np
 import pytest
