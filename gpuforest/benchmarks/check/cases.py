@@ -116,7 +116,7 @@ _BY_CATEGORY = {"categorical_features": _CATEGORICAL}
 _MONOTONIC = {"monotonic_cst": [1, -1] + [0] * (_N_COLUMNS - 2)}
 _LIMITS = {"min_samples_leaf": 5, "min_weight_fraction_leaf": 1e-4, "min_impurity_decrease": 1e-6}
 
-# Compiling takes nearly all the time, so the cases that share compiled kernels stand together.
+# Compiling takes nearly all the time. The commonest kinds come first, in case it runs out.
 FITS = (
     Case("two classes", parameters={"oob_score": True}, n_trees=100, n_rows=20_000),
     Case("a million rows", n_rows=1_000_000, n_trees=2),
