@@ -7,14 +7,15 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
+from ctypes import c_double
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tqdm import tqdm
 
 from gpuforest._arrays import gpu
-from gpuforest.benchmarks import memory
+from gpuforest.benchmarks import compile_time, memory
 from gpuforest.benchmarks.contenders import Contender
 
 T = TypeVar("T")
@@ -30,16 +31,23 @@ class OutOfTime(Failure):
     """The whole run's time was spent before a call had used its own."""
 
 
+class _Worker(NamedTuple):
+    executor: ProcessPoolExecutor
+    process_id: int
+    seconds_compiling: c_double
+
+
 class Workers:
     """Runs each call within `time_limit` seconds, and all within `total_limit`.
 
-    Calls for different contenders may come from different threads.
+    Compiling counts only towards the second limit. Calls for different contenders may come from
+    different threads.
     """
 
     def __init__(self, time_limit: float, total_limit: float = inf) -> None:
         self._time_limit = time_limit
         self._deadline = monotonic() + total_limit
-        self._running: dict[str, tuple[ProcessPoolExecutor, int]] = {}
+        self._running: dict[str, _Worker] = {}
         self._lock = threading.RLock()  # Held while a process starts or stops.
         self.ration: Callable[[Callable[..., Any], Contender], float] = lambda *_: inf
         """A tighter limit for some calls."""
@@ -66,13 +74,18 @@ class Workers:
             with self._lock:
                 if self.seconds_left() <= 0:
                     raise OutOfTime("the whole run's time was spent before it began")
-                future = self._executor(contender).submit(_call, function, contender, *arguments)
-            left = self.seconds_left()
-            if wait([future], timeout=min(limit, left)).done:
-                return future.result()
-            if left < limit:
-                raise OutOfTime(f"{STOPPED} of the whole run, after {max(left, 0):.0f} s")
-            raise Failure(f"{STOPPED} of {limit:.3g} s")
+                worker = self._worker(contender)
+                began, compiled_before = monotonic(), worker.seconds_compiling.value
+                future = worker.executor.submit(_call, function, contender, *arguments)
+            own_left = limit
+            while not wait([future], timeout=min(own_left, self.seconds_left())).done:
+                elapsed = monotonic() - began
+                own_left = limit - elapsed + worker.seconds_compiling.value - compiled_before
+                if own_left <= 0:
+                    raise Failure(f"{STOPPED} of {limit:.3g} s")
+                if self.seconds_left() <= 0:
+                    raise OutOfTime(f"{STOPPED} of the whole run, after {elapsed:.0f} s")
+            return future.result()
         except Exception as error:
             self._stop(contender.name)
             if isinstance(error, Failure):
@@ -90,7 +103,7 @@ class Workers:
             for name in list(self._running):
                 self._stop(name)
 
-    def _executor(self, contender: Contender) -> ProcessPoolExecutor:
+    def _worker(self, contender: Contender) -> _Worker:
         if contender.name not in self._running:
             # A fork server imports scikit-learn once for all the processes that start afresh.
             afresh = _starts_afresh(contender)
@@ -98,16 +111,18 @@ class Workers:
             context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
             with nullcontext() if afresh else memory.one_arena_for_new_processes():
-                executor = ProcessPoolExecutor(1, context, _prepare_to_be_killed)
-                self._running[contender.name] = executor, executor.submit(os.getpid).result()
-        return self._running[contender.name][0]
+                seconds = context.RawValue(c_double)
+                executor = ProcessPoolExecutor(1, context, _set_up, (seconds,))
+                process_id = executor.submit(os.getpid).result()
+            self._running[contender.name] = _Worker(executor, process_id, seconds)
+        return self._running[contender.name]
 
     def _stop(self, name: str) -> None:
         with self._lock:
             if name in self._running:
-                executor, process = self._running.pop(name)
+                executor, process_id, _ = self._running.pop(name)
                 with suppress(OSError):  # It has ended by itself.
-                    os.kill(process, signal.SIGTERM)
+                    os.kill(process_id, signal.SIGTERM)
                 executor.shutdown()
 
 
@@ -117,8 +132,9 @@ def _starts_afresh(contender: Contender) -> bool:
     return contender.is_peer and not contender.on_gpu
 
 
-def _prepare_to_be_killed() -> None:
-    """tqdm would make a named semaphore, and Python warns of one that a process leaves behind."""
+def _set_up(seconds_compiling: c_double) -> None:
+    compile_time.start_counting(seconds_compiling)
+    # tqdm would make a named semaphore, and Python warns of one that a killed process leaves.
     tqdm.set_lock(threading.RLock())
 
 

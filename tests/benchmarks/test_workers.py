@@ -3,6 +3,7 @@ import threading
 import time
 from contextlib import closing
 
+import numba
 import numpy as np
 import pytest
 
@@ -34,6 +35,20 @@ def hang(contender):
     time.sleep(600)
 
 
+def wait_for_numba(contender, seconds):
+    """numba runs an overload's Python code while it compiles."""
+
+    def inner():
+        pass
+
+    @numba.extending.overload(inner)
+    def slow_to_type():
+        time.sleep(seconds)
+        return lambda: 7
+
+    return numba.njit(lambda: inner())()
+
+
 def peak_of_20_mib_in_a_thread(contender):
     with memory.host_peak() as peak:
         thread = threading.Thread(target=np.ones, args=(20 * MIB, np.uint8))
@@ -61,6 +76,12 @@ def test_time_limits(limits, kind, reason):
     with closing(Workers(*limits)) as workers, pytest.raises(Failure, match=reason) as caught:
         workers.call(hang, PEER)
     assert caught.type is kind
+
+
+def test_compiling_does_not_count_as_hanging(workers):
+    workers.call(wait_for_numba, PEER, 0)  # Starts numba.
+    workers.ration = lambda *_: 2
+    assert workers.call(wait_for_numba, PEER, 3) == 7
 
 
 def test_no_process_starts_after_closing(workers):

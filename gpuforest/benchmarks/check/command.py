@@ -26,7 +26,7 @@ from gpuforest.benchmarks.workers import Workers
 # Both limits leave ten seconds for Python to start and for the workers to stop.
 _SECONDS, _SECONDS_WITH_PROFILE = 170, 590
 _EQUALITY_SHARE, _EQUALITY_SHARE_WITH_PROFILE = 0.85, 0.5
-_STEP_SHARE = 0.4  # A step that takes longer than this share of the whole counts as hung.
+_STEP_SHARE = 0.25  # A step that takes more of the whole, apart from compiling, counts as hung.
 
 _DESCRIPTION = """\
 Check that the GPU grows the CPU's forests and gives its results, for each kind
