@@ -9,6 +9,8 @@ from gpuforest._arrays import pool
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_TRIMMING = pool.Trimming(keep_some=True)
+
 
 def on_snapshot(function: Function) -> Function:
     """Give `function` a snapshot of its model, and free the GPU memory that it leaves unused.
@@ -20,7 +22,7 @@ def on_snapshot(function: Function) -> Function:
     def call(model: Any, *arguments: Any, **options: Any) -> Any:
         if hasattr(type(model), "_snapshot"):  # The function has its own error for other objects.
             model = model._snapshot()
-        with pool.Trimming(keep_some=True):
+        with _TRIMMING:
             return function(model, *arguments, **options)
 
     return cast(Function, call)

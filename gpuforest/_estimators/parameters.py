@@ -158,7 +158,8 @@ PARAMETERS = {
     "device": Parameter(
         lambda v: isinstance(v, str) and bool(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", v)),
         "'auto', 'cpu', 'cuda' or 'cuda:N'",
-        "'auto' leaves GPU arrays where they are, and sends a large job to a GPU if one works.",
+        "'auto' leaves GPU arrays where they are, and sends a job to a GPU if that saves time, "
+        "start-up included. If that GPU is full or fails, the CPU takes over, with one warning.",
     ),
     "kernels": Parameter(
         lambda v: _is_one_of(v, "auto", "compiled", "portable"),

@@ -43,16 +43,20 @@ class Placement:
         self.warning: tuple[str, str] | None = None
         """The message and the topic of the warning, if the job left its GPU."""
         self._place: Place | None = None
-        self._bytes_needed: Callable[[Place], int] | None = None
+        self._bytes_needed = 0
 
-    def consider_gpu(
-        self, n_steps: float, n_sent: int, bytes_needed: Callable[[Place], int], share: float = 1.0
-    ) -> None:
-        """Send host data to a GPU if that saves time. The job first checks that it has room."""
+    def consider_gpu(self, n_steps: float, n_bytes_sent: int, share: float = 1.0) -> None:
+        """Send host data to a GPU if that saves time."""
         seconds = costs.SECONDS_PER_STEP * n_steps / self._n_threads
-        if costs.gains_from_gpu(self._kind, seconds, n_sent, share):
+        if costs.gains_from_gpu(self._kind, seconds, n_bytes_sent, share):
             self._place = choose_place("auto", self._source, gains_from_gpu=True)
-            self._bytes_needed = bytes_needed
+
+    def expect(self, n_bytes: int, forest: Forest | None = None, n_results: int = 0) -> None:
+        """Have the next `run` first check that a GPU which "auto" chose has room for all these."""
+        if self.may_send and not self.place.is_host:
+            self._bytes_needed = n_bytes + _BYTES_PER_RESULT * n_results
+            if forest is not None and not forest.is_at(self.place):
+                self._bytes_needed += planning.forest_bytes(forest)
 
     @property
     def place(self) -> Place:
@@ -88,14 +92,9 @@ class Placement:
     def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:
         place = self.place
         with place.made_current():
-            if self._bytes_needed is not None:
-                needed, free, self._bytes_needed = (
-                    self._bytes_needed(place),
-                    place.free_bytes(),
-                    None,
-                )
-                if needed > free:
-                    raise NoRoomError(f"It needs about {needed:,} bytes, and {free:,} are free.")
+            needed, self._bytes_needed = self._bytes_needed, 0
+            if needed and needed > (free := place.free_bytes()):
+                raise NoRoomError(f"It needs about {needed:,} bytes, and {free:,} are free.")
             result = work(kernels := self.kernels)
             place.finish()  # A failed launch is reported only at the next wait.
         if not isinstance(kernels, PortableKernels):
@@ -106,7 +105,7 @@ class Placement:
         self._place = HOST
         pool.trim(keep_some=False)
         if is_full:
-            topic = f"The job is too large for what is free on cuda:{index}."
+            topic = f"The job is too large for cuda:{index}."
         else:
             topic = f"cuda:{index} failed, and device='auto' will not use it again in this process."
             gpu.abandon(index)
@@ -138,9 +137,9 @@ def place_fit(
     if placement.may_send:
         depth = min(math.log2(n_draws + 1), recipe.limits.max_depth or math.inf)
         n_steps = n_draws * len(recipe.seeds) * search.max_features * depth / n_peers
-        # The forest is not counted: trees move to the host as they grow, if the GPU fills up.
-        needed = bytes_of(X) + planning.bytes_foreseen(X.shape, recipe)
-        placement.consider_gpu(n_steps, bytes_of(X), lambda _: needed, share)
+        placement.consider_gpu(n_steps, bytes_of(X), share)
+        # Growing needs room for only one tree: the others move to the host if the GPU fills up.
+        placement.expect(bytes_of(X) + planning.bytes_foreseen(X.shape, recipe))
     return placement
 
 
@@ -167,12 +166,8 @@ def place_prediction(
     if placement.may_send:
         depth = math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
         n_results = X.shape[0] * max(results_per_row, forest.n_outputs)
-        held = bytes_of(X) + _BYTES_PER_RESULT * n_results
-
-        def bytes_needed(place: Place) -> int:
-            return held + (0 if forest.is_at(place) else planning.forest_bytes(forest))
-
-        placement.consider_gpu(n_walks * depth, bytes_of(X) + 8 * n_results, bytes_needed)
+        placement.consider_gpu(n_walks * depth, bytes_of(X) + 8 * n_results)
+        placement.expect(bytes_of(X), forest, n_results)
     return placement
 
 

@@ -136,6 +136,7 @@ class LocalSite(Site):
             slow = is_slow_on_host(kernels, self.n_rows * forest.n_trees)
             return interruptibly(lambda: self._oob_answers(kernels, forest, bags), slow)
 
+        self._placement.expect(0, forest, self.n_rows * forest.n_outputs)
         return self.work(step)
 
     def _oob_answers(self, kernels: Kernels, forest: Forest, bags: Bags) -> Array:

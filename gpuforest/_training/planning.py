@@ -176,7 +176,8 @@ def bytes_foreseen(shape: tuple[int, int], recipe: Recipe) -> int:
     n_rows, n_columns = shape
     codes = 2 * n_rows * padded_width(n_columns, "uint16")
     work = max(_sorting_bytes(n_rows, n_columns), _structure_bytes(recipe, n_rows))
-    return codes + _BYTES_PER_TARGET * n_rows + work
+    codebook = _BYTES_PER_CODE * min(n_rows, MAX_CODE) * n_columns
+    return codes + codebook + _BYTES_PER_TARGET * n_rows + work
 
 
 def least_bytes(job: Job) -> int:

@@ -88,7 +88,8 @@ def test_a_fit_leaves_nothing_on_the_gpu_but_the_users_arrays(backend, cupy_pool
 def test_a_large_call_gives_its_peak_back(backend, cupy_pool, monkeypatch, use):
     monkeypatch.setattr(pool, "_MOST_SPARE_BYTES", 0)
     model = CPU.regressor(2, max_depth=2).fit(X, y)
-    model.set_params(device="cuda", kernels=backend.kernels)._forest.at(on_gpu(None))
+    model.set_params(device="cuda", kernels=backend.kernels).predict(X[:1])  # The forest stays.
+    cupy_pool.free_all_blocks()
     before = cupy_pool.total_bytes()
     use(model)
     assert cupy_pool.total_bytes() == before

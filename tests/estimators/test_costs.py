@@ -101,9 +101,11 @@ def test_more_cores_keep_more_on_the_cpu(monkeypatch, n_jobs, expected):
     targets = Targets(np.zeros(n_rows), None, 0)
     recipe = make_recipe(model, np.arange(100), Sampling(n_rows, True), targets)
     asked = []
-    monkeypatch.setattr(placement, "choose_place", lambda *_, **given: asked.append(given))
+    monkeypatch.setattr(
+        placement, "choose_place", lambda *_, gains_from_gpu: asked.append(gains_from_gpu) or HOST
+    )
     placement.place_fit(model, Features(np.broadcast_to(0.0, (n_rows, 28)), HOST), recipe)
-    assert bool(asked) is expected
+    assert any(asked) is expected
 
 
 DECIDE = """

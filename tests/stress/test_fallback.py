@@ -40,8 +40,9 @@ def launches_of(call):
     return machine.gpus[0].n_launches - before
 
 
-def fail_after(monkeypatch, n_launches):
-    monkeypatch.setattr(machine.gpus[0], "launches_left", n_launches)
+def fail_after(n_launches, for_good=True):
+    """After a kernel's fault, a real GPU refuses copies and waits too."""
+    machine.gpus[0].launches_left, machine.gpus[0].failures_last = n_launches, for_good
 
 
 def leave_free(monkeypatch, n_bytes):
@@ -74,11 +75,11 @@ FITS = {
 
 @pytest.mark.parametrize("progress", [0.0, 0.5, 1.0])
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_outlives_a_failed_launch(backend, monkeypatch, name, progress):
+def test_a_fit_outlives_a_failed_launch(backend, name, progress):
     kind, settings = FITS[name]
     model = auto(backend, kind, **settings)
     expected = auto(CPU, kind, device="cpu", **settings).fit(X, y)
-    fail_after(monkeypatch, int(progress * (launches_of(lambda: model.fit(X, y)) - 1)))
+    fail_after(int(progress * (launches_of(lambda: model.fit(X, y)) - 1)))
     _, (message,) = warnings_of(lambda: model.fit(X, y).fit(X, y).predict(X))
     assert "cuda:0 failed" in message
     assert model.device_ == "cpu"
@@ -86,7 +87,7 @@ def test_a_fit_outlives_a_failed_launch(backend, monkeypatch, name, progress):
 
 
 @pytest.mark.parametrize("make_state", [lambda: None, lambda: np.random.RandomState(5)])
-def test_a_warm_start_that_is_retried_draws_its_seeds_once(backend, monkeypatch, make_state):
+def test_a_warm_start_that_is_retried_draws_its_seeds_once(backend, make_state):
     def fit_twice(model, between):
         np.random.seed(3)
         model.set_params(random_state=make_state(), warm_start=True).fit(X, y)
@@ -95,16 +96,16 @@ def test_a_warm_start_that_is_retried_draws_its_seeds_once(backend, monkeypatch,
         return model, (model.random_state or np.random).randint(2**30)
 
     expected, next_draw = fit_twice(auto(CPU, device="cpu"), lambda: None)
-    retried = lambda: fit_twice(auto(backend), lambda: fail_after(monkeypatch, 20))  # noqa: E731
+    retried = lambda: fit_twice(auto(backend), lambda: fail_after(20))  # noqa: E731
     (model, own_draw), messages = warnings_of(retried)
     assert (len(messages), model.device_, own_draw) == (1, "cpu", next_draw)
     assert_same_forest(model, expected)
 
 
-def test_a_first_fit_that_is_retried_draws_its_seed_once(backend, monkeypatch):
+def test_a_first_fit_that_is_retried_draws_its_seed_once(backend):
     expected = auto(CPU, device="cpu", random_state=np.random.RandomState(5)).fit(X, y)
     model = auto(backend, random_state=np.random.RandomState(5))
-    fail_after(monkeypatch, 20)
+    fail_after(20)
     with pytest.warns(UserWarning, match="cuda:0 failed"):
         assert_same_forest(model.fit(X, y), expected)
 
@@ -112,13 +113,13 @@ def test_a_first_fit_that_is_retried_draws_its_seed_once(backend, monkeypatch):
 def test_the_progress_bar_ends_at_the_number_of_trees(backend, monkeypatch, capsys):
     monkeypatch.setattr("gpuforest._training.planning._MAX_BATCH_SAMPLES", 1)
     model = auto(backend)
-    fail_after(monkeypatch, launches_of(lambda: model.fit(X, y)) - 1)
+    fail_after(launches_of(lambda: model.fit(X, y)) - 1)
     with pytest.warns(UserWarning, match="cuda:0 failed"):
         model.set_params(verbose=1).fit(X, y)
     assert " 3/3 " in capsys.readouterr().err.split("\r")[-1]
 
 
-@pytest.mark.parametrize("free", [0, 2_000, 20_000, 30_000])
+@pytest.mark.parametrize("free", [0, 20_000, 30_000, 45_000])
 def test_a_small_gpu_is_passed_over_until_it_has_room(backend, monkeypatch, free):
     model, expected = (auto(backend, device=d, oob_score=True) for d in ("auto", "cpu"))
     with monkeypatch.context() as patch:
@@ -174,7 +175,7 @@ def test_every_use_of_a_model_outlives_its_gpu(backend, monkeypatch, name, fault
     expected = use(model.fit(X, y))
     model.set_params(device="auto", kernels=backend.kernels)
     if fault == "launch":
-        fail_after(monkeypatch, launches_of(lambda: use(model)) - 1)
+        fail_after(launches_of(lambda: use(model)) - 1)
     elif fault == "allocation":
         leave_free(monkeypatch, 2**30)
         monkeypatch.setattr(machine.gpus[0], "allocations_left", 3)
@@ -197,11 +198,20 @@ def test_the_forest_and_the_result_count_before_anything_is_sent(
     assert not counts["bytes to gpu"]
 
 
-def test_gpu_arrays_are_fetched_and_their_results_go_back(backend, monkeypatch):
+def test_a_forest_that_outgrows_the_gpu_is_scored_on_the_cpu(backend, monkeypatch):
+    model, expected = (auto(backend, device=d, oob_score=True) for d in ("auto", "cpu"))
+    monkeypatch.setattr("gpuforest._training.planning.forest_bytes", lambda _: 2**40)
+    with pytest.warns(UserWarning, match="too large.*It needs about"):
+        model.set_params(max_memory=2**30).fit(X, y)
+    monkeypatch.undo()
+    assert_same_fit(model, expected.fit(X, y))
+
+
+def test_gpu_arrays_are_fetched_and_their_results_go_back(backend):
     given, model = backend.array(X), auto(backend)
     expected = auto(CPU, device="cpu").fit(X, y).predict(X)
     assert gpu.problem() is None
-    fail_after(monkeypatch, 0)
+    fail_after(0, for_good=False)
     predicted, (_,) = warnings_of(lambda: model.fit(given, y).predict(given))
     assert place_of(predicted).name == "cuda:0"
     np.testing.assert_allclose(to_host(predicted), expected)
@@ -225,9 +235,11 @@ def test_a_gpu_that_was_asked_for_raises_and_leaves_the_earlier_fit(backend, mon
         leave_free(patch, 0)
         with pytest.raises(MemoryError, match=r"too large for cuda:0.*device='auto'"):
             model.fit(X, -y)
-    fail_after(monkeypatch, 0)
+    fail_after(0)
     for call in (lambda: model.fit(X, -y), lambda: model.predict(X)):
-        with pytest.raises(RuntimeError, match=r"failed on cuda:0.*device='auto'.*LAUNCH_FAILED"):
+        with pytest.raises(
+            RuntimeError, match=r"(?i)failed on cuda:0.*device='auto'.*launch.?fail"
+        ):
             call()
     assert_same_forest(model, earlier)
 
@@ -255,7 +267,7 @@ def test_wrong_input_that_the_gpu_finds_is_not_blamed_on_it(backend):
 def test_only_the_gpu_that_was_asked_for_is_probed(backend, monkeypatch):
     if len(machine.gpus) < 2:
         pytest.skip("This needs two GPUs.")
-    fail_after(monkeypatch, 0)
+    fail_after(0, for_good=False)
     with pytest.raises(RuntimeError, match=r"needs a working GPU.*cuda:0"):
         auto(backend, device="cuda:0").fit(X, y)
     model = auto(backend, device="cuda:1", oob_score=True).fit(X, y)
@@ -267,7 +279,7 @@ def test_only_the_gpu_that_was_asked_for_is_probed(backend, monkeypatch):
 
 
 @pytest.mark.parametrize("progress", [0.0, 0.5, 1.0])
-def test_a_dask_worker_outlives_its_gpu(backend, monkeypatch, progress):
+def test_a_dask_worker_outlives_its_gpu(backend, progress):
     pytest.importorskip("distributed")
     from gpuforest import dask
     from tests.dask.clusters import local_client
@@ -276,7 +288,7 @@ def test_a_dask_worker_outlives_its_gpu(backend, monkeypatch, progress):
     with local_client(1, processes=False) as client:
         n_launches = launches_of(lambda: dask.fit(model, X, y, client=client))
         assert model.device_ == "cuda:0"
-        fail_after(monkeypatch, int(progress * (n_launches - 1)))
+        fail_after(int(progress * (n_launches - 1)))
         _, (message,) = warnings_of(lambda: dask.fit(model, X, y, client=client))
     assert "cuda:0 failed" in message
     assert_same_fit(model, expected.fit(X, y))
