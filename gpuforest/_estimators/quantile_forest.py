@@ -123,6 +123,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
         super()._fit(X, y, sample_weight, earlier)
         data, n_kept = self._data, 0 if earlier is None else len(earlier)
         del self._data
+        self._placed_members = []  # scikit-learn expects a prediction to add no attribute.
         if len(self) == n_kept:
             return
         site = cast(LocalSite, data.site)
