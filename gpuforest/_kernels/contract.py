@@ -22,9 +22,11 @@ class Codebook(NamedTuple):
 
 
 def padded_width(n_columns: int, dtype: str) -> int:
-    """A row length with which rows of codes straddle no more cache lines than they must."""
+    """A row length of whole 32-bit words, at which rows straddle as few cache lines as they can."""
     line = {"uint8": 64, "uint16": 32, "uint32": 16}[dtype]
-    return -(-n_columns // line) * line if n_columns > line else 1 << (n_columns - 1).bit_length()
+    if n_columns > line:
+        return -(-n_columns // line) * line
+    return max(1 << (n_columns - 1).bit_length(), line // 16)
 
 
 class SparseLines(NamedTuple):

@@ -10,7 +10,7 @@ missing on the right is the split "missing or not".
 
 from gpuforest._arrays import Array
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import exponent, larger, product, select, to_float
+from gpuforest._rules.primitives import bit_length, larger, product, select
 from gpuforest._rules.registry import rule
 
 MISSING = 0
@@ -30,7 +30,7 @@ def varies(low: Array, high: Array, has_missing: Array) -> Array:
 @rule
 def bucket_shift(low: Array, high: Array) -> Array:
     """The least shift that fits the codes from `low` to `high` into the buckets."""
-    return exponent(to_float(larger(high - low, N_BUCKETS - 1))) - 8
+    return bit_length(larger(high - low, N_BUCKETS - 1)) - 8
 
 
 @rule

@@ -20,7 +20,7 @@ from gpuforest._rules.primitives import (
 )
 from gpuforest._rules.registry import rule
 
-_SUM_BITS = 61
+SUM_BITS = 61
 _LEAST_RANGE = 2.0**-900  # Keeps the target scale finite.
 _LOG_OF_TWO = math.log(2.0)
 _DEVIANCE_ROOM = 64.0  # A mean deviance is at most the range times ln(2**61).
@@ -31,7 +31,7 @@ def node_scales(
     n_rows: Array, heaviest: Array, target_range: Array, weighted: bool
 ) -> tuple[Array, Array]:
     """The factors for weights and for targets. Bootstrap counts are whole already."""
-    room = power_of_two(_SUM_BITS - exponent(to_float(n_rows) * heaviest))
+    room = power_of_two(SUM_BITS - exponent(to_float(n_rows) * heaviest))
     to_unit_range = power_of_two(-exponent(larger(target_range, _LEAST_RANGE)))
     if weighted:
         return room, to_unit_range

@@ -82,6 +82,12 @@ def exponent(value: Array) -> Array:
     return to_int(nearest) + to_int(value >= 2.0**nearest)
 
 
+@rule
+def bit_length(value: Array) -> Array:
+    """The number of bits in a positive integer below 2**31. CUDA counts them without floats."""
+    return exponent(to_float(value))
+
+
 @compiled_as(lambda power: np.int64((power + 1023) << 52).view(np.float64))
 def power_of_two(power: Array) -> Array:
     """Exactly `2**power`, for a power from -1022 to 1023."""

@@ -81,6 +81,7 @@ CRITERIA = [gains.GINI, gains.ENTROPY, gains.MISCLASSIFICATION, gains.POISSON]
 
 ON_VECTORS = [
     (primitives.exponent, reals(-1000, 1000)),
+    (primitives.bit_length, ints(1, 2**31)),
     (primitives.power_of_two, ints(-1022, 1024)),
     (primitives.to_int, signed(-5, 60)),
     (primitives.to_float, words()),

@@ -3,6 +3,7 @@
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import (
+    Footprint,
     Frontier,
     NodeLimits,
     Samples,
@@ -10,85 +11,111 @@ from gpuforest._kernels.contract import (
     Splits,
     Table,
 )
-from gpuforest._kernels.cuda import large, medium, partition, small
-from gpuforest._kernels.cuda.cells import layout_for
+from gpuforest._kernels.cuda import large, masks, medium, partition, small
 from gpuforest._kernels.cuda.compiler import launch, launch_each
-from gpuforest._kernels.cuda.level import Level, as_given
-from gpuforest._kernels.cuda.teams import WARP
-from gpuforest._kernels.cuda.tiers import Chunks, Tuning, sort_by_size
+from gpuforest._kernels.cuda.histogram import histogram_words
+from gpuforest._kernels.cuda.level import Gathered, Level, variant_for
+from gpuforest._kernels.cuda.tiers import GROUP_ROWS, Chunks, Tuning, sort_by_size
+from gpuforest._rules import draws
 
+_MOST_SAMPLES = 2**28
+_MOST_LAUNCH_COST = 2**31  # In samples x candidates. Windows ends a launch that takes 2 s.
+_WORDS_THAT_DOUBLE_THE_COST = 4096
 _SLAB_BYTES = 2**28
 _MOST_SLABS = 2048
+_HISTOGRAM_WORDS_PER_THREAD = 64
+_MOST_THREADS_FOR_ROOM = 128
 
 
-def slab_count(table: Table, search: Search, weighted: bool, tuning: Tuning) -> int:
-    """How many blocks get a histogram in global memory; none where shared memory holds one."""
-    slab_bytes = 4 * layout_for(table, search, weighted, 0).candidate_words
-    if slab_bytes <= tuning.most_shared_bytes:
+def footprint(table: Table, search: Search, n_samples: int, tuning: Tuning) -> Footprint:
+    words, n_slots = histogram_words(table, search, weighted=True), _slot_count(table, search)
+    n_large = n_samples // tuning.block_rows[-1]
+    # The spare samples, a moment, and at most one node's place in each tier's list take 64 bytes.
+    per_sample = 64 + n_slots * max(table.codes.itemsize, 2)
+    per_tree = n_samples * per_sample + n_large * large.bytes_per_node(search, n_slots, words)
+    slabs = 4 * (table.n_classes + words) * _slab_count(table.n_classes + words, tuning)
+    cost = search.max_features * (1 + words // _WORDS_THAT_DOUBLE_THE_COST)
+    return Footprint(slabs, per_tree, min(_MOST_SAMPLES, _MOST_LAUNCH_COST // cost))
+
+
+def _slot_count(table: Table, search: Search) -> int:
+    """As many as the columns that a node may look at before it has to take any split."""
+    return min(table.n_columns, draws.patience(search.max_features))
+
+
+def _slab_count(n_words: int, tuning: Tuning) -> int:
+    """How many blocks get this many words of global memory; none where shared memory will do."""
+    if 4 * n_words <= tuning.most_shared_bytes:
         return 0
-    return max(1, min(_SLAB_BYTES // slab_bytes, _MOST_SLABS))
+    return max(1, min(_SLAB_BYTES // (4 * n_words), _MOST_SLABS))
 
 
 class CudaBatch:
     def __init__(self, table: Table, search: Search, samples: Samples, tuning: Tuning) -> None:
-        self.table, self.search, self.tuning = table, search, tuning
-        self.place = place_of(samples.entry)
-        self.samples, self.spare = samples, Samples(*map(self.place.xp.empty_like, samples))
-        self.weighted = samples.weight.shape[0] > 0
-        self.n_slabs = slab_count(table, search, self.weighted, tuning)
+        self.search, self.tuning = search, tuning
+        self.place = place = place_of(samples.entry)
+        self.samples, self.spare = samples, Samples(*map(place.xp.empty_like, samples))
+        self.table = table._replace(codes=table.codes.reshape(-1).view(place.xp.int32))
+        self.code_bits = 8 * table.codes.itemsize
+        weighted = samples.weight.shape[0] > 0
+        self.variant = variant_for(table, search, weighted)
+        self.histogram_words = histogram_words(table, search, weighted)
+        n_slots, n_samples = _slot_count(table, search), samples.entry.shape[0]
+        self.gathered = Gathered(
+            place.empty((n_slots, n_samples), "uint16"),
+            place.empty((n_slots if self.code_bits > 16 else 0, n_samples), "uint16"),
+            place.empty(0 if table.responses.shape[0] else samples.target.shape[0], "int64"),
+        )
 
     def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
-        tuning = self.tuning
         out = Splits.unset(self.place, frontier.size.shape[0])
-        level = Level(self.table, self.search, self.samples, self.spare, frontier, limits, out)
-        n_samples = self.samples.entry.shape[0]
-        tiers, chunks = sort_by_size(self.place, frontier.size, n_samples, tuning)
+        given = self.variant, self.table, self.code_bits, self.search
+        level = Level(*given, self.samples, self.spare, self.gathered, frontier, limits, out)
+        tiers, chunks = sort_by_size(self.place, level, self.tuning)
         # The longest kernels go first: the host queues the rest while they run.
         if chunks.members.shape[0]:
             self._split_large(level, chunks)
         for size in (1, 0):
-            self._split_medium(level, tiers[len(tuning.team_rows) + size], size, False)
-        for members, width in zip(tiers, tuning.team_rows, strict=False):
-            count = members.shape[0]
-            launch_each(
-                small.split_small,
-                count * width,
-                as_given(level),
-                members,
-                count,
-                width.bit_length() - 1,
-            )
+            threads = self.tuning.block_threads[size]
+            self._split_medium(level, tiers[len(GROUP_ROWS) + size], threads, False)
+        for members, n_rows in zip(tiers, GROUP_ROWS, strict=False):
+            width = max(n_rows, masks.LEAST_WIDTH)
+            blocks = -(-members.shape[0] * width // masks.BLOCK_THREADS)
+            log_width = width.bit_length() - 1
+            launch(small.split_small, blocks, masks.BLOCK_THREADS, level, members, log_width)
         self.samples, self.spare = self.spare, self.samples
         return out
 
-    def _split_medium(self, level: Level, members: Array, size: int, only_undecided: bool) -> None:
-        count, threads = members.shape[0], self.tuning.block_threads[size]
-        budget = 0 if self.n_slabs else self.tuning.block_shared_bytes[size]
-        layout = layout_for(self.table, self.search, self.weighted, budget)
-        arguments = as_given(level), members, only_undecided, layout
-        if self.n_slabs:
-            slabs = self.place.empty((min(count, self.n_slabs), layout.candidate_words), "uint32")
-            launch(medium.split_medium_in_slabs, slabs.shape[0], threads, *arguments, slabs)
+    def _split_medium(self, level: Level, members: Array, threads: int, undecided: bool) -> None:
+        count, n_words = members.shape[0], self.table.n_classes + self.histogram_words
+        # Few blocks fit on a GPU if their histograms are large, so each then brings more warps.
+        while threads < min(n_words // _HISTOGRAM_WORDS_PER_THREAD, _MOST_THREADS_FOR_ROOM):
+            threads *= 2
+        arguments = level, members, undecided
+        if n_slabs := min(count, _slab_count(n_words, self.tuning)):
+            slabs = self.place.empty((n_slabs, n_words), "uint32")
+            launch(medium.split_medium_in_slabs, n_slabs, threads, *arguments, slabs)
         else:
-            shared_bytes = 4 * layout.group * layout.candidate_words
-            launch(medium.split_medium, count, threads, *arguments, shared_bytes=shared_bytes)
+            launch(medium.split_medium, count, threads, *arguments, shared_bytes=4 * n_words)
 
     def _split_large(self, level: Level, chunks: Chunks) -> None:
         n_nodes, n_chunks = chunks.members.shape[0], chunks.owner.shape[0]
-        threads, in_shared = self.tuning.block_threads[1], not self.n_slabs
-        budget = self.tuning.most_shared_bytes if in_shared else 2**62
-        layout = layout_for(self.table, self.search, self.weighted, budget)
-        n_groups = -(-self.search.max_features // layout.group)
-        shared_bytes = 4 * layout.group * layout.candidate_words if in_shared else 0
-        notes = large.make_notes(self.place, level, chunks, layout)
-        common = as_given(level), chunks, notes
-        launch(large.survey, n_chunks, threads, *common)
-        launch(large.choose, n_nodes, WARP, *common)
-        filling = (*common, layout, n_groups, in_shared)
-        launch(large.fill, n_chunks * n_groups, threads, *filling, shared_bytes=shared_bytes)
-        launch(large.decide, n_nodes, threads, *common, layout)
-        launch(large.move, n_chunks, threads, *common)
-        self._split_medium(level, chunks.members, 1, True)
+        threads = self.tuning.block_threads[1]
+        in_shared = not _slab_count(self.histogram_words, self.tuning)
+        common = level, chunks, large.make_scratch(self.place, level, chunks, self.histogram_words)
+        launch(large.gather_codes, n_chunks, threads, *common)
+        launch(large.list_candidates, n_chunks, threads, *common)
+        launch(
+            large.build_histograms,
+            n_chunks * self.search.max_features,
+            threads,
+            *common,
+            in_shared,
+            shared_bytes=4 * self.histogram_words if in_shared else 0,
+        )
+        launch(large.choose_splits, n_nodes, threads, *common)
+        launch(large.partition_rows, n_chunks, threads, *common)
+        self._split_medium(level, chunks.members, threads, True)
 
     def open_children(
         self, frontier: Frontier, splits: Splits, parents: Array

@@ -1,4 +1,4 @@
-"""Finding, with a whole block, which of a node's next columns vary, and over what range."""
+"""Gathering a node's next columns with a whole block, and listing those that vary."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.cuda import teams
+from gpuforest._kernels.cuda import groups
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.level import Level, code_at
-from gpuforest._kernels.cuda.teams import WARP
+from gpuforest._kernels.cuda.groups import WARP
+from gpuforest._kernels.cuda.intrinsics import Int, int32, own_share, strides, uint32
+from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at
 from gpuforest._rules import buckets, draws
-from gpuforest._rules.primitives import element, to_int
+from gpuforest._rules.primitives import element, unsigned
 
 RANGE_WORDS = 3
 """`NO_CODE - low`, `high` and `has_missing`: each starts at zero and merges by maximum."""
@@ -19,16 +20,20 @@ RANGE_WORDS = 3
 CANDIDATE_WORDS = 8
 """The int64 fields of a `Candidate`, as they lie in a list."""
 
+RANGES_SIZE, CANDIDATES_SIZE = WARP * RANGE_WORDS, WARP * CANDIDATE_WORDS
+
+_COLUMNS_PER_WARP = 8
+
 
 class Candidate(NamedTuple):
-    """A column that varies in a node."""
+    """A column that varies in a node. From `low` on, the fields are those of `scalar.Bins`."""
 
-    position: int
-    column: int
-    low: int
-    shift: int
-    n_buckets: int
+    position: Int
+    column: Int
     has_missing: bool
+    low: Int
+    shift: Int
+    n_buckets: Int
     pattern: int
     by_mean: bool
 
@@ -36,91 +41,151 @@ class Candidate(NamedTuple):
 class Progress(NamedTuple):
     """How far a node is in its order of the columns."""
 
-    position: int
-    n_varying: int
+    position: Int
+    n_varying: Int
 
 
 @device_function
-def candidate_at(candidates: Array, index: int) -> Candidate:
-    first = index * CANDIDATE_WORDS
+def candidate_at(level: Level, candidates: Array, index: Int) -> Candidate:
+    first, has_categories = index * CANDIDATE_WORDS, level.table.kinds.shape[0] > 0
     return Candidate(
-        element(candidates, first),
-        element(candidates, first + 1),
-        element(candidates, first + 2),
-        element(candidates, first + 3),
-        element(candidates, first + 4),
-        element(candidates, first + 5) != 0,
-        element(candidates, first + 6),
-        element(candidates, first + 7) != 0,
+        int32(element(candidates, first)),
+        int32(element(candidates, first + 1)),
+        element(candidates, first + 2) != 0,
+        int32(element(candidates, first + 3)),
+        int32(element(candidates, first + 4) & 31),  # The mask shows the compiler its width.
+        int32(element(candidates, first + 5)),
+        element(candidates, first + 6) if has_categories else 0,
+        has_categories and element(candidates, first + 7) != 0,
     )
 
 
 @device_function
-def _column_at(level: Level, index: int, position: int) -> int:
-    table = level.table
-    order = draws.column_order(level.frontier.key[index], table.n_shuffles, table.n_columns)
-    return draws.column_at(table.shuffles, table.n_columns, order, position)
+def slot_of(level: Level, position: Int) -> Int:
+    """Slots are used again only by a node that has found no split in any of them."""
+    n_slots = uint32(level.gathered.codes.shape[0])
+    return int32(position if position < n_slots else uint32(position) % n_slots)
 
 
 @device_function
-def measure(level: Level, index: int, rows: tuple[int, int], position: int, ranges: Array) -> int:
-    """Take the ranges of some columns from `position` on, and return how many.
+def gathered_code(level: Level, slot: Int, sample: Int) -> Int:
+    at = unsigned(slot), unsigned(sample)
+    if level.gathered.upper_halves.shape[0]:
+        return int32(level.gathered.codes[at] | int32(level.gathered.upper_halves[at]) << 16)
+    return int32(level.gathered.codes[at])
 
-    Neighbouring threads read the same row, so a warp touches few cache lines.
+
+@device_function
+def no_progress() -> Progress:
+    return Progress(int32(0), int32(0))
+
+
+@device_function
+def advance(progress: Progress, n_columns: Int, n_varying: Int) -> Progress:
+    return Progress(int32(progress.position + n_columns), int32(progress.n_varying + n_varying))
+
+
+@device_function
+def wants_more(level: Level, progress: Progress) -> bool:
+    wants = draws.wants_column(progress.position, progress.n_varying, level.search.max_features)
+    return wants & (progress.position < level.table.n_columns)
+
+
+@device_function
+def next_count(level: Level, progress: Progress) -> Int:
+    """How many columns to gather next: enough, if they vary as often as the earlier ones did."""
+    position, n_varying = progress
+    count = min(max(level.search.max_features - n_varying, 1), WARP)
+    if position > n_varying:
+        count = int32(uint32(count * min(position + 1, 1024)) // uint32(n_varying + 1))
+    free_slots = level.gathered.codes.shape[0] - slot_of(level, position)
+    return int32(max(min(count, WARP, free_slots, level.table.n_columns - position), 1))
+
+
+@device_function
+def gather(level: Level, index: Int, rows: Rows, first: Int, count: Int, ranges: Array) -> None:
+    """Copy the codes of `count` columns from position `first` on, and take their ranges.
+
+    A warp takes a tile of a few rows by a few columns at a time. It then reads few rows of the
+    table, and writes few runs of the gathered codes.
     """
-    wanted = level.search.max_features if position == 0 else WARP
-    count, log_width = min(level.table.n_columns - position, WARP), 0
-    while 1 << log_width < min(wanted, count):
-        log_width += 1
-    count = min(count, 1 << log_width)
     cuda.syncthreads()  # The last call's ranges may still be in use.
-    for word in range(cuda.threadIdx.x, WARP * RANGE_WORDS, cuda.blockDim.x):
-        ranges[word] = 0
+    for word in own_share(0, count * RANGE_WORDS):
+        ranges[unsigned(word)] = 0
     cuda.syncthreads()
 
-    own = cuda.threadIdx.x & ((1 << log_width) - 1)
-    if own < count:
-        column = _column_at(level, index, position + own)
-        low, high, has_missing = buckets.NO_CODE, buckets.MISSING, False
-        sample = rows[0] + (cuda.threadIdx.x >> log_width)
-        while sample < rows[1]:
-            code = code_at(level.table, element(level.samples.entry, sample), column)
-            has_missing |= code == buckets.MISSING
-            low, high = (
-                min(low, buckets.NO_CODE if code == buckets.MISSING else code),
-                max(high, code),
-            )
-            sample += cuda.blockDim.x >> log_width
-        cuda.atomic.max(ranges, own * RANGE_WORDS, np.int32(buckets.NO_CODE - low))
-        cuda.atomic.max(ranges, own * RANGE_WORDS + 1, np.int32(high))
-        if has_missing:
-            cuda.atomic.max(ranges, own * RANGE_WORDS + 2, np.int32(1))
+    log_parts = int32((count > _COLUMNS_PER_WARP) + (count > 2 * _COLUMNS_PER_WARP))
+    width = uint32(((count - 1) >> log_parts) + 1)
+    height, lane = int32(uint32(WARP) // width), uint32(cuda.threadIdx.x & (WARP - 1))
+    row, warp, n_warps = int32(lane // width), cuda.threadIdx.x >> 5, cuda.blockDim.x >> 5
+    start = int32(rows[0] + (warp >> log_parts) * height + row)
+    stride = int32(max(n_warps >> log_parts, 1) * height)
+    own_first = (warp & ((1 << log_parts) - 1)) * int32(width) + int32(lane % width)
+    for own in strides(own_first, count if row < height else 0, n_warps * int32(width)):
+        found = _gather_column(level, index, int32(first + own), (start, rows[1]), stride)
+        word = uint32(own * RANGE_WORDS)
+        cuda.atomic.max(ranges, word, found[0])
+        cuda.atomic.max(ranges, word + uint32(1), found[1])
+        cuda.atomic.max(ranges, word + uint32(2), found[2])
     cuda.syncthreads()
-    return count
+
+
+@device_function
+def _gather_column(
+    level: Level, index: Int, position: Int, rows: Rows, stride: Int
+) -> tuple[Int, Int, Int]:
+    """Copy every `stride`-th code, and return the words of their range."""
+    column = column_at(level, element(level.frontier.key, index), position)
+    gathered, slot = level.gathered, slot_of(level, position)
+    least, high, below_low = int32(buckets.NO_CODE), int32(0), uint32(buckets.NO_CODE - 1)
+    for sample in strides(rows[0], rows[1], stride):
+        code = code_at(level, element(level.samples.entry, sample), column)
+        gathered.codes[unsigned(slot), unsigned(sample)] = np.uint16(code)
+        if gathered.upper_halves.shape[0]:
+            gathered.upper_halves[unsigned(slot), unsigned(sample)] = np.uint16(code >> 16)
+        least, high = min(least, code), max(high, code)
+        below_low = min(below_low, uint32(code - 1))  # The code for missing wraps round.
+    return int32(buckets.NO_CODE - 1 - int32(below_low)), high, int32(least == buckets.MISSING)
+
+
+@device_function
+def _own_range(ranges: Array, count: Int) -> tuple[Int, Int, bool]:
+    """Each lane of a warp reads the range of one of `count` columns."""
+    lane = cuda.threadIdx.x & (WARP - 1)
+    if lane >= count:
+        return int32(buckets.NO_CODE), int32(buckets.MISSING), False
+    first = lane * RANGE_WORDS
+    low, high = int32(buckets.NO_CODE - element(ranges, first)), element(ranges, first + 1)
+    return low, high, element(ranges, first + 2) != 0
+
+
+@device_function
+def count_varying(ranges: Array, count: Int) -> Int:
+    low, high, has_missing = _own_range(ranges, count)
+    varying = groups.ballot(groups.own_group(WARP), buckets.varies(low, high, has_missing))
+    return groups.count_lanes(varying)
 
 
 @device_function
 def list_candidates(
-    level: Level, index: int, progress: Progress, ranges: Array, count: int, out: Array
-) -> tuple[int, int]:
-    """List the measured columns that vary. Return how many are wanted, and how many there are.
+    level: Level, index: Int, progress: Progress, ranges: Array, count: Int, out: Array
+) -> tuple[Int, Int]:
+    """List the gathered columns that vary. Return how many are wanted, and how many there are.
 
     Every warp comes to the same answer, and the first one writes the list.
     """
-    warp = teams.own_team(WARP)
-    low, high, has_missing = buckets.NO_CODE, buckets.MISSING, False
-    if warp.lane < count:
-        first = warp.lane * RANGE_WORDS
-        low, high = buckets.NO_CODE - element(ranges, first), to_int(element(ranges, first + 1))
-        has_missing = element(ranges, first + 2) != 0
+    warp = groups.own_group(WARP)
+    low, high, has_missing = _own_range(ranges, count)
     varies = buckets.varies(low, high, has_missing)
-    varying = teams.votes(warp, varies)
-    rank, position = teams.count_before(warp, varying), progress.position + warp.lane
+    varying = groups.ballot(warp, varies)
+    rank = groups.count_lanes(varying & groups.lanes_before())
+    position = int32(progress.position + warp.lane)
     wanted = draws.wants_column(position, progress.n_varying + rank, level.search.max_features)
     if varies and cuda.threadIdx.x < WARP:
-        column, first = _column_at(level, index, position), rank * CANDIDATE_WORDS
-        node = level.frontier.key[index], level.frontier.size[index]
-        bins = scalar.bins_for(level.table, level.search, node, column, low, high)
-        out[first], out[first + 1], out[first + 5] = position, column, has_missing
-        out[first + 2], out[first + 3], out[first + 4], out[first + 6], out[first + 7] = bins
-    return teams.count_bits(teams.votes(warp, varies & wanted)), teams.count_bits(varying)
+        key, size = element(level.frontier.key, index), element(level.frontier.size, index)
+        column = column_at(level, key, position)
+        bins = scalar.bins_for(level.table, level.search, (key, size), column, low, high)
+        own = out[unsigned(rank * CANDIDATE_WORDS) :]
+        own[0], own[1], own[2] = position, column, has_missing
+        own[3], own[4], own[5], own[6], own[7] = bins
+    return groups.count_lanes(groups.ballot(warp, varies & wanted)), groups.count_lanes(varying)

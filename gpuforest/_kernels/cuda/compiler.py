@@ -20,18 +20,26 @@ with warnings.catch_warnings():
     from cuda import core
     from numba import cuda
     from numba.cuda import cgutils, libdevice
-    from numba.cuda.extending import intrinsic, overload
+    from numba.cuda.core import imputils
+    from numba.cuda.extending import intrinsic, models, overload, register_model
+    from numba.cuda.typing import templates
 
 __all__ = [
     "THREADS",
+    "cgutils",
     "cuda",
     "device_function",
-    "empty_like",
+    "fast_divide",
     "four_words",
+    "imputils",
+    "intrinsic",
     "keep_loops_rolled",
     "kernel",
     "launch",
     "launch_each",
+    "models",
+    "register_model",
+    "templates",
 ]
 
 THREADS = 256
@@ -39,30 +47,22 @@ THREADS = 256
 
 _COMPILED: dict[tuple[Any, ...], Any] = {}
 
+fast_divide = libdevice.fast_fdividef
+"""A float32 quotient that may be wrong in its last two bits."""
 
-def _unfused_product(left: float, right: float) -> float:
-    return libdevice.dmul_rn(left, right)
+_CUDA_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
+    primitives.product: lambda left, right: libdevice.dmul_rn(left, right),
+    primitives.bit_length: lambda value: 32 - cuda.clz(np.int32(value)),
+}
 
 
 def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    body = _unfused_product if function is primitives.product else body
+    body = _CUDA_FORMS.get(function, body)
     options = {"forceinline": True}
     overload(function, strict=False, target="cuda", jit_options=options)(lambda *_: body)
 
 
 teach_with(_teach)
-
-
-@intrinsic
-def empty_like(_: Any, array: Any, shape: Any) -> Any:
-    """An array that has no elements, in a shape that the compiler can see."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = context.make_array(array)(context, builder, values[0])
-        view.shape = values[1]
-        return view._getvalue()
-
-    return array(array, cuda.types.UniTuple(cuda.types.int64, array.ndim)), emit
 
 
 @intrinsic

@@ -1,135 +1,287 @@
-"""Filling histograms with a whole block, and turning them into running sums.
+"""Building one candidate's histogram with a whole block, and turning it into running sums.
 
-Each function works on candidates `first` to `first + count`, whose cells start at `cells[0]`.
+A histogram has a *channel* for the weight, one for each moment or for each class but the last, and
+one for row counts under `min_samples_leaf`. Bin 0 of a channel is for missing values; the buckets
+follow in order. Sums of 64 bits are kept as two *planes* of 32-bit words, because a 32-bit atomic
+add in shared memory is one instruction, and a 64-bit one is a loop.
 """
+
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.cuda import cells as words
-from gpuforest._kernels.cuda import teams
-from gpuforest._kernels.cuda.cells import MISSING_BUCKET, Layout, cell_at
-from gpuforest._kernels.cuda.columns import candidate_at
+from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda.columns import Candidate, gathered_code, slot_of
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.level import Level, code_at
-from gpuforest._kernels.cuda.teams import ALL_LANES, WARP
+from gpuforest._kernels.cuda.groups import WARP
+from gpuforest._kernels.cuda.intrinsics import (
+    Int,
+    cast_like,
+    int32,
+    own_share,
+    steps,
+    strides,
+    uint32,
+)
+from gpuforest._kernels.cuda.level import (
+    Level,
+    Rows,
+    has_classes,
+    has_one_target,
+    has_only_counts,
+    is_weighted,
+    weight_at,
+)
 from gpuforest._kernels.scalar import Node
-from gpuforest._rules.buckets import MISSING, bucket_of
-from gpuforest._rules.categories import MAX_ORDERED_LEVELS, comes_before, ordering_key
+from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
+from gpuforest._rules.categories import comes_before, ordering_key
 from gpuforest._rules.packing import label_of
-from gpuforest._rules.primitives import element, unsigned
+from gpuforest._rules.primitives import element, to_int, unsigned
 
-Group = tuple[Array, int, int]
-"""A list of candidates, the first to use, and how many."""
+MAX_BINS = N_BUCKETS + 1
+_MASK_WORDS = N_BUCKETS // 32
+OCCUPANCY_SIZE = 2 * _MASK_WORDS
+
+
+class Histogram(NamedTuple):
+    words: Array
+    """uint32, in shared or in global memory."""
+    n_bins: Int
+    n_sums: Int
+    """How many channels follow the weight's with a class or a moment."""
+    n_channels: Int
+    channel_words: Int
+
+
+class Numbering(NamedTuple):
+    """How a histogram leaves out the classes and the buckets that its node does not hold."""
+
+    class_ranks: Array
+    """uint32: each class's rank among those that the node holds. Unused where it holds all."""
+    occupancy: Array
+    """int32: a bit for each occupied bucket, then the first bin for each word of those bits."""
+    bin_buckets: Array
+    """uint8: each bin's bucket, where bins are compressed or ordered by mean."""
+    is_compressed: bool
+
+
+def histogram_words(table: Table, search: Search, weighted: bool) -> int:
+    """The most words that a histogram takes."""
+    n_channels = (table.n_classes or 1 + table.responses.shape[1]) + (search.min_leaf_rows > 1)
+    return n_channels * (1 if table.n_classes and not weighted else 2) * MAX_BINS
 
 
 @device_function
-def clear(cells: Array, layout: Layout, count: int) -> None:
-    word = unsigned(cuda.threadIdx.x)
-    while word < unsigned(count * layout.candidate_words):
-        cells[word] = 0
-        word += unsigned(cuda.blockDim.x)
+def histogram_in(level: Level, words: Array, n_buckets: Int, n_sums: Int) -> Histogram:
+    n_bins, n_channels = int32(n_buckets + 1), int32(1 + n_sums + (level.search.min_leaf_rows > 1))
+    channel_words = n_bins if has_only_counts(level) else int32(2 * n_bins)
+    return Histogram(words, n_bins, n_sums, n_channels, channel_words)
+
+
+@device_function
+def read(histogram: Histogram, channel: Int, index: Int, is_wide: bool) -> Int:
+    word = channel * histogram.channel_words + index
+    if not is_wide:
+        return to_int(int32(element(histogram.words, word)))
+    upper = element(histogram.words, word + histogram.n_bins)
+    return to_int(element(histogram.words, word)) | to_int(upper) << 32
+
+
+@device_function
+def _write(histogram: Histogram, channel: Any, index: Any, is_wide: bool, value: Any) -> None:
+    word = channel * histogram.channel_words + index
+    histogram.words[unsigned(word)] = uint32(value)
+    if is_wide:
+        histogram.words[unsigned(word + histogram.n_bins)] = uint32(value >> 32)
+
+
+@device_function
+def _add(histogram: Histogram, channel: Any, index: Any, is_wide: bool, value: Any) -> None:
+    """Add atomically. The thread whose add wraps the lower word carries into the upper one."""
+    word = uint32(channel * histogram.channel_words + index)
+    before = cuda.atomic.add(histogram.words, word, uint32(value))
+    if is_wide:
+        upper = uint32((to_int(before) + value) >> 32)
+        cuda.atomic.add(histogram.words, uint32(int32(word) + histogram.n_bins), upper)
+
+
+@device_function
+def clear(words: Array, count: Int) -> None:
+    for word in own_share(0, count):
+        words[unsigned(word)] = 0
+
+
+@device_function
+def rank_classes(level: Level, rows: Rows, class_ranks: Array) -> Int:
+    """Number the classes that the rows hold, in order. Return how many there are."""
+    n_classes, warp, n_present = int32(level.table.n_classes), groups.own_group(WARP), int32(0)
+    clear(class_ranks, n_classes)
+    cuda.syncthreads()
+    for sample in own_share(rows[0], rows[1]):
+        class_ranks[unsigned(label_of(element(level.samples.entry, sample)))] = 1
+    cuda.syncthreads()
+    for first in strides(0, n_classes, WARP):
+        label = int32(first + warp.lane)
+        present = groups.ballot(warp, label < n_classes and element(class_ranks, label) != 0)
+        cuda.syncthreads()
+        if label < n_classes and cuda.threadIdx.x < WARP:
+            rank = groups.count_lanes(present & groups.lanes_before())
+            class_ranks[unsigned(label)] = n_present + rank
+        n_present = int32(n_present + groups.count_lanes(present))
+    return n_present
+
+
+@device_function
+def _bucket_at(level: Level, candidate: Candidate, slot: Int, sample: Int) -> Int:
+    """A sample's bucket, or -1 if its value is missing."""
+    code = int32(scalar.code_for(candidate.pattern, gathered_code(level, slot, sample)))
+    return int32(-1) if code == MISSING else int32(bucket_of(code, candidate.low, candidate.shift))
+
+
+@device_function
+def rank_buckets(level: Level, rows: Rows, candidate: Candidate, occupancy: Array) -> Int:
+    """Give a bin to each bucket that the rows occupy, in order. Return how many there are."""
+    if cuda.threadIdx.x < _MASK_WORDS:
+        occupancy[unsigned(cuda.threadIdx.x)] = 0
+    cuda.syncthreads()
+    slot = slot_of(level, candidate.position)
+    for sample in own_share(rows[0], rows[1]):
+        bucket = _bucket_at(level, candidate, slot, sample)
+        if bucket >= 0:
+            cuda.atomic.or_(occupancy, uint32(bucket >> 5), int32(1 << (bucket & 31)))
+    cuda.syncthreads()
+    warp = groups.own_group(WARP)
+    count = groups.count_lanes(element(occupancy, warp.lane & (_MASK_WORDS - 1)))
+    before = groups.exclusive_sum(count)
+    if cuda.threadIdx.x < _MASK_WORDS:
+        occupancy[unsigned(_MASK_WORDS + warp.lane)] = before + 1
+    return groups.from_lane(warp, before, _MASK_WORDS)
 
 
 @device_function
 def fill(
-    level: Level, node: Node, rows: tuple[int, int], group: Group, cells: Array, layout: Layout
+    level: Level,
+    node: Node,
+    rows: Rows,
+    candidate: Candidate,
+    numbering: Numbering,
+    histogram: Histogram,
 ) -> None:
-    """Add the samples `rows[0]:rows[1]` of a node, one thread to a row."""
-    table, (candidates, first, count) = level.table, group
-    sample = rows[0] + cuda.threadIdx.x
-    while sample < rows[1]:
+    """Add some rows of a node, one thread to a row."""
+    table, occupancy, slot = level.table, numbering.occupancy, slot_of(level, candidate.position)
+    for sample in own_share(rows[0], rows[1]):
+        bucket = _bucket_at(level, candidate, slot, sample)
+        index = int32(bucket + 1)
+        if numbering.is_compressed and bucket >= 0:
+            earlier = element(occupancy, bucket >> 5) & ((1 << (bucket & 31)) - 1)
+            first = element(occupancy, _MASK_WORDS + (bucket >> 5))
+            index = int32(first + groups.count_lanes(earlier))
+            numbering.bin_buckets[unsigned(index)] = bucket
         entry = element(level.samples.entry, sample)
-        units = scalar.units_of(level.samples, node, sample)
-        target = 0.0 if table.n_classes else element(level.samples.target, sample)
-        for index in range(count):
-            candidate, channel = candidate_at(candidates, first + index), index * layout.n_channels
-            code = scalar.code_for(candidate.pattern, code_at(table, entry, candidate.column))
-            bucket = bucket_of(code, candidate.low, candidate.shift)
-            cell = cell_at(layout, channel, MISSING_BUCKET if code == MISSING else bucket)
-            # Without classes an entry has class 0, which is the channel for weight.
-            words.add(cells, layout, cell + label_of(entry) * layout.channel_words, units)
-            for response in range(0 if table.n_classes else table.responses.shape[1]):
-                moment = scalar.response_of(table, node, target, response, units)
-                if moment:
-                    words.add(cells, layout, cell + (response + 1) * layout.channel_words, moment)
-            if level.search.min_leaf_rows > 1:
-                words.add(cells, layout, cell + layout.candidate_words - layout.channel_words, 1)
-        sample += cuda.blockDim.x
+        weight = weight_at(level, node, sample, entry)
+        _add(histogram, 0, index, is_weighted(level), weight)
+        if has_classes(level):
+            rank = int32(label_of(entry))
+            if histogram.n_sums + 1 < table.n_classes:
+                rank = int32(element(numbering.class_ranks, rank))
+            if rank < histogram.n_sums:
+                _add(histogram, rank + 1, index, is_weighted(level), weight)
+        elif has_one_target(level):
+            _add(histogram, 1, index, True, element(level.gathered.moments, sample))
+        else:
+            target = element(level.samples.target, sample)
+            for response in steps(0, histogram.n_sums):
+                moment = scalar.response_of(table, node, target, response, weight)
+                if moment != 0:
+                    _add(histogram, response + 1, index, True, moment)
+        if level.search.min_leaf_rows > 1:
+            _add(histogram, histogram.n_sums + 1, index, False, 1)
 
 
 @device_function
-def merge(source: Array, target: Array, layout: Layout, count: int) -> None:
-    """Add one block's histograms to those of the whole node."""
-    for channel in range(cuda.threadIdx.x >> 5, count * layout.n_channels, cuda.blockDim.x >> 5):
-        for bucket in range(cuda.threadIdx.x & (WARP - 1), MISSING_BUCKET + 1, WARP):
-            cell = cell_at(layout, channel, bucket)
-            value = words.read(source, layout, cell)
-            if value:
-                words.add(target, layout, cell, value)
+def store_moments(level: Level, node: Node, rows: Rows) -> None:
+    """Put a single target into fixed point, once for all the candidates."""
+    if has_one_target(level):
+        for sample in own_share(rows[0], rows[1]):
+            weight = weight_at(level, node, sample, element(level.samples.entry, sample))
+            moment = scalar.moment_of(level.samples, node, sample, weight)
+            level.gathered.moments[unsigned(sample)] = moment
 
 
 @device_function
-def accumulate(level: Level, group: Group, cells: Array, layout: Layout) -> None:
-    """Running sums over the buckets: a warp to a channel, and a run of buckets to a lane."""
-    candidates, first, count = group
-    if level.table.kinds.shape[0]:
-        for index in range(cuda.threadIdx.x >> 5, count, cuda.blockDim.x >> 5):
-            if candidate_at(candidates, first + index).by_mean:
-                _order_by_mean(level, index * layout.n_channels, cells, layout)
+def merge(level: Level, source: Histogram, target: Histogram) -> None:
+    """Add one block's histogram to that of the whole node."""
+    is_wide = not has_only_counts(level)
+    for channel in steps(0, source.n_channels):
+        for index in own_share(0, source.n_bins):
+            value = read(source, channel, index, is_wide)
+            if value != 0:
+                _add(target, channel, index, is_wide, value)
+
+
+@device_function
+def accumulate(
+    level: Level, candidate: Candidate, bin_buckets: Array, histogram: Histogram
+) -> None:
+    """Turn each channel into running sums, a warp to a channel, once its bins are in order."""
+    if candidate.by_mean:
+        if cuda.threadIdx.x < WARP:
+            _order_by_mean(level, bin_buckets, histogram)
         cuda.syncthreads()
-    lane, n_warps = cuda.threadIdx.x & (WARP - 1), cuda.blockDim.x >> 5
-    for index in range(count):
-        n_buckets = candidate_at(candidates, first + index).n_buckets
-        run = (n_buckets + WARP - 1) >> 5
-        own = range(lane * run, min((lane + 1) * run, n_buckets))
-        channel = index * layout.n_channels
-        channel += ((cuda.threadIdx.x >> 5) - channel) & (n_warps - 1)  # Warps take turns.
-        while channel < (index + 1) * layout.n_channels:
-            own_total = 0
-            for bucket in own:
-                own_total += words.read(cells, layout, cell_at(layout, channel, bucket))
-            if cuda.any_sync(ALL_LANES, own_total != 0):  # Deep nodes lack most classes.
-                running = _sum_before(lane, own_total)
-                for bucket in own:
-                    running += words.read(cells, layout, cell_at(layout, channel, bucket))
-                    words.write(cells, layout, cell_at(layout, channel, bucket), running)
-            channel += n_warps
+    # Each lane takes a run of bins. An odd length keeps the lanes to different banks.
+    run = ((histogram.n_bins + WARP - 1) >> 5) | 1
+    first = int32((cuda.threadIdx.x & (WARP - 1)) * run)
+    bins = first, min(int32(first + run), histogram.n_bins)
+    for channel in strides(cuda.threadIdx.x >> 5, histogram.n_channels, cuda.blockDim.x >> 5):
+        if (has_one_target(level) and channel == 1) or level.table.responses.shape[0]:
+            _accumulate_channel(histogram, channel, bins, True, np.int64(0))
+        else:
+            zero = level.variant.zero_weight
+            _accumulate_channel(histogram, channel, bins, is_weighted(level), zero)
 
 
 @device_function
-def rank_cell(layout: Layout, channel: int, level: int) -> int:
-    """Where a level's place by mean is kept: in its first channel, past the buckets in use."""
-    return cell_at(layout, channel, MAX_ORDERED_LEVELS + level)
+def _accumulate_channel(
+    histogram: Histogram, channel: Int, bins: tuple[Int, Int], is_wide: bool, zero: Int
+) -> None:
+    total = zero
+    for index in steps(bins[0], bins[1]):
+        total = cast_like(zero, total + read(histogram, channel, index, is_wide))
+    total = groups.exclusive_sum(total)
+    for index in steps(bins[0], bins[1]):
+        total = cast_like(zero, total + read(histogram, channel, index, is_wide))
+        _write(histogram, channel, index, is_wide, total)
 
 
 @device_function
-def _order_by_mean(level: Level, first: int, cells: Array, layout: Layout) -> None:
-    """Sort the buckets of the candidate whose channels start at `first`: a lane to a bucket."""
-    warp = teams.own_team(WARP)
-    weight, response, most = 0, 0, 0
-    for channel in range(first, first + max(level.table.n_classes, 1)):
-        units = words.read(cells, layout, cell_at(layout, channel, warp.lane))
-        missing = words.read(cells, layout, cell_at(layout, channel, MISSING_BUCKET))
-        whole = teams.team_sum(warp, units) + missing
-        weight += units
-        if whole > most:
-            response, most = units, whole
-    if not level.table.n_classes:
-        response = words.read(cells, layout, cell_at(layout, first + 1, warp.lane))
-    key, rank = ordering_key(response, weight), 0
-    for lane in range(WARP):
-        rank += comes_before(teams.from_lane(warp, key, lane), lane, key, warp.lane)
-    for channel in range(first, first + layout.n_channels):
-        value = words.read(cells, layout, cell_at(layout, channel, warp.lane))
-        cuda.syncwarp(ALL_LANES)
-        words.write(cells, layout, cell_at(layout, channel, rank), value)
-    words.write(cells, layout, rank_cell(layout, first, warp.lane), rank)
-
-
-@device_function
-def _sum_before(lane: int, value: int) -> int:
-    total = value
-    for step in range(5):
-        earlier = cuda.shfl_up_sync(ALL_LANES, total, 1 << step)
-        total += earlier if lane >= 1 << step else 0
-    return total - value
+def _order_by_mean(level: Level, bin_buckets: Array, histogram: Histogram) -> None:
+    """Sort the bins of a categorical column, with a lane to each."""
+    warp, is_wide = groups.own_group(WARP), not has_only_counts(level)
+    has_bin = warp.lane + 1 < histogram.n_bins
+    own = int32(warp.lane + 1 if has_bin else 0)
+    weight = read(histogram, 0, own, is_wide) if has_bin else 0
+    response = read(histogram, 1, own, is_wide)
+    if has_classes(level):  # The response is the weight of the node's heaviest class.
+        rest, rest_missing, most = weight, read(histogram, 0, 0, is_wide), 0
+        for channel in steps(1, histogram.n_sums + 2):
+            units, missing = rest, rest_missing
+            if channel <= histogram.n_sums:
+                units = read(histogram, channel, own, is_wide) if has_bin else 0
+                missing = read(histogram, channel, 0, is_wide)
+            whole = groups.group_sum(warp, units) + missing
+            rest, rest_missing = rest - units, rest_missing - missing
+            if whole > most:
+                response, most = units, whole
+    key, place = ordering_key(response, weight), 1
+    for lane in steps(0, histogram.n_bins - 1):
+        place += comes_before(groups.from_lane(warp, key, lane), lane, key, warp.lane)
+    for channel in steps(0, histogram.n_channels):
+        value = read(histogram, channel, own, is_wide)
+        cuda.syncwarp(warp.mask)
+        if has_bin:
+            _write(histogram, channel, place, is_wide, value)
+    if has_bin:
+        bin_buckets[unsigned(place)] = warp.lane

@@ -1,142 +1,187 @@
-"""What every kernel that splits nodes is given, and what each of its threads keeps."""
+"""What every kernel that splits nodes is given, and the variants that it is compiled in."""
 
 from typing import NamedTuple
 
-from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Frontier, NodeLimits, Samples, Search, Splits, Table
-from gpuforest._kernels.cuda.compiler import device_function, empty_like
-from gpuforest._kernels.scalar import Choice, Node
-from gpuforest._rules import buckets, gains
-from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import element, to_int, unsigned
+import numpy as np
 
-NO_RANK = 2**62
+from gpuforest._arrays import Array
+from gpuforest._kernels import scalar
+from gpuforest._kernels.contract import Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.cuda.compiler import device_function
+from gpuforest._kernels.cuda.intrinsics import (
+    Int,
+    cast_like,
+    int32,
+    is_instance,
+    uint32,
+    with_shape,
+)
+from gpuforest._kernels.scalar import Node
+from gpuforest._rules import draws, gains
+from gpuforest._rules.packing import count_of, row_of
+from gpuforest._rules.primitives import element
+
+Rows = tuple[Int, Int]
+"""The start and the stop of a slice of the samples."""
+
+
+class PlainClasses(NamedTuple):
+    """One column of classes, split by Gini on numeric columns, with no weights or constraints."""
+
+    zero_weight: Int = int32(0)
+
+
+class PlainRegression(NamedTuple):
+    """The same for one numeric target and squared error."""
+
+    zero_weight: Int = int32(0)
+
+
+class General(NamedTuple):
+    """Everything else. Its sums of weights take 64 bits."""
+
+    zero_weight: Int = np.int64(0)
+
+
+Variant = PlainClasses | PlainRegression | General
+"""Kernels are compiled apart for each, so the plain ones carry no code or registers for the rest.
+
+Each costs its users some seconds of compiling.
+"""
+
+
+def variant_for(table: Table, search: Search, weighted: bool) -> Variant:
+    has_more = weighted or table.kinds.shape[0] or table.responses.shape[0] or search.random_cuts
+    if has_more or search.criterion != gains.GINI:
+        return General()
+    return PlainClasses() if table.n_classes else PlainRegression()
+
+
+class Gathered(NamedTuple):
+    """Scratch arrays in the order of the samples, so that a level gathers each code only once."""
+
+    codes: Array
+    """uint16 (slots, samples). The column at a position of a node's order is in its `slot_of`."""
+    upper_halves: Array
+    """The same for the upper 16 bits, where codes have 32. Else it has no rows."""
+    moments: Array
+    """int64 (samples), for a single numeric target. Else it is empty."""
 
 
 class Level(NamedTuple):
+    variant: Variant
     table: Table
+    """Its codes are viewed as flat int32 words, so that one kernel serves every width."""
+    code_bits: int
     search: Search
     samples: Samples
     moved: Samples
     """Every node of the frontier writes its slice here, whether or not it splits."""
+    gathered: Gathered
     frontier: Frontier
     limits: NodeLimits
     out: Splits
 
 
-class Plain(NamedTuple):
-    """A level of the commonest kind: Gini or squared error, one output, and only plain numbers.
-
-    Kernels are compiled apart for this type, without the code and the registers for the rest.
-    """
-
-    level: Level
-
-
-class General(NamedTuple):
-    level: Level
-    is_general: bool = True
-
-
-Given = Plain | General
-
-
-def as_given(level: Level) -> Given:
-    table, search = level.table, level.search
-    has_more = table.kinds.shape[0] or table.responses.shape[0] or search.random_cuts
-    return General(level) if has_more or search.criterion != gains.GINI else Plain(level)
+@device_function
+def has_classes(level: Level) -> bool:
+    """Whether the target is a single column of classes."""
+    if is_instance(level.variant, General):
+        return level.table.n_classes > 0
+    return is_instance(level.variant, PlainClasses)
 
 
 @device_function
-def unwrap(given: Given) -> Level:
-    """The level, with constants in place of all that `Plain` says about it."""
-    level = given[0]
-    if len(given) > 1:
+def specialise(level: Level) -> Level:
+    """The same level, with constants in place of all that its variant says about it."""
+    if is_instance(level.variant, General):
         return level
-    table, search, limits = level.table, level.search, level.limits
+    table, search, samples, gathered = level.table, level.search, level.samples, level.gathered
+    n_targets = 0 if has_classes(level) else samples.target.shape[0] | 1  # Visibly not zero.
     return Level(
+        level.variant,
         Table(
             table.codes,
             table.codebook,
-            empty_like(table.kinds, (0,)),
+            with_shape(table.kinds, (0,)),
             table.shuffles,
-            empty_like(table.responses, (0, 1)),
+            with_shape(table.responses, (0, 1)),
             table.n_shuffles,
             table.n_rows,
             table.n_columns,
             table.row_width,
-            table.n_classes,
+            table.n_classes if has_classes(level) else 0,
         ),
+        level.code_bits,
         Search(gains.GINI, search.max_features, search.min_split_rows, search.min_leaf_rows, False),
-        level.samples,
+        Samples(
+            samples.entry,
+            with_shape(samples.target, (n_targets,)),
+            with_shape(samples.weight, (0,)),
+        ),
         level.moved,
+        Gathered(gathered.codes, with_shape(gathered.upper_halves, (0, 0)), gathered.moments),
         level.frontier,
-        NodeLimits(limits.min_leaf_weight, empty_like(limits.bounds, (0, 0))),
+        NodeLimits(level.limits.min_leaf_weight, with_shape(level.limits.bounds, (0, 0))),
         level.out,
     )
 
 
-class Demands(NamedTuple):
-    """What a node asks of a cut."""
-
-    member: int
-    """Its index in the frontier."""
-    node: Node
-    least_weight: float
-
-
-class Best(NamedTuple):
-    """The best cut that one thread has scored."""
-
-    choice: Choice
-    rank: int
+@device_function
+def is_weighted(level: Level) -> bool:
+    return level.samples.weight.shape[0] > 0
 
 
 @device_function
-def no_best() -> Best:
-    """Its choice sends every row left."""
-    return Best(Choice(gains.NO_GAIN, LEAF, 0, buckets.NO_CODE, True), NO_RANK)
+def has_only_counts(level: Level) -> bool:
+    """Whether every sum is of bootstrap counts, which need no fixed point."""
+    return has_classes(level) and not is_weighted(level)
 
 
 @device_function
-def rank_of(position: int, cut: int) -> int:
-    return position * 2 * buckets.N_BUCKETS + cut
+def has_one_target(level: Level) -> bool:
+    return not has_classes(level) and not level.table.responses.shape[0]
 
 
 @device_function
-def code_at(table: Table, entry: int, column: int) -> int:
-    return to_int(table.codes[row_of(entry), unsigned(column)])
+def rows_of(level: Level, index: Int) -> Rows:
+    start = element(level.frontier.start, index)
+    return start, int32(start + element(level.frontier.size, index))
 
 
 @device_function
-def slice_of(level: Level, index: int) -> tuple[int, int]:
-    start = to_int(element(level.frontier.start, index))
-    return start, start + element(level.frontier.size, index)
+def open_node(level: Level, rows: Rows, extremes: tuple[float, float, float]) -> Node:
+    """The node, with each scale that is always 1 as a constant."""
+    node = scalar.search_node(level.table, level.search, level.samples, rows, extremes)
+    return Node(
+        node.start,
+        node.stop,
+        node.least_target,
+        node.greatest_target,
+        node.origin,
+        node.weight_scale if is_weighted(level) else 1.0,
+        1.0 if has_classes(level) else node.target_scale,
+    )
 
 
 @device_function
-def open_node(level: Level, rows: tuple[int, int], found: tuple[float, float, float]) -> Node:
-    return scalar.search_node(level.table, level.search, level.samples, rows, found)
+def weight_at(level: Level, node: Node, sample: Int, entry: int) -> Int:
+    """A sample's weight in the node's units."""
+    units = scalar.units_of(level.samples, node, sample) if is_weighted(level) else count_of(entry)
+    return cast_like(level.variant.zero_weight, units)
 
 
 @device_function
-def demands_of(level: Level, index: int, node: Node) -> Demands:
-    min_leaf_weight = element(level.limits.min_leaf_weight, element(level.frontier.tree, index))
-    return Demands(index, node, gains.least_side_weight(min_leaf_weight, node.weight_scale))
+def column_at(level: Level, key: int, position: Int) -> Int:
+    """The column at a position in the order of the node that has this key."""
+    table = level.table
+    order = draws.column_order(key, int32(table.n_shuffles), int32(table.n_columns))
+    return int32(draws.column_at(table.shuffles, int32(table.n_columns), order, position))
 
 
 @device_function
-def direction_of(level: Level, column: int) -> float:
-    return scalar.direction_of(level.table, column) if level.limits.bounds.shape[1] else 0.0
-
-
-@device_function
-def keeps_direction(
-    level: Level,
-    demands: Demands,
-    direction: float,
-    moments: tuple[int, int],
-    weights: tuple[float, float],
-) -> bool:
-    bounds = level.limits.bounds[demands.member]
-    return scalar.allows_means(demands.node, (direction, bounds[0], bounds[1]), moments, weights)
+def code_at(level: Level, entry: int, column: Int) -> Int:
+    """Gather a code from the table."""
+    row_words, bit = uint32(level.table.row_width * level.code_bits >> 5), column * level.code_bits
+    word = element(level.table.codes, uint32(row_of(entry)) * row_words + uint32(bit >> 5))
+    return int32(int32(word >> (bit & 31)) & int32((1 << level.code_bits) - 1))

@@ -1,98 +1,136 @@
-"""Nodes that one block can take from start to finish. Their histograms stay in shared memory."""
+"""Nodes that one block takes from start to finish, one candidate column at a time."""
 
 import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF
-from gpuforest._kernels.cuda import columns, histogram, partition, scoring, teams
-from gpuforest._kernels.cuda.cells import Layout
-from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, Progress
-from gpuforest._kernels.cuda.compiler import cuda, device_function, keep_loops_rolled, kernel
+from gpuforest._kernels.cuda import columns, groups, histogram, partition
+from gpuforest._kernels.cuda.columns import CANDIDATES_SIZE, RANGES_SIZE, Candidate
+from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
+from gpuforest._kernels.cuda.groups import WARP
+from gpuforest._kernels.cuda.histogram import MAX_BINS, OCCUPANCY_SIZE, Histogram, Numbering
+from gpuforest._kernels.cuda.intrinsics import Int, by_reference, int32, own_share, strides, uint32
 from gpuforest._kernels.cuda.level import (
-    Given,
     Level,
-    demands_of,
-    no_best,
+    Rows,
+    has_only_counts,
     open_node,
-    slice_of,
-    unwrap,
+    rows_of,
+    specialise,
 )
-from gpuforest._kernels.cuda.teams import WARP
-from gpuforest._kernels.scalar import Choice, Node
-from gpuforest._rules import draws
-from gpuforest._rules.primitives import element, to_int
+from gpuforest._kernels.cuda.scoring import constraints_of
+from gpuforest._kernels.cuda.search import Best, RunningSums, block_best, has_split, no_best, search
+from gpuforest._kernels.scalar import Node
+from gpuforest._rules.packing import MAX_CLASSES, label_of
+from gpuforest._rules.primitives import element, to_float
 
 UNDECIDED = -2
 """The column of a large node that found no split among its first columns."""
 
-RANGES_SIZE, CANDIDATES_SIZE = WARP * RANGE_WORDS, WARP * CANDIDATE_WORDS
+_block_max = groups.over_block(groups.group_max, int32)
 
 
 @kernel
-def split_medium(given: Given, members: Array, only_undecided: bool, layout: Layout) -> None:
-    keep_loops_rolled()
-    level = unwrap(given)
-    index = to_int(element(members, cuda.blockIdx.x))
-    _split(level, index, only_undecided, cuda.shared.array(0, np.uint32), layout)
+def split_medium(given: Level, members: Array, only_undecided: bool) -> None:
+    index = element(members, cuda.blockIdx.x)
+    _split(by_reference(specialise(given)), index, only_undecided, cuda.shared.array(0, uint32))
 
 
 @kernel
-def split_medium_in_slabs(
-    given: Given, members: Array, only_undecided: bool, layout: Layout, slabs: Array
-) -> None:
+def split_medium_in_slabs(given: Level, members: Array, only_undecided: bool, slabs: Array) -> None:
     """For more classes than shared memory holds: each block has a slab of global memory."""
-    keep_loops_rolled()
-    level = unwrap(given)
-    for member in range(cuda.blockIdx.x, members.shape[0], cuda.gridDim.x):
-        index = to_int(element(members, member))
-        _split(level, index, only_undecided, slabs[cuda.blockIdx.x], layout)
+    level = by_reference(specialise(given))
+    for member in strides(cuda.blockIdx.x, members.shape[0], cuda.gridDim.x):
+        _split(level, element(members, member), only_undecided, slabs[cuda.blockIdx.x])
 
 
 @device_function
-def _split(level: Level, index: int, only_undecided: bool, cells: Array, layout: Layout) -> None:
-    if only_undecided and level.out.column[index] != UNDECIDED:
+def block_extremes(level: Level, rows: Rows) -> tuple[float, float, float]:
+    """The `scalar.extremes` of some rows. Where counts are all that is summed, in integers."""
+    if not has_only_counts(level):
+        own = scalar.extremes(level.samples, rows[0] + cuda.threadIdx.x, rows[1], cuda.blockDim.x)
+        return groups.block_extremes(own)
+    least, greatest = int32(MAX_CLASSES), int32(0)
+    for sample in own_share(rows[0], rows[1]):
+        label = int32(label_of(element(level.samples.entry, sample)))
+        least, greatest = min(least, label), max(greatest, label)
+    return to_float(int32(-_block_max(-least))), to_float(_block_max(greatest)), 1.0
+
+
+@device_function
+def _split(level: Level, index: Int, only_undecided: bool, memory: Array) -> None:
+    """`memory` has room for a histogram, and then a word for each class."""
+    if only_undecided and element(level.out.column, index) != UNDECIDED:
         return
-    taken = cuda.shared.array(2, np.int32)
-    start, stop = slice_of(level, index)
-    first = start + cuda.threadIdx.x
-    found = scalar.extremes(level.samples, first, stop, cuda.blockDim.x)
-    node = open_node(level, (start, stop), teams.block_extremes(found))
-    choice = no_best().choice
+    taken = cuda.shared.array(2, int32)
+    rows, best = rows_of(level, index), no_best()
+    node = open_node(level, rows, block_extremes(level, rows))
     if scalar.may_split(node, level.search.min_split_rows):
-        choice = _search(level, index, node, cells, layout)
+        best = _search_node(level, index, node, memory)
+    cuda.syncthreads()  # Every thread has read the node's column, and the last node's `taken`.
     if cuda.threadIdx.x == 0:
-        partition.record(level, index, node, choice)
+        partition.record(level, index, node, best)
         taken[0] = taken[1] = 0
     cuda.syncthreads()
-    partition.move_rows(level, index, (start, stop), choice, taken)
+    partition.move_rows(level, index, rows, best, taken)
 
 
 @device_function
-def _search(level: Level, index: int, node: Node, cells: Array, layout: Layout) -> Choice:
-    ranges = cuda.shared.array(RANGES_SIZE, np.int32)
+def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
+    ranges = cuda.shared.array(RANGES_SIZE, int32)
     candidates = cuda.shared.array(CANDIDATES_SIZE, np.int64)
-    rows, demands = (node.start, node.stop), demands_of(level, index, node)
-    best, has_split, progress = no_best(), False, Progress(0, 0)
+    occupancy = cuda.shared.array(OCCUPANCY_SIZE, int32)
+    bin_buckets = cuda.shared.array(MAX_BINS, np.uint8)
+    rows, n_classes = rows_of(level, index), int32(level.table.n_classes)
+    class_ranks = memory[uint32(memory.shape[0] - n_classes) :]
+    if n_classes > 2:
+        n_classes = histogram.rank_classes(level, rows, class_ranks)
+    histogram.store_moments(level, node, rows)
+    asked = constraints_of(level, index, node, n_classes)
+
+    best, floor, is_found = no_best(), np.float32(0), False
+    progress = columns.no_progress()
     while progress.position < level.table.n_columns:
-        wants = draws.wants_column(progress.position, progress.n_varying, level.search.max_features)
-        if has_split and not wants:
+        if is_found and not columns.wants_more(level, progress):
             break
-        count = columns.measure(level, index, rows, progress.position, ranges)
+        count = columns.next_count(level, progress)
+        columns.gather(level, index, rows, progress.position, count, ranges)
         n_wanted, n_listed = columns.list_candidates(
             level, index, progress, ranges, count, candidates
         )
-        done = 0
-        while done < n_wanted or (done < n_listed and not has_split):
-            group = candidates, done, min(max(n_wanted - done, 1), layout.group)
-            histogram.clear(cells, layout, group[2])
-            cuda.syncthreads()
-            histogram.fill(level, node, rows, group, cells, layout)
-            cuda.syncthreads()
-            histogram.accumulate(level, group, cells, layout)
-            cuda.syncthreads()
-            best = scoring.score(level, demands, group, cells, layout, best)
-            has_split = cuda.syncthreads_or(np.int32(best.choice.column != LEAF)) != 0
-            done += group[2]
-        progress = Progress(progress.position + count, progress.n_varying + n_wanted)
-    return scoring.block_choice(best)
+        cuda.syncthreads()
+        done = int32(0)
+        while done < n_wanted or (done < n_listed and not is_found):
+            candidate = columns.candidate_at(level, candidates, done)
+            # Leaving out the empty buckets pays where there are many of them.
+            compress = candidate.n_buckets > max(rows[1] - rows[0], WARP)
+            numbering = Numbering(class_ranks, occupancy, bin_buckets, compress)
+            built = _build(level, node, candidate, numbering, memory, asked.n_sums)
+            bins = RunningSums(built, bin_buckets, compress)
+            best, floor = search(level, asked, candidate, bins, (best, floor))
+            is_found, done = cuda.syncthreads_or(int32(has_split(best))) != 0, int32(done + 1)
+        progress = columns.advance(progress, count, n_wanted)
+    return block_best(best)
+
+
+@device_function
+def _build(
+    level: Level,
+    node: Node,
+    candidate: Candidate,
+    numbering: Numbering,
+    words: Array,
+    n_sums: Int,
+) -> Histogram:
+    """A candidate's histogram, as running sums."""
+    rows, n_buckets = (int32(node.start), int32(node.stop)), candidate.n_buckets
+    if numbering.is_compressed:
+        n_buckets = histogram.rank_buckets(level, rows, candidate, numbering.occupancy)
+    built = histogram.histogram_in(level, words, n_buckets, n_sums)
+    histogram.clear(words, built.n_channels * built.channel_words)
+    cuda.syncthreads()
+    histogram.fill(level, node, rows, candidate, numbering, built)
+    cuda.syncthreads()
+    histogram.accumulate(level, candidate, numbering.bin_buckets, built)
+    cuda.syncthreads()
+    return built

@@ -1,4 +1,4 @@
-"""The sums over nodes: a thread for a small node, and a block for a larger one."""
+"""The sums over nodes: a thread for a small node, and a warp or a whole block for a larger one."""
 
 from typing import Any
 
@@ -7,15 +7,16 @@ from gpuforest._arrays.operations import where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import Samples, Slices, Summaries
-from gpuforest._kernels.cuda import teams
-from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel, launch_each
+from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel, launch
+from gpuforest._kernels.cuda.groups import WARP
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules.fixed_point import mean_target
 from gpuforest._rules.packing import label_of
 from gpuforest._rules.primitives import to_int
 
-_THREAD_ROWS = 32
-"""The most rows that one thread sums alone."""
+_THREAD_ROWS, _WARP_ROWS = 32, 2048
+"""The most rows that one thread sums alone, and that one warp does."""
 
 
 def summarise(samples: Samples, nodes: Slices, poisson: bool) -> Summaries:
@@ -31,10 +32,12 @@ def class_weights(samples: Samples, nodes: Slices, n_classes: int) -> Array:
 
 
 def _launch_over(kernel: Any, samples: Samples, nodes: Slices, *rest: Any) -> None:
-    larger = where_true(nodes.size > _THREAD_ROWS)
-    launch_each(
-        kernel, larger.shape[0] * THREADS + nodes.size.shape[0], samples, nodes, larger, *rest
-    )
+    sizes = nodes.size
+    huge = where_true(sizes > _WARP_ROWS)
+    larger = where_true((sizes > _THREAD_ROWS) & (sizes <= _WARP_ROWS))
+    launch(kernel, huge.shape[0], THREADS, samples, nodes, huge, *rest)
+    n_blocks = larger.shape[0] + -(-sizes.shape[0] // WARP)
+    launch(kernel, n_blocks, WARP, samples, nodes, larger, *rest)
 
 
 @device_function
@@ -54,7 +57,7 @@ def _open(samples: Samples, nodes: Slices, index: int) -> tuple[Node, int, int]:
     first, stride = (start + cuda.threadIdx.x, cuda.blockDim.x) if together else (start, 1)
     found = scalar.extremes(samples, first, stop, stride)
     if together:
-        found = teams.block_extremes(found)
+        found = groups.block_extremes(found)
     return scalar.make_node(samples, (start, stop), found), first, stride
 
 
@@ -68,11 +71,11 @@ def _summarise(
     node, first, stride = _open(samples, nodes, index)
     units, moment = scalar.sum_units(samples, node, first, stride)
     if stride > 1:
-        units, moment = teams.block_sum(units), teams.block_sum(moment)
+        units, moment = groups.block_sum(units), groups.block_sum(moment)
     mean = mean_target(units, moment, node.origin, node.target_scale)
     spread = scalar.sum_spread(samples, node, poisson, mean, first, stride)
     if stride > 1:
-        spread = teams.block_sum(spread)
+        spread = groups.block_sum(spread)
     if first == node.start:
         scalar.write_summary(samples, node, (units, mean, spread, poisson), out, index)
 

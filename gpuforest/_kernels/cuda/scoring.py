@@ -1,124 +1,169 @@
-"""Scoring the cuts of accumulated histograms with a whole block, one thread to a cut."""
+"""Scoring cuts, one to a lane, whether their sums come from a histogram or from a lane mask.
+
+Most GPUs run float64 at 1/32 or 1/64 of the rate of float32. So for Gini and squared error a cut is
+first *estimated* in float32, and only a cut that may be the best so far gets its exact gain.
+
+With `L` and `R` the weights of the sides, and `l` and `r` their sums for one class or moment, the
+estimate is `s**2 = sum((l * R - r * L) ** 2) / (L * R)`, which is the gain times the node's weight.
+Each `l * R - r * L` is off by at most 6 roundings of `l * R + r * L`. Over `k` classes, whose sums
+total at most `S`, `s` is then off by less than `(20 + 2 * k) * S / 2**24`. A cut whose `s` is more
+than twice that below another's has the lower exact gain, so the forest does not change.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32
 
-from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF
-from gpuforest._kernels.cuda import cells as words
-from gpuforest._kernels.cuda import teams
-from gpuforest._kernels.cuda.cells import MISSING_BUCKET, Layout, cell_at
-from gpuforest._kernels.cuda.columns import Candidate, candidate_at
-from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.histogram import Group, rank_cell
-from gpuforest._kernels.cuda.level import (
-    Best,
-    Demands,
-    Level,
-    direction_of,
-    keeps_direction,
-    no_best,
-    rank_of,
-)
-from gpuforest._kernels.scalar import Choice
-from gpuforest._rules import buckets, categories, gains
-from gpuforest._rules.primitives import larger, smaller, to_float
+from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda.compiler import cuda, device_function, fast_divide
+from gpuforest._kernels.cuda.groups import Group
+from gpuforest._kernels.cuda.intrinsics import Int, int32, steps, uint32
+from gpuforest._kernels.cuda.level import Level, has_classes, has_only_counts, is_weighted
+from gpuforest._kernels.scalar import Node
+from gpuforest._rules import fixed_point, gains
+from gpuforest._rules.primitives import element, to_float, to_int
 
-_, _block_least = teams.reductions(smaller, np.float64)
-_, _block_greatest = teams.reductions(larger, np.float64)
+_ZERO, _RULED_OUT = float32(0), float32(-1)
+# Sums of 64 bits are scaled by this, so that squares of their products neither overflow nor vanish.
+_WIDE_SCALE = 2.0**-36
+_LOWER_SCALE, _UPPER_SCALE = float32(_WIDE_SCALE), float32(_WIDE_SCALE * 2**32)
+_MOST_MOMENT = float32(_WIDE_SCALE * 2**fixed_point.SUM_BITS)
+_FOUR_ROUNDINGS = float32(2.0**-22)
+
+Sums = tuple[Int, Int]
+"""An integer sum to the left of a cut, and over the whole node."""
 
 
-@device_function
-def score(
-    level: Level, demands: Demands, group: Group, cells: Array, layout: Layout, best: Best
-) -> Best:
-    """The better of `best` and this thread's share of the group's cuts."""
-    candidates, first, count = group
-    for index in range(count):
-        candidate = candidate_at(candidates, first + index)
-        spacing = 1 if candidate.has_missing else 2  # With none missing, the sides are alike.
-        cut = cuda.threadIdx.x * spacing
-        while cut < 2 * candidate.n_buckets:
-            at = index * layout.n_channels, cut
-            gain, weights = _gain(level, demands, candidate, at, cells, layout)
-            if gain > best.choice.gain:  # A thread meets its cuts in order of rank.
-                last_left = buckets.last_left_code(cut, candidate.low, candidate.shift)
-                left = buckets.sends_missing_left(
-                    cut, candidate.has_missing, weights, candidate.pattern
-                )
-                pattern = candidate.pattern
-                if candidate.by_mean:
-                    pattern, last_left = _subset_pattern(candidate, at, cells, layout), 1
-                choice = Choice(gain, candidate.column, pattern, last_left, left)
-                best = Best(choice, rank_of(candidate.position, cut))
-            cut += cuda.blockDim.x * spacing
-    return best
+class Constraints(NamedTuple):
+    """What a node asks of a cut."""
+
+    member: Int
+    """The node's place in the frontier."""
+    node: Node
+    least_weight: float
+    """Of a side, in the node's units. Zero where any weight will do."""
+    n_sums: Int
+    """The number of moments, or one less than that of the node's classes: the last is the rest."""
 
 
 @device_function
-def _subset_pattern(candidate: Candidate, at: tuple[int, int], cells: Array, layout: Layout) -> int:
-    (channel, cut), left_codes = at, 0
-    for level in range(candidate.n_buckets):
-        rank = words.read(cells, layout, rank_cell(layout, channel, level))
-        left_codes |= (rank <= cut >> 1) << (candidate.low + level)
-    return categories.subset_pattern(left_codes)
+def constraints_of(level: Level, index: Int, node: Node, n_classes: Int) -> Constraints:
+    least = element(level.limits.min_leaf_weight, element(level.frontier.tree, index))
+    if as_ordered(least):
+        least = gains.least_side_weight(least, node.weight_scale)
+    return Constraints(index, node, least, count_sums(level, n_classes))
 
 
 @device_function
-def _sums(
-    candidate: Candidate, channel: int, cut: int, cells: Array, layout: Layout
-) -> tuple[int, int]:
-    """A channel's sum to the left of a cut, and over the whole node."""
-    left = words.read(cells, layout, cell_at(layout, channel, cut >> 1))
-    whole = words.read(cells, layout, cell_at(layout, channel, candidate.n_buckets - 1))
-    if candidate.has_missing:
-        missing = words.read(cells, layout, cell_at(layout, channel, MISSING_BUCKET))
-        return (left if cut & 1 else left + missing), whole + missing
-    return left, whole
+def count_sums(level: Level, n_classes: Int) -> Int:
+    """The `n_sums` of a node that holds this many classes."""
+    return int32(n_classes - 1 if has_classes(level) else level.table.responses.shape[1])
 
 
 @device_function
-def _gain(
-    level: Level,
-    demands: Demands,
-    candidate: Candidate,
-    at: tuple[int, int],
-    cells: Array,
-    layout: Layout,
-) -> tuple[float, tuple[float, float]]:
-    (first, cut), search, n_classes = at, level.search, level.table.n_classes
-    left_units, units = 0, 0
-    for channel in range(first, first + max(n_classes, 1)):
-        left, whole = _sums(candidate, channel, cut, cells, layout)
-        left_units, units = left_units + left, units + whole
-    weights = to_float(left_units), to_float(units - left_units)
-    valid = gains.both_reach(weights[0], weights[1], demands.least_weight)
-    if search.min_leaf_rows > 1:
-        left, whole = _sums(candidate, first + layout.n_channels - 1, cut, cells, layout)
-        valid &= gains.both_reach(left, whole - left, search.min_leaf_rows)
-    direction = direction_of(level, candidate.column)
-    if valid and direction:
-        moments = _sums(candidate, first + 1, cut, cells, layout)
-        valid = keeps_direction(level, demands, direction, moments, weights)
-    if not valid:
-        return gains.NO_GAIN, weights
-    tally, stop = gains.NO_CLASSES, first + (n_classes or 1 + level.table.responses.shape[1])
-    for channel in range(first if n_classes else first + 1, stop):
-        left, whole = _sums(candidate, channel, cut, cells, layout)
-        if whole:
-            tally = scalar.add_class(search.criterion, tally, left, whole, weights)
-    return gains.class_gain(search.criterion, tally, weights[0], weights[1]), weights
+def as_ordered(value: float) -> Int:
+    """A float64's bits. They sort as gains do, `NO_GAIN` included, with no float64 arithmetic."""
+    return np.float64(value).view(np.int64)
 
 
 @device_function
-def block_choice(best: Best) -> Choice:
-    """The best choice of any thread, for all of them."""
-    winner = cuda.shared.array(4, np.int64)
-    top = _block_greatest(best.choice.gain)
-    if top == gains.NO_GAIN:
-        return no_best().choice
-    first = _block_least(to_float(best.rank) if best.choice.gain == top else np.inf)
-    if best.choice.column != LEAF and to_float(best.rank) == first:
-        _, winner[0], winner[1], winner[2], winner[3] = best.choice
-    cuda.syncthreads()
-    return Choice(top, winner[0], winner[1], winner[2], winner[3] != 0)
+def _approximate(value: Any, is_wide: bool) -> Any:
+    """A sum in float32. A conversion from 64 bits would be as slow as float64."""
+    if not is_wide:
+        return float32(int32(value))
+    return float32(int32(value >> 32)) * _UPPER_SCALE + float32(uint32(value)) * _LOWER_SCALE
+
+
+def make_scorer(
+    weights_of: Callable[[Level, Any], Sums],
+    row_counts_of: Callable[[Level, Any], Sums],
+    sums_of: Callable[[Level, Any, Any], Sums],
+) -> Any:
+    """Make the function that scores one kind of cut, from those that give its sums.
+
+    `sums_of` also takes the index of a class, among those that the node holds, or of a moment.
+    """
+
+    @device_function
+    def is_allowed(level: Level, asked: Constraints, column: Any, cut: Any, weights: Sums) -> bool:
+        if not 0 < weights[0] < weights[1]:
+            return False
+        if level.search.min_leaf_rows > 1:
+            left, whole = row_counts_of(level, cut)
+            if not gains.both_reach(left, whole - left, level.search.min_leaf_rows):
+                return False
+        has_bounds = level.limits.bounds.shape[1] > 0
+        if not has_bounds and not as_ordered(asked.least_weight):
+            return True
+        sides = to_float(weights[0]), to_float(weights[1] - weights[0])
+        if not gains.both_reach(sides[0], sides[1], asked.least_weight):
+            return False
+        direction = scalar.direction_of(level.table, column) if has_bounds else 0.0
+        if not direction:
+            return True
+        bounds, (left, whole) = level.limits.bounds[asked.member], sums_of(level, cut, 0)
+        moments = (weights[0] - left, weights[1] - whole) if has_classes(level) else (left, whole)
+        return scalar.allows_means(asked.node, (direction, bounds[0], bounds[1]), moments, sides)
+
+    @device_function
+    def estimate(level: Level, n_sums: Any, cut: Any, weights: Sums) -> Any:
+        left_weight = _approximate(weights[0], is_weighted(level))
+        right_weight = _approximate(weights[1] - weights[0], is_weighted(level))
+        squares, total, is_wide = _ZERO, _ZERO, not has_only_counts(level)
+        for index in steps(0, n_sums):
+            left, whole = sums_of(level, cut, index)
+            left, right = _approximate(left, is_wide), _approximate(whole - left, is_wide)
+            difference = left * right_weight - right * left_weight
+            squares, total = squares + difference * difference, total + difference
+        if has_classes(level):  # The differences add up to zero, which gives that of the last.
+            squares += total * total
+        return fast_divide(squares, left_weight * right_weight)
+
+    @device_function
+    def exact_gain(
+        level: Level, n_sums: Any, cut: Any, weights: Sums, sides: tuple[float, float]
+    ) -> float:
+        criterion, tally = level.search.criterion, gains.NO_CLASSES
+        rest = to_int(weights[0]), to_int(weights[1])
+        for index in steps(0, n_sums + has_classes(level)):
+            left, whole = sums_of(level, cut, index) if index < n_sums else rest
+            tally = scalar.add_class(criterion, tally, left, whole, sides)
+            rest = rest[0] - left, rest[1] - whole
+        return gains.class_gain(criterion, tally, sides[0], sides[1])
+
+    @device_function
+    def score(
+        level: Level, group: Group, asked: Constraints, offer: tuple[bool, Any, Any], floor: Any
+    ) -> tuple[float, tuple[float, float], Any]:
+        """Return a cut's gain, the weights of its sides, and the new floor.
+
+        The whole group calls this together. `offer` says whether this lane has a cut, its column,
+        and the cut. The gain is `NO_GAIN` if it is not allowed, or its estimate is below `floor`.
+        """
+        (has_cut, column, cut), criterion = offer, level.search.criterion
+        weights = weights_of(level, cut)
+        wanted = has_cut and is_allowed(level, asked, column, cut, weights)
+        if criterion == gains.GINI and not level.table.responses.shape[0]:
+            own = estimate(level, asked.n_sums, cut, weights) if wanted else _RULED_OUT
+            if cuda.any_sync(group.mask, own >= floor):
+                top = groups.group_max(group, own)
+                floor = max(floor, _floor_below(level, top, asked.n_sums, weights[1]))
+            wanted = own >= floor
+        if not wanted:
+            return gains.NO_GAIN, (0.0, 0.0), floor
+        sides = to_float(weights[0]), to_float(weights[1] - weights[0])
+        return exact_gain(level, asked.n_sums, cut, weights, sides), sides, floor
+
+    return score
+
+
+@device_function
+def _floor_below(level: Level, estimate: Any, n_sums: Any, weight: Any) -> Any:
+    """The least estimate of any cut that may gain as much as one with this estimate."""
+    most = _approximate(weight, is_weighted(level)) if has_classes(level) else _MOST_MOMENT
+    root = max(math.sqrt(estimate) - float32(int32(17 + n_sums)) * _FOUR_ROUNDINGS * most, _ZERO)
+    return root * root

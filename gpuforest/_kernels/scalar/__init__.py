@@ -23,6 +23,7 @@ from gpuforest._kernels.scalar.nodes import (
     search_node,
     sum_spread,
     sum_units,
+    target_of,
     units_of,
     write_summary,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "search_node",
     "sum_spread",
     "sum_units",
+    "target_of",
     "units_of",
     "write_choice",
     "write_summary",

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from tests.backends import CPU
-from tests.cases import CRITERIA, make_case
+from tests.cases import CRITERIA, Case, make_case
 from tests.kernels.cuda.workout import all_kernels, name_of, work_out
 from tests.stub_driver import machine
 from tests.trees import assert_same_forest, depth_of, level_order, trees_of
@@ -75,4 +76,31 @@ def test_launches_do_not_grow_with_the_nodes(backend, launched):
     trees = trees_of(make_case(3, "squared_error", 1000, KINDS).fit(backend, 4))
     n_levels = 1 + max(map(depth_of, trees))
     assert sum(len(level_order(root)) for root in trees) > 100 * n_levels
-    assert max(launched.values()) <= 3 * n_levels
+    assert max(launched.values()) <= 5 * n_levels  # The small kernel has five tiers.
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+def test_nodes_that_look_at_more_columns_than_the_scratch_holds(backend, criterion):
+    kinds = ["constant"] * 40 + ["tied", "one_or_missing", "distinct"]
+    case = make_case(4, criterion, 500, kinds, max_features=1, min_samples_leaf=12)
+    assert_same_forest(case.fit(backend, 4), case.fit(CPU, 4))
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("n_columns", [1, 2, 7, 9, 17, 33, 70])
+@pytest.mark.parametrize("threads", [(32, 32), (64, 256)])
+def test_every_shape_of_tile_that_a_block_gathers(backend, monkeypatch, n_columns, threads):
+    from gpuforest._kernels.cuda import CudaKernels
+
+    monkeypatch.setattr(CudaKernels, "tuning", CudaKernels.tuning._replace(block_threads=threads))
+    case = make_case(5, "gini", 250, ["few"] * n_columns, max_features=None, max_depth=4)
+    assert_same_forest(case.fit(backend, 1), case.fit(CPU, 1))
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_leaves_for_a_thread_a_warp_and_a_block(backend, criterion):
+    X = np.repeat([0.0, 1.0, 2.0], [20, 300, 2500])[:, None]
+    case = Case(X, np.arange(len(X)) % 3 + X[:, 0], None, {"criterion": criterion})
+    assert_same_forest(case.fit(backend, 1, bootstrap=False), case.fit(CPU, 1, bootstrap=False))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.cases import make_case, widest_codes
+from tests.cases import make_case
 
 
 def all_kernels():
@@ -35,13 +35,9 @@ def work_out(backend, n_rows):
         ("gini", 60, np.float64),
         ("squared_error", 0, np.float64),
     ]:
-        # Plain and general kernels for 8 and 16 bits. Only levels take 32, and they are general.
-        cases = [
-            make_case(0, criterion, n_rows, [kind, "binary", last], n_classes=n_classes)
-            for kind in ("few", "gappy")
-            for last in ("few", "few_levels")
-        ]
-        for case in [*cases, widest_codes(0, criterion, n_rows, n_classes=n_classes)]:
+        # The plain variants take numeric columns, and the general one takes categories.
+        for last in ("few", "few_levels"):
+            case = make_case(0, criterion, n_rows, ["gappy", "binary", last], n_classes=n_classes)
             case.X = case.X.astype(dtype)
             model = case.train(backend, 1, min_samples_split=min_split)
             model.answers(case.X[:50])
