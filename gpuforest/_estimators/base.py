@@ -29,6 +29,8 @@ from gpuforest._model.schema import Schema
 from gpuforest._tables.features import Features, learn_features, read_features
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._tables.opening import Table
+from gpuforest._tables.row_order import check_row_order
+from gpuforest._tables.sketches import Request, extended_schema
 
 STATE_VERSION = 1
 
@@ -102,6 +104,7 @@ class BaseTrees(BaseEstimator):
     def _fit_whole(self, X: Any, y: Any, sample_weight: Any) -> Self:
         """Fit a copy and then take its place, so that a failure leaves an earlier fit whole."""
         parameters.check(type(self).__name__, vars(self), self._parameters())
+        check_row_order(X, y=y, sample_weight=sample_weight)
         earlier, fitted = self._snapshot(), object.__new__(type(self))
         fitted.__dict__.update(
             {name: v for name, v in earlier._without_caches().items() if not name.endswith("_")}
@@ -117,11 +120,15 @@ class BaseTrees(BaseEstimator):
         """`earlier` is the fitted model that a warm start adds to, or None."""
         raise NotImplementedError
 
-    def _learn_features(self, X: Any, table: Table, kept: Array | None, earlier: Any) -> Features:
-        if earlier is not None:  # Its trees already give each column and level a meaning.
-            return read_features(self._schema, X, type(self).__name__)
-        self._schema, features = learn_features(table, self.categorical_features, kept)
-        return features
+    def _learn_features(
+        self, X: Any, table: Table, kept: Array | None, earlier: Any, target: Array | None
+    ) -> Features:
+        if earlier is None:
+            self._schema, features = learn_features(table, self.categorical_features, kept, target)
+            return features
+        request = Request(self.categorical_features, self._schema, type(self).__name__)
+        self._schema = extended_schema(request, table, kept, target)
+        return read_features(self._schema, X, request.owner)
 
     def _describe_fit(self, kernels: Kernels) -> None:
         self.n_features_in_ = len(self._schema.columns)

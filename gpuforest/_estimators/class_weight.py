@@ -10,6 +10,8 @@ from gpuforest._tables.values import as_value
 
 ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str | None
 
+_GREATEST_EXPONENT = 1000
+
 
 def weigh_classes(
     setting: Any, classes: list[Array], indices: list[Array], weights: Array | None
@@ -27,13 +29,18 @@ def weigh_classes(
                 f"has {len(dicts)}."
             )
         factors = list(map(_listed, dicts, classes))
-    product: Array = 1.0 if weights is None else weights
-    with np.errstate(over="ignore", invalid="ignore"):
-        for factor, index in zip(factors, indices, strict=True):
-            product = product * factor[index]
-    if not 0 < product.max() < np.inf:
-        raise ValueError("class_weight times sample_weight must be finite, and not all zero.")
-    return product
+    # The exponents are kept apart, since a product over hundreds of outputs leaves float64.
+    mantissa, exponent = np.frexp(1.0 if weights is None else weights)
+    for factor, index in zip(factors, indices, strict=True):
+        own_mantissa, own_exponent = np.frexp(factor)
+        mantissa, carried = np.frexp(mantissa * own_mantissa[index])
+        exponent = exponent + carried + own_exponent[index]
+    if not mantissa.any():
+        raise ValueError("class_weight times sample_weight must not be zero for every row.")
+    counted = exponent[mantissa > 0]
+    if abs(counted).max() > _GREATEST_EXPONENT:  # The scale of the weights changes nothing.
+        exponent = np.maximum(exponent - counted.max(), -_GREATEST_EXPONENT)
+    return np.ldexp(mantissa, exponent)
 
 
 def _balanced(n_classes: int, index: Array, weights: Array | None) -> Array:

@@ -131,8 +131,9 @@ PARAMETERS = {
     "categorical_features": Parameter(
         _is_column_choice,
         "'from_dtype', column names, indices, a mask or None",
-        "The columns whose values have no order. 'from_dtype' takes text and unordered "
-        "categories. Text that a list or None leaves out is ordered alphabetically.",
+        "The columns whose values have no order. 'from_dtype' takes unordered categories, and "
+        "text that is neither amounts nor dates. Such text is ordered alphabetically if a list or "
+        "None leaves it out.",
     ),
     "n_jobs": Parameter(
         lambda v: v is None or (_is_int(v, -math.inf) and v != 0),

@@ -267,7 +267,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
             raise ValueError(f"score takes one quantile. Got {quantiles!r}.")
         job = self._job_for(quantiles, "linear")
         predicted = self._run(job, X, lambda _, result: _without_single_axes(HOST, result), _KIND)
-        return r2_of(y, predicted, sample_weight)
+        return r2_of(X, y, predicted, sample_weight)
 
 
 def _without_single_axes(home: Place, result: Array) -> Array:

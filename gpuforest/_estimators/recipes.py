@@ -12,6 +12,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Search
 from gpuforest._model.schema import Schema
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
+from gpuforest._tables.matching import by_column_name, for_each_column
 from gpuforest._training.recipe import Limits, Recipe, Sampling, Targets
 
 _MAX_COUNT = 2**31 - 1
@@ -89,11 +90,9 @@ def _directions(setting: Any, schema: Schema, targets: Targets) -> tuple[int, ..
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification."
         )
-    if isinstance(setting, Mapping):
+    if isinstance(setting := by_column_name(setting, schema.names), Mapping):
         names = schema.names or range(len(schema.columns))
-        if unknown := [name for name in setting if name not in names]:
-            raise ValueError(f"monotonic_cst has the keys {unknown}, which are not columns of X.")
-        setting = [setting.get(name, 0) for name in names]
+        setting = for_each_column("monotonic_cst", setting, names, 0)
     directions = np.array(setting, object, ndmin=1).tolist()
     if len(directions) != len(schema.columns):
         raise ValueError(

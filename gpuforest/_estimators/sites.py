@@ -41,8 +41,13 @@ class Site(ABC):
     n_rows: int
 
     @abstractmethod
-    def learn_features(self, model: Any, kept: Array | None, earlier: Any) -> None:
-        """Take up the model's fit, and set its schema. Only `kept` rows train (None is all)."""
+    def learn_features(
+        self, model: Any, kept: Array | None, earlier: Any, target: Array | None = None
+    ) -> None:
+        """Take up the model's fit, and set its schema. Only `kept` rows train (None is all).
+
+        `target` is that of the kept rows, as numbers.
+        """
 
     @abstractmethod
     def prepare(self, recipe: Recipe) -> None:
@@ -80,9 +85,11 @@ class LocalSite(Site):
         self._X, self._table = X, open_table(X)
         self.n_rows = self._table.n_rows
 
-    def learn_features(self, model: Any, kept: Array | None, earlier: Any) -> None:
+    def learn_features(
+        self, model: Any, kept: Array | None, earlier: Any, target: Array | None = None
+    ) -> None:
         self._model, self._kept = model, kept
-        self.features = model._learn_features(self._X, self._table, kept, earlier)
+        self.features = model._learn_features(self._X, self._table, kept, earlier, target)
 
     def prepare(self, recipe: Recipe) -> None:
         self._placement = place_fit(self._model, self.features, recipe)

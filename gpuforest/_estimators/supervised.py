@@ -83,7 +83,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             targets = targets._replace(values=values[kept], weights=weights[kept])
-        site.learn_features(self, kept, earlier)
+        site.learn_features(self, kept, earlier, targets.values)
         return TrainingSet(site, values, sample_weight, kept, targets)
 
     @property

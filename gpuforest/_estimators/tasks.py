@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take
@@ -16,7 +15,9 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction import mean_answers
 from gpuforest._rules import gains
+from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.targets import (
+    indices_among,
     match_labels,
     read_labels,
     read_numbers,
@@ -105,8 +106,9 @@ class Classifier(ClassifierMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
-        labels = self._run(self._class_shares, X, lambda _, each: self._best_labels(HOST, each))
-        return _accuracy(y, labels, sample_weight)
+        best = self._run(self._class_shares, X, lambda _, each: _best_indices(each))
+        check_row_order(X, y=y, sample_weight=sample_weight)
+        return _accuracy(y, best, self._classes, sample_weight)
 
 
 class Regressor(RegressorMixin, Supervised):
@@ -128,10 +130,11 @@ class Regressor(RegressorMixin, Supervised):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`, averaged over the outputs."""
         predicted = self._run(mean_answers, X, lambda _, means: shaped_like_y(HOST, means))
-        return r2_of(y, predicted, sample_weight)
+        return r2_of(X, y, predicted, sample_weight)
 
 
-def r2_of(y: Any, predicted: Array, sample_weight: Any) -> float:
+def r2_of(X: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
+    check_row_order(X, y=y, sample_weight=sample_weight)
     truth = read_numbers(read_target(y, predicted.shape[0], warn_of_column=False))
     return r2_in_any_units(truth, predicted, _score_weights(sample_weight, predicted.shape[0]))
 
@@ -165,14 +168,18 @@ def _can_hold(place: Place, labels: Array) -> bool:
     return labels.dtype.kind in "biuf" and to_host(place.put(labels)).tolist() == labels.tolist()
 
 
-def _accuracy(truth: Any, predicted: Array, sample_weight: Any = None) -> float:
-    """scikit-learn's accuracy, also for labels such as dates and bytes, which it refuses."""
+def _best_indices(shares: list[Array]) -> Array:
+    xp = place_of(shares[0]).xp
+    return np.stack([to_host(xp.argmax(each, axis=1)) for each in shares], axis=1)
+
+
+def _accuracy(truth: Any, predicted: Array, classes: list[Array], sample_weight: Any) -> float:
+    """`predicted` holds indices among each output's `classes`."""
     truth = read_target(truth, predicted.shape[0], warn_of_column=False)
     weights = _score_weights(sample_weight, predicted.shape[0])
-    if truth.shape != predicted.shape:
-        raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}.")
-    if truth.ndim > 1:
-        return float(np.average((truth == predicted).all(axis=1), weights=weights))
-    if predicted.dtype.kind in "biufU" and truth.dtype.kind != predicted.dtype.kind:
-        return float(accuracy_score(truth, predicted, sample_weight=weights))
-    return float(np.average(truth == predicted, weights=weights))
+    outputs = truth.reshape(len(truth), -1).T
+    if len(outputs) != len(classes):
+        shape = predicted.shape[: min(len(classes), 2)]
+        raise ValueError(f"y has shape {truth.shape}, but the predictions have {shape}.")
+    indices = np.stack(list(map(indices_among, outputs, classes)), axis=1)
+    return float(np.average((indices == predicted).all(axis=1), weights=weights))

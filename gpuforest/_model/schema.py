@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Name: TypeAlias = str | int
 Measure: TypeAlias = Literal["number", "time", "duration"]
@@ -51,6 +51,12 @@ class Column:
     """The sorted training values, only where float64 would merge some: 64-bit integers, or else
     Python's integers and fractions."""
     levels: tuple[Value, ...] = ()
+    strays: tuple[Value, ...] = ()
+    """Training cells that were taken as missing, such as "?" among numbers."""
+    is_float32: bool = False
+    """Whether training saw float32, to which later values are then rounded."""
+    is_strict: bool = False
+    """Whether another spelling of a category is a new category, as it was in format version 1."""
 
     @cached_property
     def is_plain(self) -> bool:
@@ -62,11 +68,16 @@ class Column:
         return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
     @cached_property
+    def stray_set(self) -> frozenset[Value]:
+        return frozenset(self.strays)
+
+    @cached_property
     def value_kinds(self) -> frozenset[str]:
         return frozenset(map(kind_of, self.levels) if self.levels else [self.kind])
 
 
 PLAIN = Column()
+FLOAT32 = Column(is_float32=True)
 
 
 class Schema:
@@ -78,14 +89,18 @@ class Schema:
         self.special = {at: column for at, column in enumerate(columns) if not column.is_plain}
         self.categorical = tuple(at for at, c in self.special.items() if c.kind == "category")
         self.has_text_names = names is not None and all(isinstance(n, str) for n in names)
+        self.most_categories = max((len(c.levels) for c in self.special.values()), default=0)
+        self.float32 = [at for at, column in enumerate(columns) if column.is_float32]
 
     def __getstate__(self) -> dict[str, Any]:
         """Only what JSON can hold, and NumPy arrays of integers."""
+        described = [(at, c) for at, c in enumerate(self.columns) if c.strays or not c.is_plain]
         return {
             "version": FORMAT_VERSION,
             "names": None if self.names is None else list(self.names),
             "n_columns": len(self.columns),
-            "special": [[at, _column_state(column)] for at, column in self.special.items()],
+            "special": [[at, _column_state(column)] for at, column in described],
+            "float32": "all" if len(self.float32) == len(self.columns) else list(self.float32),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -94,11 +109,21 @@ class Schema:
                 f"This model's schema has format version {state['version']}, and this gpuforest "
                 f"reads up to version {FORMAT_VERSION}. Upgrade gpuforest."
             )
+        if state["version"] == 1:
+            state = _from_version_1(state)
         columns = [PLAIN] * state["n_columns"]
+        for at in range(len(columns)) if state["float32"] == "all" else state["float32"]:
+            columns[at] = FLOAT32
         for at, column in state["special"]:
             columns[at] = _restored_column(column)
         names = None if state["names"] is None else tuple(state["names"])
         Schema.__init__(self, names, tuple(columns))
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Such a model rounds nothing and matches categories exactly, so it predicts as it did."""
+    added = {"strays": [], "is_strict": True}
+    return state | {"float32": [], "special": [[at, own | added] for at, own in state["special"]]}
 
 
 def _column_state(column: Column) -> dict[str, Any]:
@@ -111,6 +136,8 @@ def _column_state(column: Column) -> dict[str, Any]:
         "step": column.step,
         "anchors": anchors,
         "levels": [_value_state(level) for level in column.levels],
+        "strays": [_value_state(stray) for stray in column.strays],
+        "is_strict": column.is_strict,
     }
 
 
@@ -118,8 +145,9 @@ def _restored_column(state: dict[str, Any]) -> Column:
     anchors = state["anchors"]
     if isinstance(anchors, list):
         anchors = np.array([_restored_value(anchor) for anchor in anchors], object)
-    levels = tuple(map(_restored_value, state["levels"]))
-    return Column(state["kind"], state["origin"], state["step"], anchors, levels)
+    levels, strays = (tuple(map(_restored_value, state[name])) for name in ("levels", "strays"))
+    scale = state["origin"], state["step"], anchors
+    return Column(state["kind"], *scale, levels, strays, is_strict=state["is_strict"])
 
 
 def _value_state(value: Value) -> Any:

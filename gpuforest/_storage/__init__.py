@@ -22,6 +22,7 @@ from gpuforest._storage import checks, container
 from gpuforest._storage.document import Reader, Writer
 from gpuforest._storage.packing import require
 from gpuforest._storage.scalars import MissingClassError
+from gpuforest._tables.matching import by_column_name, for_each_column
 
 ESTIMATORS: dict[str, type[BaseTrees]] = {
     kind.__name__: kind
@@ -78,7 +79,7 @@ def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
     writer, state = Writer(), {}
     for name, value in model.__getstate__().items():
         try:
-            state[name] = writer.write(_as_plain(value) if name in _LISTS else value)
+            state[name] = writer.write(_as_plain(name, value, model) if name in _LISTS else value)
         except TypeError as error:
             advice = _ADVICE.get(name, "Change or delete it first")
             raise ValueError(
@@ -91,8 +92,14 @@ def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
     container.write(container.sealed(writer.tensors | {"document": document}), path)
 
 
-def _as_plain(setting: Any) -> Any:
+def _as_plain(name: str, setting: Any, model: BaseTrees) -> Any:
     """Another library's list, such as a frame's columns, means the same as a list of its items."""
+    names = model._schema.names
+    if names and (named := by_column_name(setting, names)) is not setting:
+        if setting.dtype.kind == "b":  # A mask.
+            return for_each_column("The mask", named, names, False)
+        if name == "monotonic_cst":
+            return named
     is_plain = isinstance(setting, str | tuple | set | frozenset | range | Mapping | np.ndarray)
     return list(to_host(setting)) if isinstance(setting, Collection) and not is_plain else setting
 

@@ -82,7 +82,8 @@ def _check_schema(schema: Schema) -> None:
     require(schema.columns, "there are no columns")
     if schema.names is not None:
         require(len(schema.names) == len(schema.columns), "the names do not match the columns")
-    for column in schema.special.values():
+        require(set(map(type, schema.names)) <= {str, int}, "a name is neither text nor a number")
+    for column in set(schema.columns):
         require(_is_sound(column), "a column's description is wrong")
 
 
@@ -92,7 +93,11 @@ def _is_sound(column: Column) -> bool:
         and type(column.origin) is type(column.step) is int
         and column.step >= 1
         and (column.anchors is None or _are_anchors(column.anchors))
-        and all(issubclass(kind, get_args(Value)) for kind in set(map(type, column.levels)))
+        and type(column.is_strict) is bool
+        and all(
+            issubclass(kind, get_args(Value))
+            for kind in set(map(type, column.levels + column.strays))
+        )
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpuforest._arrays import Array
 
-FILE_VERSION = 1
+FILE_VERSION = 2
 
 # Fixed widths let the seal be filled in once the rest of the file is known. Every version of
 # the format keeps this seal, so that any release can tell a newer file from a damaged one.

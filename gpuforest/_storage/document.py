@@ -132,6 +132,7 @@ class Reader:
         parts = self.read(content)
         match name:
             case "schema":
+                _check_lists_of_schema(parts)
                 schema = object.__new__(Schema)
                 schema.__setstate__(parts | {"n_columns": parts["n_columns"].size})
                 return schema
@@ -167,6 +168,16 @@ class Reader:
 def _listed(parts: Any) -> list[Any]:
     require(type(parts) is list, "a value has no parts")
     return parts
+
+
+def _check_lists_of_schema(state: dict[str, Any]) -> None:
+    """A range in place of a list would let a small file ask for any amount of memory."""
+    lists = [state["names"] or []]
+    if state.get("float32", "all") != "all":
+        lists.append(state["float32"])
+    for _, column in state["special"]:
+        lists += [column["levels"], column.get("strays", [])]
+    require(all(type(each) is list for each in lists), "a part of the schema is not a list")
 
 
 @cache

@@ -5,5 +5,6 @@
                                                     '--encoding--> floats
 
 `features` joins these steps, and `targets` reads `y` and the weights. `sketches` learns the same
-schema from a table that lies in parts.
+schema from a table that lies in parts. `text` reads numbers and times that are held as text, and
+`categories` matches a value to its category.
 """

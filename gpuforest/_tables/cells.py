@@ -1,9 +1,12 @@
 """The two forms in which a column of any library is read."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import take
+from gpuforest._arrays.operations import as_float64, take
 from gpuforest._arrays.place import place_of, to_host
 from gpuforest._model.schema import Measure, Ticks, Value
 from gpuforest._tables.values import as_value
@@ -28,17 +31,39 @@ class Coded(NamedTuple):
     """Signed integers (rows); -1 is missing."""
     levels: list[Value | None]
     """In any order, and maybe unused, repeated or missing."""
-    declared: Literal["category", "ordered"] | None = None
-    """What the column's own type says that it is."""
+    is_declared: bool = False
+    """Whether the column's own type is categorical."""
+    order: Callable[[], list[Value | None]] | None = None
+    """For an ordered type, gives all of its categories in order. Only a fit needs them."""
 
 
 Cells: TypeAlias = Numbers | Coded
 
 
-def coded(codes: Array, levels: list[Any], ordered: bool | None = None) -> Coded:
-    """`ordered` is None unless the column's type is categorical."""
-    values = levels if set(map(type, levels)) == {str} else list(map(as_value, levels))
-    return Coded(codes, values, None if ordered is None else "ordered" if ordered else "category")
+def coded(codes: Array, levels: list[Any]) -> Coded:
+    return Coded(codes, _as_values(levels))
+
+
+def declared(
+    codes: Array, n_levels: int, levels_at: Callable[[Array], list[Any]], is_ordered: bool
+) -> Coded:
+    """A column of a categorical type. A few rows do not pay for reading all of its categories."""
+
+    def every_level() -> list[Value | None]:
+        return _as_values(levels_at(np.arange(n_levels)))
+
+    if codes.shape[0] >= n_levels:
+        levels = every_level()
+    else:
+        on_host = to_host(codes)
+        used = np.unique(on_host[on_host >= 0]).astype(np.int64)
+        codes = place_of(codes).put(np.where(on_host < 0, -1, np.searchsorted(used, on_host)))
+        levels = _as_values(levels_at(used))
+    return Coded(codes, levels, True, every_level if is_ordered else None)
+
+
+def _as_values(cells: list[Any]) -> list[Value | None]:
+    return cells if set(map(type, cells)) == {str} else list(map(as_value, cells))
 
 
 def is_float(array: Array) -> bool:
@@ -52,6 +77,7 @@ def as_coded(cells: Cells) -> Coded:
     xp = place_of(cells.values).xp
     values, missing = cells.values, cells.missing
     if is_float(values):  # Each NaN would count as a distinct value.
+        values = as_float64(values)  # CuPy would compare tiny float32 values as zeros.
         missing = xp.isnan(values)
         values = xp.where(missing, 0.0, values)
     distinct, codes = xp.unique_inverse(values)
@@ -68,12 +94,19 @@ def some_rows(cells: Cells, rows: Array) -> Cells:
     return cells._replace(values=take(cells.values, rows), missing=missing)
 
 
-def used_levels(cells: Coded) -> set[Value]:
-    """The values that some row holds."""
-    xp = place_of(cells.codes).xp
-    if hasattr(xp, "bincount"):  # Much faster than the standard's sort.
-        used = xp.nonzero(xp.bincount(xp.astype(cells.codes, xp.int64) + 1))[0] - 1
+def count_values(cells: Coded, weights: Array | None = None) -> dict[Value, int]:
+    """How many rows hold each value that some row holds, or the sum of their positive `weights`."""
+    place = place_of(cells.codes)
+    codes = place.xp.astype(cells.codes, place.xp.int64) + 1
+    if weights is None and hasattr(place.xp, "bincount"):
+        totals = to_host(place.xp.bincount(codes))[1:]
     else:
-        used = xp.unique_values(cells.codes)
-    levels = [*cells.levels, None]
-    return {level for at in to_host(used).tolist() if (level := levels[at]) is not None}
+        totals = np.bincount(to_host(codes), weights)[1:].astype(np.int64)
+    pairs = zip(cells.levels, totals.tolist(), strict=False)
+    used = [(level, total) for level, total in pairs if total and level is not None]
+    counts = dict(used)
+    if len(counts) < len(used):  # Some values repeat.
+        counts = dict.fromkeys(counts, 0)
+        for level, total in used:
+            counts[level] += total
+    return counts

@@ -1,8 +1,7 @@
 """Cells as the floats that a column of the schema gives them."""
 
 import math
-from collections.abc import Collection
-from fractions import Fraction
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,64 +10,101 @@ from gpuforest._arrays.operations import take
 from gpuforest._arrays.place import place_of
 from gpuforest._model.schema import Column, Ticks, Value, kind_of
 from gpuforest._tables import scales
-from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, is_float, used_levels
-from gpuforest._tables.matrices import EXACT_IN_FLOAT32, as_floats, float_type
+from gpuforest._tables.categories import find_category, is_of_known_kind, sorted_values
+from gpuforest._tables.cells import Cells, Numbers, as_coded, count_values, is_float
+from gpuforest._tables.matrices import EXACT_IN_FLOAT32, as_float32, as_floats, float_type
+from gpuforest._tables.messages import some_of
+from gpuforest._tables.text import are_few, is_marker, parse
 from gpuforest._tables.values import ColumnError
 
-
-def check_kinds(column: Column, kinds: Collection[str]) -> None:
-    if column.kind != "empty" and not column.value_kinds.issuperset(kinds):
-        now, before = (" and ".join(sorted(some)) for some in (kinds, column.value_kinds))
-        raise ColumnError(f"holds {now} values, but held {before} values in training.")
-
-
-def check_cells(column: Column, cells: Cells) -> None:
-    """Refuse cells of another kind than in training. Missing ones have no kind."""
-    if isinstance(cells, Coded):
-        if "text" in column.value_kinds and set(map(type, cells.levels)) == {str}:
-            return
-        kinds = set(map(kind_of, used_levels(cells)))
-    elif cells.measure in column.value_kinds or not used_levels(as_coded(cells)):
-        return
-    else:
-        kinds = {cells.measure}
-    check_kinds(column, kinds)
+NEARLY_ALL = 0.9
+ROWS_FOR_A_WARNING = 20
+"""In fewer rows, values are often all different or all new by chance."""
 
 
 def encode_value(column: Column, value: Value | None) -> float:
+    """NaN is a missing value, a stray or a new category. `review_unread` tells them apart."""
     if value is None:
         return math.nan
     if column.levels:
-        return _level_number(column, value)
-    if kind_of(value) != column.kind:
+        found = find_category(column, value)
+        return math.nan if found is None else found
+    if (parsed := parse(value)) is None or kind_of(parsed) != column.kind:
         return math.nan
-    return scales.scale_value(column, value.nanoseconds if isinstance(value, Ticks) else value)
+    return scales.scale_value(column, parsed.nanoseconds if isinstance(parsed, Ticks) else parsed)
 
 
-def _level_number(column: Column, value: Value) -> float:
-    found = column.level_index.get(value)
-    if found is None and isinstance(value, float) and math.isfinite(value):
-        # JSON has no decimals, so the level 0.1 arrives as the float that prints the same.
-        found = column.level_index.get(Fraction(repr(value)))
-    return math.nan if found is None else found
+def encode_cells(
+    column: Column, cells: Cells, warn: Callable[[str], object] | None = None
+) -> Array:
+    """One float per cell, as float32 only where training saw that or it loses nothing.
 
-
-def encode_cells(column: Column, cells: Cells) -> Array:
-    """One float per cell, as float32 only where that loses nothing."""
+    Given `warn`, this also reviews the cells, as is needed for any but the training rows.
+    """
+    floats = None
     if isinstance(cells, Numbers) and cells.measure == column.kind:
         floats = _encode_numbers(column, cells)
-        if floats is not None:
-            return floats
+    if floats is None:
+        floats = _encode_distinct(column, cells, warn)
+    return as_float32(floats) if column.is_float32 else floats
+
+
+def _encode_distinct(column: Column, cells: Cells, warn: Callable[[str], object] | None) -> Array:
     cells = as_coded(cells)
     place = place_of(cells.codes)
     is_small = column.kind == "empty" or 0 < len(column.levels) <= EXACT_IN_FLOAT32
     known = column.level_index
-    numbers = [
-        known[level] if level in known else encode_value(column, level)
-        for level in (None, *cells.levels)
-    ]
-    by_code = place.put(np.array(numbers, np.float32 if is_small else np.float64))
+    numbers = [known[v] if v in known else encode_value(column, v) for v in cells.levels]
+    if warn and column.kind != "empty":
+        unread = {v for v, number in zip(cells.levels, numbers, strict=True) if number != number}
+        if (unread := unread - {None}) and (
+            message := review_unread(column, count_values(cells), unread)
+        ):
+            warn(message)
+    by_code = place.put(np.array([math.nan, *numbers], np.float32 if is_small else np.float64))
     return take(by_code, place.xp.astype(cells.codes, place.xp.int64, copy=False) + 1)
+
+
+def review_unread(
+    column: Column, counts: Mapping[Value, int], unread: set[Value | None]
+) -> str | None:
+    """Refuse a batch of another kind than in training, or give the warning that it deserves.
+
+    `counts` has the rows of each of its values, of which `encode_value` made the `unread` NaN.
+    """
+    unknown = {v: n for v, n in counts.items() if v in unread and v not in column.stray_set}
+    if "text" in column.value_kinds and set(map(type, unknown)) <= {str}:  # The usual case.
+        n_known = sum([n for v, n in counts.items() if v not in unread])
+        if sum(unknown.values()) < NEARLY_ALL * (sum(unknown.values()) + n_known):
+            return None
+    words = {v: n for v, n in unknown.items() if not is_marker(v)}
+    new = {v: n for v, n in words.items() if column.levels and is_of_known_kind(column, v)}
+    foreign = {v: n for v, n in words.items() if v not in new}
+    usable = [n for v, n in counts.items() if v not in unread or v in new]
+    if not are_few(foreign, sum(usable), len(usable)):
+        now, before = (
+            " and ".join(sorted(k)) for k in ({*map(kind_of, foreign)}, column.value_kinds)
+        )
+        raise ColumnError(
+            f"holds {now} values, but held {before} values in training. It has "
+            f"{some_of(sorted_values(foreign))}."
+        )
+    if strays := foreign if column.levels else unknown:
+        return strays_warning(column, strays)
+    if sum(usable) >= ROWS_FOR_A_WARNING and sum(new.values()) >= NEARLY_ALL * sum(usable):
+        # The text is the same for every batch, so that Python shows it only once.
+        return (
+            "holds values that are nearly all new, so it adds little to these predictions. "
+            f"In training it held categories such as {some_of(column.levels[:3])}."
+        )
+    return None
+
+
+def strays_warning(column: Column, strays: Mapping[Value, int]) -> str:
+    """The commonest are shown first."""
+    shown = some_of(sorted(sorted_values(strays), key=lambda stray: -strays[stray]))
+    kind = "code" if column.levels else column.kind
+    return f"holds {kind}s, and some cells that cannot be read as such and are missing: {shown}."
 
 
 def _encode_numbers(column: Column, cells: Numbers) -> Array | None:

@@ -1,7 +1,7 @@
 """The feature matrix: learning a schema from a table, and applying it to another."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,20 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.place import HOST, Place
-from gpuforest._model.schema import PLAIN, Name, Schema, kind_of
-from gpuforest._tables.cells import some_rows
-from gpuforest._tables.encoding import check_cells, check_kinds, encode_cells, encode_value
-from gpuforest._tables.learning import chosen_categories, learn_column
+from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, kind_of
+from gpuforest._tables.cells import as_coded, some_rows
+from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_value
+from gpuforest._tables.learning import learn_column, needs_target, summarise, warnings_of
 from gpuforest._tables.libraries import library_of
-from gpuforest._tables.matching import match_columns
-from gpuforest._tables.matrices import as_floats, float_type, is_sparse
+from gpuforest._tables.matching import check_unique, chosen_categories, match_columns
+from gpuforest._tables.matrices import as_floats, float_type, is_sparse, with_float32_columns
+from gpuforest._tables.messages import about_column, naming_column, warn
 from gpuforest._tables.opening import Table, open_table
+from gpuforest._tables.tallies import Tally, target_ranks
 from gpuforest._tables.values import ColumnError, as_value
 
 _MOST_RECORDS_ONE_BY_ONE = 32
+_MOST_CATEGORIES_AS_OBJECTS = 5000
 
 
 class Features(NamedTuple):
@@ -30,27 +33,45 @@ class Features(NamedTuple):
 
 
 def learn_features(
-    table: Table, categorical_features: Any, rows: Array | None = None
+    table: Table, categorical_features: Any, rows: Array | None = None, target: Array | None = None
 ) -> tuple[Schema, Features]:
-    """The schema that `rows` give (None is all), and the whole table under it."""
+    """The schema that `rows` give (None is all), and the whole table under it.
+
+    The `target` of those rows tells amounts from codes, where whole numbers are held as text.
+    """
     chosen = categories_of(table, categorical_features)
     with table.place.made_current():
         if not chosen and (dtype := plain_type(table)):
-            schema = Schema(table.names, (PLAIN,) * table.n_columns)
-            return schema, Features(as_floats(table.matrix, dtype), table.home)
+            X: Any = table.matrix
+            holds_floats = table.place.xp.isdtype(X.dtype, "real floating")
+            column = FLOAT32 if holds_floats and dtype == "float32" else PLAIN
+            schema = Schema(table.names, (column,) * table.n_columns)
+            return schema, Features(as_floats(X, dtype), table.home)
         rows = None if rows is None else table.place.put(rows)
-        columns, floats = [], []
+        columns, floats, ranks = [], [], None
         for at in range(table.n_columns):
             with naming_column(table.names, at):
                 cells = table.read(at)
             counted = cells if rows is None else some_rows(cells, rows)
-            columns.append(learn_column(counted, None if chosen is None else at in chosen))
+            categorical = None if chosen is None else at in chosen
+            summary = summarise(counted, categorical)
+            if (
+                target is not None
+                and isinstance(summary, Tally)
+                and needs_target(summary, categorical)
+            ):
+                ranks = target_ranks(target) if ranks is None else ranks
+                summary.add_ranks(as_coded(counted), ranks)
+            columns.append(learn_column(summary, categorical))
+            for message in warnings_of(columns[-1], summary, categorical):
+                warn(about_column(table.names, at, message))
             floats.append(encode_cells(columns[-1], cells))
         return Schema(table.names, tuple(columns)), _stacked(table, floats)
 
 
 def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
-    """See `chosen_categories`."""
+    """See `chosen_categories`. This is also where a training table's names are checked."""
+    check_unique(table.names)
     chosen = chosen_categories(categorical_features, table.names, table.n_columns)
     if chosen and is_sparse(table.matrix):
         raise ValueError(
@@ -74,20 +95,23 @@ def plain_type(table: Table) -> str | None:
 def read_features(schema: Schema, X: Any, owner: str) -> Features:
     """`X` as the matrix that a forest with this schema takes. `owner` names it in messages."""
     if (matrix := _few_rows(schema, X)) is not None:
-        return Features(matrix, HOST)
+        return Features(with_float32_columns(matrix, schema.float32), HOST)
     table = open_table(X)
     positions = match_columns(schema, table, owner)
     with table.place.made_current():
         if table.matrix is not None and not schema.special:
             matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]
-            return Features(as_floats(matrix, float_type(matrix) or "float64"), table.home)
-        floats = []
-        for column, at in zip(schema.columns, positions, strict=True):
-            with naming_column(table.names, at):
-                cells = table.read(at)
-                check_cells(column, cells)
-            floats.append(encode_cells(column, cells))
-        return _stacked(table, floats)
+            matrix = as_floats(matrix, float_type(matrix) or "float64")
+            return Features(with_float32_columns(matrix, schema.float32), table.home)
+        pairs = zip(schema.columns, positions, strict=True)
+        return _stacked(table, [_read_column(column, table, at) for column, at in pairs])
+
+
+def _read_column(column: Column, table: Table, at: int) -> Array:
+    with naming_column(table.names, at):
+        return encode_cells(
+            column, table.read(at), lambda message: warn(about_column(table.names, at, message))
+        )
 
 
 def _few_rows(schema: Schema, X: Any) -> Array | None:
@@ -96,31 +120,43 @@ def _few_rows(schema: Schema, X: Any) -> Array | None:
         is_ready = X.dtype.char in "fd" and X.dtype.isnative and X.ndim == 2 and X.size > 0
         fits = is_ready and X.shape[1] == len(schema.columns)
         return X if fits and schema.names is None and not schema.special else None
-    if schema.names is not None and (records := _few_records(X)):
+    if schema.names is not None and (records := _few_records(schema, X)):
         with contextlib.suppress(KeyError, ColumnError):
-            return np.array([_encode_record(schema, record) for record in records], np.float64)
+            is_short = len(records) < ROWS_FOR_A_WARNING
+            rows = [_encode_record(schema, record, is_short) for record in records]
+            return None if None in rows else np.array(rows, np.float64)
     return None
 
 
-def _few_records(X: Any) -> list[dict[Any, Any]]:
+def _few_records(schema: Schema, X: Any) -> list[dict[Any, Any]]:
     if type(X) is dict:
         return [X]
     if type(X) is list and len(X) <= _MOST_RECORDS_ONE_BY_ONE:
         return X if all(type(record) is dict for record in X) else []
     # Taking a column out of a pandas frame costs as much as encoding a hundred cells.
     if library_of(X) == "pandas" and X.ndim == 2 and len(X) == 1 and X.columns.is_unique:
+        # As objects, though, a categorical column converts every one of its categories.
+        if schema.most_categories > _MOST_CATEGORIES_AS_OBJECTS and any(
+            len(getattr(dtype, "categories", ())) > _MOST_CATEGORIES_AS_OBJECTS
+            for dtype in X.dtypes
+        ):
+            return []
         return [dict(zip(X.columns.tolist(), X.to_numpy(object)[0], strict=True))]
     return []
 
 
-def _encode_record(schema: Schema, record: dict[Any, Any]) -> list[float]:
+def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> list[float] | None:
+    """None if a cell needs `review_unread`. A new category in a short batch does not."""
     row = []
     for name, column in zip(schema.names or (), schema.columns, strict=True):
         cell = record[name]
         if not (type(cell) is float and column.is_plain):
-            if (value := as_value(cell)) is not None and kind_of(value) not in column.value_kinds:
-                check_kinds(column, [kind_of(value)])
+            value = as_value(cell)
             cell = encode_value(column, value)
+            if cell != cell and value is not None and column.kind != "empty":
+                is_new = kind_of(value) in column.value_kinds
+                if not ((is_short and is_new) or value in column.stray_set):
+                    return None
         row.append(cell)
     return row
 
@@ -130,12 +166,3 @@ def _stacked(table: Table, floats: Sequence[Array]) -> Features:
     if len({str(column.dtype) for column in floats}) > 1 and not table.place.is_host:
         floats = [as_float64(column) for column in floats]
     return Features(table.place.xp.stack(floats).T, table.home)
-
-
-@contextlib.contextmanager
-def naming_column(names: Sequence[Name] | None, at: int) -> Iterator[None]:
-    try:
-        yield
-    except ColumnError as error:
-        name = at if names is None else names[at]
-        raise ColumnError(f"Column {name!r} {error}") from None

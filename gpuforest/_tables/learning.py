@@ -1,57 +1,68 @@
 """A column's entry in the schema, from its training cells."""
 
-from numbers import Integral
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from gpuforest._arrays.place import place_of
-from gpuforest._model.schema import PLAIN, Column, Name, Ticks, Value, kind_of
+from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, Ticks
 from gpuforest._tables import scales
-from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, is_float, used_levels
+from gpuforest._tables.categories import (
+    find_category,
+    is_of_known_kind,
+    sorted_categories,
+    sorted_values,
+)
+from gpuforest._tables.cells import Cells, Numbers, as_coded, is_float
+from gpuforest._tables.encoding import NEARLY_ALL, ROWS_FOR_A_WARNING, strays_warning
+from gpuforest._tables.messages import some_of
+from gpuforest._tables.tallies import Tally
+from gpuforest._tables.text import Parsed, as_text, is_marker
+from gpuforest._tables.whole_numbers import are_codes, may_be_codes
+
+Summary: TypeAlias = Numbers | Tally
 
 _EMPTY = Column("empty")
 
 
-def chosen_categories(
-    setting: Any, names: tuple[Name, ...] | None, n_columns: int
-) -> set[int] | None:
-    """The columns that `categorical_features` lists, or None to go by each column's type."""
-    if isinstance(setting, str):
-        return None
-    items = [] if setting is None else list(setting)
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}."
-            )
-        return set(np.flatnonzero(items).tolist())
-    return {_position(item, names or (), n_columns) for item in items}
+def summarise(cells: Cells, categorical: bool | None) -> Summary:
+    """With `categorical` None, the cells themselves decide whether they are categories."""
+    return cells if isinstance(cells, Numbers) and not categorical else Tally.of(as_coded(cells))
 
 
-def _position(item: Any, names: tuple[Name, ...], n_columns: int) -> int:
-    if isinstance(item, str) and item in names:
-        return names.index(item)
-    if isinstance(item, Integral) and 0 <= int(item) < n_columns:
-        return int(item)
-    raise ValueError(
-        f"categorical_features holds {item!r}, which is neither the name nor the index of one "
-        f"of the {n_columns} columns of X."
-    )
+def needs_target(summary: Summary, categorical: bool | None) -> bool:
+    """Whether `learn_column` would use the tally's `rank_sums`."""
+    if isinstance(summary, Numbers) or summary.is_declared or categorical is not None:
+        return False
+    return may_be_codes(summary.parsed)
 
 
-def learn_column(cells: Cells, categorical: bool | None) -> Column:
-    """With `categorical` None, the type of the cells decides whether they are categories."""
-    if isinstance(cells, Numbers) and not categorical:
-        return _learn_numbers(cells)
-    return _learn_coded(as_coded(cells), categorical)
+def learn_column(summary: Summary, categorical: bool | None) -> Column:
+    if isinstance(summary, Numbers):
+        return _learn_numbers(summary)
+    return _learn_tally(summary, categorical) if summary.counts else _EMPTY
+
+
+def open_columns(schema: Schema) -> dict[int, Column]:
+    """Those that a warm start may extend without changing what the earlier trees do."""
+    return {at: own for at, own in schema.special.items() if own.kind in ("empty", "category")}
+
+
+def with_new_categories(column: Column, summary: Summary) -> Column:
+    """The new ones come last, so that the others keep their numbers."""
+    values = summary.counts if isinstance(summary, Tally) else {}
+    unknown = {value for value in values if find_category(column, value) is None}
+    new = {v for v in unknown if not is_marker(v) and is_of_known_kind(column, v)}
+    return replace(column, levels=column.levels + sorted_categories(new)) if new else column
 
 
 def _learn_numbers(cells: Numbers) -> Column:
     values = cells.values
     xp = place_of(values).xp
     if is_float(values):
-        return _EMPTY if xp.isnan(values[0]) and xp.all(xp.isnan(values)) else PLAIN
+        if xp.isnan(values[0]) and xp.all(xp.isnan(values)):
+            return _EMPTY
+        return FLOAT32 if values.dtype == xp.float32 else PLAIN
     if cells.missing is not None and xp.any(cells.missing):
         values = values[~cells.missing]
     if values.shape[0] == 0:
@@ -61,25 +72,41 @@ def _learn_numbers(cells: Numbers) -> Column:
     return scales.learn_from_integers(cells.measure, values, cells.unit)
 
 
-def _learn_coded(cells: Coded, categorical: bool | None) -> Column:
-    used = used_levels(cells)
-    if not used:
-        return _EMPTY
-    if cells.declared == "ordered" and not categorical:
-        # A declared level has its place in the order even if no training row holds it.
-        declared = dict.fromkeys(level for level in cells.levels if level is not None)
-        return Column("ordered", levels=tuple(declared))
-    if categorical is None and cells.declared:
-        categorical = True
-    kinds = set(map(kind_of, used))
-    if not categorical and kinds == {"number"}:
-        return scales.learn_from_values("number", list(used))
-    if not categorical and kinds in ({"time"}, {"duration"}):
-        ticks = [level for level in used if isinstance(level, Ticks)]
-        return scales.learn_from_values(ticks[0].measure, [level.nanoseconds for level in ticks])
-    levels = sorted(used, key=_kind_then_value) if len(kinds) > 1 else sorted(used)
-    return Column("ordered" if categorical is False else "category", levels=tuple(levels))
+def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
+    if tally.order and not categorical:
+        # A declared category has its place in the order even if no training row holds it.
+        return Column("ordered", levels=tuple(tally.order))
+    is_declared = categorical or (categorical is None and tally.is_declared)
+    if is_declared or (parsed := tally.parsed) is None:
+        if not is_declared and all(as_text(value) in ("", "?") for value in tally.counts):
+            return _EMPTY
+        kind: Any = "ordered" if categorical is False else "category"
+        return Column(kind, levels=sorted_categories(tally.counts))
+    if categorical is None and may_be_codes(parsed) and are_codes(tally, parsed):
+        markers = set(filter(is_marker, parsed.strays))
+        levels = sorted_categories(tally.counts.keys() - markers)
+        return Column("category", levels=levels, strays=tuple(sorted_values(markers)))
+    return _learn_scale(parsed)
 
 
-def _kind_then_value(level: Value) -> tuple[str, Any]:
-    return kind_of(level), level
+def _learn_scale(parsed: Parsed) -> Column:
+    values = {v.nanoseconds if isinstance(v, Ticks) else v for v in parsed.values.values()}
+    measure: Any = parsed.kind
+    column = scales.learn_from_values(measure, list(values))
+    return replace(column, strays=tuple(sorted_values(parsed.strays))) if parsed.strays else column
+
+
+def warnings_of(column: Column, summary: Summary, categorical: bool | None) -> Iterator[str]:
+    """What the user should hear of a column that was just learnt. Each goes on from its name."""
+    if not isinstance(summary, Tally):
+        return
+    if column.strays:
+        yield strays_warning(column, {stray: summary.counts[stray] for stray in column.strays})
+    if column.levels and not categorical and not summary.is_declared:
+        n_rows = sum(summary.counts.values())
+        if n_rows >= ROWS_FOR_A_WARNING and len(column.levels) >= NEARLY_ALL * n_rows:
+            yield (
+                f"holds text that is nearly all different ({len(column.levels):,} values in "
+                f"{n_rows:,} rows, such as {some_of(column.levels[:2])}), so it teaches little "
+                "about new rows. Convert amounts or dates first, and drop an ID."
+            )

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import array_api_compat
 import numpy as np
 import scipy.sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import take
+from gpuforest._arrays.operations import as_float64, take
 from gpuforest._arrays.place import Place, place_of
 
 EXACT_IN_FLOAT32 = 2**24
@@ -49,6 +50,34 @@ def float_type(X: Array) -> str | None:
 def as_floats(X: Array, dtype: str) -> Array:
     xp = place_of(X).xp
     return X if X.dtype == getattr(xp, dtype) else xp.astype(X, getattr(xp, dtype))
+
+
+def as_float32(X: Array) -> Array:
+    """A value beyond the range of float32 becomes infinite."""
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = X.astype(np.float32, copy=False) if is_sparse(X) else as_floats(X, "float32")
+    if narrow is X or not array_api_compat.is_cupy_array(X):
+        return narrow
+    # CuPy's own conversion flushes tiny values to zero, so their bits are worked out here.
+    xp, bits = place_of(X).xp, narrow.view("int32")
+    subnormal = xp.astype(xp.round(abs(X) * 2.0**149), xp.int32) | bits & -(2**31)
+    return xp.where(abs(X) < 2.0**-126, subnormal, bits).view("float32")
+
+
+def with_float32_columns(X: Array, columns: list[int]) -> Array:
+    """A float matrix with some columns rounded to float32."""
+    if not columns:
+        return X
+    narrow = as_float32(X)
+    if narrow is X or len(columns) == X.shape[1]:
+        return narrow
+    is_rounded = np.zeros(X.shape[1], bool)
+    is_rounded[columns] = True
+    if is_sparse(X):
+        data = np.where(is_rounded[X.indices], as_float32(X.data), X.data)
+        return scipy.sparse.csr_array((data, X.indices, X.indptr), X.shape)
+    place = place_of(X)
+    return place.xp.where(place.put(is_rounded), as_float64(narrow), X)
 
 
 def put_matrix(place: Place, X: Array) -> Array:

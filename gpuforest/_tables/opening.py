@@ -1,7 +1,6 @@
 """Any kind of table as one `Table`, with no column read yet."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -26,6 +25,7 @@ class Table(NamedTuple):
     n_columns: int
     read: Callable[[int], Cells]
     names: tuple[Name, ...] | None = None
+    """Some may repeat."""
     matrix: Array | None = None
     """The whole table, where it is one dense or sparse matrix of machine numbers."""
     place: Place = HOST
@@ -112,7 +112,9 @@ def _open_frame(X: Any) -> Table:
     if library_of(X) == "pandas":
         return _open_pandas(X)
     if library_of(X) == "pyarrow":  # narwhals takes tables, but not record batches.
-        return _open_columns(X.column_names, X.columns)
+        from gpuforest._tables.libraries.arrow import columns_of
+
+        return _open_columns(X.column_names, columns_of(X))
     import narwhals.stable.v2 as narwhals
 
     frame = narwhals.from_native(X)
@@ -123,6 +125,8 @@ def _open_frame(X: Any) -> Table:
         )
     if library_of(frame.to_native()) is None:
         return _open_pandas(frame.to_pandas())
+    if frame.implementation.is_polars():  # Selecting by name would take ^x$ for a pattern.
+        return _open_columns(frame.columns, frame.to_native().get_columns())
     table = _open_columns(frame.columns, [column.to_native() for column in frame.iter_columns()])
     return table._replace(place=on_gpu(None)) if frame.implementation.is_cudf() else table
 
@@ -132,15 +136,29 @@ def _open_pandas(X: Any) -> Table:
     dtype, *others = set(X.dtypes.tolist()) or {None}
     is_matrix = not others and isinstance(dtype, np.dtype) and dtype in (np.float32, np.float64)
     matrix = X.to_numpy() if is_matrix else None
-    labels = X.columns.tolist()
-    names = _names(labels)
-    return Table(X.shape[0], X.shape[1], lambda at: read_column(X[labels[at]]), names, matrix)
+    labels, is_unique = X.columns.tolist(), X.columns.is_unique
+
+    def read(at: int) -> Cells:
+        return read_column(X[labels[at]] if is_unique else X.iloc[:, at])  # A label is faster.
+
+    return Table(X.shape[0], X.shape[1], read, _names(labels), matrix)
 
 
 def _open_mapping(X: Mapping[Any, Any]) -> Table:
     if any(map(_is_single_cell, X.values())):
         return _open_records([X])
-    return _open_columns(list(X), list(X.values()))
+    return _open_columns(list(X), list(with_listed_columns(X).values()))
+
+
+def with_listed_columns(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A dict of columns. Those that are dicts by row, as from `DataFrame.to_dict`, become lists."""
+    are_dicts = [isinstance(column, Mapping) for column in X.values()]
+    if not any(are_dicts):
+        return X
+    if not all(are_dicts):
+        raise ValueError("X is a dict whose columns are partly dicts and partly of another kind.")
+    rows = dict.fromkeys(itertools.chain.from_iterable(X.values()))
+    return {name: [column.get(row) for row in rows] for name, column in X.items()}
 
 
 def _open_records(rows: Sequence[Mapping[Any, Any]]) -> Table:
@@ -165,14 +183,10 @@ def _open_columns(labels: Sequence[Any], columns: Sequence[Any]) -> Table:
 
 
 def _names(labels: Sequence[Any]) -> tuple[Name, ...]:
-    names = tuple(
+    return tuple(
         label if type(label) is str else int(label) if isinstance(label, Integral) else str(label)
         for label in labels
     )
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"Column names must be unique, but X repeats {repeated}.")
-    return names
 
 
 def check_axes(shape: tuple[int, ...]) -> None:

@@ -1,41 +1,55 @@
 """Learning a schema from a table in parts, with the result that the whole table would give.
 
 A part's sketch of a column is a few of its cells: those that decide the column's entry. Sketches
-are pooled, and `learn_column` then reads the pool as if it were the column.
+are pooled, and `learn_column` then reads the pool as if it were the column. Where that is not
+enough, a second pass takes every distinct cell.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import to_host
-from gpuforest._model.schema import PLAIN, Name, Schema, Value, kind_of
+from gpuforest._model.schema import Name, Schema
 from gpuforest._tables import scales
-from gpuforest._tables.cells import (
-    Cells,
-    Coded,
-    Numbers,
-    as_coded,
-    is_float,
-    some_rows,
-    used_levels,
+from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, is_float, some_rows
+from gpuforest._tables.features import categories_of, plain_type
+from gpuforest._tables.learning import (
+    Summary,
+    learn_column,
+    needs_target,
+    open_columns,
+    warnings_of,
+    with_new_categories,
 )
-from gpuforest._tables.features import categories_of, naming_column, plain_type
-from gpuforest._tables.learning import learn_column
+from gpuforest._tables.matching import match_columns
+from gpuforest._tables.messages import about_column, naming_column, warn
 from gpuforest._tables.opening import Table
-from gpuforest._tables.values import ColumnError
+from gpuforest._tables.tallies import Tally, pool_tallies, target_ranks
+
+
+class Request(NamedTuple):
+    """What one pass asks of every part."""
+
+    categorical_features: Any
+    earlier: Schema | None
+    """The schema that a warm start extends."""
+    owner: str
+    in_full: Collection[int] = ()
+    """The columns of which every distinct number is needed."""
+    tallied: Collection[int] = ()
+    """Those of which a whole tally is needed."""
 
 
 class Sketch(NamedTuple):
-    cells: Cells
-    """On the host, and none of them missing."""
+    summary: Summary
+    """On the host, and with no missing cell."""
     is_whole: bool
-    """Whether they are all of the distinct cells."""
+    """Whether it has all of the distinct cells."""
 
 
-_SOME_FLOATS = Sketch(Numbers(np.zeros(1)), False)
 _BLANK = Numbers(np.full(1, np.nan))
 
 
@@ -45,32 +59,85 @@ class TableSketch(NamedTuple):
     chosen: set[int] | None
     """See `chosen_categories`."""
     columns: dict[int, Sketch | None]
-    """None for a column with no value. One that is left out holds floats."""
+    """None for a column with no value."""
+    others: Sketch | None = None
+    """Stands for each column that is left out, where the table is one matrix of floats."""
+
+    def categorical(self, at: int) -> bool | None:
+        return None if self.chosen is None else at in self.chosen
+
+
+def learn_schema(
+    request: Request,
+    sketch_of: Callable[[Request, Array | None], TableSketch],
+    target: Array | None,
+) -> Schema:
+    """`sketch_of` makes one pass over all the parts. It may be given each row's target rank."""
+    earlier = request.earlier
+    if earlier is not None and not open_columns(earlier):
+        return earlier
+    sketch = sketch_of(request, None)
+    undecided = {
+        at: own.summary
+        for at, own in sketch.columns.items()
+        if own and not _is_decided(own, sketch.categorical(at))
+    }
+    if undecided:
+        tallied = {at for at, summary in undecided.items() if isinstance(summary, Tally)}
+        ranks = target_ranks(target) if tallied and target is not None else None
+        sketch = sketch_of(request._replace(in_full=set(undecided), tallied=tallied), ranks)
+    return _schema_of(sketch, earlier)
+
+
+def extended_schema(
+    request: Request, table: Table, rows: Array | None, target: Array | None
+) -> Schema:
+    """The schema for a warm start on a table in this process, which is one part."""
+    return learn_schema(request, lambda own, ranks: sketch_table(table, own, rows, ranks), target)
 
 
 def sketch_table(
-    table: Table, categorical_features: Any, rows: Array | None, in_full: Collection[int] = ()
+    table: Table, request: Request, rows: Array | None, ranks: Array | None = None
 ) -> TableSketch:
-    """The sketch of some `rows` (None is all), with every distinct cell of columns `in_full`."""
-    chosen = categories_of(table, categorical_features)
-    in_full = {*in_full, *(chosen or ())}
-    columns = {}
+    """The sketch of some `rows` (None is all). `ranks` are those of just these rows."""
+    wanted: Collection[int] = range(table.n_columns)
+    tallied = set(request.tallied)
+    if request.earlier is not None:
+        table, wanted = _in_order_of(request.earlier, table, request), open_columns(request.earlier)
+        tallied.update(request.earlier.categorical)
+    chosen = categories_of(table, request.categorical_features)
+    tallied.update(chosen or ())
+    sketch = TableSketch(table.names, table.n_columns, chosen, {})
     with table.place.made_current():
-        if in_full or not (plain_type(table) and is_float(table.matrix)):
-            rows = None if rows is None else table.place.put(rows)
-            for at in range(table.n_columns):
-                with naming_column(table.names, at):
-                    cells = table.read(at)
-                counted = cells if rows is None else some_rows(cells, rows)
-                columns[at] = _sketch_column(counted, at in in_full)
-    return TableSketch(table.names, table.n_columns, chosen, columns)
+        is_enough = not (tallied or request.in_full or request.earlier)
+        if is_enough and (dtype := plain_type(table)) and is_float(table.matrix):
+            return sketch._replace(others=Sketch(Numbers(np.zeros(1, dtype)), False))
+        rows = None if rows is None else table.place.put(rows)
+        for at in wanted:
+            with naming_column(table.names, at):
+                cells = table.read(at)
+            cells = cells if rows is None else some_rows(cells, rows)
+            sketch.columns[at] = _sketch_column(
+                as_coded(cells) if at in tallied else cells,
+                at in request.in_full,
+                ranks if at in request.tallied else None,
+            )
+    return sketch
 
 
-def _sketch_column(cells: Cells, in_full: bool) -> Sketch | None:
+def _in_order_of(schema: Schema, table: Table, request: Request) -> Table:
+    positions = match_columns(schema, table, request.owner)
+    return table._replace(
+        n_columns=len(positions), names=schema.names, read=lambda at: table.read(positions[at])
+    )
+
+
+def _sketch_column(cells: Cells, in_full: bool, ranks: Array | None) -> Sketch | None:
     if isinstance(cells, Coded):
-        used = used_levels(cells)
-        order = cells.levels if cells.declared == "ordered" else list(used)
-        return Sketch(_listed(used, order, cells.declared), True) if used else None
+        tally = Tally.of(cells)
+        if ranks is not None:
+            tally.add_ranks(cells, ranks)
+        return Sketch(tally, True) if tally.counts else None
     values = to_host(cells.values)
     if is_float(values):
         values = values[~np.isnan(values)]
@@ -85,11 +152,6 @@ def _sketch_column(cells: Cells, in_full: bool) -> Sketch | None:
     return Sketch(cells._replace(values=np.unique(values), missing=None), in_full)
 
 
-def _listed(used: set[Value], order: Sequence[Value | None], declared: Any) -> Coded:
-    levels: list[Value | None] = [level for level in dict.fromkeys(order) if level is not None]
-    return Coded(np.flatnonzero([level in used for level in levels]), levels, declared)
-
-
 def pool_sketches(sketches: Sequence[TableSketch]) -> TableSketch:
     first = sketches[0]
     for other in sketches:
@@ -99,55 +161,47 @@ def pool_sketches(sketches: Sequence[TableSketch]) -> TableSketch:
                 f"{first.names or first.n_columns} and another {other.names or other.n_columns}."
             )
     columns = {}
-    for at in set().union(*(sketch.columns for sketch in sketches)):
-        parts = [part for sketch in sketches if (part := sketch.columns.get(at, _SOME_FLOATS))]
+    for at in sorted(set().union(*(sketch.columns for sketch in sketches))):
         with naming_column(first.names, at):
-            columns[at] = _pool_column(parts) if parts else None
-    return first._replace(columns=columns)
+            columns[at] = _pool_column([own.columns.get(at, own.others) for own in sketches])
+    return first._replace(columns=columns, others=_pool_column([own.others for own in sketches]))
 
 
-def _pool_column(parts: list[Sketch]) -> Sketch:
-    is_whole = all(part.is_whole for part in parts)
-    numbers = [part.cells for part in parts if isinstance(part.cells, Numbers)]
+def _pool_column(sketches: list[Sketch | None]) -> Sketch | None:
+    if not (parts := [sketch.summary for sketch in sketches if sketch]):
+        return None
+    is_whole = all(sketch.is_whole for sketch in sketches if sketch)
+    numbers = [part for part in parts if isinstance(part, Numbers)]
     if len(numbers) == len(parts) and len({(each.measure, each.unit) for each in numbers}) == 1:
         values = np.unique(np.concatenate([each.values for each in numbers]))
         return Sketch(numbers[0]._replace(values=values), is_whole)
-    coded = [as_coded(part.cells) for part in parts]
-    used = set().union(*map(used_levels, coded))
-    if all(each.declared == "ordered" for each in coded):
-        return Sketch(_listed(used, _common_order(coded), "ordered"), is_whole)
-    declared = "category" if any(each.declared for each in coded) else None
-    return Sketch(_listed(used, list(used), declared), is_whole)
+    tallies = [part if isinstance(part, Tally) else Tally.of(as_coded(part)) for part in parts]
+    return Sketch(pool_tallies(tallies), is_whole and not numbers)
 
 
-def _common_order(parts: list[Coded]) -> list[Any]:
-    """Parts that found their own categories hold different ones, each in sorted order."""
-    orders: list[list[Any]] = [part.levels for part in parts]
-    if all(order == orders[0] for order in orders):
-        return orders[0]
-    levels = set().union(*orders)
-    if len(set(map(kind_of, levels))) == 1 and all(order == sorted(order) for order in orders):
-        return sorted(levels)
-    raise ColumnError("is ordered, but its partitions give its categories different orders.")
-
-
-def undecided_columns(sketch: TableSketch) -> list[int]:
-    """Those whose entry depends on every distinct cell, and which must be sketched in full."""
-    return [at for at, own in sketch.columns.items() if own and not _is_decided(own)]
-
-
-def _is_decided(sketch: Sketch) -> bool:
-    cells = sketch.cells
-    if sketch.is_whole or isinstance(cells, Coded):
-        return sketch.is_whole
-    if cells.values.dtype not in (np.int64, np.uint64):
+def _is_decided(sketch: Sketch, categorical: bool | None) -> bool:
+    summary = sketch.summary
+    if isinstance(summary, Tally):
+        return sketch.is_whole and not needs_target(summary, categorical)
+    if sketch.is_whole or summary.values.dtype not in (np.int64, np.uint64):
         return True
-    return scales.linear_scale_of(cells.measure, cells.values, cells.unit)[1]
+    return scales.linear_scale_of(summary.measure, summary.values, summary.unit)[1]
 
 
-def schema_of(sketch: TableSketch) -> Schema:
-    columns = [PLAIN] * sketch.n_columns
+def _schema_of(sketch: TableSketch, earlier: Schema | None) -> Schema:
+    if earlier is None:
+        others = learn_column(sketch.others.summary if sketch.others else _BLANK, None)
+        columns = [others] * sketch.n_columns
+    else:
+        columns = list(earlier.columns)
     for at, own in sketch.columns.items():
-        categorical = None if sketch.chosen is None else at in sketch.chosen
-        columns[at] = learn_column(own.cells if own else _BLANK, categorical)
+        summary, categorical = own.summary if own else _BLANK, sketch.categorical(at)
+        if earlier is not None and columns[at].kind == "category":
+            columns[at] = with_new_categories(columns[at], summary)
+            continue
+        columns[at] = learn_column(summary, categorical)
+        for message in warnings_of(columns[at], summary, categorical):
+            warn(about_column(sketch.names, at, message))
+    if earlier is not None and tuple(columns) == earlier.columns:
+        return earlier
     return Schema(sketch.names, tuple(columns))

@@ -1,5 +1,6 @@
 """Targets and sample weights, on the host."""
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from sklearn.utils.validation import column_or_1d
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import adopted, place_of, to_host
+from gpuforest._model.schema import Value, kind_of
 from gpuforest._rules.packing import MAX_CLASSES
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import factorize, from_lists
-from gpuforest._tables.values import as_value
+from gpuforest._tables.values import ColumnError, as_value
 
 
 def on_host(values: Any) -> Any:
@@ -20,8 +22,12 @@ def on_host(values: Any) -> Any:
     library = library_of(values)
     if library == "cudf":
         values = values.to_pandas()
-    if library == "pyarrow" and hasattr(values, "null_count") and values.null_count:
-        return np.array(values.to_pylist(), object)  # NumPy's view of a dictionary drops nulls.
+    if library == "pyarrow" and hasattr(values, "__len__"):
+        from gpuforest._tables.libraries.arrow import as_numpy
+
+        return as_numpy(values)
+    if library == "polars" and hasattr(values, "alias"):
+        values = values.alias("y")  # Polars takes a name such as ^y$ for a pattern.
     if library is not None:
         return np.asarray(values)
     values = adopted(values)
@@ -79,18 +85,52 @@ def read_labels(y: Array) -> tuple[Array, Array]:
     numbers = np.array(classes.tolist()) if classes.dtype == object else classes
     if numbers.dtype.kind == "f" and np.any(read_numbers(numbers) % 1):
         raise ValueError("Unknown label type: continuous. For such a target, use a regressor.")
-    return classes, index
+    return _in_own_type(classes), index
+
+
+def _in_own_type(classes: Array) -> Array:
+    """Numbers that were held as objects, which scikit-learn's metrics refuse as predictions."""
+    if classes.dtype == object and all(
+        isinstance(c, int | float | np.number | np.bool_) for c in classes
+    ):
+        typed = np.array(classes.tolist())
+        is_plain = not any(isinstance(label, enum.Enum) for label in classes)
+        if is_plain and typed.tolist() == classes.tolist():
+            return typed
+    return classes
+
+
+def indices_among(y: Array, known: Array) -> Array:
+    """Each row's index among the classes of a fit, or -1. `y` is checked as in a fit."""
+    classes, index = read_labels(y)
+    kinds = [_kind_of_label(_comparable(labels[0])) for labels in (classes, known)]
+    if kinds[0] != kinds[1]:
+        raise ValueError(
+            f"y has {kinds[0]} labels such as {classes[:1].tolist()[0]!r}, but the model was "
+            f"fitted with {kinds[1]} labels such as {known[:1].tolist()[0]!r}."
+        )
+    position = {_comparable(label): at for at, label in enumerate(known)}
+    return np.array([position.get(_comparable(label), -1) for label in classes])[index]
+
+
+def _comparable(label: Any) -> Any:
+    try:
+        return as_value(label)
+    except ColumnError:  # A label may be any object that can be sorted.
+        return label
+
+
+def _kind_of_label(label: Any) -> str:
+    return kind_of(label) if isinstance(label, Value) else type(label).__name__
 
 
 def match_labels(y: Array, known: Array) -> Array:
     """Each row's index among the classes of an earlier fit."""
-    classes, index = read_labels(y)
-    position = {as_value(label): at for at, label in enumerate(known)}
-    if new := [label for label in classes if as_value(label) not in position]:
-        raise ValueError(
-            f"warm_start cannot add classes, and the earlier trees lack {np.array(new).tolist()}."
-        )
-    return np.array([position[as_value(label)] for label in classes])[index]
+    indices = indices_among(y, known)
+    if (indices < 0).any():
+        new = np.unique(y[indices < 0]).tolist()
+        raise ValueError(f"warm_start cannot add classes, and the earlier trees lack {new}.")
+    return indices
 
 
 def _sorted_classes(y: Array) -> tuple[Array, Array]:

@@ -10,6 +10,9 @@ from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._training.recipe import Sampling
 from gpuforest._training.task import Task
 
+_OUTPUTS_BETWEEN_RESCALINGS = 12
+_LEAST_FACTOR = 2.0**-300
+
 
 def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling) -> Array:
     """int32 (trees, rows): how often the tree of each seed draws each row."""
@@ -42,8 +45,11 @@ def list_samples(
 def _balancing_factors(task: Task, tree: Array, row: Array, count: Array, n_trees: int) -> Array:
     """For each sample, what gives the classes that its tree drew equal shares of the draws."""
     xp = place_of(row).xp
-    factor = 1.0
-    for output in task.outputs:
+    factor: Array = 1.0
+    for at, output in enumerate(task.outputs):
+        if at and at % _OUTPUTS_BETWEEN_RESCALINGS == 0:  # Or the product would leave float64.
+            factor = factor / take(scatter("maximum", tree, factor, n_trees, 0.0), tree)
+            factor = xp.where(factor < _LEAST_FACTOR, _LEAST_FACTOR, factor)
         cell = tree * output.n_classes + to_int(take(output.values, row))
         drawn = scatter("add", cell, count, n_trees * output.n_classes, 0)
         by_tree = xp.reshape(drawn, (n_trees, output.n_classes))

@@ -7,6 +7,7 @@ from distributed import Client, get_client
 from gpuforest._estimators import parameters
 from gpuforest._estimators.ensemble import Ensemble
 from gpuforest.dask._partitions import gather_target, persist_together
+from gpuforest.dask._row_order import check_indices, check_repeated_steps
 from gpuforest.dask._site import ClusterSite
 from gpuforest.dask._spread import Spread
 
@@ -46,8 +47,10 @@ def fit(
     client = _current_client() if client is None else client
     if client.asynchronous:
         raise ValueError("gpuforest.dask.fit needs a client made with asynchronous=False.")
+    check_repeated_steps(X, y=y, sample_weight=sample_weight)
     X, y, sample_weight = persist_together(client, X, y, sample_weight)
     with client.as_current(), Spread(client, X) as spread:
+        check_indices(client, X, y=y, sample_weight=sample_weight)
         y, sample_weight = gather_target(client, y), gather_target(client, sample_weight)
         return estimator._fit_whole(ClusterSite(spread), y, sample_weight)
 

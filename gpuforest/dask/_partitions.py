@@ -12,7 +12,7 @@ from gpuforest._arrays.place import adopted, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import from_lists
-from gpuforest._tables.opening import check_axes, open_table
+from gpuforest._tables.opening import check_axes, open_table, with_listed_columns
 from gpuforest._tables.targets import on_host
 
 _CELLS_PER_PARTITION = 2**21
@@ -79,6 +79,7 @@ def cut_into_partitions(X: Any, n_threads: int) -> list[Any]:
         keys = dict.fromkeys(key for row in X for key in row)
         X = {key: [row.get(key) for row in X] for key in keys}
     if isinstance(X, Mapping):
+        X = with_listed_columns(X)
         return [{key: column[span] for key, column in X.items()} for span in spans]
     if library_of(X) is None and not isinstance(X, np.ndarray):
         X = from_lists(adopted(X))

@@ -21,9 +21,8 @@ from gpuforest._arrays.threads import even_ranges
 from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
-from gpuforest._model.schema import Schema
-from gpuforest._tables import sketches
 from gpuforest._tables.opening import check_size
+from gpuforest._tables.sketches import Request, TableSketch, learn_schema, pool_sketches
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.scaling import extreme_rows
 from gpuforest.dask import _draws, _tasks, _values
@@ -47,7 +46,9 @@ class ClusterSite(Site):
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         check_size(self.n_rows, 1)  # Each partition checks its own columns.
 
-    def learn_features(self, model: Any, kept: Array | None, earlier: Any) -> None:
+    def learn_features(
+        self, model: Any, kept: Array | None, earlier: Any, target: Array | None = None
+    ) -> None:
         bounds = self._spread.bounds
         self._model, self._settings, self._owner = model, Settings.of(model), type(model).__name__
         self._bounds = bounds if kept is None else np.searchsorted(kept, bounds)
@@ -59,32 +60,25 @@ class ClusterSite(Site):
             self._weighted = [Weighted(np.packbits(own)) for own in np.split(mask, bounds[1:-1])]
         self._training = np.flatnonzero(np.diff(self._bounds)).tolist()
         """The partitions that have kept rows."""
-        if earlier is None:
-            model._schema = self._spread.patiently(self._learn_schema)
-        else:
+        request = Request(model.categorical_features, earlier and earlier._schema, self._owner)
+        model._schema = self._spread.patiently(lambda: learn_schema(request, self._sketch, target))
+        if earlier is not None:
             self._ran_on = earlier.device_, earlier.kernels_
 
-    def _learn_schema(self) -> Schema:
-        spread = self._spread
-
-        def of_partition(at: int, in_full: list[int]) -> Future:
-            task = partial(
-                _tasks.sketch,
-                weighted=self._weighted[at],
-                categorical_features=self._model.categorical_features,
-                in_full=in_full,
+    def _sketch(self, request: Request, ranks: Array | None) -> TableSketch:
+        spread, each = self._spread, []
+        shared = spread.send([request])[0]  # An earlier schema may be large.
+        for at in self._training:
+            own = (
+                None
+                if ranks is None
+                else spread.send([ranks[slice(*self._bounds[at : at + 2])]])[0]
             )
-            return spread.submit(task, spread.partition(at), near=spread.home(at))
-
-        def pooled(in_full: list[int]) -> sketches.TableSketch:
-            each = [of_partition(at, in_full) for at in self._training]
-            few = spread.client.gather(spread.pooled(sketches.pool_sketches, each))
-            return sketches.pool_sketches(few)
-
-        sketch = pooled([])
-        if undecided := sketches.undecided_columns(sketch):
-            sketch = pooled(undecided)
-        return sketches.schema_of(sketch)
+            task = partial(_tasks.sketch, weighted=self._weighted[at])
+            each.append(
+                spread.submit(task, spread.partition(at), shared, own, near=spread.home(at))
+            )
+        return pool_sketches(spread.client.gather(spread.pooled(pool_sketches, each)))
 
     def prepare(self, recipe: Recipe) -> None:
         self._grower = Grower(self._settings, recipe, len(self._spread.workers()))

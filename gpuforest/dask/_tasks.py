@@ -3,7 +3,7 @@
 import math
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from gpuforest._prediction.routing import add_answers
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
-from gpuforest._tables.sketches import TableSketch, sketch_table
+from gpuforest._tables.sketches import Request, TableSketch, sketch_table
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.train import train
@@ -65,9 +65,9 @@ class Weighted(NamedTuple):
 
 
 def sketch(
-    partition: Any, weighted: Weighted, categorical_features: Any, in_full: Sequence[int]
+    partition: Any, request: Request, ranks: Array | None, *, weighted: Weighted
 ) -> TableSketch:
-    return sketch_table(open_table(partition), categorical_features, weighted.rows(), in_full)
+    return sketch_table(open_table(partition), request, weighted.rows(), ranks)
 
 
 def on_training_rows(

@@ -54,7 +54,7 @@ class ValueSets(NamedTuple):
     ) -> tuple["ValueSets", list[int]]:
         """These sets with `thin` applied to the columns that are too long; and those columns."""
         sizes, parts, done = np.diff(self.first), [], 0
-        long = [at for at in np.flatnonzero(sizes > MAX_CODE).tolist() if at not in categorical]
+        long = sorted(set(np.flatnonzero(sizes > MAX_CODE).tolist()).difference(categorical))
         for at in long:
             parts += [self.values[done : self.first[at]], thin(self.column(at))]
             sizes[at], done = len(parts[-1]), self.first[at + 1]

@@ -1,6 +1,6 @@
 """What SHAP values and partial dependence share: the answer they explain, and real values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,10 +9,10 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest._arrays import Array
 from gpuforest._model.forest import Forest
-from gpuforest._model.schema import Column, Ticks, Value
+from gpuforest._model.schema import Column, Schema, Ticks, Value
+from gpuforest._tables.matching import NAMES_SHOWN, column_finder
+from gpuforest._tables.messages import some_of
 from gpuforest._tables.values import NANOSECONDS
-
-_NAMES_SHOWN = 10
 
 
 def answering_forest(model: Any) -> Forest:
@@ -35,19 +35,21 @@ def output_names(model: Any) -> Array:
     return np.array(names, object)
 
 
-def position_of(feature: Any, names: Sequence[str]) -> int:
-    """The column that a name or an index stands for."""
-    if isinstance(feature, str):
-        if feature not in names:
-            shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-            raise ValueError(f"There is no column {feature!r}. The model has {shown}{more}.")
-        return list(names).index(feature)
-    if not isinstance(feature, Integral) or isinstance(feature, bool):
-        raise TypeError(f"A feature is a column's name or its index, not {feature!r}.")
-    if not 0 <= int(feature) < len(names):
-        raise ValueError(f"There is no column {feature}: the model's are 0 to {len(names) - 1}.")
-    return int(feature)
+def positions_of(features: Iterable[Any], schema: Schema) -> list[int]:
+    """The columns that some names or indices stand for."""
+    n_columns, positions = len(schema.columns), []
+    names = schema.names or [f"x{at}" for at in range(n_columns)]
+    find = column_finder(names, n_columns)
+    for feature in features:
+        if not isinstance(feature, str | Integral) or isinstance(feature, bool):
+            raise TypeError(f"A feature is a column's name or its index, not {feature!r}.")
+        if (at := find(feature)) is None:
+            raise ValueError(
+                f"There is no column {feature!r}. The model has {some_of(names, NAMES_SHOWN)}, at "
+                f"the positions 0 to {n_columns - 1}."
+            )
+        positions.append(at)
+    return positions
 
 
 def real_values(column: Column, numbers: Array) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import to_host
-from gpuforest._model.schema import Column, kind_of
-from gpuforest._tables.encoding import check_kinds, encode_value
+from gpuforest._model.schema import Column
+from gpuforest._tables.encoding import encode_value, review_unread
+from gpuforest._tables.text import parse
 from gpuforest._tables.values import ColumnError, as_value
 from gpuforest.inspection._effects import as_times, real_values
 
@@ -46,18 +47,21 @@ def chosen_points(column: Column, name: str, given: Any) -> tuple[Array, Array]:
         raise ValueError(f"custom_values for {name!r} must be a flat list of one value or more.")
     try:
         values = [as_value(cell) for cell in cells]
-        check_kinds(column, {kind_of(value) for value in values if value is not None})
+        points = np.array([encode_value(column, value) for value in values], np.float64)
+        unread = {v for v, p in zip(values, points, strict=True) if v is not None and np.isnan(p)}
+        if column.kind != "empty":
+            review_unread(column, dict.fromkeys(unread, 1), {*unread})
     except ColumnError as error:
         raise ColumnError(f"In custom_values, column {name!r} {error}") from None
-    points = np.array([encode_value(column, value) for value in values], np.float64)
-    for cell, value, point in zip(cells, values, points, strict=True):
-        if column.levels and value is not None and np.isnan(point):
+    for cell, value in zip(cells, values, strict=True):
+        if column.levels and value in unread:
             raise ValueError(f"Column {name!r} did not have the level {cell!r} in training.")
     if column.levels or column.is_plain:
         return points, real_values(column, points)
     # The others may lie between the steps of the training values, so they are not decoded.
     if column.kind in ("time", "duration"):
-        return points, as_times(column.kind == "time", values)
+        times = [None if value is None or value in unread else parse(value) for value in values]
+        return points, as_times(column.kind == "time", times)
     return points, np.array(cells)
 
 

@@ -18,11 +18,12 @@ from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
+from gpuforest._model.schema import Schema
 from gpuforest._tables.features import read_features
-from gpuforest._tables.matrices import is_sparse, put_matrix
+from gpuforest._tables.matrices import as_float32, is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
+from gpuforest.inspection._effects import answering_forest, output_names, positions_of, real_values
 from gpuforest.inspection._grids import Spacing, chosen_points, deciles_of, default_points
 
 
@@ -100,8 +101,8 @@ def partial_dependence(
     """
     check_model(model)
     spacing, names = _spacing(grid_resolution, percentiles), column_names(model)
-    positions = _positions(features, list(names))
-    chosen = _chosen_values(custom_values, positions, list(names))
+    positions = _positions(features, model._schema)
+    chosen = _chosen_values(custom_values, positions, model._schema)
     forest, table = answering_forest(model), read_features(model._schema, X, type(model).__name__)
     weights = read_weights(sample_weight, table.matrix.shape[0])
 
@@ -113,6 +114,8 @@ def partial_dependence(
         else:
             points = default_points(column, names[at], numbers, spacing)
             values = real_values(column, points)
+        if column.is_float32:  # As in a prediction.
+            points = as_float32(points).astype(np.float64)
         axes.append(Axis(at, points, column.kind == "category"))
         grid_values.append(values)
         deciles.append(deciles_of(column, numbers))
@@ -153,18 +156,18 @@ def _spacing(grid_resolution: Any, percentiles: Any) -> Spacing:
     return Spacing(int(grid_resolution), *percentiles)
 
 
-def _positions(features: Any, names: list[str]) -> list[int]:
-    positions = [position_of(each, names) for each in np.array(features, object).ravel()]
+def _positions(features: Any, schema: Schema) -> list[int]:
+    positions = positions_of(np.array(features, object).ravel(), schema)
     if len(positions) not in (1, 2) or len(set(positions)) < len(positions):
         raise ValueError(f"features must be one column, or two different ones, not {features!r}.")
     return positions
 
 
-def _chosen_values(custom_values: Any, positions: list[int], names: list[str]) -> dict[int, Any]:
+def _chosen_values(custom_values: Any, positions: list[int], schema: Schema) -> dict[int, Any]:
     if not isinstance(custom_values, Mapping | None):
         raise TypeError("custom_values must be a dict from a feature to its points.")
-    pairs = (custom_values or {}).items()
-    chosen = {position_of(feature, names): values for feature, values in pairs}
+    given = custom_values or {}
+    chosen = dict(zip(positions_of(given, schema), given.values(), strict=True))
     return {at: chosen[at] for at in positions if at in chosen}
 
 

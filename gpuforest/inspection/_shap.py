@@ -20,7 +20,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import answering_forest, output_names, position_of, real_values
+from gpuforest.inspection._effects import answering_forest, output_names, positions_of, real_values
 
 _SPLITS_PER_WALK = 16  # Explaining a row at this many splits takes about as long as one walk.
 
@@ -55,7 +55,7 @@ class ShapValues:
 
     def feature_values(self, feature: str | int) -> NDArray[Any]:
         """One column's numbers, levels or times. A level that training never saw is missing."""
-        at = position_of(feature, list(self.feature_names))
+        (at,) = positions_of([feature], self._schema)
         return real_values(self._schema.columns[at], self.data[:, at])
 
 

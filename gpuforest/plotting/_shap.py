@@ -13,7 +13,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import to_host
 from gpuforest.export._outline import check_count
 from gpuforest.inspection import ShapValues, shap_values
-from gpuforest.inspection._effects import position_of
+from gpuforest.inspection._effects import positions_of, real_values
 from gpuforest.plotting._axes import (
     BLUE,
     GREY,
@@ -71,7 +71,7 @@ def plot_shap(
     if feature is None:
         ax = _draw_columns(ax, result, values, max_features)
     else:
-        at = position_of(feature, result.feature_names.tolist())
+        (at,) = positions_of([feature], result._schema)
         if not result._schema.columns[at].levels:
             ax = _draw_numbers(ax, result, at, values[:, at])
             ax.set_ylabel(f"SHAP value\n{wrapped(measure, 40)}", **PLAIN)
@@ -128,7 +128,7 @@ def _draw_levels(
     shown = np.sort(largest(counts, most))
     if result.is_categorical[at]:
         shown = shown[largest((np.bincount(index, values) / counts)[shown], None)]
-    ax = with_rows(ax, list(map(level_name, result.feature_values(at)[first[shown]])), 0.3)
+    ax = with_rows(ax, list(map(level_name, _values_of(result, at)[first[shown]])), 0.3)
     row = np.full(len(counts), -1)
     row[shown] = np.arange(len(shown))
     is_shown = row[index] >= 0
@@ -141,7 +141,7 @@ def _draw_levels(
 
 
 def _draw_numbers(ax: Axes | None, result: ShapValues, at: int, values: Array) -> Axes:
-    ax, cells = prepared(ax), result.feature_values(at)
+    ax, cells = prepared(ax), _values_of(result, at)
     scale = Scale.of(result.feature_names[at], cells)
     x, style = scale.positions(cells), _point_style(len(values), len(values))
     has_place = np.isfinite(x)
@@ -176,3 +176,7 @@ def _draw_swarms(ax: Axes, rows: Array, x: Array, colours: Array) -> None:
 def _point_style(n_together: int, n_points: int) -> dict[str, Any]:
     size = float(np.clip(250 / np.sqrt(n_together), 4, 20))
     return {"s": size, "alpha": 0.8, "linewidths": 0, "rasterized": n_points > MOST_VECTOR_POINTS}
+
+
+def _values_of(result: ShapValues, at: int) -> Any:
+    return real_values(result._schema.columns[at], result.data[:, at])

@@ -87,11 +87,11 @@ COLUMNS = {
 
 
 def schema_from(frames, setting="from_dtype"):
-    def pooled(in_full):
-        each = [sketches.sketch_table(open_table(f), setting, None, in_full) for f in frames]
+    def pooled(request, _):
+        each = [sketches.sketch_table(open_table(f), request, None) for f in frames]
         return functools.reduce(lambda a, b: sketches.pool_sketches([a, b]), each)
 
-    return sketches.schema_of(pooled(sketches.undecided_columns(pooled([]))))
+    return sketches.learn_schema(sketches.Request(setting, None, "the model"), pooled, None)
 
 
 @pytest.mark.parametrize("setting", ["from_dtype", None, list(COLUMNS)])

@@ -133,6 +133,7 @@ def test_extreme_thresholds(check):
 
 @pytest.mark.parametrize("n_levels", [2, 5, 31, 33, 65, 400])
 @pytest.mark.parametrize("kind", [*KINDS[:2], "IsolationForest"])
+@pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
 def test_categories(check, kind, n_levels):
     table, y = table_of_levels(n_levels)
     for columns in (["port"], ["port", "v"]):
@@ -150,6 +151,7 @@ def test_a_split_for_each_level(check):
 
 @pytest.mark.skipif(not real_table_names(), reason="needs GPUFOREST_DATA")
 @pytest.mark.parametrize("name", ["titanic", "ames", "soybean"])
+@pytest.mark.filterwarnings("ignore:Column 'name' holds .* nearly all")
 def test_real_tables(check, name):
     table = load_table(name, raw=True)
     model = getattr(gpuforest, KINDS[not table.is_classification])(5, random_state=0)

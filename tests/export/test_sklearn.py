@@ -103,6 +103,7 @@ def test_every_float32_takes_the_same_side():
 @needs_categories
 @pytest.mark.parametrize("n_levels", [2, 40, 256])
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "DecisionTreeRegressor"])
+@pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
 def test_categories(kind, n_levels):
     table, y = table_of_levels(n_levels)
     model = getattr(gpuforest, kind)(random_state=0, max_depth=4).fit(table, y)
@@ -142,6 +143,7 @@ def two_columns_of_levels(n_levels):
 
 @pytest.mark.parametrize("n_levels", [1, 2, 7, 300])
 @pytest.mark.parametrize("kind", ["ExtraTreesClassifier", "DecisionTreeRegressor"])
+@pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
 def test_sets_of_levels_as_thresholds(kind, n_levels):
     table, y = two_columns_of_levels(n_levels)
     model = getattr(gpuforest, kind)(random_state=0, max_depth=3 if n_levels < 300 else 1)

@@ -1,11 +1,12 @@
 """Small models that between them use every part of the format.
 
 `python -m tests.storage.samples` writes the files of a new format version, once. Those of
-earlier versions are never written again, and `frame` and `NOTE` never change.
+earlier versions are never written again, and `frame`, `text_tables` and `NOTE` never change.
 """
 
 import datetime
 import json
+import pickle
 import uuid
 import warnings
 from decimal import Decimal
@@ -18,6 +19,7 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 import gpuforest
+import gpuforest.export
 from gpuforest._storage.container import FILE_VERSION
 from tests.storage.files import results
 
@@ -76,6 +78,41 @@ def models():
         return {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}
 
 
+def text_tables():
+    """Columns whose reading changed with version 2: rows to fit on, and other spellings."""
+    row = np.arange(120)
+    X = pd.DataFrame(
+        {
+            "price": np.where(row == 3, "?", (row * 7 % 31 / 4).astype(str)),
+            "shop": (row % 12).astype(str),
+            "day": (np.datetime64("2020-01-01") + row * 5 % 17).astype(str),
+            "city": np.array(["Oslo", "Rome", "Lima"])[row % 3],
+            "depth": (row * 11 % 23 / 10).astype(np.float32),
+        }
+    )
+    respelt = X[:15].assign(
+        price=X["price"] + " ",
+        shop=X["shop"] + ".0",
+        day=X["day"] + "T00:00",
+        city=X["city"].str.lower(),
+        depth=row[:15] / 20,
+    )
+    return X, pd.concat([X[:15], respelt])
+
+
+def write_text_model(folder):
+    X, new = text_tables()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Column 'price'")
+        model = gpuforest.RandomForestRegressor(3, random_state=0).fit(X, np.arange(120) * 29 % 53)
+        expected = {"predict": model.predict(new), "encode": gpuforest.export.encode(model, new)}
+    folder.mkdir()
+    gpuforest.save(model, folder / "model.gpuforest")
+    (folder / "model.pickle").write_bytes(pickle.dumps(model, 5))
+    lists = {name: found.tolist() for name, found in expected.items()}
+    (folder / "model.json").write_text(json.dumps(lists) + "\n")
+
+
 def findings(model):
     found = results(model, frame(5))
     found |= {name: getattr(model, name, 0.0) for name in ("oob_score_", "feature_importances_")}
@@ -87,6 +124,7 @@ def findings(model):
 if __name__ == "__main__":
     folder = FOLDER / f"version_{FILE_VERSION}"
     folder.mkdir()
+    write_text_model(folder / "text")
     for name, model in models().items():
         gpuforest.save(model, folder / f"{name}.gpuforest")
         (folder / f"{name}.json").write_text(json.dumps(findings(model)) + "\n")

@@ -1,14 +1,16 @@
 """Every release opens the files of every earlier version of the format."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 import gpuforest
+from gpuforest import export
 from gpuforest._storage.container import FILE_VERSION
 from tests.storage.files import assert_same
-from tests.storage.samples import FOLDER, NOTE, findings, frame
+from tests.storage.samples import FOLDER, NOTE, findings, frame, text_tables
 
 FILES = sorted(FOLDER.glob("version_*/*.gpuforest"))
 
@@ -33,3 +35,18 @@ def test_an_old_file_gives_its_old_results_and_can_grow(file):
         model.set_params(warm_start=True, n_estimators=4, oob_score=False)
         grown = model.fit(frame(20), np.arange(20)).apply(frame(5))
         assert grown[:, :3].tolist() == found["apply"]
+
+
+@pytest.mark.filterwarnings("ignore:Column 'price'")
+@pytest.mark.parametrize("version", range(1, FILE_VERSION + 1))
+def test_old_files_and_pickles_read_text_and_float32_as_they_did(version, tmp_path):
+    folder, (_, new) = FOLDER / f"version_{version}" / "text", text_tables()
+    expected = json.loads((folder / "model.json").read_text())
+    loaded = gpuforest.load(folder / "model.gpuforest")
+    gpuforest.save(loaded, tmp_path / "again")
+    unpickled = pickle.loads((folder / "model.pickle").read_bytes())
+    for model in (loaded, unpickled, gpuforest.load(tmp_path / "again")):
+        np.testing.assert_array_equal(export.encode(model, new), expected["encode"])
+        np.testing.assert_allclose(model.predict(new), expected["predict"], 1e-12)
+        one_by_one = [model.predict(row)[0] for row in new.to_dict("records")]
+        np.testing.assert_allclose(one_by_one, expected["predict"], 1e-12)

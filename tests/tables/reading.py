@@ -28,8 +28,8 @@ def frame(library, columns):
     return pd.DataFrame(columns)
 
 
-def learn(X, categorical_features="from_dtype", rows=None):
-    schema, features = learn_features(open_table(X), categorical_features, rows)
+def learn(X, categorical_features="from_dtype", rows=None, target=None):
+    schema, features = learn_features(open_table(X), categorical_features, rows, target)
     return schema, to_host(features.matrix)
 
 

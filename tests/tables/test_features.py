@@ -68,7 +68,7 @@ def test_every_spelling_of_missing_is_missing_in_every_kind_of_column():
 
 @every_library
 @pytest.mark.parametrize(
-    ("name", "cell"), [("berth", "4"), ("flag", 4), ("day", 4.5), ("stay", dt.date(2020, 1, 1))]
+    ("name", "cell"), [("berth", "four"), ("flag", 4), ("day", 4.5), ("stay", dt.date(2020, 1, 1))]
 )
 def test_a_column_of_another_kind_is_named(library, name, cell):
     schema, _ = learn(HARBOUR)
@@ -149,6 +149,14 @@ def test_categories_in_an_array(backend):
     schema, matrix = learn(backend.array(np.array([[9.0, 9], [nan, 2], [0.0, 3]])), [0])
     assert_same(matrix, [[1, 9], [nan, 2], [0, 3]])
     assert_same(encode(schema, backend.array(np.array([[9, 1], [4, 1]]))), [[1, 1], [nan, 1]])
+
+
+def test_tiny_float32_values_stay_apart(backend):
+    X = np.float32([[2e-42, 1], [0, 1], [-1e-42, 1]])
+    assert_same(learn(backend.array(X), [0])[1][:, 0], [2, 1, 0])
+    for setting in (None, [1]):
+        schema, _ = learn(backend.array(X), setting)
+        assert_same(encode(schema, backend.array(X.astype("f8")))[:, 0], X[:, 0])
 
 
 def test_numpy_arrays_of_every_kind():

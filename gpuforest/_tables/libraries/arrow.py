@@ -2,12 +2,75 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute, types
 
-from gpuforest._tables.cells import Cells, coded
-from gpuforest._tables.libraries import numpy
+from gpuforest._tables.cells import Cells, Coded, coded, declared
+from gpuforest._tables.libraries import extensions, numpy
 from gpuforest._tables.values import unusable
+
+
+class _Unregistered(pa.ExtensionType):
+    """One of pandas' types, which Arrow knows only once pandas has written one in this process."""
+
+    def __init__(self, storage: Any, name: str, metadata: bytes) -> None:
+        self._metadata = metadata
+        super().__init__(storage, name)
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return self._metadata
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: Any, metadata: bytes) -> "_Unregistered":
+        return cls(storage, "pandas.period" if b"freq" in metadata else "pandas.interval", metadata)
+
+
+def columns_of(table: Any) -> list[Any]:
+    """The columns of a table or a record batch, with the types that only its schema names."""
+    return list(map(_with_type_of, table.schema, table.columns))
+
+
+def _with_type_of(field: Any, column: Any) -> Any:
+    metadata = field.metadata or {}
+    name = metadata.get(b"ARROW:extension:name", b"").decode()
+    if name not in extensions.NAMES or not len(column):
+        return column
+
+    def wrapped(array: Any) -> Any:
+        if types.is_dictionary(array.type):
+            levels, is_ordered = wrapped(array.dictionary), array.type.ordered
+            return pa.DictionaryArray.from_arrays(array.indices, levels, ordered=is_ordered)
+        if isinstance(array.type, pa.BaseExtensionType):
+            return array
+        return _Unregistered(array.type, name, metadata[b"ARROW:extension:metadata"]).wrap_array(
+            array
+        )
+
+    return pa.chunked_array(list(map(wrapped, _chunks(column))))
+
+
+def as_list(column: Any) -> list[Any]:
+    kind, cells = column.type, column.to_pylist()
+    if getattr(kind, "extension_name", None) in extensions.NAMES:
+        return extensions.restored(kind.extension_name, kind.__arrow_ext_serialize__(), cells)
+    return cells
+
+
+def as_numpy(data: Any) -> Any:
+    """An array or a table with its nulls, which NumPy's own view of a dictionary drops."""
+    if hasattr(data, "columns"):
+        columns = list(map(as_numpy, columns_of(data)))
+        is_alike = len({c.dtype for c in columns}) == 1 or {c.dtype.kind for c in columns} <= {
+            *"biuf"
+        }
+        return np.stack(columns, axis=1, dtype=None if is_alike else object)
+    if types.is_dictionary(data.type):
+        chunks = [chunk.dictionary.take(chunk.indices) for chunk in _chunks(data)]
+        data = pa.chunked_array(chunks, data.type.value_type)
+    if data.null_count or isinstance(data.type, pa.BaseExtensionType):
+        return np.fromiter(as_list(data), object)
+    return np.asarray(data)
 
 
 def read(column: Any) -> Cells:
@@ -17,9 +80,9 @@ def read(column: Any) -> Cells:
     if types.is_nested(kind):
         raise unusable(kind)
     if types.is_dictionary(kind):
-        return _read_dictionary(column, kind.ordered)
+        return _read_dictionary(column)
     if types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
-        return numpy.read(column.to_pylist())
+        return numpy.read(as_list(column))
     if types.is_time(kind):
         column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     if types.is_temporal(kind) or types.is_floating(kind):
@@ -29,11 +92,31 @@ def read(column: Any) -> Cells:
         return numpy.with_missing(values, column.is_null().to_numpy(zero_copy_only=False))
     if types.is_decimal(kind) and kind.bit_width < 128:  # Arrow cannot hash the narrow ones.
         column = column.cast(pa.decimal128(kind.precision, kind.scale))
-    return _read_dictionary(column.dictionary_encode(), None)
-
-
-def _read_dictionary(column: Any, ordered: bool | None) -> Cells:
+    column = column.dictionary_encode()
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()  # This also merges the chunks' dictionaries.
-    codes = column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-    return coded(codes, column.dictionary.to_pylist(), ordered)
+        column = column.combine_chunks()
+    return coded(_codes(column), column.dictionary.to_pylist())
+
+
+def _read_dictionary(column: Any) -> Coded:
+    """Arrow cannot merge dictionaries that hold nulls, so they are put end to end."""
+    dictionaries: list[Any] = []
+    codes, start = [], 0
+    for chunk in _chunks(column):
+        if not dictionaries or not chunk.dictionary.equals(dictionaries[-1]):
+            start += len(dictionaries[-1]) if dictionaries else 0
+            dictionaries.append(chunk.dictionary)
+        own = _codes(chunk)
+        codes.append(np.where(own < 0, -1, own + start) if start else own)
+    levels, is_ordered = pa.chunked_array(dictionaries), column.type.ordered
+    return declared(
+        np.concatenate(codes), len(levels), lambda at: as_list(levels.take(at)), is_ordered
+    )
+
+
+def _chunks(column: Any) -> list[Any]:
+    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+
+
+def _codes(column: Any) -> Any:
+    return column.indices.cast(pa.int64()).fill_null(-1).to_numpy()

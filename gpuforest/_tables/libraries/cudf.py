@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._model.schema import Measure
-from gpuforest._tables.cells import Cells, Numbers, coded
+from gpuforest._tables.cells import Cells, Numbers, coded, declared
 from gpuforest._tables.values import NANOSECONDS, unusable
 
 
@@ -16,8 +16,8 @@ def read(column: Any) -> Cells:
         raise unusable(dtype)
     if dtype.name == "category":
         codes = column.cat.codes.astype("int64").fillna(-1).to_cupy()
-        levels = column.cat.categories.to_arrow().to_pylist()
-        return coded(codes, levels, bool(column.cat.ordered))
+        levels, is_ordered = column.cat.categories.to_arrow(), bool(column.cat.ordered)
+        return declared(codes, len(levels), lambda at: levels.take(at).to_pylist(), is_ordered)
     kind = getattr(dtype, "kind", "O")
     if kind == "f":
         return Numbers(column.to_cupy(dtype=f"float{8 * dtype.itemsize}", na_value=np.nan))

@@ -41,7 +41,7 @@ def read(column: Any) -> Cells:
 def with_missing(values: Array, missing: Array) -> Numbers:
     """Numbers from a type that keeps its missing cells in a mask."""
     if values.dtype.kind == "f":
-        return Numbers(np.where(missing, np.nan, values.astype(np.float64)))
+        return Numbers(np.where(missing, np.nan, values.astype(np.result_type(values, "f4"))))
     return Numbers(values, missing)
 
 
@@ -76,7 +76,9 @@ def _read_floats(values: Array) -> Cells:
 
 
 def _read_objects(cells: list[Any]) -> Numbers | Coded:
-    if not isinstance(cells[0], str) and set(map(type, cells)) <= _SIMPLE_NUMBERS:
+    if not isinstance(cells[0], str) and (kinds := set(map(type, cells))) <= _SIMPLE_NUMBERS:
+        if kinds - {type(None)} == {np.float32}:
+            return Numbers(np.array(cells, np.float32))
         with contextlib.suppress(OverflowError):
             floats = np.array(cells, np.float64)
             if not (np.abs(floats[np.isfinite(floats)]) >= 2.0**53).any():

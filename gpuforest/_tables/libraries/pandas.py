@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuforest._tables.cells import Cells, coded
+from gpuforest._tables.cells import Cells, coded, declared
 from gpuforest._tables.libraries import numpy, read_column
 
 
@@ -14,7 +14,8 @@ def read(column: Any) -> Cells:
     if isinstance(dtype, np.dtype | pd.SparseDtype):
         return numpy.read(np.asarray(array))
     if isinstance(dtype, pd.CategoricalDtype):
-        return coded(array.codes, array.categories.tolist(), bool(array.ordered))
+        levels, is_ordered = array.categories, bool(array.ordered)
+        return declared(array.codes, len(levels), lambda at: levels.take(at).tolist(), is_ordered)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return numpy.read(np.asarray(array.tz_convert(None)))
     if isinstance(array, pd.arrays.ArrowExtensionArray):

@@ -5,21 +5,29 @@ from typing import Any
 import polars as pl
 
 from gpuforest._arrays import Array
-from gpuforest._tables.cells import Cells, coded
-from gpuforest._tables.libraries import numpy
+from gpuforest._tables.cells import Cells, coded, declared
+from gpuforest._tables.libraries import extensions, numpy
 from gpuforest._tables.values import unusable
 
 
 def read(column: Any) -> Cells:
+    column = column.alias("cells")  # Polars takes a name such as ^x$ for a pattern.
     dtype = column.dtype
+    if hasattr(dtype, "ext_name"):
+        if dtype.ext_name() not in extensions.NAMES:
+            return read(column.ext.storage())
+        stored = column.to_list()
+        return numpy.read(extensions.restored(dtype.ext_name(), dtype.ext_metadata(), stored))
     if dtype.is_nested():
         raise unusable(dtype)
     if dtype == pl.Enum:
-        return coded(_codes(column), dtype.categories.to_list(), ordered=True)
+        order = dtype.categories
+        return declared(_codes(column), len(order), lambda at: order.gather(at).to_list(), True)
     if dtype in (pl.String, pl.Categorical):
         text = column.cast(pl.String)
         levels = text.drop_nulls().unique()
-        return coded(_codes(text.cast(pl.Enum(levels))), levels.to_list())
+        cells = coded(_codes(text.cast(pl.Enum(levels))), levels.to_list())
+        return cells._replace(is_declared=dtype == pl.Categorical)
     if dtype in (pl.Object, pl.Null):
         return numpy.read(column.to_list())
     if dtype == pl.Time:

@@ -1,0 +1,118 @@
+"""Matching a value to its category, across types, letter case and outer spaces."""
+
+import math
+import weakref
+from collections.abc import Collection, Iterable
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from gpuforest._model.schema import Column, Value, kind_of
+from gpuforest._tables.text import as_text, parse
+
+_GREATEST = float(np.finfo(np.float32).max)
+
+
+class _Spellings:
+    """Categories by their other spellings. One that fits several categories names none."""
+
+    def __init__(self, index: dict[Value, int]) -> None:
+        self._index = index
+
+    @cached_property
+    def by_text(self) -> dict[Value, int | None]:
+        texts = ((as_text(level), at) for level, at in self._index.items())
+        return _unless_shared((text.casefold(), at) for text, at in texts if text is not None)
+
+    @cached_property
+    def by_value(self) -> dict[Value, int | None]:
+        values = ((parse(level), at) for level, at in self._index.items())
+        return _unless_shared((_rounded(value), at) for value, at in values if value is not None)
+
+    @cached_property
+    def parsed_kinds(self) -> set[str]:
+        return set(map(kind_of, self.by_value))
+
+    def find(self, value: Value) -> int | None:
+        if (text := as_text(value)) is not None:
+            found = self._index.get(text)
+            if found is not None or (found := self.by_text.get(text.casefold())) is not None:
+                return found
+        if (parsed := parse(value)) is None:
+            return None
+        # The number 1 is the category "1", even beside "01".
+        for key in (parsed, *_as_python_writes(parsed)):
+            if key in self._index:
+                return self._index[key]
+        return self.by_value.get(_rounded(parsed))
+
+
+_spellings: "weakref.WeakKeyDictionary[Column, _Spellings]" = weakref.WeakKeyDictionary()
+
+
+def _spellings_of(column: Column) -> _Spellings:
+    return _spellings.get(column) or _spellings.setdefault(column, _Spellings(column.level_index))
+
+
+def _unless_shared(pairs: Iterable[tuple[Value, int]]) -> dict[Value, int | None]:
+    found: dict[Value, int | None] = {}
+    for key, at in pairs:
+        found[key] = None if key in found else at
+    return found
+
+
+def _as_python_writes(value: Value) -> list[str]:
+    if not isinstance(value, int | float) or not -_GREATEST < value < _GREATEST:
+        return []
+    return [repr(value)] if value % 1 else [str(int(value))]
+
+
+def _rounded(value: Value) -> Value:
+    """A decimal is the same category as a float32, a float64 and a `Decimal`."""
+    if isinstance(value, float | Fraction) and -_GREATEST < value < _GREATEST and value % 1:
+        with np.errstate(under="ignore"):
+            rounded = float(np.float32(float(value)))
+        return rounded if rounded % 1 else float(value)
+    return value
+
+
+def find_category(column: Column, value: Value) -> int | None:
+    """The index of the one category that `value` names, or None if it names none."""
+    found = column.level_index.get(value)
+    if found is None and type(value) is float and math.isfinite(value):
+        # JSON has no decimals, so the category 0.1 arrives as the float that prints the same.
+        found = column.level_index.get(Fraction(repr(value)))
+    if found is not None or (column.is_strict and kind_of(value) in column.value_kinds):
+        return found
+    return _spellings_of(column).find(value)
+
+
+def is_of_known_kind(column: Column, value: Value) -> bool:
+    """Whether `value` could be a new category, as 4 could beside "1" but not beside "Oslo"."""
+    if kind_of(value) in column.value_kinds:
+        return True
+    if as_text(value) is not None and column.value_kinds & {"text", "bytes"}:
+        return True
+    parsed = parse(value)
+    return parsed is not None and kind_of(parsed) in _spellings_of(column).parsed_kinds
+
+
+def sorted_categories(values: Collection[Value]) -> tuple[Value, ...]:
+    """One for each category: 1, "1" and "1.0" are the same, but "01" is another."""
+    texts = [
+        value
+        for value in values
+        if isinstance(value, str)
+        and not (value.endswith(".0") and value[:-2] in values and value[:-2].lstrip("-").isdigit())
+    ]
+    texts.sort()
+    others = [value for value in values if not isinstance(value, str)]
+    if texts and others:
+        spellings = _Spellings({text: at for at, text in enumerate(texts)})
+        others = [value for value in others if spellings.find(value) is None]
+    return tuple(sorted_values([*texts, *others]) if others else texts)
+
+
+def sorted_values(values: Iterable[Value]) -> list[Value]:
+    return sorted(values, key=lambda value: (kind_of(value), value))
