@@ -1,14 +1,19 @@
-"""A process for each contender, so that they share no memory and one can be stopped alone."""
+"""A process for each contender, so that they share no memory and one can be stopped alone.
+
+Each has a plain pipe. A `ProcessPoolExecutor` can wait for ever on a process that was killed.
+"""
 
 import multiprocessing
 import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from ctypes import c_double
 from math import inf
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,10 +26,11 @@ from gpuforest.benchmarks.contenders import Contender
 T = TypeVar("T")
 
 STOPPED = "stopped at the time limit"
+_SECONDS_TO_END = 3
 
 
 class Failure(Exception):
-    """A contender raised, crashed or ran out of time."""
+    """A contender raised, crashed or ran out of time. A note holds its traceback, if it has one."""
 
 
 class OutOfTime(Failure):
@@ -32,8 +38,8 @@ class OutOfTime(Failure):
 
 
 class _Worker(NamedTuple):
-    executor: ProcessPoolExecutor
-    process_id: int
+    process: BaseProcess
+    pipe: Connection
     seconds_compiling: c_double
 
 
@@ -70,27 +76,31 @@ class Workers:
         The process is replaced after any failure, since its CUDA context may be beyond repair.
         """
         limit = min(self._time_limit, self.ration(function, contender))
+        with self._lock:
+            if self.seconds_left() <= 0:
+                raise OutOfTime("the whole run's time was spent before it began")
+            worker = self._worker(contender)
         try:
-            with self._lock:
-                if self.seconds_left() <= 0:
-                    raise OutOfTime("the whole run's time was spent before it began")
-                worker = self._worker(contender)
-                began, compiled_before = monotonic(), worker.seconds_compiling.value
-                future = worker.executor.submit(_call, function, contender, *arguments)
-            own_left = limit
-            while not wait([future], timeout=min(own_left, self.seconds_left())).done:
-                elapsed = monotonic() - began
-                own_left = limit - elapsed + worker.seconds_compiling.value - compiled_before
-                if own_left <= 0:
-                    raise Failure(f"{STOPPED} of {limit:.3g} s")
-                if self.seconds_left() <= 0:
-                    raise OutOfTime(f"{STOPPED} of the whole run, after {elapsed:.0f} s")
-            return future.result()
-        except Exception as error:
+            worker.pipe.send((function, contender, arguments))
+            answer = self._await_answer(worker, limit)
+        except (EOFError, OSError):
+            worker.process.join(_SECONDS_TO_END)
+            answer = Failure(f"its process crashed, with exit code {worker.process.exitcode}")
+        if isinstance(answer, Failure):
             self._stop(contender.name)
-            if isinstance(error, Failure):
-                raise
-            raise Failure(_describe(error)) from error
+            raise answer
+        return answer
+
+    def _await_answer(self, worker: _Worker, limit: float) -> Any:
+        began, compiled_before, left = monotonic(), worker.seconds_compiling.value, limit
+        while not worker.pipe.poll(max(0, min(left, self.seconds_left()))):
+            elapsed = monotonic() - began
+            left = limit - elapsed + worker.seconds_compiling.value - compiled_before
+            if left <= 0:
+                return Failure(f"{STOPPED} of {limit:.3g} s")
+            if self.seconds_left() <= 0:
+                return OutOfTime(f"{STOPPED} of the whole run, after {elapsed:.0f} s")
+        return worker.pipe.recv()
 
     def refresh(self, contender: Contender) -> None:
         """Make the contender's next peak memory that of a fresh process."""
@@ -110,20 +120,19 @@ class Workers:
             method = "forkserver" if afresh and os.name != "nt" else "spawn"
             context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
-            with nullcontext() if afresh else memory.one_arena_for_new_processes():
-                seconds = context.RawValue(c_double)
-                executor = ProcessPoolExecutor(1, context, _set_up, (seconds,))
-                process_id = executor.submit(os.getpid).result()
-            self._running[contender.name] = _Worker(executor, process_id, seconds)
+            (pipe, other_end), seconds = context.Pipe(), context.RawValue(c_double)
+            process = context.Process(target=_serve, args=(other_end, seconds))
+            with other_end, nullcontext() if afresh else memory.one_arena_for_new_processes():
+                process.start()
+            self._running[contender.name] = _Worker(process, pipe, seconds)
         return self._running[contender.name]
 
     def _stop(self, name: str) -> None:
         with self._lock:
             if name in self._running:
-                executor, process_id, _ = self._running.pop(name)
-                with suppress(OSError):  # It has ended by itself.
-                    os.kill(process_id, signal.SIGTERM)
-                executor.shutdown()
+                process = self._running.pop(name).process
+                process.kill()
+                process.join(_SECONDS_TO_END)
 
 
 def _starts_afresh(contender: Contender) -> bool:
@@ -132,21 +141,25 @@ def _starts_afresh(contender: Contender) -> bool:
     return contender.is_peer and not contender.on_gpu
 
 
-def _set_up(seconds_compiling: c_double) -> None:
-    compile_time.start_counting(seconds_compiling)
+def _serve(pipe: Connection, seconds_compiling: c_double) -> None:
+    """Answer calls until the parent kills this process, or ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too.
     # tqdm would make a named semaphore, and Python warns of one that a killed process leaves.
     tqdm.set_lock(threading.RLock())
+    compile_time.start_counting(seconds_compiling)
+    while True:
+        try:
+            pipe.send(_call(*pipe.recv()))
+        except EOFError:
+            return
+        except Exception as error:  # Not every error of CUDA's libraries can be unpickled.
+            failure = Failure(f"{type(error).__name__}: {error}")
+            failure.add_note(traceback.format_exc())
+            pipe.send(failure)
 
 
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
-def _call(function: Callable[..., T], contender: Contender, *arguments: Any) -> T:
-    try:
-        result = function(contender, *arguments)
-        if contender.on_gpu and not gpu.problem():
-            memory.release_device_memory()  # the next contender needs the whole device
-    except Exception as error:  # Not every error of CUDA's libraries can be unpickled.
-        raise Failure(_describe(error)) from error
+def _call(function: Callable[..., T], contender: Contender, arguments: tuple[Any, ...]) -> T:
+    result = function(contender, *arguments)
+    if contender.on_gpu and not gpu.problem():
+        memory.release_device_memory()  # the next contender needs the whole device
     return result

@@ -99,7 +99,7 @@ def test_a_run_that_passes(check):
 
 def test_no_failure_cancels_the_rest(check):
     reasons = {
-        crashes: "BrokenProcessPool",
+        crashes: "crashed, with exit code 1",
         poisons_its_process: "RuntimeError: an illegal memory access",
         differs: "differs from the CPU in value",
         has_another_shape: "differs from the CPU in value",

@@ -1,7 +1,9 @@
 import os
+import struct
 import threading
 import time
 from contextlib import closing
+from multiprocessing.connection import Connection
 
 import numba
 import numpy as np
@@ -25,6 +27,14 @@ def arena_limit(contender):
 
 def crash(contender):
     os._exit(1)
+
+
+def crash_while_answering(contender):
+    def send_half(pipe, data):
+        os.write(pipe.fileno(), struct.pack("!i", len(data)) + bytes(data)[:1])
+        os._exit(2)
+
+    Connection._send_bytes = send_half
 
 
 def fail(contender):
@@ -57,7 +67,18 @@ def peak_of_20_mib_in_a_thread(contender):
     return peak.bytes
 
 
-@pytest.mark.parametrize(("function", "reason"), [(fail, "bad table"), (crash, "BrokenProcess")])
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (fail, "bad table"),
+        (crash, "exit code 1"),
+        pytest.param(
+            crash_while_answering,
+            "exit code 2",
+            marks=pytest.mark.skipif(os.name == "nt", reason="it writes to a POSIX pipe"),
+        ),
+    ],
+)
 def test_a_failure_is_reported_and_the_next_call_works(workers, function, reason):
     with pytest.raises(Failure, match=reason):
         workers.call(function, PEER)

@@ -76,7 +76,8 @@ def _judge(case: Case, on_cpu: Future[Results], on_candidate: Future[Results]) -
     try:
         expected = on_cpu.result()
     except Failure as failure:
-        raise type(failure)(f"on the CPU, {failure}") from failure.__cause__
+        failure.args = (f"on the CPU, {failure}",)
+        raise
     different = [f"the forest's {part}" for part in actual.forest.differences(expected.forest)]
     different += [
         name

@@ -1,7 +1,6 @@
 """The outcome of each step, and the JSON report that lists them."""
 
 import json
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -30,7 +29,7 @@ def attempt(step: Callable[[], Outcome]) -> Outcome:
     except OutOfTime as failure:
         return Outcome(NOT_RUN, str(failure), {})
     except Failure as failure:
-        lines = "".join(traceback.format_exception(failure.__cause__ or failure)).splitlines()
+        lines = "".join(getattr(failure, "__notes__", ())).splitlines()
         return Outcome(FAILED, str(failure), {"traceback": lines})
 
 
