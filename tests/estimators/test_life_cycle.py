@@ -24,7 +24,7 @@ def test_a_model_fitted_anywhere_opens_where_there_is_no_gpu(backend, monkeypatc
     assert b"array_api_strict" not in pickled
 
     monkeypatch.undo()
-    monkeypatch.setattr(gpu, "problem", lambda: "There is no GPU.")
+    monkeypatch.setattr(gpu, "problem", lambda _=None: "There is no GPU.")
     loaded = pickle.loads(pickled)
     np.testing.assert_allclose(loaded.predict_proba(X), expected, 0, 1e-12)
     assert_same_forest(loaded, CPU.classifier(3, max_depth=3).fit(X, sign))
