@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from gpuforest._arrays import gpu
 from gpuforest._kernels.caching import cache_on_disk
@@ -30,10 +29,8 @@ __all__ = [
     "cuda",
     "device_function",
     "fast_divide",
-    "four_words",
     "imputils",
     "intrinsic",
-    "keep_loops_rolled",
     "kernel",
     "launch",
     "launch_each",
@@ -63,30 +60,6 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
 
 
 teach_with(_teach)
-
-
-@intrinsic
-def four_words(_: Any, array: Any, row: Any) -> Any:
-    """A row of an int32 (rows, 4) array in one load. The array must start its own allocation."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = context.make_array(array)(context, builder, values[0])
-        at = [values[1], values[1].type(0)]
-        first = cgutils.get_item_pointer(
-            context, builder, array, view, at, boundscheck=context.enable_boundscheck
-        )
-        vector = ir.VectorType(ir.IntType(32), 4)
-        words = builder.load(builder.bitcast(first, vector.as_pointer()), align=16)
-        lanes = [builder.extract_element(words, ir.IntType(32)(lane)) for lane in range(4)]
-        return cgutils.pack_array(builder, lanes)
-
-    return cuda.types.UniTuple(cuda.types.int32, 4)(array, cuda.types.int64), emit
-
-
-@intrinsic
-def keep_loops_rolled(_: Any) -> Any:
-    """Called by a kernel whose unrolled loops would take so many registers that few warps fit."""
-    return cuda.types.void(), lambda _c, builder, *_: builder.function.attributes.add("optsize")
 
 
 def device_function(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""What kernels need and numba-cuda lacks: 32-bit loops, references, and facts as constants."""
+"""What kernels need and numba-cuda lacks: 32-bit loops, wide loads, references and constants."""
 
 from typing import Any, TypeAlias
 
@@ -163,3 +163,27 @@ def with_shape(_: Any, array: Any, shape: Any) -> Any:
         return view._getvalue()
 
     return array(array, cuda.types.UniTuple(cuda.types.int64, array.ndim)), emit
+
+
+@intrinsic
+def four_words(_: Any, array: Any, row: Any) -> Any:
+    """A row of an int32 (rows, 4) array in one load. The array must start its own allocation."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        at = [values[1], values[1].type(0)]
+        first = cgutils.get_item_pointer(
+            context, builder, array, view, at, boundscheck=context.enable_boundscheck
+        )
+        vector = ir.VectorType(ir.IntType(32), 4)
+        words = builder.load(builder.bitcast(first, vector.as_pointer()), align=16)
+        lanes = [builder.extract_element(words, ir.IntType(32)(lane)) for lane in range(4)]
+        return cgutils.pack_array(builder, lanes)
+
+    return cuda.types.UniTuple(cuda.types.int32, 4)(array, cuda.types.int64), emit
+
+
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """Called by a kernel whose unrolled loops would take so many registers that few warps fit."""
+    return cuda.types.void(), lambda _c, builder, *_: builder.function.attributes.add("optsize")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import as_float64, contiguous
-from gpuforest._kernels.cuda.compiler import cuda, keep_loops_rolled, kernel, launch_each
+from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
+from gpuforest._kernels.cuda.intrinsics import keep_loops_rolled
 from gpuforest._kernels.grids import Grid
 from gpuforest._kernels.scalar.partial_dependence import (
     NODE,

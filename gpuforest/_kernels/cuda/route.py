@@ -23,11 +23,11 @@ from gpuforest._kernels.cuda.compiler import (
     THREADS,
     cuda,
     device_function,
-    four_words,
     kernel,
     launch,
     launch_each,
 )
+from gpuforest._kernels.cuda.intrinsics import four_words
 from gpuforest._kernels.scalar.walks import add_label, label_at
 from gpuforest._model.forest import Answers, Forest, Routes
 from gpuforest._rules.primitives import element, to_int, unsigned

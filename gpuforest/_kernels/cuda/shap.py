@@ -13,7 +13,8 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous
 from gpuforest._arrays.place import to_host
 from gpuforest._kernels.contract import Kernels
-from gpuforest._kernels.cuda.compiler import cuda, keep_loops_rolled, kernel, launch, launch_each
+from gpuforest._kernels.cuda.compiler import cuda, kernel, launch, launch_each
+from gpuforest._kernels.cuda.intrinsics import keep_loops_rolled
 from gpuforest._kernels.scalar.shap import Lanes, Trees, explain_steps, stack_height
 from gpuforest._kernels.scalar.shap_survey import Survey, blank_survey, points_for, survey_steps
 from gpuforest._model.forest import Answers, Forest, Routes
