@@ -43,7 +43,7 @@ class BaseDecisionTree(Supervised):
         # The seed is used as it is, so that a forest's tree can be grown again from its own.
         seeds = np.array([seed_from(self.random_state)], np.int64)
         recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)
-        data.site.prepare(recipe)
+        data.site.prepare(recipe, data.targets)
         self._forest = data.site.grow(data.targets, recipe, lambda _: None)
         self.max_features_ = recipe.search.max_features
         self._fitted_criterion = self.criterion

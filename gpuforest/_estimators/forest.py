@@ -62,7 +62,7 @@ class BaseForest(Supervised, Ensemble):
             self._check_out_of_bag(data.targets, sampling, rows)
         if self.n_estimators == "auto":
             self._check_bags("n_estimators='auto'", data.targets, sampling, rows)
-        data.site.prepare(recipe)
+        data.site.prepare(recipe, data.targets)
         if len(seeds):
             self._grow(data, recipe, rows)
         if self.n_estimators == "auto":

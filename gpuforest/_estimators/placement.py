@@ -13,11 +13,12 @@ from gpuforest._estimators import costs
 from gpuforest._kernels.choice import choose_kernels, choose_place, index_named
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
+from gpuforest._kernels.variants import variant_name
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import is_sparse
 from gpuforest._training import planning
-from gpuforest._training.recipe import Recipe
+from gpuforest._training.recipe import Recipe, Targets
 
 Result = TypeVar("Result")
 
@@ -126,13 +127,25 @@ def _explained(error: Exception, place: Place, is_full: bool) -> Exception:
     return kind(f"The job is too large for {place.name}. {advice} {error}")
 
 
+def kind_of_fit(recipe: Recipe, targets: Targets | None) -> costs.Kind:
+    """Fits are of one kind if they compile the same kernels. An isolation forest has no targets."""
+    has_more = bool(recipe.categorical or any(recipe.monotonic) or recipe.balance_each_tree)
+    if targets is not None:
+        has_more |= targets.weights is not None or targets.values.ndim > 1
+    has_classes = targets is not None and targets.n_classes != 0
+    return costs.kind_of_fit(f"fit-{variant_name(recipe.search, has_classes, has_more)}")
+
+
 def place_fit(
-    model: Any, features: Features, recipe: Recipe, n_peers: int = 1, share: float = 1.0
+    model: Any,
+    features: Features,
+    recipe: Recipe,
+    kind: costs.Kind,
+    n_peers: int = 1,
+    share: float = 1.0,
 ) -> Placement:
     """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
     search, n_draws, X = recipe.search, recipe.sampling.n_draws, features.matrix
-    is_plain = not search.random_cuts and not recipe.categorical
-    kind = costs.kind_of_fit(f"fit-{search.criterion}-{'plain' if is_plain else 'general'}")
     placement = Placement(model.device, model.kernels, thread_count(model.n_jobs), features, kind)
     if placement.may_send:
         depth = min(math.log2(n_draws + 1), recipe.limits.max_depth or math.inf)

@@ -17,7 +17,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import Place, to_host
 from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators.calls import on_snapshot
-from gpuforest._estimators.placement import Result, is_slow_on_host, place_fit
+from gpuforest._estimators.placement import Result, is_slow_on_host, kind_of_fit, place_fit
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_answers
@@ -50,7 +50,7 @@ class Site(ABC):
         """
 
     @abstractmethod
-    def prepare(self, recipe: Recipe) -> None:
+    def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
         """Choose where to grow about this much."""
 
     @abstractmethod
@@ -91,8 +91,9 @@ class LocalSite(Site):
         self._model, self._kept = model, kept
         self.features = model._learn_features(self._X, self._table, kept, earlier, target)
 
-    def prepare(self, recipe: Recipe) -> None:
-        self._placement = place_fit(self._model, self.features, recipe)
+    def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
+        kind = kind_of_fit(recipe, targets)
+        self._placement = place_fit(self._model, self.features, recipe, kind)
         self._placed: tuple[Place, Array, Array] | None = None
 
     def work(self, step: Callable[[Kernels], Result]) -> Result:

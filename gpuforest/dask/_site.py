@@ -18,6 +18,7 @@ from gpuforest._analysis.isolation import Pool, takes_whole_table
 from gpuforest._arrays import Array, gpu
 from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import even_ranges
+from gpuforest._estimators.placement import kind_of_fit
 from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -80,8 +81,9 @@ class ClusterSite(Site):
             )
         return pool_sketches(spread.client.gather(spread.pooled(pool_sketches, each)))
 
-    def prepare(self, recipe: Recipe) -> None:
-        self._grower = Grower(self._settings, recipe, len(self._spread.workers()))
+    def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
+        kind = kind_of_fit(recipe, targets)
+        self._grower = Grower(self._settings, recipe, kind, len(self._spread.workers()))
 
     def _on_rows(self, at: int, task: Callable[..., Any], *futures: Future) -> Future:
         """`task` of a partition's kept rows as floats, where the partition lies."""

@@ -13,6 +13,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, to_host
 from gpuforest._arrays.pool import Trimming
 from gpuforest._arrays.threads import dask_worker, even_ranges, thread_count
+from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.placement import Placement, Result, place_fit, place_prediction
 from gpuforest._kernels.contract import Codebook, Kernels
 from gpuforest._kernels.portable import PortableKernels
@@ -93,6 +94,7 @@ class Grower(NamedTuple):
     settings: Settings
     whole: Recipe
     """Of the whole fit, by whose size `device="auto"` goes."""
+    kind: Kind
     n_workers: int
 
     def _in_turn(
@@ -114,7 +116,9 @@ class Grower(NamedTuple):
         rest = self.whole._replace(seeds=self.whole.seeds[first:])
         share = min(1.0, len(seeds) * self.n_workers / max(1, len(rest.seeds)))
         with _turns.setdefault(worker, threading.Lock()):
-            placement = place_fit(settings, Features(X, HOST), rest, self.n_workers, share)
+            placement = place_fit(
+                settings, Features(X, HOST), rest, self.kind, self.n_workers, share
+            )
             return _run(placement, within_budget), placement
 
     def _grown(self, X: Array, recipe: Recipe, work: Callable[[Kernels, int], Forest]) -> "Grown":
@@ -125,9 +129,8 @@ class Grower(NamedTuple):
     def encode(self, X: Array, edges: Edges, targets: Targets) -> Piece:
         """On a GPU if the trees will grow there. A worker encodes a partition in each thread."""
         n_peers = self.n_workers * (1 if self.settings.n_jobs else thread_count(None))
-        placement = place_fit(
-            self.settings.for_partitions(), Features(X, HOST), self.whole, n_peers, share=0.0
-        )
+        settings, features = self.settings.for_partitions(), Features(X, HOST)
+        placement = place_fit(settings, features, self.whole, self.kind, n_peers, share=0.0)
         codebook = edges.as_codebook()
         return Piece(_run(placement, lambda kernels: _pieces.encode(kernels, X, codebook)), targets)
 

@@ -14,6 +14,7 @@ from gpuforest._estimators.recipes import make_recipe
 from gpuforest._tables.features import Features
 from gpuforest._training.recipe import Sampling, Targets
 from tests.backends import CPU
+from tests.cases import plain_table
 from tests.placing import fresh_start  # noqa: F401
 
 FIT = costs.kind_of_fit("fit")
@@ -104,7 +105,7 @@ def test_more_cores_keep_more_on_the_cpu(monkeypatch, n_jobs, expected):
     monkeypatch.setattr(
         placement, "choose_place", lambda *_, gains_from_gpu: asked.append(gains_from_gpu) or HOST
     )
-    placement.place_fit(model, Features(np.broadcast_to(0.0, (n_rows, 28)), HOST), recipe)
+    placement.place_fit(model, Features(np.broadcast_to(0.0, (n_rows, 28)), HOST), recipe, FIT)
     assert any(asked) is expected
 
 
@@ -127,3 +128,24 @@ def test_deciding_does_not_import_cupy(tmp_path):
     settings = os.environ | {"PYTHONPATH": path}
     output = subprocess.check_output([sys.executable, "-c", DECIDE], env=settings, text=True)
     assert output.split() == ["cpu", "3", "False"]
+
+
+@pytest.mark.only_on("cuda")
+def test_fits_are_of_one_kind_exactly_if_they_compile_the_same_kernels(backend, monkeypatch):
+    from gpuforest._kernels.cuda import batch
+
+    kinds, variants = [], []
+    name, choose = costs.kind_of_fit, batch.variant_for
+    monkeypatch.setattr(costs, "kind_of_fit", lambda own: kinds.append(own) or name(own))
+    monkeypatch.setattr(batch, "variant_for", lambda *a: variants.append(choose(*a)) or choose(*a))
+    X, y, labels = plain_table(20)
+    backend.classifier(1).fit(X, labels)
+    backend.regressor(1).fit(X, y)
+    backend.regressor(1).fit(X, y, np.arange(1.0, 21.0))
+    backend.regressor(1).fit(X, X)
+    backend.regressor(1, monotonic_cst=[1, 0, 0, 0]).fit(X, y)
+    backend.classifier(1, criterion="entropy").fit(X, labels)
+    backend.classifier(1, class_weight="balanced_subsample").fit(X, labels)
+    backend.classifier(1, categorical_features=[0]).fit(X.round(), labels)
+    pairs = set(zip(kinds, map(type, variants), strict=True))
+    assert len(pairs) == len(set(kinds)) == len(set(map(type, variants))) == 3

@@ -17,6 +17,7 @@ from gpuforest._kernels.cuda.intrinsics import (
     with_shape,
 )
 from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.variants import variant_name
 from gpuforest._rules import draws, gains
 from gpuforest._rules.packing import count_of, row_of
 from gpuforest._rules.primitives import element
@@ -49,12 +50,16 @@ Variant = PlainClasses | PlainRegression | General
 Each costs its users some seconds of compiling.
 """
 
+_VARIANTS: dict[str, Variant] = {
+    "classes": PlainClasses(),
+    "regression": PlainRegression(),
+    "general": General(),
+}
+
 
 def variant_for(table: Table, search: Search, weighted: bool) -> Variant:
-    has_more = weighted or table.kinds.shape[0] or table.responses.shape[0] or search.random_cuts
-    if has_more or search.criterion != gains.GINI:
-        return General()
-    return PlainClasses() if table.n_classes else PlainRegression()
+    has_more = weighted or table.kinds.shape[0] > 0 or table.responses.shape[0] > 0
+    return _VARIANTS[variant_name(search, table.n_classes > 0, has_more)]
 
 
 class Gathered(NamedTuple):
