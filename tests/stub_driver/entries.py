@@ -7,8 +7,9 @@ import functools
 import os
 import traceback
 from ctypes import c_int, c_void_p
+from types import SimpleNamespace
 
-from tests.stub_driver import building
+from tests.stub_driver import building, machine
 
 
 class Status(enum.IntEnum):
@@ -32,8 +33,8 @@ class CudaError(Exception):
 
 
 _HANDLERS = {}
-_ALWAYS_WORK = ("cuGetProcAddress", "cuGetErrorName", "cuGetErrorString")
-_process_using_cuda = None
+_NEED_NO_GPU = ("cuGetProcAddress", "cuGetError", "cuGetExportTable", "cuDriverGetVersion")
+_process = SimpleNamespace(has_used_cuda=False, is_forked=False)
 
 
 def entry(*names):
@@ -41,20 +42,26 @@ def entry(*names):
 
     def register(function):
         types = function.__annotations__.values()
-        needs_cuda = not names[0].startswith(_ALWAYS_WORK)
-        handler = ctypes.CFUNCTYPE(c_int, *types)(functools.partial(_call, function, needs_cuda))
+        needs_gpu = not names[0].startswith(_NEED_NO_GPU)
+        handler = ctypes.CFUNCTYPE(c_int, *types)(functools.partial(_call, function, needs_gpu))
         _HANDLERS.update(dict.fromkeys(names, handler))
         return function
 
     return register
 
 
-def _call(function, needs_cuda, *arguments):
-    global _process_using_cuda
-    if needs_cuda:  # A forked child cannot use the CUDA that its parent has started.
-        _process_using_cuda = _process_using_cuda or os.getpid()
-        if _process_using_cuda != os.getpid():
+def _note_fork():
+    """A forked child cannot use the CUDA that its parent has started."""
+    _process.is_forked = _process.has_used_cuda
+
+
+def _call(function, needs_gpu, *arguments):
+    if needs_gpu:
+        if _process.is_forked:
             return Status.NOT_INITIALIZED
+        if not machine.gpus:
+            return Status.NO_DEVICE
+        _process.has_used_cuda = True
     try:
         function(*arguments)
     except CudaError as error:
@@ -79,6 +86,8 @@ def library():
         pointer = c_void_p.in_dll(loaded, f"handler_of_{_symbol(name)}")
         pointer.value = ctypes.cast(handler, c_void_p).value
     atexit.register(setattr, c_int.in_dll(loaded, "python_has_stopped"), "value", 1)
+    os.register_at_fork(after_in_child=_note_fork)
+    loaded.run_grid.restype = ctypes.c_char_p
     return loaded
 
 

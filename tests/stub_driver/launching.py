@@ -1,9 +1,11 @@
 """Load a PTX module, and run one of its kernels within a GPU's limits."""
 
+import array
 import ctypes
 import functools
 import itertools
 import math
+import operator
 import sys
 import threading
 from ctypes import c_uint32, c_uint64, c_void_p
@@ -17,6 +19,7 @@ from tests.stub_driver.entries import CudaError, Status
 MAX_THREADS, MAX_SHARED_BYTES, MAX_PARAMETER_BYTES = 1024, 48 * 1024, 4096
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
+_LOWEST_ADDRESS = 2**40  # Linux maps memory above this.
 _ONE_AT_A_TIME = threading.Lock()  # There is one set of stacks, and one shared memory.
 
 
@@ -93,7 +96,7 @@ class Kernel(NamedTuple):
         else:
             ranges = gpu.memory.ranges + machine.pinned.ranges
         ranges += code.own_ranges(shared_bytes)
-        flat_ranges = (c_uint64 * (2 * len(ranges)))(*itertools.chain.from_iterable(ranges))
+        flat_ranges = array.array("Q", itertools.chain.from_iterable(ranges))
         launch = _Launch(
             kernel=code.address,
             parameters=parameters,
@@ -101,7 +104,7 @@ class Kernel(NamedTuple):
             block_size=block,
             dynamic_shared_bytes=shared_bytes,
             all_shared_bytes=code.dynamic_shared_offset + shared_bytes,
-            ranges=ctypes.addressof(flat_ranges),
+            ranges=flat_ranges.buffer_info()[0],
             n_ranges=len(ranges),
             is_strict=self.is_numbas,
             seed=gpu.n_launches,
@@ -124,7 +127,7 @@ class Kernel(NamedTuple):
         ]
         ranges = set()
         for index, address in enumerate(words):
-            if not address or address < 2**40:
+            if not address or address < _LOWEST_ADDRESS:
                 continue
             before = words[max(0, index - 4) : index]
             if len(before) < 4 or before[:2] != [0, 0] or before[3] not in (1, 2, 4, 8, 16):
@@ -144,10 +147,8 @@ class Kernel(NamedTuple):
         machine.work[self.name] = Work(*(a + int(b) for a, b in zip(old, new, strict=True)))
 
     def _run(self, launch):
-        run_grid = entries.library().run_grid
-        run_grid.restype = ctypes.c_char_p
         with _ONE_AT_A_TIME:
-            message = run_grid(ctypes.byref(launch))
+            message = entries.library().run_grid(ctypes.byref(launch))
         if message:
             self._fail(message.decode())
 
@@ -159,7 +160,8 @@ class Kernel(NamedTuple):
 
 def _check_limits(code, grid, block, shared_bytes):
     if (
-        not all(0 < side <= most for side, most in zip(grid, MAX_GRID, strict=True))
+        0 in grid
+        or any(map(operator.gt, grid, MAX_GRID))
         or not 0 < math.prod(block) <= MAX_THREADS
         or code.static_shared_bytes + shared_bytes > MAX_SHARED_BYTES
         or sum(code.parameter_bytes) > MAX_PARAMETER_BYTES

@@ -61,7 +61,6 @@ _thread = _Thread()
 
 
 def _gpu_at(index):
-    start()
     if not 0 <= index < len(machine.gpus):
         raise CudaError(Status.INVALID_DEVICE)
     return machine.gpus[index]
@@ -73,7 +72,7 @@ def _current_index():
 
 def current_gpu():
     """The GPU of the current context. The runtime makes the first one current if none is."""
-    set_device(_current_index())
+    _thread.contexts[-1] = _thread.contexts[-1] or _FIRST_CONTEXT
     return gpu_of_context()
 
 
@@ -103,9 +102,8 @@ def get_private_table():
 
 
 @entry("cuInit", "cudaGetLastError", "cuDevicePrimaryCtxRelease")
-def start():
-    if not machine.gpus:
-        raise CudaError(Status.NO_DEVICE)
+def do_nothing():
+    pass
 
 
 @entry("cuDriverGetVersion", "cudaDriverGetVersion", "cudaRuntimeGetVersion")
@@ -115,7 +113,6 @@ def get_version(version: POINTER(c_int)):
 
 @entry("cuDeviceGetCount", "cudaGetDeviceCount")
 def count_devices(count: POINTER(c_int)):
-    start()
     count[0] = len(machine.gpus)
 
 
@@ -164,7 +161,6 @@ def can_access_peer(answer: POINTER(c_int)):
 
 @entry("cudaGetDevice")
 def get_current_device(index: POINTER(c_int)):
-    start()
     index[0] = _current_index()
 
 

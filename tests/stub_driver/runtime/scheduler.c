@@ -43,8 +43,9 @@ static u32 random_bits(void) {
     return random_state >> 32;
 }
 
-static u32 random_member(u32 mask) {
-    u32 turn = random_bits() >> 27;
+/* The low five bits of `turn` say where the search starts. */
+static u32 random_member(u32 mask, u32 turn) {
+    turn &= 31;
     return (__builtin_ctz(mask >> turn | mask << (-turn & 31)) + turn) & 31;
 }
 
@@ -55,9 +56,10 @@ static void **running_fiber(void) {
 /* Staying with a warp is quick, and lets it get far ahead of the others. */
 static void **choose_fiber(void) {
     if (!ready_warps) return &host_stack_pointer;
-    if (!warps[here.warp].ready || random_bits() < ~0u / 64) here.warp = random_member(ready_warps);
+    u32 bits = random_bits();
+    if (!warps[here.warp].ready || bits < ~0u / 256) here.warp = random_member(ready_warps, bits);
     Warp *warp = &warps[here.warp];
-    here.lane = random_member(warp->ready);
+    here.lane = random_member(warp->ready, bits >> 8);
     if (!(warp->ready &= ~(1u << here.lane))) ready_warps &= ~(1u << here.warp);
     memcpy(here.thread, threads[here.warp * WARP_SIZE + here.lane].index, sizeof here.thread);
     return running_fiber();
@@ -122,7 +124,7 @@ static void run_block(void) {
     }
     for (u32 warp = 0; warp < MAX_WARPS; warp++) wake(warp, warps[warp].live);
     start_synchronising(n_threads);
-    here.warp = random_member(ready_warps);
+    here.warp = random_member(ready_warps, random_bits());
     switch_stacks(&host_stack_pointer, choose_fiber());
 
     for (u32 number = 0; number < MAX_WARPS && !*message; number++) {
