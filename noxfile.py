@@ -17,6 +17,19 @@ PYTHONS = ["3.11", "3.13"]
 CUDA_PYTHON = "3.13"  # Python 3.11 gets an older NumPy, which hides a fault in numba-cuda.
 GPU_BACKENDS = ["--backend=cuda", "--backend=cupy"]
 MACHINE_CODE_TESTS = "tests/kernels/cuda/test_machine_code.py"
+EACH_KIND_OF_WORK = [
+    "tests/estimators/test_family.py",
+    "tests/inspection",
+    "tests/prediction",
+]
+TESTS_WITH_EXTRAS = [
+    "tests/dask",
+    "tests/estimators/test_covertype.py",
+    "tests/estimators/test_frames.py",
+    "tests/export/test_runtimes.py",
+    "tests/plotting",
+    "tests/storage",
+]
 
 # pyenv's shims refuse to start a version that is installed but not selected.
 _PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
@@ -58,10 +71,19 @@ def pytest_on_stub(session, *arguments, driver=()):
 
 
 @nox.session(python=CUDA_PYTHON)
-def stub_one_gpu(session):
-    """Run the documented GPU tests, from the documented install, on the stub driver."""
+def stub_gpus(session):
+    """From the documented install, test on the stub driver: one GPU, two, and a small one."""
     session.install("-e", ".[cuda13]", "pytest")
     pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
+    pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *EACH_KIND_OF_WORK, driver=["--gpus=2"])
+    pytest_on_stub(session, *GPU_BACKENDS, *EACH_KIND_OF_WORK, driver=["--memory=16e6"])
+
+
+@nox.session(python=CUDA_PYTHON)
+def stub_extras(session):
+    """Run the GPU tests that need other packages on the stub driver: Dask, covertype, frames."""
+    session.install("-e", ".[cuda13,test]")
+    pytest_on_stub(session, *GPU_BACKENDS, *TESTS_WITH_EXTRAS)
 
 
 @nox.session(python=CUDA_PYTHON)

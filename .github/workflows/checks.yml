@@ -16,15 +16,15 @@ jobs:
   nox:
     name: ${{ matrix.checks }}
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
         include:
           - { python: "3.11", checks: tests-3.11 }
           - { python: "3.13", checks: tests-3.13 }
-          - { python: "3.13", checks: stub_one_gpu }
-          - { python: "3.13", checks: cuda_compile }
+          - { python: "3.13", checks: stub_gpus }
+          - { python: "3.13", checks: stub_extras cuda_compile }
           - { python: "3.13", checks: sklearn_suite }
           - { python: "3.13", checks: docs examples }
           - { python: "3.11", checks: lint types package }
