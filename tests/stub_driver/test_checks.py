@@ -63,6 +63,13 @@ def test_an_address_just_outside_an_array(stub, cuda, cupy):
     assert "out-of-range" in fault_of(stub, stray, 1, 1, values, 0, -5, shared_bytes=32)
 
 
+def test_an_array_that_is_not_on_the_gpu(stub, cuda, cupy):
+    on_host = np.zeros(4)
+    memory = cupy.cuda.UnownedMemory(on_host.ctypes.data, on_host.nbytes, on_host, device_id=0)
+    values = cupy.ndarray(4, float, cupy.cuda.MemoryPointer(memory, 0))
+    assert "not on this GPU" in fault_of(stub, cuda.jit(lambda values: None), 1, 1, values)
+
+
 def test_bad_masks_and_barriers(stub, cuda):
     @cuda.jit
     def misuse(bug):

@@ -1,19 +1,27 @@
 """Every kernel compiles for real GPUs, keeps to its registers, and rounds as the CPU does."""
 
+import functools
+
 import numpy as np
 import pytest
 
+from tests.backends import BACKENDS
 from tests.kernels.cuda.machine_code import compile_for, count_fused
 from tests.kernels.cuda.workout import all_kernels, name_of, work_out
 
 pytestmark = [pytest.mark.only_on("cuda"), pytest.mark.usefixtures("stub")]
 
 
+@functools.cache
+def launch_every_signature():
+    work_out(BACKENDS["cuda"], 500)
+
+
 @pytest.mark.parametrize("capability", [75, 80, 89, 90, 120], ids="sm_{}".format)
-def test_every_launched_signature(backend, capability):
+def test_every_launched_signature(capability):
     from gpuforest._kernels.cuda.compiler import THREADS
 
-    work_out(backend, 500)
+    launch_every_signature()
     faults = set()
     for kernel in all_kernels():
         assert kernel.overloads, f"{name_of(kernel)} was never launched"
