@@ -17,6 +17,7 @@ PYTHONS = ["3.11", "3.13"]
 CUDA_PYTHON = "3.13"  # Python 3.11 gets an older NumPy, which hides a fault in numba-cuda.
 GPU_BACKENDS = ["--backend=cuda", "--backend=cupy"]
 MACHINE_CODE_TESTS = "tests/kernels/cuda/test_machine_code.py"
+FALLBACK_TESTS = "tests/stress/test_fallback.py"
 EACH_KIND_OF_WORK = [
     "tests/estimators/test_family.py",
     "tests/inspection",
@@ -29,6 +30,7 @@ TESTS_WITH_EXTRAS = [
     "tests/export/test_runtimes.py",
     "tests/plotting",
     "tests/storage",
+    f"{FALLBACK_TESTS}::test_a_dask_worker_outlives_its_gpu",
 ]
 
 # pyenv's shims refuse to start a version that is installed but not selected.
@@ -75,7 +77,11 @@ def stub_gpus(session):
     """From the documented install, test on the stub driver: one GPU, two, and a small one."""
     session.install("-e", ".[cuda13]", "pytest")
     pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
-    pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *EACH_KIND_OF_WORK, driver=["--gpus=2"])
+    on_two = [
+        *EACH_KIND_OF_WORK,
+        f"{FALLBACK_TESTS}::test_only_the_gpu_that_was_asked_for_is_probed",
+    ]
+    pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *on_two, driver=["--gpus=2"])
     pytest_on_stub(session, *GPU_BACKENDS, *EACH_KIND_OF_WORK, driver=["--memory=16e6"])
 
 

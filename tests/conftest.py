@@ -75,9 +75,26 @@ def backend(request, monkeypatch):
         pytest.importorskip("array_api_strict")
     if name == "cuda" and not request.node.get_closest_marker("default_tuning"):
         backends.shrink_cuda_tiers(monkeypatch)
-    if name in backends.GPU_BACKENDS and (index := request.config.getoption("gpu")):
-        return backends.BACKENDS[name].on_gpu(index)
+    if name in backends.GPU_BACKENDS:
+        request.getfixturevalue("own_memory_pool")
+        if index := request.config.getoption("gpu"):
+            return backends.BACKENDS[name].on_gpu(index)
     return backends.BACKENDS[name]
+
+
+@pytest.fixture
+def own_memory_pool():
+    """An array left by an earlier test would hold a block of the pool, with room to spare in it."""
+    import cupy
+
+    def use(pool):
+        cupy._default_memory_pool = pool
+        cupy.cuda.set_allocator(pool.malloc)
+
+    usual = cupy.get_default_memory_pool()
+    use(cupy.cuda.MemoryPool())
+    yield
+    use(usual)
 
 
 @pytest.fixture
@@ -88,9 +105,6 @@ def stub(backend):
     import cupy
 
     gc.collect()
-    for index in range(len(machine.gpus)):
-        with cupy.cuda.Device(index):
-            cupy.get_default_memory_pool().free_all_blocks()
     cupy.get_default_pinned_memory_pool().free_all_blocks()
     for memory in [machine.pinned, *(each.memory for each in machine.gpus)]:
         memory.peak_bytes = memory.used_bytes

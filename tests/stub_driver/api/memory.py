@@ -92,19 +92,6 @@ def copy_between_gpus(
     queue_copy(target, source, size)
 
 
-@entry("cudaMemcpy2DAsync")
-def queue_copy_of_rows(
-    target: c_uint64,
-    target_pitch: c_size_t,
-    source: c_uint64,
-    source_pitch: c_size_t,
-    width: c_size_t,
-    n_rows: c_size_t,
-):
-    for row in range(n_rows):
-        queue_copy(target + row * target_pitch, source + row * source_pitch, width)
-
-
 @entry("cudaMemset", "cudaMemsetAsync")
 def fill(address: c_uint64, value: c_ubyte, size: c_size_t):
     if size and _owner(address, size) is None:
