@@ -74,15 +74,15 @@ def pytest_on_stub(session, *arguments, driver=()):
 
 @nox.session(python=CUDA_PYTHON)
 def stub_gpus(session):
-    """From the documented install, test on the stub driver: one GPU, two, and a small one."""
+    """From the documented install, test on the stub driver: two GPUs, a small one, and one."""
     session.install("-e", ".[cuda13]", "pytest")
-    pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
     on_two = [
         *EACH_KIND_OF_WORK,
         f"{FALLBACK_TESTS}::test_only_the_gpu_that_was_asked_for_is_probed",
     ]
     pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *on_two, driver=["--gpus=2"])
     pytest_on_stub(session, *GPU_BACKENDS, *EACH_KIND_OF_WORK, driver=["--memory=16e6"])
+    pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
 
 
 @nox.session(python=CUDA_PYTHON)

@@ -105,6 +105,7 @@ def stub(backend):
     import cupy
 
     gc.collect()
+    gc.freeze()  # The compiler leaves so many objects that each collection would take a second.
     cupy.get_default_pinned_memory_pool().free_all_blocks()
     for memory in [machine.pinned, *(each.memory for each in machine.gpus)]:
         memory.peak_bytes = memory.used_bytes
