@@ -42,7 +42,7 @@ PROFILED = HEADLINE | {
 SWEPT_WORKLOAD = HEADLINE["fit fully grown"]
 SWEEP: dict[str, list[Any]] = {
     "block_rows": [(256, 8192), (1024, 8192), (512, 4096), (512, 16384)],
-    "block_threads": [(32, 256), (128, 256), (64, 128)],
+    "block_threads": [(64, 128), (32, 64), (32, 256), (64, 256)],
     "chunk_rows": [2048, 8192],
 }
 """The values to try for fields of `Tuning`, one at a time."""
