@@ -22,7 +22,10 @@ def digest_of(data: Any) -> IndexDigest | None:
         return None
     from pandas.util import hash_pandas_object
 
-    hashes = hash_pandas_object(data.index).to_numpy()
+    index = data.index
+    if index.nlevels == 1 and index.dtype == object:  # pandas cannot hash every mixture of types.
+        index = index.map(str)
+    hashes = hash_pandas_object(index).to_numpy()
     by_position = hashes @ np.arange(len(hashes), dtype=np.uint64)
     return IndexDigest(len(hashes), int(hashes.sum()), int(by_position))
 
@@ -37,20 +40,30 @@ def joined(parts: Sequence[IndexDigest | None]) -> IndexDigest | None:
     return IndexDigest(n_rows, plain % 2**64, by_position % 2**64)
 
 
-def compare_digests(of_X: IndexDigest | None, other: IndexDigest | None, name: str) -> None:
-    if of_X and other and of_X[:2] == other[:2] and of_X != other:
+def compare_digests(
+    first: IndexDigest | None, other: IndexDigest | None, name: str, first_name: str = "X"
+) -> None:
+    if first and other and first[:2] == other[:2] and first != other:
         warn(
-            f"{name} has the same index as X, but in another order. Rows are matched by position. "
-            f"To match them by index, pass {name}.loc[X.index]. To keep the positions, pass "
-            f"{name}.to_numpy()."
+            f"{name} has the same index as {first_name}, but in another order. Rows are matched by "
+            f"position. To match them by index, pass {name}.loc[{first_name}.index]. To keep the "
+            f"positions, pass {name}.to_numpy()."
         )
 
 
 def check_row_order(X: Any, **others: Any) -> None:
-    if _has_index(X):
-        for name, other in others.items():
-            if _has_index(other) and len(other) == len(X) and not X.index.equals(other.index):
-                compare_digests(digest_of(X), digest_of(other), name)
+    """`X` is the table. If it is a dict of series, these are also compared with each other."""
+    if isinstance(X, dict):
+        others = {f"X[{key!r}]": own for key, own in X.items() if _has_index(own)} | others
+    elif _has_index(X):
+        others = {"X": X} | others
+    else:
+        return
+    indexed = [(name, data) for name, data in others.items() if _has_index(data)]
+    for name, other in indexed[1:]:
+        first_name, first = indexed[0]
+        if len(other) == len(first) and not first.index.equals(other.index):
+            compare_digests(digest_of(first), digest_of(other), name, first_name)
 
 
 def _has_index(data: Any) -> bool:

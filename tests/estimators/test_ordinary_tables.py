@@ -196,6 +196,12 @@ def test_the_same_index_in_another_order_is_named(model):
             method(X, y, y[::-1])
 
 
+def test_a_dict_of_series_in_different_orders_is_named():
+    column = pd.Series([1, 2, 3], index=["a", 1, (1, 2)])
+    with pytest.warns(UserWarning, match=r"^X\['b'\] has the same index as X\['a'\]"):
+        CPU.regressor().fit({"a": column, "b": column[::-1]}, column)
+
+
 @pytest.mark.parametrize(
     ("fitted", "scored", "cause"),
     [
