@@ -29,6 +29,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._tables.features import Features, learn_features, read_features
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._tables.opening import Table
+from gpuforest._tables.rounding import Rounded, pool_rounded
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.sketches import Request, extended_schema
 
@@ -40,6 +41,8 @@ class BaseTrees(BaseEstimator):
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
     _forest: Forest
     _schema: Schema
+    _rounded: Rounded | None
+    """None in a model that version 0.1.0 fitted."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -93,7 +96,7 @@ class BaseTrees(BaseEstimator):
                 f"This estimator has state version {version}, and this gpuforest reads up to "
                 f"version {STATE_VERSION}. Upgrade gpuforest."
             )
-        self.__dict__.update(state)
+        self.__dict__.update({"_rounded": None} if "_forest" in state else {}, **state)
 
     def _snapshot(self) -> Self:
         """A model that keeps the present fit. It shares the attributes, which a fit replaces."""
@@ -129,6 +132,10 @@ class BaseTrees(BaseEstimator):
         request = Request(self.categorical_features, self._schema, type(self).__name__)
         self._schema = extended_schema(request, table, kept, target)
         return read_features(self._schema, X, request.owner)
+
+    def _learn_rounding(self, parts: list[Rounded], earlier: Any) -> None:
+        if earlier is None or earlier._rounded is not None:
+            self._rounded = pool_rounded([*parts, earlier._rounded] if earlier else parts)
 
     def _describe_fit(self, kernels: Kernels) -> None:
         self.n_features_in_ = len(self._schema.columns)

@@ -23,6 +23,7 @@ from gpuforest._training.recipe import Recipe
 _MAX_TREES = 2**24
 _INHERITED = (
     "_schema",
+    "_rounded",
     "n_features_in_",
     "feature_names_in_",
     "n_outputs_",

@@ -23,6 +23,7 @@ from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_answers
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
+from gpuforest._tables.rounding import find_rounded
 from gpuforest._training.planning import in_less_memory, memory_budget
 from gpuforest._training.recipe import Recipe, Sampling, Targets
 from gpuforest._training.train import train
@@ -90,6 +91,8 @@ class LocalSite(Site):
     ) -> None:
         self._model, self._kept = model, kept
         self.features = model._learn_features(self._X, self._table, kept, earlier, target)
+        with self._table.place.made_current():
+            model._learn_rounding([find_rounded(self.features.matrix, kept)], earlier)
 
     def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
         kind = kind_of_fit(recipe, targets)

@@ -25,6 +25,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._storage.packing import pack, require, unpack
 from gpuforest._storage.scalars import KINDS
 from gpuforest._storage.trees import pack_forest, unpack_forest
+from gpuforest._tables.rounding import Rounded
 from gpuforest._training.recipe import Limits, Recipe, Sampling
 
 # The names are part of the format. A field that is added to a record needs a default.
@@ -38,6 +39,7 @@ RECORDS: dict[str, Any] = {
     "pool": Pool,
     "members": Members,
     "calibration": Calibration,
+    "rounded": Rounded,
 }
 _RECORD_NAMES = {kind: name for name, kind in RECORDS.items()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}

@@ -23,6 +23,7 @@ from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.opening import check_size
+from gpuforest._tables.rounding import Rounded, find_rounded
 from gpuforest._tables.sketches import Request, TableSketch, learn_schema, pool_sketches
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.scaling import extreme_rows
@@ -34,6 +35,7 @@ from gpuforest.dask._spread import Future, Spread
 from gpuforest.dask._tasks import Grower, Grown, Settings, Weighted
 
 _BAG_BITS_PER_TASK = 2**28
+_PARTITIONS_SAMPLED = 8
 _NO_ROWS = np.empty(0, np.int64)
 
 Start = Callable[[Recipe, str], Future]
@@ -63,8 +65,15 @@ class ClusterSite(Site):
         """The partitions that have kept rows."""
         request = Request(model.categorical_features, earlier and earlier._schema, self._owner)
         model._schema = self._spread.patiently(lambda: learn_schema(request, self._sketch, target))
+        model._learn_rounding(self._spread.patiently(self._find_rounded), earlier)
         if earlier is not None:
             self._ran_on = earlier.device_, earlier.kernels_
+
+    def _find_rounded(self) -> list[Rounded]:
+        n_parts = len(self._training)
+        some = np.linspace(0, n_parts - 1, min(n_parts, _PARTITIONS_SAMPLED)).astype(int)
+        each = [self._on_rows(self._training[at], find_rounded) for at in some]
+        return self._spread.client.gather(each)
 
     def _sketch(self, request: Request, ranks: Array | None) -> TableSketch:
         spread, each = self._spread, []

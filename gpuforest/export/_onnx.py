@@ -13,12 +13,13 @@ from gpuforest._tables.matrices import EXACT_IN_FLOAT32
 from gpuforest.export._models import averaged_forest, classes_of, column_name
 from gpuforest.export._onnx_graph import Graph
 from gpuforest.export._onnx_trees import add_totals, n_bytes
+from gpuforest.export._precision import needs_float64
 
 _MOST_BYTES = 2**31 - 1
 
 
 @on_snapshot
-def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
+def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     """An `onnx.ModelProto` that predicts as `model` does. `onnx.save` writes it to a file.
 
     Its one input, "X", is a dense `encode(model, X).astype(dtype)`. Every such row reaches the same
@@ -32,9 +33,9 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
     Parameters
     ----------
     model : fitted gpuforest estimator
-    dtype : float32 or float64, default=float32
-        The type of the input. Rounding a float64 table to float32 can move a value across a
-        threshold, so choose float64 if `encode` gives that and the server can send it.
+    dtype : float32, float64 or None, default=None
+        The type of the input. None is float32, unless rounding values like the training values to
+        it could move one across a threshold. It is then float64.
 
     Raises
     ------
@@ -42,6 +43,9 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
         If ONNX cannot express the model exactly. The message says why.
     """
     forest = averaged_forest(model, "ONNX")
+    if dtype is None:
+        is_wide = needs_float64(model) or model._schema.most_categories > EXACT_IN_FLOAT32
+        dtype = np.float64 if is_wide else np.float32
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
     if np.dtype(dtype) == np.float32:

@@ -14,6 +14,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
 from gpuforest.export._models import averaged_forest, check_sums
+from gpuforest.export._precision import rounding_problem
 from gpuforest.export._sklearn_levels import (
     check_rewriting,
     level_counts,
@@ -54,7 +55,7 @@ _ENCODER = ("_preprocessor", "_categorical_encoder", "_categorical_counts")
 
 
 @on_snapshot
-def to_sklearn(model: Any, *, categories: str = "thresholds") -> Any:
+def to_sklearn(model: Any, *, categories: str = "thresholds", allow_rounding: bool = False) -> Any:
     """A fitted scikit-learn estimator that predicts the same, and needs no gpuforest to run.
 
     It takes `encode(model, X)`. scikit-learn casts its input to float32, and every float32 row
@@ -68,6 +69,9 @@ def to_sklearn(model: Any, *, categories: str = "thresholds") -> Any:
         need several, with copies of the branches below, so nodes get new numbers and deep trees
         may be refused. "native" keeps the trees as they are, in scikit-learn 1.10 or later. It is
         for prediction only: shap 0.54, `plot_tree` and `export_text` misread it, with no error.
+    allow_rounding : bool, default=False
+        Export even if that cast would change the leaves of over 0.1% of rows like the training
+        rows, as it does with coordinates or epoch seconds.
 
     Raises
     ------
@@ -79,6 +83,12 @@ def to_sklearn(model: Any, *, categories: str = "thresholds") -> Any:
         raise ValueError(f"categories must be 'thresholds' or 'native', not {categories!r}.")
     forest_kind, tree_kind = _namesakes(model)
     check_sums(forest, "scikit-learn")
+    if not allow_rounding and (problem := rounding_problem(model)):
+        raise ValueError(
+            f"scikit-learn casts its input to float32, and {problem} Use to_onnx or to_treelite, "
+            "subtract a typical value from the column before fitting, or accept the change with "
+            "allow_rounding=True."
+        )
     if categories == "native":
         n_levels = native_level_counts(model)
     else:

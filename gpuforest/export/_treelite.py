@@ -21,7 +21,7 @@ _FORMAT = (4, 0, 0)
 _FLOAT64 = 3
 _REGRESSOR, _CLASSIFIER, _ISOLATION = 1, 2, 4
 _LEAF, _NUMERIC, _CATEGORICAL = 0, 1, 2
-_AT_MOST = 3
+_BELOW, _AT_MOST = 2, 3
 _EVERY = -1
 
 
@@ -92,6 +92,10 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     view = TreeView(tree, 0, n_columns, n_classes, "squared_error")
     is_leaf, on_levels = view.children_left < 0, view.is_categorical
     is_numeric, missing_left = ~is_leaf & ~on_levels, view.missing_go_to_left.astype(bool)
+    # nvForest reads `<= inf` as `< inf`. With the children swapped, `< -inf` is the same test.
+    is_swapped = is_numeric & (view.threshold == np.inf)
+    children = np.stack([view.children_left, view.children_right])
+    left, right = np.where(is_swapped, children[::-1], children)
 
     answers = view.value.reshape(view.node_count, -1)
     has_vector = is_leaf & (answers.shape[1] > 1)
@@ -101,13 +105,13 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     fields = [
         struct.pack("<i?", view.node_count, bool(on_levels.any())),
         _array(np.select([is_leaf, on_levels], [_LEAF, _CATEGORICAL], _NUMERIC), "i1"),
-        _array(view.children_left, "<i4"),
-        _array(view.children_right, "<i4"),
+        _array(left, "<i4"),
+        _array(right, "<i4"),
         _array(np.where(is_leaf, -1, view.feature), "<i4"),
-        _array(missing_left, "?"),
+        _array(missing_left ^ is_swapped, "?"),
         _array(np.where(is_leaf & ~has_vector, answers[:, 0], 0.0), "<f8"),
-        _array(np.where(is_numeric, view.threshold, 0.0), "<f8"),
-        _array(is_numeric * _AT_MOST, "i1"),
+        _array(np.select([is_swapped, is_numeric], [-np.inf, view.threshold], 0.0), "<f8"),
+        _array(is_numeric * np.where(is_swapped, _BELOW, _AT_MOST), "i1"),
         _array(on_levels & missing_left, "?"),  # Whether the listed levels go right.
         _ragged(answers[has_vector], has_vector * answers.shape[1], "<f8"),
         _ragged(tree.routes.levels, n_levels, "<u4"),

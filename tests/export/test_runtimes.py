@@ -229,7 +229,8 @@ def test_the_limits_of_onnx(monkeypatch):
         to_onnx(model, dtype=np.int32)
     monkeypatch.setattr(_onnx, "EXACT_IN_FLOAT32", 8)
     with pytest.raises(ValueError, match="'port' has 9 levels"):
-        to_onnx(model)
+        to_onnx(model, dtype=np.float32)
+    assert session_of(to_onnx(model)).get_inputs()[0].type == "tensor(double)"
     least = _onnx_trees.n_bytes(model._forest)
     for most in (least - 1, least):  # Before the graph is built, and after.
         monkeypatch.setattr(_onnx, "_MOST_BYTES", most)

@@ -92,7 +92,7 @@ def test_every_float32_takes_the_same_side():
     marks = np.array(marks, np.float64)
     values = np.append(np.unique([-marks, marks]), np.nan)
     model = one_regression_tree(values[:, None], np.arange(len(values)))
-    tree = to_sklearn(model).estimators_[0].tree_
+    tree = to_sklearn(model, allow_rounding=True).estimators_[0].tree_
     with np.errstate(over="ignore"):
         probes = np.concatenate([values, model._forest.routes.threshold]).astype(np.float32)
         probes = np.concatenate([probes, *(np.nextafter(probes, end) for end in (-np.inf, np.inf))])

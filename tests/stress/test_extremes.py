@@ -133,7 +133,8 @@ def test_onnx(fitted):
     model, X, expected = fitted
     runtime = pytest.importorskip("onnxruntime")
     session = runtime.InferenceSession(export.to_onnx(model).SerializeToString())
-    found = session.run(None, {"X": export.encode(model, X).astype(np.float32)})[-1]
+    dtype = np.float32 if session.get_inputs()[0].type == "tensor(float)" else np.float64
+    found = session.run(None, {"X": export.encode(model, X).astype(dtype)})[-1]
     np.testing.assert_allclose(found.reshape(expected.shape), expected, 1e-6)
 
 

@@ -32,7 +32,7 @@ def races(scale: float, threads: int) -> Iterator[Race]:
         table = load_table(name, share * scale)
         kind = RandomForestClassifier if table.is_classification else RandomForestRegressor
         model = kind(50, n_jobs=threads, random_state=0, device="cpu").fit(table.X, table.y)
-        peer = to_sklearn(model).set_params(n_jobs=threads)
+        peer = to_sklearn(model, allow_rounding=True).set_params(n_jobs=threads)
         method = "brute" if table.is_classification else "recursion"
         for what, (columns, n_points) in cases.items():
             ours = partial(partial_dependence, model, verbose=False)

@@ -25,7 +25,7 @@ def races(scale: float, threads: int) -> Iterator[Race]:
             case, ours = Case(table, 100, depth, threads, 0.5), CONTENDERS["gpuforest-cpu"]
             X, new, y, _ = case.split(ours, 0)
             model = case.build(ours, 0).fit(X, y)
-            twin = to_sklearn(model).set_params(n_jobs=threads)
+            twin = to_sklearn(model, allow_rounding=True).set_params(n_jobs=threads)
             others: dict[str, Callable[[], object]] = {"sklearn": partial(case.predict, twin, new)}
             if find_spec("sklearnex"):
                 peer = case.build(CONTENDERS["onedal"], 0).fit(X, y)

@@ -38,7 +38,9 @@ def _race(name: str, scale: float, n_trees: int, n_rows: int, threads: int) -> R
 
     if not find_spec("shap"):
         return Race(title, ours, {})
-    explainer = import_module("shap").TreeExplainer(to_sklearn(model))  # This is not timed.
+    explainer = import_module("shap").TreeExplainer(
+        to_sklearn(model, allow_rounding=True)
+    )  # This is not timed.
     gap = np.abs(ours()[:2] - explainer.shap_values(rows[:2])).max()
     peers = {"shap": lambda: explainer.shap_values(rows, check_additivity=False)}
     return Race(title, ours, dict(peers), f"they differ by {gap:.0e} at most")

@@ -22,7 +22,10 @@ def races(scale: float, threads: int) -> Iterator[Race]:
     ):
         table = load_table(name, scale * share)
         model = kind(random_state=0, n_jobs=threads, device="cpu").fit(table.X, table.y)
-        twin, what = to_sklearn(model), f"100 trees of {len(table.y):,} rows of {name}"
+        twin, what = (
+            to_sklearn(model, allow_rounding=True),
+            f"100 trees of {len(table.y):,} rows of {name}",
+        )
         with tempfile.TemporaryDirectory() as folder:
             ours, theirs = Path(folder, "model.gpuforest"), Path(folder, "model.pickle")
             save, dump = partial(gpuforest.save, model, ours), partial(_dump, twin, theirs)
