@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import c_void_p, py_object
-from importlib.metadata import version
 from importlib.util import find_spec
 
 
@@ -29,22 +28,12 @@ def replace_sorts(thrust):
     thrust.sort, thrust.argsort, thrust.lexsort = sorting.sort, sorting.argsort, sorting.lexsort
 
 
-def linked_ptx(library, capability=None):
-    """A numba-cuda kernel's PTX after link-time optimisation, which is what ptxas would get."""
-    from tests.stub_driver.building import cached
-
-    capability = library._ensure_cc(capability)
-    tools = map(version, ["numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink"])
-    inputs = [*library.llvm_strs, library._nvvm_options, library._max_registers, capability, *tools]
-    return cached("ptx", inputs, lambda: library.get_lto_ptx(capability).encode()).read_bytes()
-
-
 def stop_at_ptx(codegen):
     """Have numba-cuda load PTX in place of machine code. None of it enters numba's own cache."""
     from cuda.core import ObjectCode
 
     def get_cubin(library, cc=None):
-        return ObjectCode.from_cubin(linked_ptx(library, cc))
+        return ObjectCode.from_cubin(library.get_asm_str(cc).encode())
 
     codegen.CUDACodeLibrary.get_cubin = get_cubin
 

@@ -69,7 +69,8 @@ def device_function(function: Function) -> Function:
 
 def kernel(function: Callable[..., None]) -> Any:
     """Make a kernel, to be compiled or read from disk at its first launch."""
-    return cache_on_disk(cuda.jit(function))
+    # Nothing is linked in, and link-time optimisation would have NVVM compile it twice.
+    return cache_on_disk(cuda.jit(function, lto=False))
 
 
 def launch(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int = 0) -> None:

@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from tests.stub_driver.adapters import linked_ptx
-
 _FLOAT64_INSTRUCTION = re.compile(r"\b(\w+(?:\.\w+)*)\.[fb]64\s+(%\w+),([^;]*);")
 
 
@@ -24,19 +22,19 @@ def compile_for(compiled, capability):
     options = LinkerOptions(
         arch="sm_{}{}{}".format(*target),
         max_register_count=compiled.library._max_registers,
-        link_time_optimization=True,
         verbose=True,
         ptxas_options=["-v"],
         no_cache=True,  # A result from the cache comes without its log.
     )
-    linker = Linker(ObjectCode.from_ltoir(compiled.library.get_ltoir(target)), options=options)
+    ptx = compiled.library.get_asm_str(target)
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
     linker.link("cubin")
     log = linker.get_info_log()
     return Report(
         registers=max(_figures(r"Used (\d+) registers", log)),
         spill_bytes=sum(_figures(r"(\d+) bytes spill", log)),
         stack_bytes=max(_figures(r"(\d+) bytes stack frame", log)),
-        fused_operations=count_fused(linked_ptx(compiled.library, target).decode()),
+        fused_operations=count_fused(ptx),
     )
 
 
