@@ -83,7 +83,7 @@ def backend(request, monkeypatch):
 
 
 @pytest.fixture
-def own_memory_pool():
+def own_memory_pool(request):
     """An array left by an earlier test would hold a block of the pool, with room to spare in it."""
     import cupy
 
@@ -91,10 +91,12 @@ def own_memory_pool():
         cupy._default_memory_pool = pool
         cupy.cuda.set_allocator(pool.malloc)
 
-    usual = cupy.get_default_memory_pool()
-    use(cupy.cuda.MemoryPool())
+    usual, own = cupy.get_default_memory_pool(), cupy.cuda.MemoryPool()
+    use(own)
     yield
     use(usual)
+    with cupy.cuda.Device(request.config.getoption("gpu")):
+        own.free_all_blocks()
 
 
 @pytest.fixture
