@@ -81,7 +81,7 @@ def stub_gpus(session):
         f"{FALLBACK_TESTS}::test_only_the_gpu_that_was_asked_for_is_probed",
     ]
     pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *on_two, driver=["--gpus=2"])
-    pytest_on_stub(session, *GPU_BACKENDS, *EACH_KIND_OF_WORK, driver=["--memory=16e6"])
+    pytest_on_stub(session, *GPU_BACKENDS, *EACH_KIND_OF_WORK, driver=["--memory=64e6"])
     pytest_on_stub(session, *GPU_BACKENDS, f"--ignore={MACHINE_CODE_TESTS}")
 
 
