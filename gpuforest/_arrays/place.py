@@ -87,6 +87,7 @@ class Place:
 
 HOST = Place(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
 _NUMPY_TYPES = (np.ndarray, np.generic)
+_BYTES_WORTH_CHECKING = 2**26
 _ROOT = Path("/")
 
 
@@ -106,6 +107,16 @@ def _number_in(file: str, label: str) -> int | None:
         if found := re.search(rf"^{label} *(\d+)", (_ROOT / file).read_text(), re.MULTILINE):
             return int(found[1])
     return None
+
+
+def check_room(place: Place, n_rows: int, width: int, what: str, n_copies: int = 1) -> None:
+    """Refuse a float64 matrix that the host has no memory for. A GPU refuses it by itself."""
+    needed = 8 * n_rows * width * n_copies
+    if needed > _BYTES_WORTH_CHECKING and place.is_host and needed > (free := place.free_bytes()):
+        raise NoRoomError(
+            f"{what} ({n_rows:,} x {width:,} values) need {needed:,} bytes of memory, but only "
+            f"{free:,} are free."
+        )
 
 
 def on_gpu(index: int | None) -> Place:

@@ -162,10 +162,12 @@ class BaseTrees(BaseEstimator):
         deliver: Callable[[Place, Array], Array] = Place.put,
         kind: costs.Kind = PREDICTION,
         results_per_tree: int = 0,
+        results_per_row: int = 0,
     ) -> Array:
         """Apply the forest to new rows. `deliver` takes the result to the caller's place.
 
-        `results_per_tree` is for a job that keeps some numbers for each row in each tree.
+        `results_per_tree` is for a job that keeps some numbers for each row in each tree, and
+        `results_per_row` for one that keeps fewer than the forest has outputs.
         """
         self._check_fitted()
         forest, features = self._forest, read_features(self._schema, X, type(self).__name__)
@@ -175,5 +177,5 @@ class BaseTrees(BaseEstimator):
             slow = is_slow_on_host(kernels, matrix.shape[0] * forest.n_trees)
             return deliver(features.home, interruptibly(lambda: job(kernels, forest, matrix), slow))
 
-        n_results = results_per_tree * forest.n_trees
+        n_results = results_per_row or results_per_tree * forest.n_trees
         return place_prediction(self, features, forest, kind, n_results).run(work)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest._analysis.stopping import EARLY_TREES, MOST_TREES, Evidence, trees_needed
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.place import HOST, check_room
 from gpuforest._estimators import oob_scores
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, Round
@@ -16,7 +16,6 @@ from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import make_recipe, make_sampling
 from gpuforest._estimators.supervised import Supervised, TrainingSet
 from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
-from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction.by_tree import tree_classes, tree_means
@@ -103,6 +102,8 @@ class BaseForest(Supervised, Ensemble):
                 "Out of bag estimation only available if bootstrap=True, or with a max_samples "
                 f"that leaves rows out; {setting} needs it."
             )
+        width = int(np.sum(targets.n_classes)) or self.n_outputs_
+        check_room(HOST, rows.n_rows, width, f"The out-of-bag results for {setting}", n_copies=3)
         if any(record.rows.checksum != rows.checksum for record in self._rounds):
             raise ValueError(
                 f"{setting} needs the same rows in every fit of a warm start: there is no telling "
@@ -126,10 +127,6 @@ class BaseForest(Supervised, Ensemble):
         answers = self._oob_answers(data, self._forest)
         self._keep_oob(answers, data.values, oob_scores.scored_rows(answers, data.sample_weight))
 
-    def _answering(self, forest: Forest) -> Forest:
-        """The forest whose answers are averaged."""
-        return forest
-
     def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
         """Set the out-of-bag attributes. `scored` marks the rows that count in the score."""
         raise NotImplementedError
@@ -144,9 +141,6 @@ class ForestClassifier(Classifier, BaseForest):
 
     def _answering(self, forest: Forest) -> Forest:
         return forest.as_votes(self._n_classes) if self.voting == "hard" else forest
-
-    def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
-        return super()._class_shares(kernels, self._answering(forest), X)
 
     def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
         super()._check_out_of_bag(targets, sampling, rows)

@@ -178,7 +178,7 @@ def place_prediction(
     placement = Placement(device, model.kernels, thread_count(model.n_jobs), features, kind)
     if placement.may_send:
         depth = math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
-        n_results = X.shape[0] * max(results_per_row, forest.n_outputs)
+        n_results = X.shape[0] * (results_per_row or forest.n_outputs)
         placement.consider_gpu(n_walks * depth, bytes_of(X) + 8 * n_results)
         placement.expect(bytes_of(X), forest, n_results)
     return placement

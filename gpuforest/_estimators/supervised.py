@@ -10,6 +10,7 @@ from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.sites import LocalSite, Site, open_site
+from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.targets import read_target, read_weights
 from gpuforest._training.recipe import Targets
@@ -85,6 +86,10 @@ class Supervised(MultiOutputMixin, BaseTrees):
             targets = targets._replace(values=values[kept], weights=weights[kept])
         site.learn_features(self, kept, earlier, targets.values)
         return TrainingSet(site, values, sample_weight, kept, targets)
+
+    def _answering(self, forest: Forest) -> Forest:
+        """The forest whose answers are averaged."""
+        return forest
 
     @property
     def _n_classes(self) -> int | tuple[int, ...]:

@@ -13,7 +13,7 @@ from gpuforest._estimators.oob_scores import r2_in_any_units
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._prediction import mean_answers
+from gpuforest._prediction import best_classes, mean_answers
 from gpuforest._rules import gains
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.targets import (
@@ -72,7 +72,10 @@ class Classifier(ClassifierMixin, Supervised):
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
     def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
-        return each_output(mean_answers(kernels, forest, X), self._n_classes)
+        return each_output(mean_answers(kernels, self._answering(forest), X), self._n_classes)
+
+    def _best_classes(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
+        return best_classes(kernels, self._answering(forest), X, self._n_classes)
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's class shares, in order of `classes_`. With several outputs, a list of them."""
@@ -86,16 +89,12 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that `X`'s library cannot hold come as NumPy's."""
-        return self._run(self._class_shares, X, self._best_labels)
-
-    def _best_labels(self, home: Place, shares: list[Array]) -> Array:
-        place = place_of(shares[0])
-        if place is HOST and home is HOST and len(shares) == 1:
-            return self.classes_[shares[0].argmax(axis=1)]
-        return self._labels(home, [place.xp.argmax(each, axis=1) for each in shares])
+        return self._run(self._best_classes, X, self._labels, results_per_row=1)
 
     def _labels(self, home: Place, indices: list[Array]) -> Array:
         """The classes that each output's indices stand for. Several outputs add a last axis."""
+        if home is HOST and len(indices) == 1 and type(indices[0]) is np.ndarray:
+            return self.classes_[indices[0]]
         pairs = zip(self._classes, indices, strict=True)
         if home is HOST or not all(_can_hold(home, classes) for classes in self._classes):
             place = home = HOST
@@ -106,7 +105,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
-        best = self._run(self._class_shares, X, lambda _, each: _best_indices(each))
+        best = self._run(self._best_classes, X, _stacked_on_host, results_per_row=1)
         check_row_order(X, y=y, sample_weight=sample_weight)
         return _accuracy(y, best, self._classes, sample_weight)
 
@@ -168,9 +167,8 @@ def _can_hold(place: Place, labels: Array) -> bool:
     return labels.dtype.kind in "biuf" and to_host(place.put(labels)).tolist() == labels.tolist()
 
 
-def _best_indices(shares: list[Array]) -> Array:
-    xp = place_of(shares[0]).xp
-    return np.stack([to_host(xp.argmax(each, axis=1)) for each in shares], axis=1)
+def _stacked_on_host(_: Place, indices: list[Array]) -> Array:
+    return np.stack(list(map(to_host, indices)), axis=1)
 
 
 def _accuracy(truth: Any, predicted: Array, classes: list[Array], sample_weight: Any) -> float:

@@ -14,6 +14,7 @@ Counted together in level order, the children of split `j` are nodes `2j + 1` an
 
 import itertools
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, take
 from gpuforest._arrays.place import HOST, Place, place_of
 from gpuforest._arrays.threads import in_threads
+from gpuforest._model.sparse_values import SparseValues
 
 FORMAT_VERSION = 1
 
@@ -84,7 +86,7 @@ def each_output(shares: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
     return [shares[:, start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
-_OFFSETS = ("first_split", "first_value", "first_level")
+_OFFSETS = ("first_split", "first_value", "first_level", "first_entry")
 _SPLITS_WORTH_THREADS = 100_000
 
 
@@ -95,13 +97,27 @@ class Forest:
         self.arrays = arrays
         self.units = units
         self.routes = Routes(*(arrays[name] for name in Routes._fields))
-        self.answers = Answers(*(arrays[name] for name in Answers._fields))
+        self.stored_answers = Answers(*(arrays[name] for name in Answers._fields))
+        """`answers`, but with no rows of `values` if `sparse_values` holds those."""
+        self.sparse_values: SparseValues | None = None
+        if "first_entry" in arrays:
+            self.sparse_values = SparseValues(*(arrays[name] for name in SparseValues._fields))
         self.statistics = Statistics(*(arrays[name] for name in Statistics._fields))
         self.place = place_of(self.routes.column)
         self.n_trees: int = self.routes.first_split.shape[0] - 1
-        self.n_outputs: int = self.answers.values.shape[1]
+        self.n_outputs: int = self.stored_answers.values.shape[1]
         self._copies: list[Forest] = []
         self._votes: Forest | None = None
+
+    @cached_property
+    def answers(self) -> Answers:
+        """With dense `values`, which a forest of many classes builds only when asked."""
+        if self.sparse_values is None:
+            return self.stored_answers
+        with self.place.made_current():
+            values = self.sparse_values.dense(self.n_outputs)
+        self.place.finish()
+        return self.stored_answers._replace(values=values)
 
     @classmethod
     def join(cls, forests: Iterable["Forest"], n_threads: int = 1) -> "Forest":
@@ -119,6 +135,7 @@ class Forest:
         arrays = {
             name: running_total(xp.concat([part[name][1:] - part[name][:-1] for part in parts]))
             for name in _OFFSETS
+            if name in parts[0]
         }
         n_sets = [0, *itertools.accumulate(part["first_level"].shape[0] - 1 for part in parts)]
         bounds = {
@@ -169,13 +186,14 @@ class Forest:
         return backup
 
     def drop_copies(self) -> None:
-        """Free the memory of the copies that `at` and `as_votes` made."""
+        """Free the memory of the copies that `at`, `as_votes` and `answers` made."""
+        vars(self).pop("answers", None)
         self._copies, self._votes = [], None
 
     def tree(self, index: int) -> "Forest":
         """One tree as a forest on the host. The large arrays are views."""
         forest = self.at(HOST)
-        routes, answers, statistics = forest.routes, forest.answers, forest.statistics
+        routes, answers, statistics = forest.routes, forest.stored_answers, forest.statistics
         first, stop = routes.first_split[index : index + 2].tolist()
         splits, leaves = slice(first, stop), slice(first + index, stop + index + 1)
         column, threshold = routes.column[splits], routes.threshold[splits]
@@ -184,7 +202,7 @@ class Forest:
         if sets.size:
             first_level = routes.first_level[sets[0] : sets[-1] + 2]
             threshold = np.where(column < 0, threshold - sets[0], threshold)
-        values = answers.values[slice(*answers.first_value[index : index + 2])]
+        first_value, stop_value = answers.first_value[index : index + 2].tolist()
         arrays = {
             "first_split": np.array([0, stop - first], np.int64),
             "column": column,
@@ -193,18 +211,22 @@ class Forest:
             "children": routes.children[2 * first : 2 * stop],
             "first_level": first_level - first_level[0],
             "levels": routes.levels[first_level[0] : first_level[-1]],
-            "first_value": np.array([0, len(values)], np.int64),
+            "first_value": np.array([0, stop_value - first_value], np.int64),
             "label": answers.label[leaves],
-            "values": values,
+            "values": answers.values[first_value:stop_value],
             "gain": statistics.gain[splits],
             "n_rows": statistics.n_rows[leaves],
             "weight": statistics.weight[leaves],
             "impurity": statistics.impurity[leaves],
         }
+        if forest.sparse_values is not None:
+            arrays |= forest.sparse_values.rows(first_value, stop_value)._asdict()
         return Forest(arrays, self.units)
 
     def as_votes(self, n_classes: int | tuple[int, ...]) -> "Forest":
         """These trees, with each leaf wholly for its first most likely class. It is built once."""
+        if self._votes is None and self.sparse_values is not None:
+            self._votes = self._with_pure_leaves()
         if self._votes is None:
             with self.place.made_current():
                 outputs = each_output(self.answers.values, n_classes)
@@ -217,11 +239,25 @@ class Forest:
             self._votes = Forest(self.arrays | {"values": values}, self.units)
         return self._votes
 
+    def _with_pure_leaves(self) -> "Forest":
+        host = self.at(HOST)
+        assert host.sparse_values is not None
+        label = host.stored_answers.label.copy()
+        label[label < 0] = host.sparse_values.best_classes()
+        pure = {"label": label, "first_value": np.zeros(self.n_trees + 1, np.int64)}
+        return self._without_sparse_values({name: self.place.put(a) for name, a in pure.items()})
+
+    def _without_sparse_values(self, answers: dict[str, Array]) -> "Forest":
+        kept = {name: a for name, a in self.arrays.items() if name not in SparseValues._fields}
+        return Forest(kept | answers, self.units)
+
     def followed_by(self, later: "Forest", poisson: bool) -> "Forest":
         """Join the trees of two fits, whose units and forms of answer may differ."""
         units = Units(*map(max, self.units, later.units))
         parts = [part._in_units(units, poisson) for part in (self.at(later.place), later)]
-        if any(part.answers.label.shape[0] for part in parts):
+        if any(part.sparse_values is None for part in parts):
+            parts = [part._without_sparse_values(part.answers._asdict()) for part in parts]
+        if any(part.stored_answers.label.shape[0] for part in parts):
             parts = [part._with_labels() for part in parts]
         return Forest.join(parts)
 
@@ -240,7 +276,7 @@ class Forest:
         return Forest(self.arrays | scaled, units)
 
     def _with_labels(self) -> "Forest":
-        if self.answers.label.shape[0]:
+        if self.stored_answers.label.shape[0]:
             return self
         xp, first = self.place.xp, self.answers.first_value
         row = self.place.arange(self.answers.values.shape[0]) - take(first, owners(xp.diff(first)))
@@ -249,7 +285,11 @@ class Forest:
     def differences(self, other: "Forest") -> list[str]:
         """The names of the parts that are not equal bit for bit."""
         ours, theirs = self.at(HOST).arrays, other.at(HOST).arrays
-        names = [name for name in ours if ours[name].tobytes() != theirs[name].tobytes()]
+        names = [
+            name
+            for name in ours
+            if name not in theirs or ours[name].tobytes() != theirs[name].tobytes()
+        ]
         return names if self.units == other.units else [*names, "units"]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take
+from gpuforest._arrays.place import check_room
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction.routing import find_leaves
@@ -9,6 +10,8 @@ from gpuforest._prediction.routing import find_leaves
 
 def tree_means(kernels: Kernels, forest: Forest, X: Array) -> Array:
     """float64 (rows, trees, outputs)"""
+    width = forest.n_trees * forest.n_outputs
+    check_room(kernels.place, X.shape[0], width, "The trees' predictions", n_copies=3)
     forest = forest.at(kernels.place)
     row = forest.answers.first_value[:-1] + find_leaves(kernels, forest, X)
     return take(forest.answers.values, row) * forest.units.target
@@ -19,6 +22,9 @@ def tree_classes(
 ) -> list[Array]:
     """For each output, int64 (rows, trees): the index of the first most likely class."""
     place = kernels.place
+    check_room(place, X.shape[0], forest.n_trees, "The trees' predictions", n_copies=3)
+    if forest.sparse_values is not None:
+        forest = forest.as_votes(n_classes)
     xp, forest = place.xp, forest.at(place)
     answers, leaf = forest.answers, find_leaves(kernels, forest, X)
     best = [xp.argmax(shares, axis=1) for shares in each_output(answers.values, n_classes)]

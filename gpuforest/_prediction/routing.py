@@ -10,6 +10,7 @@ from gpuforest._arrays.operations import contiguous
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
+from gpuforest._prediction import sparse_leaves
 
 _WINDOW_VALUES = 2**22
 _GPU_WINDOW_VALUES = 2**26
@@ -17,6 +18,8 @@ _GPU_WINDOW_VALUES = 2**26
 
 def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
     """See `Kernels.find_leaves`."""
+    if forest.sparse_values is not None:  # The same splits, and no leaves to make dense.
+        forest = forest.as_votes(forest.n_outputs)
     if not sparse.issparse(X):
         return kernels.find_leaves(forest, X)
     leaves = kernels.place.empty((X.shape[0], forest.n_trees), "int32")
@@ -32,6 +35,13 @@ def add_answers(
     kernels: Kernels, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
 ) -> None:
     """See `Kernels.add_answers`."""
+    if sparse_leaves.stays_sparse(forest):
+        for part in even_ranges(X.shape[0], sparse_leaves.rows_at_once(forest)):
+            rows = slice(part.start, part.stop)
+            leaves = find_leaves(kernels, forest, X[rows, :])
+            own_counts = None if counts is None else counts[:, rows]
+            sparse_leaves.add_leaves(forest, leaves, trees, own_counts, totals[rows, :])
+        return
     if not sparse.issparse(X):
         kernels.add_answers(forest, X, trees, counts, totals)
         return

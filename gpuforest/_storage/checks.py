@@ -1,5 +1,6 @@
 """That the parts of a loaded model agree. Kernels do not check bounds, so this must."""
 
+import math
 from fractions import Fraction
 from typing import Any, get_args
 
@@ -51,7 +52,7 @@ def check_fit(model: Any) -> None:
     require(_is_count(model.n_estimators_, forest.n_trees, n_seeds), "the trees are miscounted")
     require(type(model._seed) is int and 0 <= model._seed < 2**63, "the seed is out of range")
     if isinstance(model, IsolationForest):
-        require(np.isfinite([model.offset_, model._usual_length]).all(), "offset_ is not finite")
+        require(math.isfinite(model.offset_ + model._usual_length), "offset_ is not finite")
     if isinstance(model, RandomForestQuantileRegressor):
         require(len(model._members) == forest.n_outputs, "an output has no targets")
         require(len(model._calibrations) in (0, forest.n_outputs), "an output is not calibrated")
@@ -121,7 +122,7 @@ def _check_routes(routes: Routes, schema: Schema) -> None:
 
 
 def _check_answers(model: Any, forest: Forest) -> None:
-    label, n_outputs = forest.answers.label, getattr(model, "n_outputs_", 1)
+    label, n_outputs = forest.stored_answers.label, getattr(model, "n_outputs_", 1)
     require(isinstance(model, IsolationForest) or _is_count(model.n_outputs_), "no outputs")
     if not isinstance(model, Classifier):
         require(not len(label) and len(forest.statistics.impurity), "a regressor has classes")

@@ -11,7 +11,9 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import running_total
+from gpuforest._arrays.place import HOST
 from gpuforest._model.forest import Forest
+from gpuforest._model.sparse_values import SparseValues
 from gpuforest._storage.packing import pack, require, unpack
 
 _DTYPES = {
@@ -29,6 +31,7 @@ _DTYPES = {
     "weight": "float64",
     "impurity": "float64",
 }
+_SPARSE_DTYPES = {"n_entries": "int64", "entry_class": "int32", "entry_value": "float64"}
 _SPLITS_AT_ONCE = 2**14  # Their children stay in the processor's cache between passes.
 
 
@@ -44,6 +47,9 @@ def pack_forest(forest: Forest) -> dict[str, Any]:
         "values": arrays["values"].reshape(-1),
     }
     packed = {name: pack(stored[name]) for name in _DTYPES}
+    if (sparse := forest.at(HOST).sparse_values) is not None:
+        parts = np.diff(sparse.first_entry), sparse.entry_class, sparse.entry_value
+        packed |= dict(zip(_SPARSE_DTYPES, map(pack, parts), strict=True))
     return state | {"arrays": packed, "units": list(state["units"]), "width": forest.n_outputs}
 
 
@@ -59,7 +65,12 @@ def unpack_forest(state: dict[str, Any]) -> Forest:
     require(len(arrays["label"]) in (0, n_leaves), "the labels do not match the leaves")
     arrays["first_value"] = _number_rows_of_values(first_split, arrays["label"])
     require(state["width"] >= 1, "leaves have no answers")
-    arrays["values"] = arrays["values"].reshape(arrays["first_value"][-1], state["width"])
+    n_dense = arrays["first_value"][-1]
+    if "n_entries" in state["arrays"]:
+        require(len(arrays["label"]), "the labels do not match the leaves")
+        arrays |= _sparse_values(state["arrays"], n_dense, state["width"])._asdict()
+        n_dense = 0
+    arrays["values"] = arrays["values"].reshape(n_dense, state["width"])
 
     sizes = dict.fromkeys(("missing_left", "gain"), first_split[-1])
     sizes |= dict.fromkeys(("n_rows", "weight"), n_leaves)
@@ -73,6 +84,14 @@ def unpack_forest(state: dict[str, Any]) -> Forest:
     forest = object.__new__(Forest)
     forest.__setstate__(state | {"arrays": arrays})
     return forest
+
+
+def _sparse_values(packed: dict[str, Any], n_rows: int, width: int) -> SparseValues:
+    sizes, classes, values = (unpack(packed[name], dtype) for name, dtype in _SPARSE_DTYPES.items())
+    require(len(sizes) == n_rows and len(classes) == len(values), "the leaves are miscounted")
+    require(classes.min(initial=0) >= 0 and classes.max(initial=0) < width, "a class is unknown")
+    require(np.isfinite(values).all(), "a leaf's answer is not finite")
+    return SparseValues(bounds_of(sizes, 1, len(classes)), classes, values)
 
 
 def bounds_of(sizes: Array, least: int, total: int) -> Array:

@@ -52,9 +52,7 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
     gain = splits.gain * job.task.gain_factor
     statistics = Statistics(gain, leaf_nodes.size, leaves.weight, leaves.impurity)
-    return Forest(
-        routes._asdict() | leaves.answers._asdict() | statistics._asdict(), job.task.units
-    )
+    return Forest(routes._asdict() | leaves.answers | statistics._asdict(), job.task.units)
 
 
 def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) -> Array:

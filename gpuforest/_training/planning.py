@@ -10,13 +10,15 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.place import HOST, NoRoomError
+from gpuforest._arrays.place import HOST, NoRoomError, Place
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
 from gpuforest._model.forest import Forest
+from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._training.codebook import VALUES_SORTED_TOGETHER
 from gpuforest._training.job import Job
+from gpuforest._training.leaves import leaves_at_once
 from gpuforest._training.recipe import Limits, Recipe, Targets
 from gpuforest._training.table import Encoded, make_table
 from gpuforest._training.task import Task
@@ -37,6 +39,7 @@ _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replace
 _BYTES_PER_SAMPLE = 40
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
 _BYTES_PER_ANSWER = 24  # A leaf's sum for one class or output, and two steps to its share.
+_BYTES_PER_ENTRY = 48  # A class in a sparse leaf, twice while the parts are joined.
 
 
 class Plan(NamedTuple):
@@ -111,7 +114,11 @@ def refuse_before_encoding(
     The bytes asked for are enough if they prove the widest. A small table gets exact figures from
     `plan_batches`.
     """
+    one_response = task._replace(distinct=task.distinct[:1])
     if isinstance(X, Encoded):
+        if task.response_bytes > _ceiling(budget):
+            table = make_table(kernels, X, one_response, recipe, budget)
+            _refuse(kernels, least_bytes(Job(kernels, table, task, recipe)), budget)
         return
     (n_rows, n_columns), is_sparse = X.shape, sparse.issparse(X)
     n_values = X.nnz if is_sparse else n_rows * n_columns
@@ -119,10 +126,11 @@ def refuse_before_encoding(
     least = _target_bytes(task, n_rows) + max(
         least + _BYTES_PER_COLUMN * n_columns, _tree_bytes(task, recipe, n_rows)
     )
-    if n_values + n_columns < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
+    n_made = n_values + n_columns + task.response_bytes
+    if n_made < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
         return
     one_cell = recipe._replace(categorical=(0,) if recipe.categorical else (), monotonic=())
-    sketch = make_table(kernels, X[:1, :1], task, one_cell, 2**62)
+    sketch = make_table(kernels, X[:1, :1], one_response, one_cell, 2**62)
     sketch = sketch._replace(n_rows=n_rows, n_columns=n_columns)
     needs = _needs(Job(kernels, sketch, task, recipe))
     n_levels = n_rows * len(recipe.categorical)
@@ -205,17 +213,19 @@ def _needs(job: Job) -> _Needs:
     kernels, table, task, recipe = job
     n_samples = min(table.n_rows, recipe.sampling.n_draws)
     footprint = kernels.footprint(table, recipe.search, n_samples)
-    held = bytes_of((table.codes, table.codebook, table.shuffles, table.responses))
+    held = bytes_of((table.codes, table.codebook, table.shuffles))
     return _Needs(
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
         encoding=_encoding_bytes(table),
-        per_thread=footprint.per_batch,
+        per_thread=footprint.per_batch
+        + _class_weight_bytes(kernels.place, task, recipe, n_samples),
         per_tree=footprint.per_tree + _tree_bytes(task, recipe, table.n_rows),
     )
 
 
 def _target_bytes(task: Task, n_rows: int) -> int:
-    return _BYTES_PER_TARGET * n_rows * len(task.outputs) + 3 * bytes_of(task.rows.weight)
+    targets = _BYTES_PER_TARGET * n_rows * len(task.outputs)
+    return targets + task.response_bytes + 3 * bytes_of(task.rows.weight)
 
 
 def _encoding_bytes(table: Table) -> int:
@@ -249,8 +259,18 @@ def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
     """What the level loop holds for one tree, with any kernels."""
     n_samples, limits = min(n_rows, recipe.sampling.n_draws), recipe.limits
     n_answers = min(_most_leaves(recipe, n_samples), limits.max_leaves or math.inf)
+    if task.n_classes > MOST_DENSE_CLASSES:
+        n_entries = min(n_samples, n_answers * task.n_classes)
+        return _structure_bytes(recipe, n_rows) + _BYTES_PER_ENTRY * int(n_entries)
     if task.n_classes:  # Only mixed leaves have shares, and a tree that nothing stops has few.
         is_full = limits == Limits(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
         n_answers = 0 if is_full else min(n_answers, n_samples // recipe.search.min_split_rows)
-    width = sum(max(output.n_classes, 1) for output in task.outputs)
-    return _structure_bytes(recipe, n_rows) + _BYTES_PER_ANSWER * int(n_answers * width)
+    return _structure_bytes(recipe, n_rows) + _BYTES_PER_ANSWER * int(n_answers * task.width)
+
+
+def _class_weight_bytes(place: Place, task: Task, recipe: Recipe, n_samples: int) -> int:
+    """What a batch holds while its mixed leaves of many classes become sparse."""
+    if task.n_classes <= MOST_DENSE_CLASSES:
+        return 0
+    n_leaves = _most_leaves(recipe, n_samples) * len(recipe.seeds)
+    return _BYTES_PER_ANSWER * task.n_classes * min(n_leaves, leaves_at_once(place, task.n_classes))

@@ -53,7 +53,7 @@ def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: i
         codebook=codebook,
         kinds=place.put(kinds if kinds.any() else kinds[:0]),
         shuffles=place.put(shuffles),
-        responses=task.responses,
+        responses=task.responses(),
         n_shuffles=shuffles.shape[0] // n_columns,
         n_rows=n_rows,
         n_columns=n_columns,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import take
+from gpuforest._arrays.operations import running_total, take
 from gpuforest._arrays.place import Place, place_of
 from gpuforest._kernels.contract import Samples
 from gpuforest._model.forest import Units
@@ -27,8 +27,8 @@ class Task(NamedTuple):
     rows: Samples
     """Every row once, with a count of zero."""
     outputs: list[Output]
-    responses: Array
-    """See `Table`."""
+    distinct: Array
+    """On the host, with several outputs: their distinct rows, scaled unless they are classes."""
     poisson: bool
     gain_factor: float
     """From the kernels' gains to the fall in the criterion's impurity, averaged over outputs."""
@@ -38,6 +38,24 @@ class Task(NamedTuple):
     def n_classes(self) -> int:
         """See `Table`."""
         return self.outputs[0].n_classes if len(self.outputs) == 1 else 0
+
+    @property
+    def width(self) -> int:
+        """The values in a leaf's prediction."""
+        return sum(max(output.n_classes, 1) for output in self.outputs)
+
+    @property
+    def response_bytes(self) -> int:
+        return 8 * len(self.distinct) * self.width
+
+    def responses(self) -> Array:
+        """See `Table`. A column for each class can be large, so a fit first checks its budget."""
+        responses = self.distinct
+        if len(responses) and self.outputs[0].n_classes:
+            first = running_total(np.array([output.n_classes for output in self.outputs]))
+            responses = np.zeros((len(responses), self.width))
+            np.put_along_axis(responses, self.distinct.astype(np.int64) + first[:-1], 1.0, axis=1)
+        return place_of(self.rows.entry).put(responses)
 
     def samples_for(self, output: Output, samples: Samples) -> Samples:
         """The same samples, as if `output` were the only one."""
@@ -60,24 +78,22 @@ def make_task(place: Place, targets: Targets, recipe: Recipe) -> Task:
 
     none, entry = place.empty(0, "float64"), place.arange(columns.shape[1])
     weight = none if targets.weights is None else place.put(targets.weights)
-    responses = place.empty((0, 1), "float64")
+    distinct = np.empty((0, 1))
     if len(outputs) > 1:
         distinct, number = np.unique(targets.values, axis=0, return_inverse=True)
-        host_responses, unit = _responses(distinct, counts, poisson)
         rows = Samples(entry, place.put(number.ravel().astype(np.float64)), weight)
-        responses, factor = place.put(host_responses), factor * unit
+        if not counts[0]:
+            distinct, unit = _scaled(distinct, poisson)
+            factor *= unit
     elif counts[0]:
         rows = Samples(undrawn_entry(entry, to_int(outputs[0].values)), none, weight)
     else:
         rows = Samples(entry, outputs[0].values, weight)
-    return Task(rows, outputs, responses, poisson, factor, units)
+    return Task(rows, outputs, distinct, poisson, factor, units)
 
 
-def _responses(distinct: Array, counts: list[int], poisson: bool) -> tuple[Array, float]:
-    """Several outputs as columns in [0, 1], and what that scaling does to a gain."""
-    if counts[0]:
-        one_hot = [distinct[:, [output]] == np.arange(n) for output, n in enumerate(counts)]
-        return np.concatenate(one_hot, axis=1, dtype=np.float64), 1.0
+def _scaled(distinct: Array, poisson: bool) -> tuple[Array, float]:
+    """Several targets as columns in [0, 1], and what that scaling does to a gain."""
     heights = distinct if poisson else distinct - distinct.min(axis=0)
     unit = math.ldexp(1.0, math.frexp(heights.max())[1])
     return np.ascontiguousarray(heights / unit), unit if poisson else unit * unit
