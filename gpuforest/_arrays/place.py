@@ -3,8 +3,9 @@
 import contextlib
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import array_api_compat
@@ -49,11 +50,17 @@ class Place:
             return _free_host_bytes() if self.gpu_index is None else pool.free_bytes()
 
     def put(self, array: Array) -> Array:
-        """`array` in this place: the same memory where that is possible, else a copy."""
+        """`array` in this place: the same memory where that is possible, else a copy.
+
+        float64 is never rounded. Where the place lacks that type, the array goes to the host.
+        """
         source = place_of(array)
         if source is self or source == self:
             return array
         is_cupy = array_api_compat.is_cupy_namespace(self.xp)
+        if self._lacks_float64() and array.dtype == source.xp.float64:
+            is_torch = array_api_compat.is_torch_namespace(self.xp)
+            return self.xp.asarray(to_host(array), device="cpu") if is_torch else to_host(array)
         if source.is_host and is_cupy:
             with self.made_current():
                 return gpu.upload(np.asarray(to_host(array)))
@@ -65,6 +72,14 @@ class Place:
         elif is_cupy:
             return self.put(self.xp.from_dlpack(_exportable(array)))
         return self.xp.asarray(self.xp.from_dlpack(_exportable(array)), device=self.device)
+
+    def _lacks_float64(self) -> bool:
+        """As JAX does unless `jax_enable_x64` is set, and PyTorch on Apple's GPUs."""
+        if array_api_compat.is_torch_namespace(self.xp):
+            return self.device is not None and self.device.type == "mps"
+        if array_api_compat.is_jax_namespace(self.xp):
+            return self.xp.result_type(float) != np.float64
+        return False
 
     def empty(self, shape: int | tuple[int, ...], dtype: str) -> Array:
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
@@ -89,6 +104,17 @@ HOST = Place(np, "cpu")  # NumPy meets the standard by itself, and a wrapper wou
 _NUMPY_TYPES = (np.ndarray, np.generic)
 _BYTES_WORTH_CHECKING = 2**26
 _ROOT = Path("/")
+_CGROUP_VERSIONS = (
+    ("", "sys/fs/cgroup", "memory.max", ("anon", "shmem")),
+    (
+        r"(?:\w+,)*memory(?:,\w+)*",
+        "sys/fs/cgroup/memory",
+        "memory.limit_in_bytes",
+        ("total_rss", "total_shmem"),
+    ),
+)
+"""Of cgroup v2 and v1: the controller, the mount, the limit, and what the kernel cannot reclaim."""
+_NO_LIMIT = 2**62
 
 
 def _free_host_bytes() -> int:
@@ -96,17 +122,33 @@ def _free_host_bytes() -> int:
     free = sys.maxsize
     if (kilobytes := _number_in("proc/meminfo", "MemAvailable:")) is not None:
         free = 1024 * kilobytes
-    # A container sees the whole machine there, and its own limit here.
-    if (limit := _number_in("sys/fs/cgroup/memory.max", "")) is not None:
-        free = min(free, max(0, limit - (_number_in("sys/fs/cgroup/memory.stat", "anon") or 0)))
-    return free
+    # That is the whole machine's. A container, a Slurm job or a service has limits of its own.
+    return max(0, min([free, *_free_bytes_of_cgroups()]))
+
+
+def _free_bytes_of_cgroups() -> Iterator[int]:
+    """Under the limit of this process's cgroup, and under those of the cgroups above it."""
+    memberships = _text_of("proc/self/cgroup")
+    for controller, mount, limit_file, held in _CGROUP_VERSIONS:
+        found = re.search(rf"^\d+:{controller}:/(.*)", memberships, re.MULTILINE)
+        own = PurePosixPath(found[1] if found else "")
+        # A container may be told a path that it cannot see. Its own cgroup is then the top one.
+        for folder in (f"{mount}/{each}" for each in (own, *own.parents)):
+            limit = _number_in(f"{folder}/{limit_file}", "")
+            if limit is not None and limit < _NO_LIMIT:
+                yield limit - sum(_number_in(f"{folder}/memory.stat", name) or 0 for name in held)
+
+
+def _text_of(file: str) -> str:
+    try:
+        return (_ROOT / file).read_text(errors="surrogateescape")
+    except OSError:
+        return ""
 
 
 def _number_in(file: str, label: str) -> int | None:
-    with contextlib.suppress(OSError):
-        if found := re.search(rf"^{label} *(\d+)", (_ROOT / file).read_text(), re.MULTILINE):
-            return int(found[1])
-    return None
+    found = re.search(rf"^{label} *(\d+)", _text_of(file), re.MULTILINE)
+    return int(found[1]) if found else None
 
 
 def check_room(place: Place, n_rows: int, width: int, what: str, n_copies: int = 1) -> None:
@@ -138,7 +180,11 @@ def place_of(array: Any) -> Place:
     if not array_api_compat.is_array_api_obj(array):
         return HOST
     xp = array_api_compat.array_namespace(array)
-    return Place(xp, array_api_compat.device(array), gpu.index_of(array))
+    try:
+        index = gpu.index_of(array)
+    except BufferError:  # It is sharded, or on a device that DLPack has no name for.
+        return Place(xp, None)
+    return Place(xp, array_api_compat.device(array), index)
 
 
 def adopted(data: Any) -> Any:

@@ -98,12 +98,37 @@ def test_a_forest_that_cannot_be_held_is_refused_after_its_first_trees(monkeypat
     assert sum(sizes) < 200
 
 
-@pytest.mark.parametrize(("limit", "free"), [("max", 8192), ("5000", 4000), ("99999", 8192)])
-def test_a_containers_limit_counts(monkeypatch, tmp_path, limit, free):
-    files = {
+def v2(folder, limit, held=1000):
+    stat = f"inactive_anon 7\nanon {held - 100}\nanon_thp 5\nfile 3000\nshmem 100\n"
+    folder = f"sys/fs/cgroup/{folder}"
+    return {f"{folder}/memory.max": f"{limit}\n", f"{folder}/memory.stat": stat}
+
+
+def v1(folder, limit):
+    stat = "rss 7\ntotal_cache 3000\ntotal_rss 900\ntotal_rss_huge 5\ntotal_shmem 100\n"
+    folder = f"sys/fs/cgroup/memory/{folder}"
+    return {f"{folder}/memory.limit_in_bytes": f"{limit}\n", f"{folder}/memory.stat": stat}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "free"),
+    [
+        ("0::/", v2("", "max"), 8192),
+        ("0::/", v2("", 5000), 4000),
+        ("0::/", v2("", 99999), 8192),
+        ("0::/", v2("", 500), 0),
+        ("0::/system.slice/a.service", v2("system.slice/a.service", 5000) | v2("other", 1), 4000),
+        ("0::/job/step/task", v2("job", 5000) | v2("job/step/task", "max"), 4000),
+        ("0::/job/step", v2("job", 9000, held=8000) | v2("job/step", 5000), 1000),
+        ("5:cpu,cpuacct:/a\n4:memory:/job/step\n0::/", v1("job", 5000) | v1("a", 1), 4000),
+        ("4:memory:/job", v1("job", 2**63 - 4096), 8192),
+        ("4:blkio,memory:/docker/unseen", v1("", 5000), 4000),
+    ],
+)
+def test_the_limits_of_cgroups_count(monkeypatch, tmp_path, membership, files, free):
+    files = files | {
         "proc/meminfo": "MemFree: 1 kB\nMemAvailable:   8 kB\n",
-        "sys/fs/cgroup/memory.max": f"{limit}\n",
-        "sys/fs/cgroup/memory.stat": "inactive_anon 7\nanon 1000\nfile 3000\n",
+        "proc/self/cgroup": f"{membership}\n",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
