@@ -1,9 +1,7 @@
 """Fitted models as files that run no code when opened. docs/saving.md gives the format."""
 
 import json
-import os
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,7 +47,7 @@ _ADVICE = {
 
 
 @on_snapshot
-def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
+def save(model: BaseTrees, path: container.File) -> None:
     """Write a fitted model to one file, which `load` opens on any machine.
 
     An existing file is replaced in one step, and stays whole if the write fails.
@@ -57,8 +55,8 @@ def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : fitted gpuforest estimator
-    path : str or path
-        It is used as it is: no suffix is added.
+    path : str, path or binary file object
+        No suffix is added to a path. A file object is written from its position, and stays open.
 
     Raises
     ------
@@ -67,7 +65,7 @@ def save(model: BaseTrees, path: str | os.PathLike[str]) -> None:
     ValueError
         If it holds something that only code could restore, such as a function of your own.
     """
-    kind, path = type(model), Path(path)
+    kind = type(model)
     if kind not in ESTIMATORS.values():
         raise TypeError(
             f"save takes one of gpuforest's own estimators, not {kind.__module__}.{kind.__name__}. "
@@ -104,12 +102,13 @@ def _as_plain(name: str, setting: Any, model: BaseTrees) -> Any:
     return list(to_host(setting)) if isinstance(setting, Collection) and not is_plain else setting
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: container.File) -> Any:
     """Read a model that `save` wrote. This runs no code from the file, and needs no GPU.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary file object
+        A file object is read from its position to its end, and stays open.
 
     Returns
     -------
@@ -120,17 +119,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is truncated, altered, from a newer gpuforest, or no model. It says which.
     """
-    content = container.read(Path(path))
+    content = container.read(path)
     try:
         tensors = container.tensors_of(content)
         del content
+        text = tensors.pop("document").tobytes()
         with np.errstate(all="raise"):
-            return _restored(json.loads(tensors.pop("document").tobytes()), Reader(tensors))
+            return _restored(json.loads(text), Reader(tensors, len(text)))
     except (MissingClassError, ImportError, MemoryError):
         raise
     except Exception as error:  # Any value may be of any type, and so fail in any way.
         raise ValueError(
-            f"{path} was altered: it matches its checksum, but holds no valid model ({error})."
+            f"{container.name_of(path)} was altered: it matches its checksum, but holds no valid "
+            f"model ({error})."
         ) from error
 
 
@@ -138,7 +139,12 @@ def _restored(document: dict[str, Any], reader: Reader) -> BaseTrees:
     require(document["estimator"] in ESTIMATORS, "the estimator is unknown")
     model = ESTIMATORS[document["estimator"]]()  # Parameters newer than the file keep defaults.
     checks.check_names(type(model), document["state"])
-    model.__setstate__({name: reader.read(node) for name, node in document["state"].items()})
+    settings = model.get_params()
+    state = {
+        name: reader.read(node, is_inspected=name in settings or name.startswith("_"))
+        for name, node in document["state"].items()
+    }
+    model.__setstate__(state)
     checks.check_settings(model)
     checks.check_fit(model)
     return model

@@ -1,15 +1,23 @@
 """The file itself: safetensors, with a seal that gives its version, size and checksum."""
 
+import contextlib
+import functools
+import io
 import os
 import re
 import secrets
-import shutil
+import stat
+import sys
 import zlib
 from pathlib import Path
+from typing import IO, Any, TypeAlias
 
 from gpuforest._arrays import Array
+from gpuforest._storage.packing import require
 
 FILE_VERSION = 2
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 # Fixed widths let the seal be filled in once the rest of the file is known. Every version of
 # the format keeps this seal, so that any release can tell a newer file from a damaged one.
@@ -18,6 +26,7 @@ _SEAL_PATTERN = re.compile(rb'"gpuforest":"(version=(\d{4}) size=(\d{16}) crc32=
 _OPENING = b'{"__metadata__":{"gpuforest":"'
 _LENGTH_BYTES = 8
 _HEAD_BYTES = 128
+_BYTES_AT_ONCE = 2**24
 
 
 def sealed(tensors: dict[str, Array]) -> bytearray:
@@ -43,16 +52,35 @@ def _checksum(content: bytes | bytearray, seal: re.Match[bytes]) -> int:
     return zlib.crc32(view[seal.end(4) :], zlib.crc32(view[: seal.start(4)]))
 
 
-def write(content: bytearray, path: Path) -> None:
+def write(content: bytearray, target: File) -> None:
+    if isinstance(target, str | os.PathLike):
+        _replace(content, Path(target))
+        return
+    rest = memoryview(content)
+    _check_binary(target, "write")
+    while rest:  # An unbuffered file may take only a part. Some objects report no count.
+        n_written = target.write(bytes(rest[:_BYTES_AT_ONCE]))
+        rest = rest[_BYTES_AT_ONCE if n_written is None else n_written :]
+
+
+def _check_binary(file: Any, method: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"Expected a path or a file in binary mode, not {type(file).__name__}.")
+
+
+def _replace(content: bytearray, path: Path) -> None:
     """Readers of `path` see the old file or the new one, whenever this is interrupted."""
     path = Path(os.path.realpath(path))  # A link stays a link.
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device, which a model must not replace.")
     unfinished = path.with_name(f".gpuforest-{secrets.token_hex(8)}.tmp")
     try:
-        with unfinished.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, unfinished)
+        old = path.stat() if path.exists() else None
+        # It starts no more open than the old file, in case its mode cannot be set later.
+        opener = functools.partial(os.open, mode=old.st_mode & 0o777 if old else 0o666)
+        with open(unfinished, "xb", opener=opener) as file:
+            if old:
+                _copy_access(old, unfinished)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -64,14 +92,32 @@ def write(content: bytearray, path: Path) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def read(path: Path) -> bytes:
+def _copy_access(old: os.stat_result, path: Path) -> None:
+    """As far as is allowed: only root may give a file away, and some mounts have no modes."""
+    if sys.platform != "win32":
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+    with contextlib.suppress(OSError):
+        path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def name_of(source: File) -> str:
+    """For messages."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return str(name) if isinstance(name, str | os.PathLike) else "The file"
+
+
+def read(source: File) -> bytes:
     """The bytes of a file that is whole, unaltered and of a known version."""
-    with path.open("rb", buffering=0) as file:
-        head = file.read(_HEAD_BYTES)
-        if (seal := _SEAL_PATTERN.search(head)) is None:
-            raise ValueError(f"{path} {_without_seal(head)}")
-        file.seek(0)
-        content = file.readall()
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb", buffering=0) as file:
+            _seal_of(file.read(_HEAD_BYTES), name_of(source))  # Another kind of file may be vast.
+            file.seek(0)
+            return read(file)
+    _check_binary(source, "read")
+    content, path = source.read(), name_of(source)
+    seal = _seal_of(content[:_HEAD_BYTES], path)
     version, size = int(seal[2]), int(seal[3])
     if _checksum(content, seal) != int(seal[4], 16):
         if len(content) < size and not _is_whole_but_for_size(content, seal):
@@ -83,6 +129,12 @@ def read(path: Path) -> bytes:
             f"release reads up to version {FILE_VERSION}. Upgrade gpuforest."
         )
     return content
+
+
+def _seal_of(head: bytes, path: str) -> re.Match[bytes]:
+    if (seal := _SEAL_PATTERN.search(head)) is None:
+        raise ValueError(f"{path} {_without_seal(head)}")
+    return seal
 
 
 def _is_whole_but_for_size(content: bytes, seal: re.Match[bytes]) -> bool:
@@ -105,4 +157,7 @@ def _without_seal(head: bytes) -> str:
 def tensors_of(content: bytes) -> dict[str, Array]:
     import safetensors.numpy
 
-    return safetensors.numpy.load(content)
+    tensors = safetensors.numpy.load(content)
+    # An empty tensor of several axes could claim any length.
+    require(all(tensor.ndim == 1 for tensor in tensors.values()), "a tensor is not flat")
+    return tensors

@@ -8,6 +8,7 @@ import math
 import re
 import typing
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -47,6 +48,7 @@ _PLAIN = {type(None), bool, int, str}
 _PACKED = ("bool", "int32", "int64", "float64")
 _RAW_DTYPE = re.compile(r"[<>|][biufSUmM][1-9]\d*(\[\w+\])?")
 _LAST_CHARACTER = 0x10FFFF
+_SPARE_ITEMS = 2**16
 
 
 class Writer:
@@ -112,13 +114,22 @@ class Writer:
 class Reader:
     """The reverse of `Writer`."""
 
-    def __init__(self, tensors: dict[str, Array]) -> None:
+    def __init__(self, tensors: dict[str, Array], n_document_bytes: int) -> None:
         self.tensors = tensors
+        self._spare_items = _SPARE_ITEMS + n_document_bytes
 
-    def read(self, node: Any) -> Any:
+    def read(self, node: Any, is_inspected: bool = True) -> Any:
+        """A value that `is_inspected` by `load` may not stand for much more than the file holds."""
+        value = self._value(node, is_inspected)
+        if is_inspected and type(node) is dict:
+            self._spare_items -= _implied_items(value)
+            require(self._spare_items >= 0, "a value is larger than the file could need")
+        return value
+
+    def _value(self, node: Any, is_inspected: bool) -> Any:
         if type(node) is list:
             is_plain = _PLAIN.issuperset(map(type, node))  # Levels may number millions.
-            return node if is_plain else list(map(self.read, node))
+            return node if is_plain else [self.read(item, is_inspected) for item in node]
         if type(node) is not dict:
             return node
         ((name, content),) = node.items()
@@ -128,27 +139,25 @@ class Reader:
             case "forest":
                 return unpack_forest(self._with_tensors(content))
             case "array":
-                return self._array(content)
+                return self._array(content, is_inspected)
             case "scalar":
-                return self._array(content)[()]
-        parts = self.read(content)
-        match name:
+                return self._array(content, is_inspected)[()]
             case "schema":
-                _check_lists_of_schema(parts)
-                schema = object.__new__(Schema)
+                parts, schema = self.read(content), object.__new__(Schema)
                 schema.__setstate__(parts | {"n_columns": parts["n_columns"].size})
                 return schema
             case "dict":
-                return dict(_listed(parts))
+                return dict(map(_listed, _listed(self.read(content, is_inspected))))
         if name in _COLLECTIONS:
-            return _COLLECTIONS[name](_listed(parts))
+            return _COLLECTIONS[name](_listed(self.read(content, is_inspected)))
         require(name in KINDS, f"a value is of the unknown kind {name!r}")
-        return KINDS[name].build(*_listed(parts))
+        return KINDS[name].build(*_listed(self.read(content)))
 
-    def _array(self, node: dict[str, Any]) -> Array:
+    def _array(self, node: dict[str, Any], is_inspected: bool) -> Array:
         dtype = node["dtype"]
         if dtype in ("O", "T"):
-            flat = np.fromiter(_listed(self.read(node["items"])), object).astype(dtype)
+            items = self.read(node["items"], is_inspected or dtype == "T")
+            flat = np.fromiter(_listed(items), object).astype(dtype)
         elif dtype in _PACKED:
             flat = unpack(self._with_tensors(node["packed"]), dtype)
         else:
@@ -172,14 +181,15 @@ def _listed(parts: Any) -> list[Any]:
     return parts
 
 
-def _check_lists_of_schema(state: dict[str, Any]) -> None:
-    """A range in place of a list would let a small file ask for any amount of memory."""
-    lists = [state["names"] or []]
-    if state.get("float32", "all") != "all":
-        lists.append(state["float32"])
-    for _, column in state["special"]:
-        lists += [column["levels"], column.get("strays", [])]
-    require(all(type(each) is list for each in lists), "a part of the schema is not a list")
+def _implied_items(value: Any) -> int:
+    """The size that a value takes once it is used, where the file has no bytes for that."""
+    if type(value) is range:
+        return max(0, (value.stop - value.start) // value.step)
+    if type(value) is Decimal:
+        return abs(value.adjusted())
+    if type(value) is np.ndarray and not value.size:
+        return value.itemsize * math.prod(max(length, 1) for length in value.shape)
+    return 0
 
 
 @cache

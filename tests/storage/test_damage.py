@@ -1,7 +1,9 @@
 """A damaged file is refused with the reason, or else holds a model that is safe to use."""
 
 import contextlib
+import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -122,6 +124,51 @@ def test_damage_with_a_right_checksum_is_refused_or_harmless(name, contents, loa
             getattr(model, "estimators_samples_", None)
             getattr(model, "feature_importances_", None)
     assert n_refused > N_TRIALS / 3
+
+
+VAST = [
+    {"range": [0, 10**7, 1]},
+    {"dict": [{"range": [0, 10**7, 1]}]},
+    {"array": {"dtype": "O", "shape": [10**7, 0], "items": []}},
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["classifier", "quantiles", "isolation"])
+def test_no_value_makes_a_small_file_take_much_memory(name, contents):
+    document, tensors = opened(contents[name])
+    files = []
+    for at, (node, key) in enumerate(list(slots(document))):
+        kept = node[key]
+        for value in VAST if node is document["state"] else [VAST[at % len(VAST)]]:
+            node[key] = value
+            files.append(io.BytesIO(closed(document, tensors)))
+        node[key] = kept
+    gpuforest.load(io.BytesIO(contents[name]))
+    tracemalloc.start()
+    try:
+        for file in files:
+            with contextlib.suppress(ValueError):
+                gpuforest.load(file)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("value", [*VAST[::2], {"decimal": ["1e9999999"]}])
+def test_a_vast_setting_is_refused_and_a_vast_attribute_of_the_user_kept(value, contents, load):
+    document, tensors = opened(contents["tree"])
+    document["state"]["rows_used_"] = {"tuple": [value]}
+    assert len(load(closed(document, tensors)).rows_used_) == 1
+    document["state"]["monotonic_cst"] = value
+    with pytest.raises(ValueError, match="larger than the file could need"):
+        load(closed(document, tensors))
+
+
+def test_an_empty_tensor_cannot_claim_a_length(contents, load):
+    document, tensors = opened(contents["tree"])
+    with pytest.raises(ValueError, match="a tensor is not flat"):
+        load(closed(document, tensors | {"0": np.empty((10**9, 0), np.uint8)}))
 
 
 @pytest.mark.parametrize(
