@@ -50,11 +50,13 @@ class Threshold:
 class Levels:
     column: int
     levels: list[float]
-    """These take one side. Any other value goes where missing ones go."""
+    """These take one side. Every other category takes the other."""
+    go_left: bool
     missing_left: bool
 
     def goes_left(self, row):
-        return self.missing_left != (row[self.column] in self.levels)
+        value = row[self.column]
+        return self.missing_left if math.isnan(value) else (value in self.levels) == self.go_left
 
 
 @dataclass
@@ -424,26 +426,32 @@ class Reference:
                 continue
             left, right = present[:stop], present[stop:]
             place = path, column, values[:count], values[count:]
+            share = Fraction(len(left), len(present))
             if missing and right:
                 gain = self.gain(whole, self.sums(missing, before))
-                yield Cut(self.test_for(*place, True), left + missing, right, gain)
+                yield Cut(self.test_for(*place, True, share), left + missing, right, gain)
             if missing:
                 gain = self.gain(whole, before)
-                yield Cut(self.test_for(*place, False), left, right + missing, gain)
+                yield Cut(self.test_for(*place, False, share), left, right + missing, gain)
             elif right:
                 excess = Fraction(weight_before, weight) - Fraction(needed)
                 is_toss_up = self.balanced and abs(excess) < TOLERANCE  # Such weights are rounded.
                 for side in (True, False) if is_toss_up else (excess >= 0,):
                     yield Cut(self.test_for(*place, side), left, right, self.gain(whole, before))
 
-    def test_for(self, path, column, left, right, missing_left):
-        if column in self.categorical:
-            return Levels(column, sorted(right if missing_left else left), missing_left)
-        share = 0.5
-        if self.random_cuts:
-            share = uniform(hashed(scramble(scramble(self.seed) ^ 3), self.numbers[path]))
-        gap = between(left[-1], right[0], share) if right else math.inf
-        return Threshold(column, gap, missing_left)
+    def test_for(self, path, column, left, right, missing_left, left_share=None):
+        """A node with missing values gives `left_share`: of its other rows, those on the left."""
+        if not right:
+            return Threshold(column, math.inf, missing_left)
+        draw = uniform(hashed(scramble(scramble(self.seed) ^ 3), self.numbers[path]))
+        if column not in self.categorical:
+            gap = between(left[-1], right[0], draw if self.random_cuts else 0.5)
+            return Threshold(column, gap, missing_left)
+        others_left = missing_left
+        if left_share is not None:
+            are_many = len(self.ranks[column]) > MAX_ORDERED_LEVELS
+            others_left = left_share >= (draw if are_many else 0.5)
+        return Levels(column, sorted(right if others_left else left), not others_left, missing_left)
 
     def buckets_of_numbers(self, key, column, values):
         ranks, low, high = self.ranks[column], min(values), max(values)

@@ -83,7 +83,11 @@ def trained(case):
 @pytest.mark.parametrize("kind", ["few_levels", "ids"])
 @pytest.mark.parametrize(
     ("name", "change"),
-    [("levels", lambda levels: [*levels, 1e6]), ("missing_left", lambda left: not left)],
+    [
+        ("levels", lambda levels: [*levels, 1e6]),
+        ("go_left", lambda left: not left),
+        ("missing_left", lambda left: not left),
+    ],
 )
 def test_a_damaged_set_of_levels(kind, name, change):
     reference, root, seed = trained(make_case(4, "gini", 100, [kind], max_depth=1))

@@ -38,7 +38,8 @@ def _test(routes, split):
     if column >= 0:
         return Threshold(column, threshold, missing_left)
     first, stop = routes.first_level[int(threshold) :][:2]
-    return Levels(~column, routes.levels[first:stop].tolist(), missing_left)
+    go_left = routes.levels_left[int(threshold)].item()
+    return Levels(~column, routes.levels[first:stop].tolist(), go_left, missing_left)
 
 
 def _leaf(forest, impurity_unit, tree, number):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.operations import running_total
 from gpuforest._arrays.place import HOST, place_of
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, Units
-from gpuforest._model.outline import outline_of
+from gpuforest._model.outline import Outline, outline_of
 from gpuforest._rules import draws
 from gpuforest._rules.buckets import MAX_CODE
 from gpuforest._rules.gains import log2
@@ -23,6 +24,9 @@ from gpuforest._training.train import train
 
 _CELLS_AT_ONCE = 2**24
 _LN_2 = 0.6931471805599453
+_TOP_SPLITS = 3
+_NO_WEIGHT = 2.0**-60
+"""Of a leaf that no training row reaches. It changes no sum, and shap refuses a weight of zero."""
 
 
 class Pool(NamedTuple):
@@ -170,7 +174,62 @@ def _with_every_level(part: Array, n_levels: dict[int, int]) -> Array:
 def with_path_lengths(forest: Forest) -> Forest:
     forest = forest.at(HOST)
     outline, statistics = outline_of(forest), forest.statistics
-    lengths = outline.depth[~outline.is_split] + expected_path_length(statistics.n_rows)
+    depth = _steps_to_nodes(forest, outline) if forest.routes.levels.size else outline.depth
+    lengths = depth[~outline.is_split] + expected_path_length(statistics.n_rows)
     # Gains and impurities describe the made-up target, and would only mislead.
     blank = {name: np.zeros_like(forest.arrays[name]) for name in ("gain", "impurity")}
     return Forest(forest.arrays | blank | {"values": lengths.reshape(-1, 1)}, Units(1.0, 1.0))
+
+
+def _steps_to_nodes(forest: Forest, outline: Outline) -> Array:
+    """Each node's depth, with a split of many categories counted for what it achieves.
+
+    Such a split halves the rows, where a random threshold cuts anywhere. Counted as one step, it
+    would shorten every row's path, and a column of IDs would make most rows outliers.
+    """
+    levels = [np.flatnonzero(outline.depth == d) for d in range(1, outline.depth.max() + 1)]
+    n_rows = np.zeros(len(outline.depth))
+    n_rows[~outline.is_split] = forest.statistics.n_rows
+    for level in reversed(levels):
+        np.add.at(n_rows, outline.parent[level], n_rows[level])
+    usual, children = expected_path_length(n_rows), np.flatnonzero(outline.depth)
+    left_to_go = (n_rows * usual)[children].reshape(-1, 2).sum(axis=1) / n_rows[outline.is_split]
+    has_many = forest.routes.column < 0
+    has_many[has_many] = np.diff(forest.routes.first_level) > 1
+    worth = np.where(has_many, np.maximum(usual[outline.is_split] - left_to_go, 1.0), 1.0)
+    steps = np.zeros(len(n_rows))
+    steps[children] = worth.repeat(2)
+    for level in levels:
+        steps[level] += steps[outline.parent[level]]
+    return steps
+
+
+def with_leaves_for_new(forest: Forest, n_categories: Array) -> Forest:
+    """Let a tree that starts by splitting a column's categories first set a new one apart.
+
+    `n_categories` is zero for the columns in which a new one is no surprise. The tree gets a new
+    root, whose right child is a leaf of path length 1. The other leaves keep their lengths.
+    """
+    arrays, routes = forest.at(HOST).arrays, forest.at(HOST).routes
+    n_splits = np.diff(routes.first_split)
+    tree, top = np.nonzero(np.arange(_TOP_SPLITS) < n_splits[:, None])
+    column = routes.column[routes.first_split[tree] + top]
+    column = np.where(column < 0, ~column, column)
+    counts = n_categories[column] > 0
+    tree, first = np.unique(tree[counts], return_index=True)
+    column, split = column[counts][first], routes.first_split[tree]
+
+    grows = np.isin(np.arange(forest.n_trees), tree)
+    children = routes.children + grows.repeat(2 * n_splits) * np.where(routes.children < 0, -1, 1)
+    children = np.insert(children.reshape(-1, 2), split, [1, ~0], axis=0)
+    first_split = running_total(n_splits + grows)
+    root = {"column": column, "threshold": n_categories[column] - 0.5, "missing_left": 1, "gain": 0}
+    leaf = {"values": 1.0, "n_rows": 0, "weight": _NO_WEIGHT, "impurity": 0.0}
+    grown = {
+        "first_split": first_split,
+        "first_value": first_split + np.arange(forest.n_trees + 1),
+        "children": children.astype(np.int32).ravel(),
+    }
+    for added, at in ((root, split), (leaf, split + tree)):
+        grown |= {name: np.insert(arrays[name], at, new, axis=0) for name, new in added.items()}
+    return Forest(arrays | grown, forest.units)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.base import OutlierMixin
 
-from gpuforest._analysis.isolation import Pool, expected_path_length
+from gpuforest._analysis.isolation import Pool, expected_path_length, with_leaves_for_new
 from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.decision_tree import DecisionTreeRegressor
@@ -20,6 +21,7 @@ from gpuforest._estimators.sites import open_site
 from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels, Search
 from gpuforest._model.forest import Forest
+from gpuforest._model.schema import Schema
 from gpuforest._prediction import mean_answers
 from gpuforest._prediction.by_tree import tree_means
 from gpuforest._rules import gains
@@ -27,6 +29,8 @@ from gpuforest._tables.targets import read_weights
 from gpuforest._training.recipe import Limits, Recipe
 
 _AUTO_DRAWS = 256
+_ROWS_PER_CATEGORY = 10
+"""With this many, at most about a tenth of later rows bring a new category by chance."""
 _ONE_RANDOM_CUT = Search(gains.SQUARED_ERROR, 1, 2, 1, random_cuts=True)
 
 
@@ -86,6 +90,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         if len(seeds):
             with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
                 forest = site.grow_isolation_trees(pool, recipe, advance)
+            forest = self._isolate_new_categories(forest, pool.n_rows)
             self._add_trees(forest, Round(recipe, "squared_error", pool))
         site.describe_fit()
 
@@ -99,6 +104,19 @@ class IsolationForest(OutlierMixin, Ensemble):
             scores = site.run(IsolationForest._scores)
             counted = scores if kept is None else scores[kept]
             self.offset_ = float(np.percentile(counted, 100.0 * self.contamination))
+
+    def _isolate_new_categories(self, forest: Forest, n_rows: int) -> Forest:
+        """Make a new category unusual in the columns whose categories are well filled."""
+        columns = list(self._schema.columns)
+        n_categories = np.zeros(len(columns), np.int64)
+        for at, column in self._schema.special.items():
+            if 0 < len(column.levels) * _ROWS_PER_CATEGORY <= n_rows and not column.is_strict:
+                n_categories[at] = len(column.levels)
+                columns[at] = replace(column, isolates_new=True)
+        if not n_categories.any():
+            return forest
+        self._schema = Schema(self._schema.names, tuple(columns))
+        return with_leaves_for_new(forest, n_categories)
 
     def _pool(self, n_rows: int, kept: Array | None, weights: Array | None) -> Pool:
         n_columns = len(self._schema.columns)
@@ -122,7 +140,8 @@ class IsolationForest(OutlierMixin, Ensemble):
         sampling = make_sampling(wanted, bool(self.bootstrap), n_rows)
         balanced_depth = max(1, (sampling.n_draws - 1).bit_length())
         limits = Limits(balanced_depth, None, 0.0, 0.0)
-        return Recipe(seeds, sampling, _ONE_RANDOM_CUT, limits, self._schema.categorical)
+        categorical = self._schema.categorical
+        return Recipe(seeds, sampling, _ONE_RANDOM_CUT, limits, categorical, isolates=True)
 
     def _rows_drawn(self, record: Round, seed: Array) -> Array:
         return record.rows.rows(seed, record.recipe.sampling)

@@ -228,6 +228,9 @@ class Kernels(Protocol):
     def level_keys(self, table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
         """`node << 32 | code` for each code that a node holds in its column, perhaps repeated."""
 
+    def count_missing(self, table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+        """int64: how many of each node's samples have no value in its column."""
+
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         """int32 (rows, trees): the number of the leaf that each row reaches in each tree."""
 

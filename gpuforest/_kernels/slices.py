@@ -4,6 +4,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Samples, Slices, Table
+from gpuforest._rules.buckets import MISSING
 from gpuforest._rules.packing import row_of, with_count
 from gpuforest._rules.primitives import to_float, to_int
 
@@ -23,6 +24,11 @@ def codes_at(table: Table, row: Array, column: Array) -> Array:
 def level_keys(table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
     node, sample = spread_out(nodes)
     return node << 32 | codes_at(table, row_of(take(samples.entry, sample)), take(columns, node))
+
+
+def count_missing(table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+    is_missing = level_keys(table, samples, nodes, columns) & 0xFFFFFFFF == MISSING
+    return place_of(columns).xp.diff(take(running_total(is_missing), running_total(nodes.size)))
 
 
 def list_drawn(counts: Array, rows: Samples) -> tuple[Samples, Array]:

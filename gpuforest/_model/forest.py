@@ -25,7 +25,7 @@ from gpuforest._arrays.place import HOST, Place, place_of
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.sparse_values import SparseValues
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Routes(NamedTuple):
@@ -44,7 +44,9 @@ class Routes(NamedTuple):
     first_level: Array
     """int64 (sets + 1): where each set starts in `levels`."""
     levels: Array
-    """int32: the sorted levels that go against `missing_left`, set after set."""
+    """int32: the sorted categories of one side of a split, set after set."""
+    levels_left: Array
+    """bool (sets): whether that side is the left. Every other category takes the other side."""
 
 
 class Answers(NamedTuple):
@@ -211,6 +213,7 @@ class Forest:
             "children": routes.children[2 * first : 2 * stop],
             "first_level": first_level - first_level[0],
             "levels": routes.levels[first_level[0] : first_level[-1]],
+            "levels_left": routes.levels_left[sets],
             "first_value": np.array([0, stop_value - first_value], np.int64),
             "label": answers.label[leaves],
             "values": answers.values[first_value:stop_value],
@@ -306,4 +309,6 @@ class Forest:
                 f"to version {FORMAT_VERSION}. Upgrade gpuforest."
             )
         arrays = {name: np.asarray(array) for name, array in state["arrays"].items()}
+        if state["version"] == 1:  # Its sets went against the missing values.
+            arrays["levels_left"] = ~arrays["missing_left"][arrays["column"] < 0]
         Forest.__init__(self, arrays, Units(*state["units"]))

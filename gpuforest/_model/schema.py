@@ -40,7 +40,7 @@ class Column:
     """How one column becomes floats. Times and durations count in nanoseconds.
 
     number, time, duration   `(value - origin) / step`, or else the index of the nearest anchor
-    category, ordered        the index among `levels`; NaN for any other value
+    category, ordered        the index among `levels`; a new category gets a number that is no index
     empty                    NaN: training saw no value
     """
 
@@ -56,7 +56,9 @@ class Column:
     is_float32: bool = False
     """Whether training saw float32, to which later values are then rounded."""
     is_strict: bool = False
-    """Whether another spelling of a category is a new category, as it was in format version 1."""
+    """Whether any value that is not exactly a category is missing, as in format version 1."""
+    isolates_new: bool = False
+    """Whether an isolation forest sets a new category apart, as a number past the last index."""
 
     @cached_property
     def is_plain(self) -> bool:
@@ -66,6 +68,11 @@ class Column:
     @cached_property
     def level_index(self) -> dict[Value, int]:
         return dict(zip(self.levels, range(len(self.levels)), strict=True))
+
+    def is_new(self, numbers: Array) -> Array:
+        """Which of a column's floats stand for a category that training did not see."""
+        is_no_index = (numbers >= len(self.levels)) | (numbers > np.floor(numbers))
+        return is_no_index & bool(self.levels)
 
     @cached_property
     def stray_set(self) -> frozenset[Value]:
@@ -121,8 +128,8 @@ class Schema:
 
 
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Such a model rounds nothing and matches categories exactly, so it predicts as it did."""
-    added = {"strays": [], "is_strict": True}
+    """Such a model rounds nothing and knows no new category, so it predicts as it did."""
+    added = {"strays": [], "is_strict": True, "isolates_new": False}
     return state | {"float32": [], "special": [[at, own | added] for at, own in state["special"]]}
 
 
@@ -138,6 +145,7 @@ def _column_state(column: Column) -> dict[str, Any]:
         "levels": [_value_state(level) for level in column.levels],
         "strays": [_value_state(stray) for stray in column.strays],
         "is_strict": column.is_strict,
+        "isolates_new": column.isolates_new,
     }
 
 
@@ -147,7 +155,8 @@ def _restored_column(state: dict[str, Any]) -> Column:
         anchors = np.array([_restored_value(anchor) for anchor in anchors], object)
     levels, strays = (tuple(map(_restored_value, state[name])) for name in ("levels", "strays"))
     scale = state["origin"], state["step"], anchors
-    return Column(state["kind"], *scale, levels, strays, is_strict=state["is_strict"])
+    flags = {name: state[name] for name in ("is_strict", "isolates_new")}
+    return Column(state["kind"], *scale, levels, strays, **flags)
 
 
 def _value_state(value: Value) -> Any:

@@ -15,7 +15,7 @@ UNDEFINED = -2
 
 
 class LevelSet(NamedTuple):
-    """A split on categories. Every level that is not listed goes the other way, with missing."""
+    """A split on categories. Every category that is not listed goes the other way."""
 
     levels: Array
     """int32, sorted: the levels' numbers, as `gpuforest.export.encode` gives them."""
@@ -38,8 +38,10 @@ class TreeView:
         -1 at a leaf.
     feature, threshold : ndarray of shape (nodes,)
         Values up to and including the threshold go left. Both are -2 at a leaf. The threshold
-        applies to the numbers that `gpuforest.export.encode` gives, and is NaN for categories.
+        applies to the numbers that `gpuforest.export.encode` gives, and is NaN for a set of
+        categories. An infinite threshold asks only whether the value is missing.
     missing_go_to_left : ndarray of shape (nodes,)
+        This holds for splits on categories too.
     is_categorical : ndarray of shape (nodes,)
         Whether the node splits on a set of levels, which `level_set` gives.
     n_node_samples, weighted_n_node_samples, impurity : ndarray of shape (nodes,)
@@ -115,7 +117,7 @@ class TreeView:
         split = self._splits.start + self.children_left[node] // 2
         number = int(routes.threshold[split])
         levels = routes.levels[routes.first_level[number] : routes.first_level[number + 1]]
-        return LevelSet(_read_only(levels), not routes.missing_left[split])
+        return LevelSet(_read_only(levels), bool(routes.levels_left[number]))
 
     @cached_property
     def n_node_samples(self) -> Array:

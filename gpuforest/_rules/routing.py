@@ -55,18 +55,21 @@ def goes_right(value: Array, threshold: Array, missing_left: Array) -> Array:
 
 @rule
 def level_goes_right(
-    value: Array, levels: Array, first: Array, stop: Array, missing_left: Array
+    value: Array, levels: Array, first: Array, stop: Array, sides: tuple[Array, Array]
 ) -> Array:
-    """The sorted `levels[first:stop]` take one side. All others go where missing values go."""
+    """The sorted `levels[first:stop]` take one side, and every other category the other."""
     is_member = to_float(element(levels, nearest_level(value, levels, first, stop))) == to_float(
         value
     )
-    return member_goes_right(is_member, missing_left)
+    return member_goes_right(value, is_member, sides)
 
 
 @rule
-def member_goes_right(is_member: Array, missing_left: Array) -> Array:
-    return is_member == missing_left
+def member_goes_right(value: Array, is_member: Array, sides: tuple[Array, Array]) -> Array:
+    """`sides` tells whether the set goes left, and whether missing values do."""
+    levels_left, missing_left = sides
+    with_set = is_member | ((value != value) & (levels_left == missing_left))
+    return with_set == (levels_left ^ True)
 
 
 @rule

@@ -42,6 +42,8 @@ def check_fit(model: Any) -> None:
     _check_schema(schema)
     _check_routes(forest.routes, schema)
     _check_answers(model, forest)
+    least_rows = 0 if isinstance(model, IsolationForest) else 1  # Its leaves for new categories.
+    require(forest.statistics.n_rows.min() >= least_rows, "a leaf has no rows")
     if not isinstance(model, Ensemble):
         require(forest.n_trees == 1, "a decision tree is not one tree")
         require(model._fitted_criterion in model._criteria, "the criterion is unknown")
@@ -94,7 +96,7 @@ def _is_sound(column: Column) -> bool:
         and type(column.origin) is type(column.step) is int
         and column.step >= 1
         and (column.anchors is None or _are_anchors(column.anchors))
-        and type(column.is_strict) is bool
+        and type(column.is_strict) is type(column.isolates_new) is bool
         and all(
             issubclass(kind, get_args(Value))
             for kind in set(map(type, column.levels + column.strays))

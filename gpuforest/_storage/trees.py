@@ -24,6 +24,7 @@ _DTYPES = {
     "missing_left": "bool",
     "n_levels": "int64",
     "levels": "int32",
+    "levels_left": "bool",
     "label": "int32",
     "values": "float64",
     "gain": "float64",
@@ -54,7 +55,8 @@ def pack_forest(forest: Forest) -> dict[str, Any]:
 
 
 def unpack_forest(state: dict[str, Any]) -> Forest:
-    arrays = {name: unpack(state["arrays"][name], dtype) for name, dtype in _DTYPES.items()}
+    names = [name for name in _DTYPES if name != "levels_left" or state["version"] > 1]
+    arrays = {name: unpack(state["arrays"][name], _DTYPES[name]) for name in names}
     n_splits = arrays.pop("n_splits")
     require(len(n_splits), "there are no trees")
     arrays["first_split"] = first_split = bounds_of(n_splits, 0, len(arrays["column"]))
@@ -77,12 +79,14 @@ def unpack_forest(state: dict[str, Any]) -> Forest:
     sizes["impurity"] = n_leaves if len(arrays["impurity"]) else 0
     for name, size in sizes.items():
         require(len(arrays[name]) == size, f"{name} has the wrong length")
-    require(arrays["n_rows"].min() >= 1 and arrays["weight"].min() >= 0, "a leaf has no rows")
+    require(arrays["weight"].min() >= 0, "a leaf has no rows")
     require(np.isfinite(arrays["values"]).all(), "a leaf's answer is not finite")
     units = state["units"]
     require(all(type(unit) is float and 0 < unit < np.inf for unit in units), "a unit is wrong")
     forest = object.__new__(Forest)
     forest.__setstate__(state | {"arrays": arrays})
+    n_sets = len(arrays["first_level"]) - 1
+    require(len(forest.routes.levels_left) == n_sets, "levels_left has the wrong length")
     return forest
 
 

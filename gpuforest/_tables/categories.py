@@ -1,5 +1,6 @@
 """Matching a value to its category, across types, letter case and outer spaces."""
 
+import bisect
 import math
 import weakref
 from collections.abc import Collection, Iterable
@@ -9,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest._model.schema import Column, Value, kind_of
-from gpuforest._tables.text import as_text, parse
+from gpuforest._tables.text import as_text, is_marker, parse
 
 _GREATEST = float(np.finfo(np.float32).max)
 
@@ -33,6 +34,10 @@ class _Spellings:
     @cached_property
     def parsed_kinds(self) -> set[str]:
         return set(map(kind_of, self.by_value))
+
+    @cached_property
+    def are_sorted(self) -> bool:
+        return sorted_values(self._index) == list(self._index)
 
     def find(self, value: Value) -> int | None:
         if (text := as_text(value)) is not None:
@@ -98,6 +103,24 @@ def is_of_known_kind(column: Column, value: Value) -> bool:
     return parsed is not None and kind_of(parsed) in _spellings_of(column).parsed_kinds
 
 
+def number_of_unknown(column: Column, value: Value | None) -> float:
+    """The number for a value that names no category: NaN unless it is a new category.
+
+    An ordered column gives it its place by value, if that is the order, and else the middle.
+    """
+    if value is None or not column.levels or column.is_strict or is_marker(value):
+        return math.nan
+    if not is_of_known_kind(column, value):
+        return math.nan
+    if column.kind == "category" or column.isolates_new:
+        return len(column.levels)
+    forms = (value, parse(value)) if _spellings_of(column).are_sorted else ()
+    for form in forms:
+        if form is not None and kind_of(form) in column.value_kinds:
+            return bisect.bisect(column.levels, _sort_key(form), key=_sort_key) - 0.5
+    return (len(column.levels) - 1) // 2 + 0.25
+
+
 def sorted_categories(values: Collection[Value]) -> tuple[Value, ...]:
     """One for each category: 1, "1" and "1.0" are the same, but "01" is another."""
     texts = [
@@ -115,4 +138,8 @@ def sorted_categories(values: Collection[Value]) -> tuple[Value, ...]:
 
 
 def sorted_values(values: Iterable[Value]) -> list[Value]:
-    return sorted(values, key=lambda value: (kind_of(value), value))
+    return sorted(values, key=_sort_key)
+
+
+def _sort_key(value: Value) -> tuple[str, Value]:
+    return kind_of(value), value

@@ -10,7 +10,12 @@ from gpuforest._arrays.operations import take
 from gpuforest._arrays.place import place_of
 from gpuforest._model.schema import Column, Ticks, Value, kind_of
 from gpuforest._tables import scales
-from gpuforest._tables.categories import find_category, is_of_known_kind, sorted_values
+from gpuforest._tables.categories import (
+    find_category,
+    is_of_known_kind,
+    number_of_unknown,
+    sorted_values,
+)
 from gpuforest._tables.cells import Cells, Numbers, as_coded, count_values, is_float
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32, as_float32, as_floats, float_type
 from gpuforest._tables.messages import some_of
@@ -23,7 +28,7 @@ ROWS_FOR_A_WARNING = 20
 
 
 def encode_value(column: Column, value: Value | None) -> float:
-    """NaN is a missing value, a stray or a new category. `review_unread` tells them apart."""
+    """NaN is a missing value, a stray or a new category. `number_of_unknown` tells the last."""
     if value is None:
         return math.nan
     if column.levels:
@@ -61,6 +66,9 @@ def _encode_distinct(column: Column, cells: Cells, warn: Callable[[str], object]
             message := review_unread(column, count_values(cells), unread)
         ):
             warn(message)
+    if column.levels:
+        pairs = zip(cells.levels, numbers, strict=True)
+        numbers = [n if n == n else number_of_unknown(column, v) for v, n in pairs]
     by_code = place.put(np.array([math.nan, *numbers], np.float32 if is_small else np.float64))
     return take(by_code, place.xp.astype(cells.codes, place.xp.int64, copy=False) + 1)
 

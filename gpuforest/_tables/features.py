@@ -10,6 +10,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.place import HOST, Place
 from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, kind_of
+from gpuforest._tables.categories import number_of_unknown
 from gpuforest._tables.cells import as_coded, some_rows
 from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_value
 from gpuforest._tables.learning import learn_column, needs_target, summarise, warnings_of
@@ -157,6 +158,7 @@ def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> li
                 is_new = kind_of(value) in column.value_kinds
                 if not ((is_short and is_new) or value in column.stray_set):
                     return None
+                cell = number_of_unknown(column, value)
         row.append(cell)
     return row
 

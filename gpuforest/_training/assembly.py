@@ -3,7 +3,7 @@
 import math
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import running_total, take, take_each, where_true
+from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, Splits
 from gpuforest._model.forest import Forest, Routes, Statistics
@@ -11,10 +11,10 @@ from gpuforest._rules import draws
 from gpuforest._rules.buckets import NO_CODE
 from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._rules.routing import threshold_between
-from gpuforest._training.grown import Grown, Nodes
+from gpuforest._training.grown import Grown
 from gpuforest._training.job import Job
 from gpuforest._training.leaves import describe_leaves
-from gpuforest._training.level_sets import level_sets
+from gpuforest._training.level_sets import count_missing, level_sets, sends_others_left, side_of
 
 
 def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
@@ -37,16 +37,18 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     # A split is referred to as `splits_so_far - 1`, and a leaf as `~(number - splits_so_far)`.
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
-    share = 0.5
-    if job.recipe.search.random_cuts:
-        # Given the rows that it separates, an even draw from the range is even within their gap.
+    draw = None
+    if job.recipe.search.random_cuts or job.recipe.categorical:
         key = take(place.put(draws.threshold_key(seeds)), take(tree, split_at))
-        share = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
+        draw = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
+    # Given the rows that it separates, an even draw from the range is even within their gap.
+    share = draw if job.recipe.search.random_cuts else 0.5
     threshold = _thresholds(splits, job.table.codebook, share, job.table.kinds)
-    no_sets = place.zeros(1, "int64"), place.empty(0, "int32")
+    no_sets = place.zeros(1, "int64"), place.empty(0, "int32"), place.empty(0, "bool")
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
-        routes = _with_level_sets(job, routes, samples, nodes, take(order, split_at), splits)
+        slices = take_each(Slices(nodes.start, nodes.size), take(order, split_at))
+        routes = _with_level_sets(job, routes, samples, slices, splits, draw)
 
     leaf_nodes = take_each(nodes, take(order, leaf_at))
     leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
@@ -68,20 +70,27 @@ def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) 
 
 
 def _with_level_sets(
-    job: Job, routes: Routes, samples: Samples, nodes: Nodes, split_at: Array, splits: Splits
+    job: Job, routes: Routes, samples: Samples, nodes: Slices, splits: Splits, draw: Array
 ) -> Routes:
+    """A split on "missing or not" needs no set, and keeps its infinite threshold."""
     xp = job.kernels.place.xp
-    on_levels = take(job.table.kinds, splits.column) == CATEGORICAL
-    own = where_true(on_levels)
-    if not own.shape[0]:
+    own = where_true(take(job.table.kinds, splits.column) == CATEGORICAL)
+    nodes, splits = take_each(nodes, own), take_each(splits, own)
+    n_missing = count_missing(job, samples, nodes, splits)
+    has_set = where_true(n_missing < side_of(nodes, splits, splits.missing_left).size)
+    if not has_set.shape[0]:
         return routes
-    slices = take_each(Slices(nodes.start, nodes.size), take(split_at, own))
-    first_level, levels = level_sets(
-        job.kernels, job.table, samples, slices, take_each(splits, own)
-    )
+    own, n_missing = take(own, has_set), take(n_missing, has_set)
+    nodes, splits = take_each(nodes, has_set), take_each(splits, has_set)
+
+    others_left = sends_others_left(job, samples, nodes, splits, n_missing, take(draw, own))
+    listed = side_of(nodes, splits, ~others_left)
+    first_level, levels = level_sets(job, samples, listed, splits.column)
+    on_levels = scatter("add", own, xp.ones_like(own), routes.column.shape[0], 0) > 0
     return routes._replace(
-        column=xp.where(on_levels, ~splits.column, splits.column),
+        column=xp.where(on_levels, ~routes.column, routes.column),
         threshold=xp.where(on_levels, to_float(running_total(on_levels)[:-1]), routes.threshold),
         first_level=first_level,
         levels=levels,
+        levels_left=~others_left,
     )

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpuforest._arrays import Array
 from gpuforest._kernels.contract import Kernels, Table
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
@@ -12,3 +13,5 @@ class Job(NamedTuple):
     table: Table
     task: Task
     recipe: Recipe
+    has_missing: Array = None
+    """bool: whether each column has a missing value. Only categorical splits need it."""

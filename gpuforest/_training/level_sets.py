@@ -1,40 +1,91 @@
-"""The sets of levels that categorical splits store."""
+"""The sets that categorical splits store, and the side that takes every other category.
+
+The search places only the categories that a node holds. The others, whether rare or new, take
+the side that is chosen here. Rows with a missing value have no say in that choice.
+"""
 
 import itertools
+from collections.abc import Iterator
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import running_total, take, take_each
+from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
 from gpuforest._arrays.place import place_of, to_host
-from gpuforest._kernels.contract import Kernels, Samples, Slices, Splits, Table
+from gpuforest._kernels.contract import Samples, Slices, Splits
+from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.categories import MAX_ORDERED_LEVELS
+from gpuforest._rules.primitives import to_float, to_int
+from gpuforest._training.job import Job
+
+_THIN_ROWS_PER_CATEGORY = 2
+"""With fewer rows than this for each category of a node, one more category is no surprise."""
 
 
-def level_sets(
-    kernels: Kernels, table: Table, samples: Samples, nodes: Slices, splits: Splits
-) -> tuple[Array, Array]:
-    """`first_level` and `levels` for some splits: what went the other way from missing values.
-
-    Where a node saw no missing value, that is its lighter child, and so mostly the smaller set.
-    """
-    place = place_of(nodes.size)
-    xp = place.xp
-    sides = Slices(
-        xp.where(splits.missing_left, nodes.start + splits.left_size, nodes.start),
-        xp.where(splits.missing_left, nodes.size - splits.left_size, splits.left_size),
+def side_of(nodes: Slices, splits: Splits, is_left: Array) -> Slices:
+    xp = place_of(nodes.size).xp
+    return Slices(
+        xp.where(is_left, nodes.start, nodes.start + splits.left_size),
+        xp.where(is_left, splits.left_size, nodes.size - splits.left_size),
     )
-    # A row is in a set at many depths. Taking the sets in runs bounds the memory.
-    ends, per_run = running_total(sides.size), samples.entry.shape[0] // 2 + 1
-    marks = place.arange(int(ends[-1]) // per_run + 2) * per_run
-    bounds = sorted(set(to_host(xp.searchsorted(ends[:-1], marks)).tolist()))
+
+
+def count_missing(job: Job, samples: Samples, nodes: Slices, splits: Splits) -> Array:
+    """int64: each node's rows that have no value in the column of its split."""
+    xp = job.kernels.place.xp
+    own = where_true(take(job.has_missing, splits.column))
+    if not own.shape[0]:
+        return job.kernels.place.zeros(nodes.size.shape, "int64")
+    sides = take_each(side_of(nodes, splits, splits.missing_left), own)
+    runs = _in_runs(samples, sides, take(splits.column, own))
+    counts = xp.concat([job.kernels.count_missing(job.table, samples, *run) for run in runs])
+    return scatter("add", own, counts, nodes.size.shape[0], 0)
+
+
+def sends_others_left(
+    job: Job, samples: Samples, nodes: Slices, splits: Splits, n_missing: Array, draw: Array
+) -> Array:
+    """Whether the categories that a node does not hold go left. `draw` is uniform in [0, 1).
+
+    They take the side with more rows. Among many categories they are common, so the side is drawn
+    in proportion to its rows, and a forest averages over both. For a node with no missing value,
+    the search has already chosen such a side, as `missing_left`.
+
+    In an isolation tree they take the side with fewer rows, where paths are shorter.
+    """
+    xp = job.kernels.place.xp
+    n_rows = nodes.size - n_missing
+    n_left = splits.left_size - n_missing * to_int(splits.missing_left)
+    are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_LEVELS
+    by_rows = to_float(n_left) >= to_float(n_rows) * xp.where(are_many, draw, 0.5)
+    usual = xp.where(n_missing > 0, by_rows, splits.missing_left)
+    if not job.recipe.isolates:
+        return usual
+    n_categories = xp.diff(level_sets(job, samples, nodes, splits.column)[0])
+    is_thin = n_rows < _THIN_ROWS_PER_CATEGORY * n_categories
+    return xp.where(is_thin, usual, 2 * n_left < n_rows)
+
+
+def level_sets(job: Job, samples: Samples, nodes: Slices, columns: Array) -> tuple[Array, Array]:
+    """`first_level` and `levels` for the categories that some nodes hold."""
+    place, codebook = job.kernels.place, job.table.codebook
+    xp = place.xp
     sizes, levels = [], []
+    for run, own in _in_runs(samples, nodes, columns):
+        keys = xp.sort(job.kernels.level_keys(job.table, samples, run, own), stable=False)
+        is_first = xp.concat([place.full(1, True, "bool"), keys[1:] != keys[:-1]])
+        keys = keys[is_first & (keys & 0xFFFFFFFF != MISSING)]
+        node, code = keys >> 32, keys & 0xFFFFFFFF
+        entry = take(codebook.first, take(own, node)) + code - 1
+        levels.append(xp.astype(take(codebook.least, entry), xp.int32))
+        sizes.append(xp.diff(xp.searchsorted(node, place.arange(own.shape[0] + 1))))
+    return running_total(xp.concat(sizes)), xp.concat(levels)
+
+
+def _in_runs(samples: Samples, nodes: Slices, columns: Array) -> Iterator[tuple[Slices, Array]]:
+    """A row is in a node at many depths. Taking the nodes in runs bounds the memory."""
+    place = place_of(nodes.size)
+    ends, per_run = running_total(nodes.size), samples.entry.shape[0] // 2 + 1
+    marks = place.arange(int(ends[-1]) // per_run + 2) * per_run
+    bounds = sorted(set(to_host(place.xp.searchsorted(ends[:-1], marks)).tolist()))
     for first, stop in itertools.pairwise(bounds):
         run = place.arange(stop - first) + first
-        columns = take(splits.column, run)
-        keys = xp.sort(
-            kernels.level_keys(table, samples, take_each(sides, run), columns), stable=False
-        )
-        keys = keys[xp.concat([place.full(1, True, "bool"), keys[1:] != keys[:-1]])]
-        node, code = keys >> 32, keys & 0xFFFFFFFF
-        entry = take(table.codebook.first, take(columns, node)) + code - 1
-        levels.append(xp.astype(take(table.codebook.least, entry), xp.int32))
-        sizes.append(xp.diff(xp.searchsorted(node, place.arange(stop - first + 1))))
-    return running_total(xp.concat(sizes)), xp.concat(levels)
+        yield take_each(nodes, run), take(columns, run)

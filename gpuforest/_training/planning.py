@@ -210,7 +210,7 @@ def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
 
 
 def _needs(job: Job) -> _Needs:
-    kernels, table, task, recipe = job
+    kernels, table, task, recipe, _ = job
     n_samples = min(table.n_rows, recipe.sampling.n_draws)
     footprint = kernels.footprint(table, recipe.search, n_samples)
     held = bytes_of((table.codes, table.codebook, table.shuffles))

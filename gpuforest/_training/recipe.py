@@ -35,6 +35,8 @@ class Recipe(NamedTuple):
     """Whether each tree weights its classes inversely to how often it drew them."""
     monotonic: tuple[int, ...] = ()
     """Empty, or -1, 0 or 1 for each column. It applies to a mean, or to the second class."""
+    isolates: bool = False
+    """Whether the trees look for unusual rows, such as one whose category a node does not hold."""
 
 
 class Targets(NamedTuple):

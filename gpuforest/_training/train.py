@@ -9,6 +9,7 @@ from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
+from gpuforest._rules.buckets import MISSING
 from gpuforest._training import bootstrap, levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.job import Job
@@ -71,13 +72,17 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
         planning.refuse_before_encoding(kernels, X, task, recipe, budget)
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)
-        return Job(kernels, make_table(encoder, X, task, recipe, budget), task, recipe)
+        table = make_table(encoder, X, task, recipe, budget)
+        if not recipe.categorical:
+            return Job(kernels, table, task, recipe)
+        has_missing = kernels.place.xp.min(table.codes, axis=0) == MISSING
+        return Job(kernels, table, task, recipe, has_missing)
 
 
 def _batches(
     job: Job, plan: planning.Plan, counts_of: Callable[[range], Array] | None, is_slow: bool
 ) -> Generator[Forest, None, None]:
-    kernels, table, task, recipe = job
+    kernels, table, task, recipe, _ = job
     place = kernels.place
 
     def grow_batch(trees: range) -> Forest:

@@ -10,6 +10,7 @@ from gpuforest._arrays.place import place_of, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.features import read_features
+from gpuforest.export._new_categories import with_new_as_missing
 
 
 @on_snapshot
@@ -17,8 +18,9 @@ def encode(model: Any, X: Any) -> Array:
     """`X` as the numeric matrix that an export of `model` takes.
 
     Columns come in the order of training. Numbers stand for themselves, a category is its level's
-    number, and a time or a wide integer is measured from the column's origin. Missing values and
-    unseen levels are NaN.
+    number, and a time or a wide integer is measured from the column's origin. Missing values are
+    NaN. So is a new category, in an unordered column where the model treats the two alike.
+    Otherwise a new category is a number that no level has.
 
     Parameters
     ----------
@@ -35,7 +37,7 @@ def encode(model: Any, X: Any) -> Array:
     if sparse.issparse(matrix):
         return _with_narrow_indices(matrix)
     with place_of(matrix).made_current():
-        return to_host(matrix)
+        return with_new_as_missing(model, to_host(matrix))
 
 
 def _with_narrow_indices(matrix: Any) -> Any:

@@ -26,6 +26,12 @@ def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> s
     """float64 (rows, width of an answer), in the forest's units."""
     if forest.routes.levels.size:
         X = graph.apply("Add", X, is_categorical * _FIRST_LEVEL)
+        # An isolation tree tells a new category by a threshold, which moves with the levels.
+        column = forest.routes.column
+        shift = (is_categorical.take(column, mode="clip") & (column >= 0)) * _FIRST_LEVEL
+        forest = Forest(
+            forest.arrays | {"threshold": forest.routes.threshold + shift}, forest.units
+        )
     if forest.n_outputs == 1 and not forest.answers.label.size:
         return _ensemble(graph, X, forest, forest.answers.values[:, 0], is_summed=True)
     groups = even_ranges(forest.n_trees, max(1, _NUMBERS_PER_ROW // (forest.n_outputs + 2)))
@@ -64,8 +70,10 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
     roots, trees = routes.first_split[:-1], np.arange(forest.n_trees)
     n_splits, on_levels = np.diff(routes.first_split), routes.column < 0
     tree, children = np.repeat(trees, n_splits)[:, None], routes.children.reshape(-1, 2)
-    # The first child is the one taken where the test holds. Listed levels go against missing.
-    children = np.where((on_levels & routes.missing_left)[:, None], children[:, ::-1], children)
+    # The first child is the one taken where the test holds.
+    is_swapped = on_levels.copy()
+    is_swapped[on_levels] = ~routes.levels_left
+    children = np.where(is_swapped[:, None], children[:, ::-1], children)
     is_leaf = children < 0
     child = roots[tree] + np.where(is_leaf, tree + ~children, children)
 
@@ -75,7 +83,7 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
         "nodes_featureids": np.where(on_levels, ~routes.column, routes.column).astype(np.int64),
         "nodes_modes": np.where(on_levels, _MEMBER, _AT_MOST).astype(np.uint8),
         "nodes_splits": np.where(on_levels, 0.0, routes.threshold),
-        "nodes_missing_value_tracks_true": (routes.missing_left & ~on_levels).astype(np.int64),
+        "nodes_missing_value_tracks_true": (routes.missing_left != is_swapped).astype(np.int64),
         "nodes_truenodeids": child[:, 0],
         "nodes_trueleafs": is_leaf[:, 0].astype(np.int64),
         "nodes_falsenodeids": child[:, 1],

@@ -74,7 +74,7 @@ class Outline:
         n_rows = int(self.tree.n_node_samples[node])
         weight = float(self.tree.weighted_n_node_samples[node])
         rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
-        return rows if weight == n_rows else f"{rows}, weight {self._number(weight)}"
+        return rows if n_rows in (0, weight) else f"{rows}, weight {self._number(weight)}"
 
     def answers(self, node: int) -> list[list[str]]:
         """For each output, its mean or its largest class shares."""
@@ -104,21 +104,30 @@ class Outline:
         """The side on which the node's question holds, and then the other."""
         tree, name = self.tree, printable(self._names[self.tree.feature[node]])
         left, right = int(tree.children_left[node]), int(tree.children_right[node])
+        column, missing_left = (
+            self._columns[tree.feature[node]],
+            bool(tree.missing_go_to_left[node]),
+        )
         if tree.is_categorical[node]:
             levels, go_left = tree.level_set(node)
             yes, no = (left, right) if go_left else (right, left)
             shown = self._level_set(tree.feature[node], levels)
             holds, fails = ("=", "!=") if len(levels) == 1 else ("in", "not in")
             return (
-                Branch(yes, f"{name} {holds} {shown}", False),
-                Branch(no, f"{name} {fails} {shown}", True),
+                Branch(yes, f"{name} {holds} {shown}", missing_left == go_left),
+                Branch(no, f"{name} {fails} {shown}", missing_left != go_left),
             )
         if tree.threshold[node] == math.inf:
             return (
                 Branch(right, f"{name} is missing", False),
                 Branch(left, f"{name} is not missing", False),
             )
-        shown, missing_left = self._thresholds[node], bool(tree.missing_go_to_left[node])
+        if column.kind == "category" or 0 < len(column.levels) < tree.threshold[node] + 1:
+            return (
+                Branch(right, f"{name} is new", not missing_left),
+                Branch(left, f"{name} is not new", missing_left),
+            )
+        shown = self._thresholds[node]
         return (
             Branch(left, f"{name} <= {shown}", missing_left),
             Branch(right, f"{name} > {shown}", not missing_left),

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
-from sklearn.ensemble._iforest import _average_path_length
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
@@ -95,7 +94,7 @@ def to_sklearn(model: Any, *, categories: str = "thresholds", allow_rounding: bo
         check_rewriting(model)
         n_levels = np.full(model.n_features_in_, -1, np.intp)
     if forest_kind is None:
-        return _with_encoder(_tree(model, tree_kind, n_levels), n_levels)
+        return _with_encoder(_tree(model, tree_kind, n_levels, level_counts(model)), n_levels)
     exported = _unfitted(forest_kind, model).set_params(n_estimators=model._forest.n_trees)
     exported.estimators_ = _trees(model, tree_kind, n_levels)
     exported.estimator_ = tree_kind()
@@ -129,7 +128,8 @@ def _known_criterion(criterion: str) -> str:
 
 def _trees(model: Any, kind: Any, n_levels: Array) -> list[Any]:
     votes = getattr(model, "voting", "soft") == "hard"
-    trees = [_tree(each, kind, n_levels, votes) for each in model.estimators_]
+    counts = level_counts(model)
+    trees = [_tree(each, kind, n_levels, counts, votes) for each in model.estimators_]
     for exported in trees if is_classifier(model) else []:
         # The trees of scikit-learn's forests predict a class's index, and not its label.
         indices = [np.arange(count, dtype=np.float64) for count in exported.tree_.n_classes]
@@ -137,14 +137,15 @@ def _trees(model: Any, kind: Any, n_levels: Array) -> list[Any]:
     return trees
 
 
-def _tree(model: Any, kind: Any, n_levels: Array, votes: bool = False) -> Any:
+def _tree(model: Any, kind: Any, n_levels: Array, counts: Array, votes: bool = False) -> Any:
+    """`counts` are the `level_counts` of the whole forest, for which its input is encoded."""
     exported = _unfitted(kind, model)
     # Not `tree_`, whose impurities may be by a criterion that the export does not name.
     exported.criterion = _known_criterion(model._fitted_criterion)
     view = TreeView(model._forest, 0, model.n_features_in_, model._n_classes, exported.criterion)
     values = _votes(view) if votes else view.value
     if n_levels.max() < 0 and view.is_categorical.any():
-        cuts = _level_runs.cuts_of(model._forest.at(HOST), view, level_counts(model._schema))
+        cuts = _level_runs.cuts_of(model._forest.at(HOST), view, counts)
         nodes = _level_runs.rewritten(view, values, cuts)
         exported.tree_ = _sklearn_tree.compiled_tree(view, nodes, nodes.value, n_levels)
     else:
@@ -198,7 +199,8 @@ def _isolation_forest(model: Any, exported: Any, n_levels: Array) -> Any:
     exported.max_samples_ = exported._max_samples = model.max_samples_
     exported.offset_ = model.offset_
     exported._decision_path_lengths = tuple(each.tree_.compute_node_depths() for each in trees)
+    # scikit-learn adds these to a leaf's depth, which counts the root as 1, and takes 1 away.
     exported._average_path_length_per_tree = tuple(
-        _average_path_length(each.tree_.n_node_samples) for each in trees
+        each.tree_.value[:, 0, 0] - (each.tree_.compute_node_depths() - 1) for each in trees
     )
     return exported

@@ -8,16 +8,18 @@ import sklearn
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST
 from gpuforest._estimators.isolation_forest import IsolationForest
-from gpuforest._model.schema import Schema
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
 from gpuforest.export._models import column_name
+from gpuforest.export._new_categories import tells_new_from_missing
 
 MOST_ADDED_NODES = 2_000_000
 
 
-def level_counts(schema: Schema) -> Array:
-    return np.array([len(column.levels) for column in schema.columns], np.intp)
+def level_counts(model: Any) -> Array:
+    """How many numbers `encode` has for each column's categories, a new one's included."""
+    counts = np.array([len(column.levels) for column in model._schema.columns], np.intp)
+    return counts + tells_new_from_missing(model) if model._schema.categorical else counts
 
 
 def native_level_counts(model: Any) -> Array:
@@ -28,14 +30,14 @@ def native_level_counts(model: Any) -> Array:
             "or encode them as numbers."
         )
     is_used = np.isin(np.arange(model.n_features_in_), _split_columns(model))
-    return np.where(is_used, level_counts(model._schema), -1)
+    return np.where(is_used, level_counts(model), -1)
 
 
 def check_rewriting(model: Any) -> None:
     """Refuse a model whose sets of levels cannot all become thresholds, before building any."""
     if not _split_columns(model):
         return
-    forest, n_levels, n_added = model._forest.at(HOST), level_counts(model._schema), 0.0
+    forest, n_levels, n_added = model._forest.at(HOST), level_counts(model), 0.0
     if isinstance(model, IsolationForest):
         most, reason = 0, "lengthen the paths that the scores measure"
     else:
@@ -62,14 +64,15 @@ def _split_columns(model: Any) -> list[int]:
 
 
 def _native_problem(model: Any) -> str | None:
+    counts = level_counts(model)
     for at in _split_columns(model):
         n_levels = len(model._schema.columns[at].levels)
         if not _sklearn_tree.HAS_CATEGORIES:
             reason = f"the trees of scikit-learn {sklearn.__version__} have none (1.10 adds them)"
-        elif n_levels > _sklearn_tree.MOST_LEVELS:
+        elif counts[at] > _sklearn_tree.MOST_LEVELS:
             reason = (
                 f"scikit-learn's hold at most {_sklearn_tree.MOST_LEVELS} levels, where this "
-                f"column has {n_levels}"
+                f"column has {n_levels}{' and needs one for new ones' * int(counts[at] - n_levels)}"
             )
         else:
             continue

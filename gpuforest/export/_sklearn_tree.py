@@ -43,10 +43,11 @@ def compiled_tree(view: TreeView, source: Any, values: Array, n_levels: Array) -
 
 def _add_level_sets(nodes: Array, view: TreeView, n_levels: Array) -> None:
     own = np.flatnonzero(view.is_categorical)
-    is_listed = np.zeros((len(own), MOST_LEVELS), bool)
-    for row, node in zip(is_listed, own.tolist(), strict=True):
-        row[view.level_set(node).levels] = True
-    goes_left = is_listed != view.missing_go_to_left[own, None]
+    goes_left = np.empty((len(own), MOST_LEVELS), bool)
+    for row, node in zip(goes_left, own.tolist(), strict=True):
+        levels, go_left = view.level_set(node)
+        row[:] = not go_left
+        row[levels] = go_left
     goes_left &= np.arange(MOST_LEVELS) < n_levels[view.feature[own], None]
     nodes["left_cat_bitset"][own] = np.packbits(goes_left, axis=1, bitorder="little").view("<u4")
     nodes["split_kind"][own] = _SPLIT_BITSET

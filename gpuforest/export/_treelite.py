@@ -101,6 +101,8 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     has_vector = is_leaf & (answers.shape[1] > 1)
     n_levels = np.zeros(view.node_count, np.int64)
     n_levels[on_levels] = np.diff(tree.routes.first_level)
+    levels_right = np.zeros(view.node_count, bool)
+    levels_right[on_levels] = ~tree.routes.levels_left
     everywhere = _array(np.ones(view.node_count), "?")
     fields = [
         struct.pack("<i?", view.node_count, bool(on_levels.any())),
@@ -112,7 +114,7 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
         _array(np.where(is_leaf & ~has_vector, answers[:, 0], 0.0), "<f8"),
         _array(np.select([is_swapped, is_numeric], [-np.inf, view.threshold], 0.0), "<f8"),
         _array(is_numeric * np.where(is_swapped, _BELOW, _AT_MOST), "i1"),
-        _array(on_levels & missing_left, "?"),  # Whether the listed levels go right.
+        _array(levels_right, "?"),
         _ragged(answers[has_vector], has_vector * answers.shape[1], "<f8"),
         _ragged(tree.routes.levels, n_levels, "<u4"),
         _array(view.n_node_samples, "<u8") + everywhere,

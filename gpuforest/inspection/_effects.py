@@ -74,7 +74,7 @@ def _value_of(column: Column, number: float) -> Value | None:
         return None if np.isnan(number) else number
     steps = round(number)
     if column.levels:
-        return column.levels[steps]
+        return None if column.is_new(number) else column.levels[steps]
     if column.anchors is None:
         exact = column.origin + steps * column.step
     else:

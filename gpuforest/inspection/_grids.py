@@ -22,6 +22,7 @@ class Spacing(NamedTuple):
 
 def default_points(column: Column, name: str, numbers: Array, spacing: Spacing) -> Array:
     """scikit-learn's grid for sorted `numbers`, on values that the column can hold."""
+    numbers = numbers[~column.is_new(numbers)]
     if not numbers.size:
         raise ValueError(
             f"Column {name!r} has no finite value or known level in X to make a grid from. Pass "

@@ -54,7 +54,7 @@ class ShapValues:
     _schema: Schema = field(repr=False)
 
     def feature_values(self, feature: str | int) -> NDArray[Any]:
-        """One column's numbers, levels or times. A level that training never saw is missing."""
+        """One column's numbers, levels or times. A level that training never saw is None."""
         (at,) = positions_of([feature], self._schema)
         return real_values(self._schema.columns[at], self.data[:, at])
 

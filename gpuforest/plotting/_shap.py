@@ -122,17 +122,21 @@ def _draw_columns(ax: Axes | None, result: ShapValues, values: Array, most: int 
 def _draw_levels(
     ax: Axes | None, result: ShapValues, at: int, values: Array, most: int | None
 ) -> Axes:
+    is_new = result._schema.columns[at].is_new(result.data[:, at])
+    numbers: Array = np.where(is_new, np.inf, result.data[:, at])
     _, first, index, counts = np.unique(
-        result.data[:, at], return_index=True, return_inverse=True, return_counts=True
+        numbers, return_index=True, return_inverse=True, return_counts=True
     )
     shown = np.sort(largest(counts, most))
     if result.is_categorical[at]:
         shown = shown[largest((np.bincount(index, values) / counts)[shown], None)]
-    ax = with_rows(ax, list(map(level_name, _values_of(result, at)[first[shown]])), 0.3)
+    cells = _values_of(result, at)
+    names = ["(new)" if is_new[row] else level_name(cells[row]) for row in first[shown]]
+    ax = with_rows(ax, names, 0.3)
     row = np.full(len(counts), -1)
     row[shown] = np.arange(len(shown))
     is_shown = row[index] >= 0
-    colours = np.tile(to_rgba(BLUE), (is_shown.sum(), 1))
+    colours = np.tile(to_rgba(BLUE), (int(is_shown.sum()), 1))
     _draw_swarms(ax, row[index][is_shown], values[is_shown], colours)
     ax.set_ylabel(wrapped(result.feature_names[at], max(20, 2 * len(shown)), 3), **PLAIN)
     if len(shown) < len(counts):

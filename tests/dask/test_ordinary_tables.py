@@ -121,3 +121,19 @@ def test_a_partitions_warning_is_sent_to_the_client(client):
             time.sleep(0.01)
     # One is the worker's own, since it runs in this process.
     assert [str(each.message)[:24] for each in caught] == ["Column 'x' holds numbers"] * 2
+
+
+@pytest.mark.parametrize(
+    "model", [CPU.regressor(3), gpuforest.IsolationForest(n_estimators=5, random_state=0)]
+)
+def test_new_categories_and_missing_values(client, model):
+    rng = np.random.default_rng(1)
+    names = np.array([None, *(f"port {n}" for n in range(40))])
+    X = pd.DataFrame({"port": names[rng.integers(-9, 41, 600).clip(0)], "x": rng.random(600)})
+    y, weights = 100.0 * X["port"].isna().to_numpy() + rng.random(600), X["port"] != "port 7"
+    local = X, y, weights.to_numpy(float)
+    model = check_against_one_machine(client, model, local, (cut(X, 100, 350), *local[1:]))
+    rows = pd.DataFrame({"port": ["new", "port 7", None], "x": 0.5})
+    run = getattr(gpuforest.dask, "score_samples" if hasattr(model, "offset_") else "predict")
+    new, weightless, missing = run(model, cut(rows, 1)).compute().tolist()
+    assert new == weightless < missing

@@ -23,7 +23,8 @@ def test_a_frame_is_learned_as_it_is(backend):
     assert model.feature_names_in_.tolist() == ["fruit", "row"]
     assert type(model.predict(table)) is np.ndarray
     np.testing.assert_allclose(model.predict(table[["row", "fruit"]]), YIELD)
-    np.testing.assert_allclose(model.predict({"row": 2, "fruit": "quince"}), [18])
+    np.testing.assert_allclose(model.predict({"row": 2, "fruit": None}), [18])
+    assert model.predict({"row": 2, "fruit": "quince"})[0].round(9) in (15, 11, 13)
     assert table.equals(frame("pandas", ORCHARD))
 
 

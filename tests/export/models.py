@@ -62,7 +62,8 @@ def rows_on_thresholds(model, table, dtype, most_rows=300):
     columns = random.integers(rows.shape[1], size=most_rows)
     extreme[every, columns] = random.choice([np.nan, np.inf, -np.inf], most_rows)
     is_level = model.is_categorical_[columns]
-    extreme[every[is_level], columns[is_level]] = np.nan
+    new = np.array([len(column.levels) for column in model._schema.columns])[columns]
+    extreme[every[is_level], columns[is_level]] = np.where(every % 2, new, np.nan)[is_level]
 
     trees = getattr(model, "estimators_", [model])
     column, threshold = (
@@ -80,4 +81,6 @@ def rows_on_thresholds(model, table, dtype, most_rows=300):
         for values in (on, np.nextafter(on, -np.inf), np.nextafter(on, np.inf)):
             parts.append(moved.copy())
             parts[-1][np.arange(len(node)), column[node]] = values
-    return np.concatenate(parts)
+    rows = np.concatenate(parts)
+    rows[:, model.is_categorical_] = np.round(rows[:, model.is_categorical_])
+    return rows

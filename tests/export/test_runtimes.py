@@ -88,6 +88,12 @@ def test_each_estimator(check, kind):
     check(fitted(kind), X)
 
 
+@pytest.mark.parametrize("kind", ["ExtraTreesRegressor", "IsolationForest"])
+def test_new_categories_and_missing_values(check, kind):
+    model = getattr(gpuforest, kind)(n_estimators=5, random_state=0).fit(*table_of_levels(9))
+    check(model, table_of_levels(12)[0])
+
+
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_several_outputs(check, kind):
     y = np.stack([np.digitize(Y, [-0.5, 0.5]), 5 + (Y > 1), np.full(240, 9)], axis=1)

@@ -9,6 +9,7 @@ from sklearn.tree import export_text, plot_tree
 
 import gpuforest
 from gpuforest.export import _sklearn_levels, _sklearn_tree, encode, to_sklearn
+from gpuforest.inspection import shap_values
 from tests.export.models import (
     KINDS,
     LABELS,
@@ -101,14 +102,14 @@ def test_every_float32_takes_the_same_side():
 
 
 @needs_categories
-@pytest.mark.parametrize("n_levels", [2, 40, 256])
+@pytest.mark.parametrize("n_levels", [2, 40, 255])
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "DecisionTreeRegressor"])
 @pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
 def test_categories(kind, n_levels):
     table, y = table_of_levels(n_levels)
     model = getattr(gpuforest, kind)(random_state=0, max_depth=4).fit(table, y)
     exported = assert_exact(model, table_of_levels(300)[0], categories="native")
-    strangers = exported.predict([[1, number] for number in (-1, 0.5, n_levels, 256, 1e30)])
+    strangers = exported.predict([[1, number] for number in (-1, 0.5, n_levels + 1, 256, 1e30)])
     assert (strangers == model.predict({"v": 1, "port": None})).all()
 
 
@@ -118,6 +119,33 @@ def test_an_isolation_forest_with_categories():
     assert_exact(model, table_of_levels(12)[0], categories="native")
     with pytest.raises(ValueError, match=r"lengthen the paths.*categories='native'"):
         to_sklearn(model)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, pytest.param({"categories": "native"}, marks=needs_categories)]
+)
+def test_new_categories_and_missing_values_part_ways(options):
+    model = gpuforest.RandomForestRegressor(6, max_depth=4, random_state=0).fit(*table_of_levels(7))
+    table = {"v": [0, 1, 2] * 2, "port": ["new"] * 3 + [None] * 3}
+    new, missing = model.predict(table).reshape(2, 3)
+    assert (new != missing).any()
+    assert_exact(model, table, **options)
+
+
+def test_a_column_that_had_no_missing_value_needs_no_branch_for_new_categories():
+    model = one_regression_tree({"port": ["a", "a", "b"] * 9}, [0, 0, 1] * 9)
+    assert assert_exact(model, {"port": ["a", "b", "new"]})[0].tree_.node_count == 3
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")
+def test_shap_reads_an_isolation_forest_with_ordered_categories():
+    shap = pytest.importorskip("shap")
+    model = gpuforest.IsolationForest(n_estimators=3, random_state=0, categorical_features=None)
+    model.fit(table := table_of_levels(9)[0])
+    explainer = shap.TreeExplainer(assert_exact(model, table_of_levels(12)[0]))
+    assert_allclose(
+        explainer(encode(model, table)).values, shap_values(model, table).values, 0, 1e-5
+    )
 
 
 @needs_categories
@@ -216,6 +244,8 @@ def expectation(tree, row, known, node=0):
         answers = [expectation(tree, row, known, child) for child in children]
         return np.average(answers, weights=tree.weighted_n_node_samples[list(children)])
     value = row[tree.feature[node]]
+    if np.isnan(value):
+        return expectation(tree, row, known, children[1 - tree.missing_go_to_left[node]])
     if tree.is_categorical[node]:
         levels, go_left = tree.level_set(node)
         return expectation(tree, row, known, children[(value in levels) != go_left])

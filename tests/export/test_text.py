@@ -134,7 +134,7 @@ def test_many_classes_and_rare_ones():
 
 
 def test_names_stay_on_their_line():
-    text = to_text(one_tree({"a\nb": ["x\ry", "z", None]}, ["up\u2028", "down", "down"]))
+    text = to_text(one_tree({"a\nb": ["x\ry", "z", "z", None]}, ["up\u2028", *["down"] * 3]))
     assert text.splitlines()[1] == r"|-- a\nb = 'x\ry'  [1 row; up\u2028: 100%]"
 
 

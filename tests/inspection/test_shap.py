@@ -14,7 +14,7 @@ from tests.inspection.effects import answers, each_kind, fitted, moved, raw_fram
 
 def goes_left(tree, node, row):
     value = row[tree.feature[node]]
-    if tree.is_categorical[node]:
+    if tree.is_categorical[node] and not np.isnan(value):
         levels, go_left = tree.level_set(node)
         return (value in levels) == go_left
     return tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]

@@ -49,6 +49,11 @@ MEANS_1 = {
         "impurity": ("<f8", [0.0, 0.25, 0.0, 1.0, 0.0, 0.5, 0.0]),
     },
 }
+# As before, but missing values go with the set {2, 5}.
+SIDES_2 = {"levels_left": ("?", [False, True]), "missing_left": ("?", [False] * 4)}
+CLASSES_2, MEANS_2 = (
+    state | {"version": 2, "arrays": state["arrays"] | SIDES_2} for state in (CLASSES_1, MEANS_1)
+)
 
 X = np.array([[0.5, 7], [0.6, 5], [inf, 3], [nan, 2], [nan, nan], [-inf, 2]])
 LEAVES = [[1, 0, 1], [4, 0, 3], [3, 0, 3], [4, 0, 4], [3, 0, 4], [1, 0, 3]]
@@ -70,7 +75,13 @@ def test_version_1_opens_and_predicts(backend, state, answers):
     assert to_host(leaf_nodes(kernels, forest, rows)).tolist() == LEAVES
 
 
-@pytest.mark.parametrize(("state", "criterion"), [(CLASSES_1, "gini"), (MEANS_1, "squared_error")])
+def test_version_2_sends_missing_values_apart_from_other_categories(backend):
+    rows = backend.array(np.array([[1, 5], [1, 3], [1, nan]]))
+    leaves = leaf_nodes(backend.kernel_set(), unpickled(MEANS_2), rows)
+    assert to_host(leaves)[:, 0].tolist() == [4, 3, 4]
+
+
+@pytest.mark.parametrize(("state", "criterion"), [(CLASSES_2, "gini"), (MEANS_2, "squared_error")])
 def test_the_newest_pinned_state_has_the_form_that_a_fit_saves(state, criterion):
     saved = Trainer(CPU, 1, criterion).fit(X, np.arange(6) % 2)._forest.__getstate__()
     assert (saved["version"], set(saved)) == (state["version"], set(state))

@@ -231,3 +231,9 @@ def test_refusals_open_no_figure(name, arguments, options, error, message):
 def test_a_matrix_of_proximities_is_no_embedding():
     with pytest.raises(ValueError, match="result of proximity_embedding"):
         plotting.plot_proximity(np.eye(9))
+
+
+def test_new_categories_have_their_own_row_of_shap_values():
+    model = gpuforest.DecisionTreeRegressor().fit({"wood": ["ash", "elm", None]}, [0, 1, 9])
+    ax = plotting.plot_shap(model, {"wood": ["ash", "yew", "oak", None]}, feature="wood")
+    assert sorted(row_names(ax)) == ["(missing)", "(new)", "ash"]

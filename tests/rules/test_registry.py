@@ -156,7 +156,7 @@ CALLS = [
         LEVELS,
         ints(0, 9),
         ints(9, 41),
-        flags(),
+        (flags(), flags()),
     ),
 ]
 

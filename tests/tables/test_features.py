@@ -106,7 +106,7 @@ def test_levels_ignore_a_frames_own_codes_and_its_unused_levels():
         schema, matrix = learn(table)
         assert schema.columns[0].levels == ("barley", "oat", "rye")
         assert_same(matrix, [2, 0, nan, 1])
-        assert_same(encode(schema, {"crop": ["spelt", "oat"]}), [nan, 1])
+        assert_same(encode(schema, {"crop": ["spelt", "oat"]}), [3, 1])
 
 
 def test_ordered_levels_keep_their_order_and_their_unused_places():
@@ -118,7 +118,7 @@ def test_ordered_levels_keep_their_order_and_their_unused_places():
         schema, matrix = learn(table)
         assert schema.categorical == ()
         assert_same(matrix, [2, nan, 0])
-        assert_same(encode(schema, {"wind": ["breeze", "storm"]}), [1, nan])
+        assert_same(encode(schema, {"wind": ["breeze", "storm"]}), [1, 1.25])
 
 
 def test_pandas_intervals_periods_and_sparse_columns():
@@ -136,7 +136,7 @@ def test_categorical_features_by_name_index_or_mask(setting):
     schema, matrix = learn({"town": ["b", "a", "b"], "zone": [70, 20, None]}, setting)
     assert schema.categorical == (1,)
     assert_same(matrix, [[1, 1], [0, 0], [1, nan]])
-    assert_same(encode(schema, {"town": ["a", "a"], "zone": np.int8([70, 30])}), [0, 1, 0, nan])
+    assert_same(encode(schema, {"town": ["a", "a"], "zone": np.int8([70, 30])}), [0, 1, 0, 2])
 
 
 @pytest.mark.parametrize("setting", [["c"], [2], [-1], [True], [0.5]])
@@ -148,7 +148,7 @@ def test_categorical_features_must_be_columns(setting):
 def test_categories_in_an_array(backend):
     schema, matrix = learn(backend.array(np.array([[9.0, 9], [nan, 2], [0.0, 3]])), [0])
     assert_same(matrix, [[1, 9], [nan, 2], [0, 3]])
-    assert_same(encode(schema, backend.array(np.array([[9, 1], [4, 1]]))), [[1, 1], [nan, 1]])
+    assert_same(encode(schema, backend.array(np.array([[9, 1], [4, 1]]))), [[1, 1], [2, 1]])
 
 
 def test_tiny_float32_values_stay_apart(backend):

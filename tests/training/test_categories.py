@@ -39,7 +39,7 @@ def test_a_tree_memorises_70_000_levels():
 
 
 @pytest.mark.parametrize("kind", ["few_levels", "gappy_levels", "ids", "gappy_ids"])
-def test_an_unseen_level_acts_as_missing(backend, kind):
+def test_a_new_category_follows_missing_values_only_where_training_had_none(backend, kind):
     case = make_case(1, "squared_error", 80, [kind, "distinct"], max_depth=5)
     case.X[:, 0] = 2 * case.X[:, 0] + 1
     model = case.train(backend)
@@ -47,19 +47,24 @@ def test_an_unseen_level_acts_as_missing(backend, kind):
     def leaves_with(level):
         return model.apply(np.column_stack([np.full(80, level), case.X[:, 1]]))
 
-    for level in (0.0, 4.0, 2.0**31 - 1):
-        np.testing.assert_array_equal(leaves_with(level), leaves_with(np.nan))
-    assert (model.apply(case.X) != leaves_with(np.nan)).any()
+    for level in (4.0, 2.0**31 - 1):
+        np.testing.assert_array_equal(leaves_with(level), leaves_with(0.0))
+    assert (leaves_with(0.0) != leaves_with(np.nan)).any() == kind.startswith("gappy")
 
 
-@pytest.mark.parametrize("missing_joins", [0, 1])
-def test_a_level_that_the_node_did_not_hold_acts_as_missing(backend, missing_joins):
-    # The root splits on the number. Only its right side holds level 2.
+@pytest.mark.parametrize("missing_joins", [0, 1, 5])
+@pytest.mark.parametrize("heavier", [0, 1])
+def test_a_category_that_the_node_did_not_hold_joins_its_heavier_side(
+    backend, missing_joins, heavier
+):
+    # The root splits on the number. Only its right side holds category 2.
     rows = [[0, 0], [0, 1], [0, np.nan], [1, 0], [1, 1], [1, 2], [1, np.nan]]
-    X, y = np.repeat(rows, 10, axis=0), np.repeat([0, 1, missing_joins, 9, 9, 9, 9], 10)
+    counts = [12 - 2 * heavier, 10 + 2 * heavier, 30, 10, 10, 10, 10]
+    X, y = np.repeat(rows, counts, axis=0), np.repeat([0, 1, missing_joins, 99, 99, 99, 99], counts)
     tree = Trainer(backend, max_features=2, bootstrap=False, categorical=(1,)).fit(X, y)
-    answers = tree.answers(np.array([[0.0, 0], [0, 1], [0, 2]]))
-    assert answers[:, 0].tolist() == [0, 1, missing_joins]
+    for n_copies in (1, 100):  # The cpu set routes a long batch in another way.
+        asked = np.tile([[0.0, 0], [0, 1], [0, 2], [0, np.nan]], (n_copies, 1))
+        np.testing.assert_allclose(tree.answers(asked)[-4:, 0], [0, 1, heavier, missing_joins])
 
 
 @pytest.mark.parametrize("rows_per_id", [1, 4])

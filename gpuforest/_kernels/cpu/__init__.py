@@ -106,6 +106,13 @@ class CpuKernels:
         keys = np.empty(slices.size.sum() + 1, np.int64)
         return keys[: nodes.list_level_keys(table, samples, slices, columns, seen_by, keys)]
 
+    def count_missing(
+        self, table: Table, samples: Samples, slices: Slices, columns: Array
+    ) -> Array:
+        counts = np.empty(slices.size.shape[0], np.int64)
+        nodes.count_missing(table, samples, slices, columns, counts)
+        return counts
+
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         return route.find_leaves(forest, X, self.n_threads)
 

@@ -7,6 +7,7 @@ from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules import fixed_point
+from gpuforest._rules.buckets import MISSING
 from gpuforest._rules.packing import count_of, label_of, row_of
 
 
@@ -48,6 +49,18 @@ def add_class_weights(samples: Samples, nodes: Slices, out: Array) -> None:
         for sample in range(node.start, node.stop):
             label = label_of(samples.entry[at(sample)])
             out[index, at(label)] += scalar.units_of(samples, node, sample)
+
+
+@kernel
+def count_missing(
+    table: Table, samples: Samples, nodes: Slices, columns: Array, out: Array
+) -> None:
+    for index in range(nodes.size.shape[0]):
+        prefetch(samples.entry, nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))])
+        column, count = columns[index], 0
+        for sample in range(nodes.start[index], nodes.start[index] + nodes.size[index]):
+            count += table.codes[at(row_of(samples.entry[at(sample)])), at(column)] == MISSING
+        out[index] = count
 
 
 @kernel

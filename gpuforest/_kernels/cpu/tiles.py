@@ -170,7 +170,8 @@ def _pass_crown(
             start, stop = routes.first_level[at(own)], routes.first_level[at(own + 1)]
             if stop - start <= _CROWN_LEVELS and routes.levels[at(stop - 1)] <= _EXACT_LEVELS:
                 values = _four_vectors(tile, ~column * _ROWS + row)
-                sides = _sides_by_level(values, routes.levels[start:stop], missing_left)
+                go_left = routes.levels_left[at(own)], missing_left
+                sides = _sides_by_level(values, routes.levels[start:stop], go_left)
                 reached = _all_moved(reached, sides, fork)
         one, two, three, four = reached
         store(out, row, one)
@@ -204,17 +205,17 @@ def _past_number(references: _Four, values: _Four, cut: tuple[float, bool], fork
 
 
 @step
-def _sides_by_level(values: _Four, levels: Array, missing_left: bool) -> _Four:
+def _sides_by_level(values: _Four, levels: Array, go_left: tuple[bool, bool]) -> _Four:
     one = two = three = four = values[0] < values[0]
     for index in range(levels.shape[0]):
         level = levels[index]
         one, two = one | (values[0] == level), two | (values[1] == level)
         three, four = three | (values[2] == level), four | (values[3] == level)
     return (
-        member_goes_right(one, missing_left),
-        member_goes_right(two, missing_left),
-        member_goes_right(three, missing_left),
-        member_goes_right(four, missing_left),
+        member_goes_right(values[0], one, go_left),
+        member_goes_right(values[1], two, go_left),
+        member_goes_right(values[2], three, go_left),
+        member_goes_right(values[3], four, go_left),
     )
 
 

@@ -161,6 +161,8 @@ def _set_levels_apart(routes: Routes, n_walking: int, walks: Walks) -> int:
         n_on_levels = append_chosen(walks.on_levels, n_on_levels, items, on_levels)
     for index in range(n_on_levels):
         split = _position_of(walks, walks.on_levels[index])[0]
-        prefetch(routes.levels, routes.first_level[at(int(routes.threshold[at(split)]))])
+        number = int(routes.threshold[at(split)])
+        prefetch(routes.levels, routes.first_level[at(number)])
+        prefetch(routes.levels_left, number)
         prefetch(routes.missing_left, split)
     return n_on_levels

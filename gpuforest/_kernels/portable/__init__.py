@@ -41,6 +41,7 @@ class PortableKernels:
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
     level_keys = staticmethod(slices.level_keys)
+    count_missing = staticmethod(slices.count_missing)
     list_drawn = staticmethod(slices.list_drawn)
     find_leaves = staticmethod(route.find_leaves)
     add_answers = staticmethod(route.add_answers)

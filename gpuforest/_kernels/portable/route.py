@@ -37,8 +37,8 @@ def _goes_right(routes: Routes, split: Array, value: Array, on_levels: Array) ->
     if routes.levels.shape[0]:
         number = to_int(threshold[on_levels])
         bounds = take(routes.first_level, number), take(routes.first_level, number + 1)
-        sides = level_goes_right(value[on_levels], routes.levels, *bounds, missing_left[on_levels])
-        right[on_levels] = sides
+        sides = take(routes.levels_left, number), missing_left[on_levels]
+        right[on_levels] = level_goes_right(value[on_levels], routes.levels, *bounds, sides)
     return right
 
 

@@ -37,8 +37,8 @@ def next_by_level(routes: Routes, split: int, values: Array, row_at: int, step: 
     value = element(values, row_at + ~element(routes.column, split) * step)
     number = to_int(element(routes.threshold, split))
     first, stop = element(routes.first_level, number), element(routes.first_level, number + 1)
-    missing_left = element(routes.missing_left, split)
-    return _child(routes, split, level_goes_right(value, routes.levels, first, stop, missing_left))
+    sides = element(routes.levels_left, number), element(routes.missing_left, split)
+    return _child(routes, split, level_goes_right(value, routes.levels, first, stop, sides))
 
 
 @rule
