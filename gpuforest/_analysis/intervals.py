@@ -20,7 +20,11 @@ BAND = Levels(np.array([0.1, 0.5, 0.9]), margin=1.0)
 MOST_ROWS = 20_000
 """This many fix a coverage of 90% to within 0.2 points, as one standard error."""
 
+ENOUGH_TREES = 10
+"""A band from fewer trees than this is narrower than the whole forest's, and often has no width."""
+
 _PADDING_SHARE = 0.1
+_PADDING_FOR_FEW_TREES = 2.0  # In typical errors, at half of `ENOUGH_TREES`.
 
 
 class Calibration(NamedTuple):
@@ -30,29 +34,42 @@ class Calibration(NamedTuple):
     """Added to each side of a band, so that one of no width can be stretched too."""
     stretches: Array
     """float64, sorted: for each out-of-bag row, the least stretch that takes in its target."""
+    n_groups: int = 0
+    """Among those rows, or 0 if each row stands alone."""
+
+    @property
+    def n_independent(self) -> int:
+        return self.n_groups or len(self.stretches)
 
 
-def calibrate(bands: Array, targets: Array) -> Calibration:
-    """`bands` is (rows, 3), at the levels of `BAND`. Both are on the host."""
+def calibrate(bands: Array, targets: Array, n_trees: float, n_groups: int) -> Calibration:
+    """`bands` is (rows, 3), at the levels of `BAND`. Both are on the host.
+
+    `n_trees` is the mean number of trees behind a band.
+    """
     low, median, high = bands.T
     widths, errors = high - low, targets - median
     sizes = widths[widths > 0] if widths.any() else np.abs(errors[errors != 0])
     padding = _PADDING_SHARE * float(np.median(sizes)) if sizes.size else 0.0
+    if n_trees < ENOUGH_TREES and errors.any():  # Such bands say little, so padding takes over.
+        typical_error = float(np.median(np.abs(errors[errors != 0])))
+        padding += _PADDING_FOR_FEW_TREES * (ENOUGH_TREES / n_trees - 1) * typical_error
     side = np.where(errors < 0, median - low, high - median) + padding
     stretches = np.divide(np.abs(errors), side, out=np.zeros_like(side), where=side > 0)
-    return Calibration(padding, np.sort(stretches))
+    return Calibration(padding, np.sort(stretches), n_groups)
 
 
 def rows_needed(coverage: float) -> int:
-    """The fewest out-of-bag rows that can vouch for a coverage."""
+    """The fewest out-of-bag rows, or groups, that can vouch for a coverage."""
     return math.ceil(round(coverage / (1.0 - coverage), 9))
 
 
 def stretched(bands: Array, calibration: Calibration, coverage: float) -> Array:
     """(rows, 2): the intervals that go with `bands`, in their place."""
-    padding, stretches = calibration
-    # A new row is as likely to fall in any of the gaps that the sorted stretches leave.
-    n_covered = min(math.ceil(coverage * (len(stretches) + 1)), len(stretches))
+    padding, stretches = calibration.padding, calibration.stretches
+    # The rank is among the out-of-bag rows and one new row, or the rows of one new group.
+    n_new = len(stretches) / calibration.n_independent
+    n_covered = min(math.ceil(coverage * (len(stretches) + n_new)), len(stretches))
     stretch = float(stretches[n_covered - 1])
     low, median, high = (bands[:, at] for at in range(3))
     ends = median - stretch * (median - low + padding), median + stretch * (high - median + padding)

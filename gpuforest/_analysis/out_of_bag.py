@@ -1,7 +1,8 @@
 """Each training row's answer from the trees that did not draw it."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction.routing import add_answers, find_leaves
+from gpuforest._rules import draws
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.recipe import Sampling
@@ -23,6 +25,8 @@ _TREES_THAT_CHECK = 16  # A bootstrap leaves a row out of all of them once in te
 
 Report: TypeAlias = Callable[[int], object]
 """Is told how many more units of work are done."""
+Bags: TypeAlias = Sequence[tuple[Array, Sampling]]
+"""The seeds and the sampling of each fit that added trees."""
 
 
 class Batch(NamedTuple):
@@ -41,8 +45,7 @@ class Bagged(NamedTuple):
     """In the kernels' place."""
     X: Array
     """The rows that had some weight, in the kernels' place or as a CSR array."""
-    bags: Sequence[tuple[Array, Sampling]]
-    """The seeds and the sampling of each fit that added trees."""
+    bags: Bags
     budget: int
 
     def batches(self, most_trees: int | None = None) -> list[Batch]:
@@ -64,9 +67,14 @@ class Bagged(NamedTuple):
         return draw_counts(self.kernels, batch.seeds, self.X.shape[0], batch.sampling)
 
 
-def oob_answers(
-    kernels: Kernels, forest: Forest, X: Array, bags: Sequence[tuple[Array, Sampling]], budget: int
-) -> Array:
+def bags_of_every_row(bags: Bags, kept: Array | None) -> Bags | None:
+    """With groups, a row that is not `kept` is in the bags of its group. Else this is None."""
+    if kept is None or bags[0][1].groups is None:
+        return None
+    return [(seeds, sampling.for_every_row(kept)) for seeds, sampling in bags]
+
+
+def oob_answers(kernels: Kernels, forest: Forest, X: Array, bags: Bags, budget: int) -> Array:
     """float64 (rows, outputs). A row that every tree drew gets NaN."""
     place = kernels.place
     with stage("out of bag", place):
@@ -95,17 +103,44 @@ def fills_leaves_as_in_training(bagged: Bagged) -> bool:
 
     The model keeps no rows, but this tells them from others, and from the same in another order.
     """
-    kernels, first = bagged.kernels, 0
-    for seeds, sampling in bagged.bags:
-        own = seeds[: max(1, _TREES_THAT_CHECK // len(bagged.bags))]
-        for batch in bagged._replace(bags=[(own, sampling)]).batches():
-            trees = [bagged.forest.tree(first + tree) for tree in batch.trees]
-            leaves = to_host(find_leaves(kernels, Forest.join(trees).at(kernels.place), bagged.X))
-            for tree, leaf, count in zip(
-                trees, leaves.T, to_host(bagged.counts(batch)), strict=True
-            ):
-                sizes = tree.statistics.n_rows
-                if not np.array_equal(np.bincount(leaf, count > 0, len(sizes)), sizes):
-                    return False
+    forest, bags = trees_that_check(bagged.forest, bagged.bags)
+    bagged = bagged._replace(forest=forest, bags=bags)
+    digests = (
+        leaf_digest(bagged.kernels, forest, bagged.X, batch.trees, to_host(bagged.counts(batch)))
+        for batch in bagged.batches()
+    )
+    return is_digest_of_fit(forest, digests)
+
+
+def trees_that_check(forest: Forest, bags: Bags) -> tuple[Forest, Bags]:
+    """The first trees of each bag."""
+    trees, own_bags, first = [], [], 0
+    for seeds, sampling in bags:
+        own = seeds[: max(1, _TREES_THAT_CHECK // len(bags))]
+        trees += [forest.tree(first + tree) for tree in range(len(own))]
+        own_bags.append((own, sampling))
         first += len(seeds)
-    return True
+    return Forest.join(trees), own_bags
+
+
+def leaf_digest(kernels: Kernels, forest: Forest, X: Array, trees: range, counts: Array) -> int:
+    """The sum of a hash of the leaf that each drawn row reaches. `counts` is on the host.
+
+    The digests of all the trees and rows add up, however those are divided.
+    """
+    some = Forest.join(map(forest.tree, trees)).at(kernels.place)
+    leaves = to_host(find_leaves(kernels, some, X))
+    return sum(
+        _digest(tree, np.bincount(leaf[count > 0]))
+        for tree, leaf, count in zip(trees, leaves.T, counts, strict=True)
+    )
+
+
+def is_digest_of_fit(forest: Forest, digests: Iterable[int]) -> bool:
+    sizes = (to_host(forest.tree(tree).statistics.n_rows) for tree in range(forest.n_trees))
+    return (sum(digests) - sum(itertools.starmap(_digest, enumerate(sizes)))) % 2**64 == 0
+
+
+def _digest(tree: int, leaf_sizes: Array) -> int:
+    hashes = draws.hashed(draws.scramble(np.array([tree + 1])), np.arange(len(leaf_sizes)))
+    return int(np.sum(hashes * leaf_sizes))

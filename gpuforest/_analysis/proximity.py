@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from gpuforest._analysis.out_of_bag import Bagged, Report
+from gpuforest._analysis.out_of_bag import Bagged, Report, bags_of_every_row
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous
 from gpuforest._arrays.place import to_host
@@ -34,10 +34,12 @@ def meetings_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None) -> 
 
 
 def oob_meetings(bagged: Bagged, X: Array, kept: Array) -> Meetings:
-    """`X` is the whole training set. Rows other than the `kept` are out of every bag."""
+    """`X` is the whole training set. Only `kept` rows, and others of their groups, are in bags."""
     kernels, forest, place = bagged.kernels, bagged.forest, bagged.kernels.place
     xp, leaves = place.xp, contiguous(find_leaves(kernels, forest, X))
     left_out = place.zeros((-(-forest.n_trees // TREES_PER_WORD), X.shape[0]), "int64")
+    if bags := bags_of_every_row(bagged.bags, kept):
+        bagged, kept = bagged._replace(X=X, bags=bags), np.arange(X.shape[0])
     is_kept = place.put(np.isin(np.arange(X.shape[0]), kept))
     is_out = place.full(X.shape[0], True, "bool")
     for batch in bagged.batches():

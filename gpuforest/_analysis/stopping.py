@@ -49,7 +49,7 @@ def trees_needed(evidence: Evidence, targets: Targets, sampling: Sampling) -> in
         return (first * second * truth.factor).sum(axis=1) * weights
 
     # Only this share of the trees answers for a row.
-    share = _chance_of_no_draw(len(used), sampling)
+    share = _chance_of_no_draw(sampling.n_units(len(used)), sampling)
     per_tree = share / (1 / EARLY_TREES - 1 / evidence.n_trees)
     variance = by_row(drift, drift).sum() * per_tree
     loss = by_row(errors, errors).sum()
@@ -58,16 +58,19 @@ def trees_needed(evidence: Evidence, targets: Targets, sampling: Sampling) -> in
     allowed = _TOLERANCE * (loss - variance / (share * evidence.n_trees))
     if allowed <= 0:
         return MOST_TREES
-    margin = _DEVIATIONS * 2 * math.sqrt((by_row(errors, drift) ** 2).sum() * per_tree)
+    changes = by_row(errors, drift)
+    if sampling.groups is not None:  # The rows of a group share their trees, and so their luck.
+        changes = np.bincount(sampling.groups.of_row[used], changes)
+    margin = _DEVIATIONS * 2 * math.sqrt((changes**2).sum() * per_tree)
     # Solve variance * x + margin * sqrt(x) = allowed, where x = 1 / T - 1 / MOST_TREES.
     root = 2 * allowed / (margin + math.sqrt(margin**2 + 4 * variance * allowed))
     return max(FEWEST_TREES, _STEP * math.ceil(1 / (root**2 + 1 / MOST_TREES) / _STEP))
 
 
-def _chance_of_no_draw(n_rows: int, sampling: Sampling) -> float:
+def _chance_of_no_draw(n_units: int, sampling: Sampling) -> float:
     if sampling.with_replacement:
-        return (1 - 1 / n_rows) ** sampling.n_draws
-    return 1 - sampling.n_draws / n_rows
+        return (1 - 1 / n_units) ** sampling.n_draws
+    return 1 - sampling.n_draws / n_units
 
 
 def _rounding(answers: Array, weights: Array) -> float:

@@ -39,6 +39,8 @@ STATE_VERSION = 1
 class BaseTrees(BaseEstimator):
     _attributes: ClassVar[str] = ""
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
+    # With metadata routing, groups that are meant for a splitter reach `fit` only on request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _forest: Forest
     _schema: Schema
     _rounded: Rounded | None
@@ -79,7 +81,14 @@ class BaseTrees(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """What pickles and saved files hold."""
-        return self._without_caches() | {"_state_version": STATE_VERSION}
+        state = self._without_caches() | {"_state_version": STATE_VERSION}
+        if requests := state.pop("_metadata_request", None):  # A file can hold only plain data.
+            state["_requests"] = {
+                method: dict(own.requests)
+                for method, own in vars(requests).items()
+                if method != "owner" and getattr(own, "requests", None)
+            }
+        return state
 
     def _without_caches(self) -> dict[str, Any]:
         """The attributes, less each cached property: that is worked out again on demand."""
@@ -96,6 +105,11 @@ class BaseTrees(BaseEstimator):
                 f"This estimator has state version {version}, and this gpuforest reads up to "
                 f"version {STATE_VERSION}. Upgrade gpuforest."
             )
+        if (by_method := state.pop("_requests", None)) is not None:
+            state["_metadata_request"] = requests = self.get_metadata_routing()
+            for method, aliases in by_method.items():
+                for name, alias in aliases.items():
+                    getattr(requests, method).add_request(param=name, alias=alias)
         self.__dict__.update({"_rounded": None} if "_forest" in state else {}, **state)
 
     def _snapshot(self) -> Self:
@@ -104,22 +118,22 @@ class BaseTrees(BaseEstimator):
         snapshot.__dict__ = self.__dict__
         return snapshot
 
-    def _fit_whole(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_whole(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         """Fit a copy and then take its place, so that a failure leaves an earlier fit whole."""
         parameters.check(type(self).__name__, vars(self), self._parameters())
-        check_row_order(X, y=y, sample_weight=sample_weight)
+        check_row_order(X, y=y, sample_weight=sample_weight, groups=groups)
         earlier, fitted = self._snapshot(), object.__new__(type(self))
         fitted.__dict__.update(
             {name: v for name, v in earlier._without_caches().items() if not name.endswith("_")}
         )
         continues = getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__()
         with pool.Trimming(keep_some=False):
-            fitted._fit(X, y, sample_weight, earlier if continues else None)
+            fitted._fit(X, y, sample_weight, groups, earlier if continues else None)
             fitted._forest.drop_copies()  # A search keeps many models, which would fill the GPU.
         self.__dict__ = fitted.__dict__
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         """`earlier` is the fitted model that a warm start adds to, or None."""
         raise NotImplementedError
 

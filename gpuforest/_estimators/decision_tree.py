@@ -38,8 +38,8 @@ class BaseDecisionTree(Supervised):
     def _random_cuts(self) -> bool:
         return self.splitter == "random"
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
-        data = self._read_training_set(X, y, sample_weight, None)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
+        data = self._read_training_set(X, y, sample_weight, groups, None)
         # The seed is used as it is, so that a forest's tree can be grown again from its own.
         seeds = np.array([seed_from(self.random_state)], np.int64)
         recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)

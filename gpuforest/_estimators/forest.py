@@ -21,7 +21,7 @@ from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction.by_tree import tree_classes, tree_means
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.bootstrap import draw_counts
-from gpuforest._training.recipe import Recipe, Sampling, Targets
+from gpuforest._training.recipe import Recipe, Sampling
 
 
 class Rows(NamedTuple):
@@ -31,10 +31,21 @@ class Rows(NamedTuple):
     weightless: Array
     checksum: int
     """Of the targets, and of which rows have no weight."""
+    groups_checksum: int = -1
+    """-1 without groups."""
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Rows":
-        return cls.with_targets(data.values, data.kept)
+        rows = cls.with_targets(data.values, data.kept)
+        if data.groups is None:
+            return rows
+        checksum = zlib.crc32(data.groups.of_weightless.data, zlib.crc32(data.groups.of_row.data))
+        return rows._replace(groups_checksum=checksum)
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        """It leaves out X, which the trees' leaves can check."""
+        return self.checksum, self.groups_checksum
 
     @classmethod
     def with_targets(cls, values: Array, kept: Array | None) -> "Rows":
@@ -52,16 +63,18 @@ class BaseForest(Supervised, Ensemble):
     """
     _random_cuts: ClassVar[bool] = False
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         seeds = self._new_seeds(earlier)
-        data = self._read_training_set(X, y, sample_weight, earlier)
-        sampling = make_sampling(self.max_samples, bool(self.bootstrap), len(data.targets.values))
+        data = self._read_training_set(X, y, sample_weight, groups, earlier)
+        n_rows = len(data.targets.values)
+        sampling = make_sampling(self.max_samples, bool(self.bootstrap), n_rows, data.groups)
         recipe, rows = make_recipe(self, seeds, sampling, data.targets), Rows.of(data)
         if self.oob_score:
-            self._check_out_of_bag(data.targets, sampling, rows)
-        if self.n_estimators == "auto":
-            self._check_bags("n_estimators='auto'", data.targets, sampling, rows)
-        data.site.prepare(recipe, data.targets)
+            self._check_scorable()
+        data.site.prepare(recipe.for_planning(), data.targets)
+        if self.oob_score or self.n_estimators == "auto":
+            setting = "oob_score" if self.oob_score else "n_estimators='auto'"
+            self._check_bags(setting, data, sampling, rows)
         if len(seeds):
             self._grow(data, recipe, rows)
         if self.n_estimators == "auto":
@@ -93,22 +106,31 @@ class BaseForest(Supervised, Ensemble):
         counts = draw_counts(PortableKernels(HOST, 1), seed, len(kept), record.recipe.sampling)
         return kept.repeat(counts[0])
 
-    def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
-        self._check_bags("oob_score", targets, sampling, rows)
+    def _check_scorable(self) -> None:
+        """Refuse a target that `oob_score` cannot score."""
 
-    def _check_bags(self, setting: str, targets: Targets, sampling: Sampling, rows: Rows) -> None:
-        if sampling == Sampling(len(targets.values), with_replacement=False):
+    def _check_bags(self, setting: str, data: TrainingSet, sampling: Sampling, rows: Rows) -> None:
+        if sampling.takes_all(len(data.targets.values)):
             raise ValueError(
                 "Out of bag estimation only available if bootstrap=True, or with a max_samples "
                 f"that leaves rows out; {setting} needs it."
             )
-        width = int(np.sum(targets.n_classes)) or self.n_outputs_
+        width = int(np.sum(data.targets.n_classes)) or self.n_outputs_
         check_room(HOST, rows.n_rows, width, f"The out-of-bag results for {setting}", n_copies=3)
+        if not self._rounds:
+            return
         if any(record.rows.checksum != rows.checksum for record in self._rounds):
-            raise ValueError(
-                f"{setting} needs the same rows in every fit of a warm start: there is no telling "
-                "which of these rows the earlier trees saw."
-            )
+            changed = "y, or which rows have no weight,"
+        elif any(record.rows.identity != rows.identity for record in self._rounds):
+            changed = "groups"
+        elif not data.site.fills_leaves(self._forest, self._bags(len(self))):
+            changed = "X"
+        else:
+            return
+        raise ValueError(
+            f"{setting} needs the same rows and groups in every fit of a warm start, but {changed} "
+            "has changed. There is no telling which of these rows the earlier trees saw."
+        )
 
     def _oob_answers(self, data: TrainingSet, forest: Forest) -> Array:
         """Of this model's forest, or of its first trees."""
@@ -142,8 +164,7 @@ class ForestClassifier(Classifier, BaseForest):
     def _answering(self, forest: Forest) -> Forest:
         return forest.as_votes(self._n_classes) if self.voting == "hard" else forest
 
-    def _check_out_of_bag(self, targets: Targets, sampling: Sampling, rows: Rows) -> None:
-        super()._check_out_of_bag(targets, sampling, rows)
+    def _check_scorable(self) -> None:
         if self.n_outputs_ > 1 and max(self.n_classes_) > 2:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: with several "

@@ -25,6 +25,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._prediction import mean_answers
 from gpuforest._prediction.by_tree import tree_means
 from gpuforest._rules import gains
+from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_weights
 from gpuforest._training.recipe import Limits, Recipe
 
@@ -73,12 +74,17 @@ class IsolationForest(OutlierMixin, Ensemble):
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         return parameters.ISOLATION_PARAMETERS
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Grow the trees. `y` is ignored, and a row is drawn in proportion to its weight."""
-        return self._fit_whole(X, y, sample_weight)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the trees. `y` is ignored, and a row is drawn in proportion to its weight.
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
+        `groups` is checked and changes nothing: no result is out of bag, and path lengths compare
+        only between samples of one size.
+        """
+        return self._fit_whole(X, y, sample_weight, groups)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         seeds, site = self._new_seeds(earlier), open_site(X)
+        read_groups(groups, site.n_rows)
         weights, kept = read_weights(sample_weight, site.n_rows), None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)

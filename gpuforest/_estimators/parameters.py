@@ -154,7 +154,8 @@ PARAMETERS = {
         lambda v: v is None or _is_int(v, 1) or _is_fraction(v, math.inf),
         "an int >= 1, a float > 0 or None",
         "The draws for each tree; a float is a share of the rows, and None is one per row. "
-        "Without `bootstrap` they are drawn without replacement.",
+        "Without `bootstrap` they are drawn without replacement. With `groups` in `fit`, this "
+        "counts groups and not rows.",
     ),
     "device": Parameter(
         lambda v: isinstance(v, str) and bool(re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", v)),

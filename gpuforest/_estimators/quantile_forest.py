@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias, cast
@@ -12,17 +12,28 @@ import numpy as np
 from numpy.random import RandomState
 
 from gpuforest._analysis import intervals
-from gpuforest._analysis.members import Run, find_members, join_members, out_of_bag_leaves, thinned
+from gpuforest._analysis.calibration import (
+    MOST_TREES_OF_A_FOLD,
+    Bands,
+    held_out_bands,
+    out_of_bag_bands,
+)
+from gpuforest._analysis.copies import find_copies
+from gpuforest._analysis.members import (
+    Run,
+    find_members,
+    join_members,
+    thinned,
+)
 from gpuforest._analysis.quantiles import (
     INTERPOLATIONS,
     Levels,
-    first_leaves,
     predict_quantiles,
-    quantiles_of_leaves,
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, Place, to_host
 from gpuforest._estimators import costs, parameters
+from gpuforest._estimators.ensemble import Round
 from gpuforest._estimators.forest import ForestRegressor
 from gpuforest._estimators.sites import LocalSite
 from gpuforest._estimators.supervised import TrainingSet
@@ -31,6 +42,8 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.members import Members
 from gpuforest._prediction import mean_answers
+from gpuforest._rules.draws import tree_seeds
+from gpuforest._tables.messages import warn
 
 Quantiles: TypeAlias = float | Sequence[float] | str
 
@@ -114,13 +127,15 @@ class RandomForestQuantileRegressor(ForestRegressor):
         own = {"default_quantiles": default_quantiles, "max_samples_leaf": max_samples_leaf}
         return super()._parameters() | own
 
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> TrainingSet:
-        self._data = super()._read_training_set(X, y, sample_weight, earlier)
+    def _read_training_set(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
+    ) -> TrainingSet:
+        self._data = super()._read_training_set(X, y, sample_weight, groups, earlier)
         _ = self._data.features  # Refuses a table on a cluster, before any tree is grown.
         return self._data
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> None:
-        super()._fit(X, y, sample_weight, earlier)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
+        super()._fit(X, y, sample_weight, groups, earlier)
         data, n_kept = self._data, 0 if earlier is None else len(earlier)
         del self._data
         self._placed_members = []  # scikit-learn expects a prediction to add no attribute.
@@ -131,7 +146,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
         runs = [  # Only trees that drew from these same rows can tell which they left out.
             Run(start, record.recipe)
             for start, record in zip(starts, self._rounds, strict=False)
-            if record.rows.checksum == self._rounds[-1].rows.checksum
+            if start >= n_kept or self._drew_from(site, start, record)
         ]
         new_runs = [run for run in runs if run.first_tree >= n_kept]
 
@@ -149,26 +164,38 @@ class RandomForestQuantileRegressor(ForestRegressor):
         if n_kept:
             members = list(map(join_members, zip(earlier._members, members, strict=True)))
         self._members = tuple(members)
-        self._calibrations = site.work(
-            functools.partial(self._calibrate, site, data.targets.values, runs)
-        )
+        bands = site.work(functools.partial(self._unseen_bands, site, data, runs))
+        if not (n_kept and earlier._calibrations and self._is_outvoted(bands, runs)):
+            self._calibrations = () if bands is None else _calibrate(bands, data)
         site.describe_fit()  # Those steps may have left the GPU.
 
-    def _calibrate(
-        self, site: LocalSite, y: Array, runs: list[Run], kernels: Kernels
-    ) -> tuple[intervals.Calibration, ...]:
-        place, (_, X) = kernels.place, site.matrices(kernels.place)
-        # A fixed seed, since evenly spaced rows could all fall in one phase of a cycle.
-        rows = np.sort(RandomState(0).permutation(len(y))[: intervals.MOST_ROWS])
-        rows, leaves = out_of_bag_leaves(kernels, self._forest, X, rows, runs, site.budget(kernels))
-        if not len(rows):
-            return ()
-        first_leaf = first_leaves(self._forest.at(place))
-        bands = (
-            to_host(quantiles_of_leaves(kernels, members, first_leaf, leaves, intervals.BAND))
-            for members in (Members(*map(place.put, own)) for own in self._members)
-        )
-        return tuple(map(intervals.calibrate, bands, y[rows].reshape(len(rows), -1).T))
+    def _drew_from(self, site: LocalSite, first_tree: int, record: Round) -> bool:
+        """Whether the trees of an earlier fit drew from the rows of this one."""
+        if record.rows.identity != self._rounds[-1].rows.identity:
+            return False
+        seeds, sampling = record.recipe.seeds, record.recipe.sampling
+        trees = Forest.join(map(self._forest.tree, range(first_tree, first_tree + len(seeds))))
+        return site.fills_leaves(trees, [(seeds, sampling)])
+
+    def _unseen_bands(
+        self, site: LocalSite, data: TrainingSet, runs: list[Run], kernels: Kernels
+    ) -> Bands | None:
+        (_, X), budget, recipe = site.matrices(kernels.place), site.budget(kernels), runs[-1].recipe
+        needs_check = data.groups is None and not recipe.sampling.takes_all(X.shape[0])
+        if needs_check and (copies := find_copies(X, data.targets.values)) is not None:
+            seeds = tree_seeds(self._seed, min(len(self), MOST_TREES_OF_A_FOLD))
+            recipe = recipe._replace(seeds=seeds)
+            return held_out_bands(kernels, X, data.targets, recipe, copies, budget)
+        return out_of_bag_bands(kernels, self._forest, self._members, X, runs, budget)
+
+    def _is_outvoted(self, bands: Bands | None, runs: list[Run]) -> bool:
+        """Whether the trees on these rows are too few to calibrate, among far more on others."""
+        sizes: Counter[tuple[int, int]] = Counter()
+        for record in self._rounds:
+            sizes[record.rows.identity] += len(record.recipe.seeds)
+        are_few = bands is None or bands.n_trees < intervals.ENOUGH_TREES
+        n_own = sum(len(run.recipe.seeds) for run in runs)
+        return are_few and 2 * sum(n for n in sizes.values() if n > 2 * n_own) > len(self)
 
     @functools.cached_property
     def _placed_members(self) -> list[tuple[Place, list[Members]]]:
@@ -243,12 +270,12 @@ class RandomForestQuantileRegressor(ForestRegressor):
                 "predict_interval is calibrated on out-of-bag rows, and this fit left none. Use "
                 "bootstrap=True or a smaller max_samples, or else predict(X, quantiles=...)."
             )
-        n_rows, n_needed = len(self._calibrations[0].stretches), intervals.rows_needed(coverage)
-        if n_rows < n_needed:
-            warnings.warn(
-                f"coverage={coverage} takes {n_needed:,} out-of-bag rows to calibrate. With "
-                f"{n_rows:,}, the intervals cover about {n_rows / (n_rows + 1):.3%}.",
-                stacklevel=3,
+        n_found, n_needed = self._calibrations[0].n_independent, intervals.rows_needed(coverage)
+        if n_found < n_needed:
+            units = "groups" if self._calibrations[0].n_groups else "rows"
+            warn(
+                f"coverage={coverage} takes {n_needed:,} out-of-bag {units} to calibrate. With "
+                f"{n_found:,}, the intervals are sure to cover only {n_found / (n_found + 1):.3%}."
             )
 
         def job(kernels: Kernels, forest: Forest, X: Array) -> Array:
@@ -268,6 +295,15 @@ class RandomForestQuantileRegressor(ForestRegressor):
         job = self._job_for(quantiles, "linear")
         predicted = self._run(job, X, lambda _, result: _without_single_axes(HOST, result), _KIND)
         return r2_of(X, y, predicted, sample_weight)
+
+
+def _calibrate(bands: Bands, data: TrainingSet) -> tuple[intervals.Calibration, ...]:
+    n_groups = 0 if data.groups is None else len(np.unique(data.groups.of_row[bands.rows]))
+    outputs = data.targets.values[bands.rows].reshape(len(bands.rows), -1).T
+    return tuple(
+        intervals.calibrate(bands.quantiles[:, at], targets, bands.n_trees, n_groups)
+        for at, targets in enumerate(outputs)
+    )
 
 
 def _without_single_axes(home: Place, result: Array) -> Array:

@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import Search
 from gpuforest._model.schema import Schema
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._tables.matching import by_column_name, for_each_column
-from gpuforest._training.recipe import Limits, Recipe, Sampling, Targets
+from gpuforest._training.recipe import Groups, Limits, Recipe, Sampling, Targets
 
 _MAX_COUNT = 2**31 - 1
 
@@ -50,22 +50,27 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
 
 
-def make_sampling(max_samples: Any, bootstrap: bool, n_rows: int) -> Sampling:
+def make_sampling(
+    max_samples: Any, bootstrap: bool, n_rows: int, groups: Groups | None = None
+) -> Sampling:
+    """With `groups`, `max_samples` counts them and not rows."""
+    n_units = n_rows if groups is None else groups.n_groups
     if max_samples is None:
-        return Sampling(n_rows, bootstrap)
+        return Sampling(n_units, bootstrap, groups)
     is_count = isinstance(max_samples, Integral)
-    n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_rows))
-    most = min(_MAX_COUNT, MAX_DRAWS_PER_ROW * n_rows) if bootstrap else n_rows
-    if n_draws > most:
+    n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_units))
+    most = min(_MAX_COUNT * n_units // n_rows, MAX_DRAWS_PER_ROW * n_units)
+    if n_draws > (most := most if bootstrap else n_units):
         raise ValueError(
-            f"max_samples={max_samples} asks for {n_draws:,} draws, but with "
-            f"bootstrap={bootstrap} the most is {most:,}."
+            f"max_samples={max_samples} asks for {n_draws:,} draws"
+            f"{'' if groups is None else ' of groups'}, but with bootstrap={bootstrap} the most is "
+            f"{most:,}."
         )
-    return Sampling(n_draws, bootstrap)
+    return Sampling(n_draws, bootstrap, groups)
 
 
 def _row_count(value: Any, sampling: Sampling) -> int:
-    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.n_draws)
+    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.mean_rows)
     return min(int(count), _MAX_COUNT // 2)
 
 

@@ -5,14 +5,20 @@ distributed fit is the estimator's own.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuforest._analysis.isolation import Pool, grow_isolation_trees
-from gpuforest._analysis.out_of_bag import oob_answers
+from gpuforest._analysis.out_of_bag import (
+    Bagged,
+    Bags,
+    bags_of_every_row,
+    fills_leaves_as_in_training,
+    oob_answers,
+)
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import Place, to_host
 from gpuforest._arrays.threads import interruptibly
@@ -25,13 +31,11 @@ from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
 from gpuforest._tables.rounding import find_rounded
 from gpuforest._training.planning import in_less_memory, memory_budget
-from gpuforest._training.recipe import Recipe, Sampling, Targets
+from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.train import train
 
 Advance: TypeAlias = Callable[[int], object]
 """Is told how many more trees are done."""
-Bags: TypeAlias = Sequence[tuple[Array, Sampling]]
-"""The seeds and the sampling of each run of trees."""
 RowJob: TypeAlias = Callable[[Any, Kernels, Forest, Array], Array]
 """An unbound method of the model, with one result for each row of a matrix."""
 
@@ -55,6 +59,10 @@ class Site(ABC):
         """Choose where to grow about this much."""
 
     @abstractmethod
+    def fills_leaves(self, forest: Forest, bags: Bags) -> bool:
+        """Whether these trees were grown on these rows. See `fills_leaves_as_in_training`."""
+
+    @abstractmethod
     def grow(self, targets: Targets, recipe: Recipe, advance: Advance) -> Forest:
         """Trees on the kept rows. It may be called again, with other seeds."""
 
@@ -64,7 +72,7 @@ class Site(ABC):
 
     @abstractmethod
     def oob_answers(self, forest: Forest, bags: Bags) -> Array:
-        """NumPy (rows, outputs), for every row. Those that are not kept are out of every bag."""
+        """NumPy (rows, outputs), for every row. One not kept is in no bags but its group's."""
 
     @abstractmethod
     def describe_fit(self) -> None:
@@ -114,6 +122,14 @@ class LocalSite(Site):
     def budget(self, kernels: Kernels) -> int:
         return memory_budget(kernels, self._model.max_memory)
 
+    def fills_leaves(self, forest: Forest, bags: Bags) -> bool:
+        def step(kernels: Kernels) -> bool:
+            _, kept = self.matrices(kernels.place)
+            bagged = Bagged(kernels, forest, kept, bags, self.budget(kernels))
+            return fills_leaves_as_in_training(bagged)
+
+        return self.work(step)
+
     def _growing(self, grow: Callable[[Kernels, Advance], Forest], advance: Advance) -> Forest:
         reported: list[int] = []
 
@@ -152,10 +168,12 @@ class LocalSite(Site):
 
     def _oob_answers(self, kernels: Kernels, forest: Forest, bags: Bags) -> Array:
         matrix, kept = self.matrices(kernels.place)
+        every_row = bags_of_every_row(bags, self._kept)
+        X, bags = (matrix, every_row) if every_row else (kept, bags)
         own = to_host(
-            in_less_memory(partial(oob_answers, kernels, forest, kept, bags), self.budget(kernels))
+            in_less_memory(partial(oob_answers, kernels, forest, X, bags), self.budget(kernels))
         )
-        if self._kept is None:
+        if self._kept is None or every_row:
             return own
         answers = np.empty((self.n_rows, forest.n_outputs))
         rest = np.delete(np.arange(self.n_rows), self._kept)

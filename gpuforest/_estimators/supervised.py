@@ -12,8 +12,9 @@ from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.sites import LocalSite, Site, open_site
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
+from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_target, read_weights
-from gpuforest._training.recipe import Targets
+from gpuforest._training.recipe import Groups, Targets
 
 
 class TrainingSet(NamedTuple):
@@ -28,6 +29,7 @@ class TrainingSet(NamedTuple):
     """The rows that have some weight, or None if all have."""
     targets: Targets
     """Of the kept rows."""
+    groups: Groups | None
 
     @property
     def features(self) -> Features:
@@ -51,7 +53,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
         oob_score = parameters.oob_score_parameter(issubclass(cls, ClassifierMixin))
         return parameters.PARAMETERS | {"criterion": criterion, "oob_score": oob_score}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, an earlier fit stays whole.
 
         Parameters
@@ -61,14 +63,20 @@ class Supervised(MultiOutputMixin, BaseTrees):
         y : array of shape (rows,) or (rows, outputs)
         sample_weight : array of shape (rows,), default=None
             Multiplies each row's bootstrap count. A row of weight zero has no effect.
+        groups : array of shape (rows,) or (rows, keys), default=None
+            Labels of any type, equal for rows that belong together, such as a patient's visits.
+            Each tree draws whole groups, and a row is out of bag only if its group is. They change
+            nothing where every tree takes every row, as a single decision tree does.
         """
-        return self._fit_whole(X, y, sample_weight)
+        return self._fit_whole(X, y, sample_weight, groups)
 
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
         """Set the attributes that describe `y`. The result has every row, even of weight zero."""
         raise NotImplementedError
 
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> TrainingSet:
+    def _read_training_set(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
+    ) -> TrainingSet:
         """Also learns the schema, from the rows that have some weight."""
         site = open_site(X)
         y = read_target(y, site.n_rows, self._warns_of_column_y)
@@ -84,8 +92,14 @@ class Supervised(MultiOutputMixin, BaseTrees):
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             targets = targets._replace(values=values[kept], weights=weights[kept])
+        if (codes := read_groups(groups, site.n_rows)) is not None:
+            groups = Groups.of(codes, kept)
+            if groups.n_groups == 1:
+                raise ValueError(
+                    "groups has a single group with any weight, and at least two are needed."
+                )
         site.learn_features(self, kept, earlier, targets.values)
-        return TrainingSet(site, values, sample_weight, kept, targets)
+        return TrainingSet(site, values, sample_weight, kept, targets, groups)
 
     def _answering(self, forest: Forest) -> Forest:
         """The forest whose answers are averaged."""

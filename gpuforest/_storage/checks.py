@@ -23,6 +23,7 @@ from gpuforest._model.schema import Column, Kind, Schema, Value
 from gpuforest._rules.packing import MAX_ROWS
 from gpuforest._storage.packing import require
 from gpuforest._storage.trees import bounds_of
+from gpuforest._training.recipe import Groups
 
 
 def check_settings(model: Any) -> None:
@@ -160,7 +161,22 @@ def _check_round(record: Round, model: Any) -> None:
             for array, dtype in optional
         )
     require(is_sound and recipe.sampling.n_draws >= 1, "the rows are miscounted")
-    make_sampling(*recipe.sampling, n_drawable)
+    n_draws, with_replacement, groups = recipe.sampling
+    if groups is not None:
+        require(isinstance(rows, Rows) and _are_groups(groups, rows), "the groups are wrong")
+    make_sampling(n_draws, with_replacement, n_drawable, groups)
+
+
+def _are_groups(groups: Groups, rows: Rows) -> bool:
+    n_groups, of_row, of_weightless = groups
+    return (
+        _is_array(of_row, "int32")
+        and _is_array(of_weightless, "int32")
+        and len(of_weightless) == len(rows.weightless) == rows.n_rows - len(of_row)
+        and 2 <= n_groups <= len(of_row)
+        and _is_within(of_row, 0, n_groups)
+        and _is_within(of_weightless, 0, n_groups + 1)
+    )
 
 
 def _check_members(members: Members, n_leaves: int) -> None:
@@ -182,4 +198,4 @@ def _check_members(members: Members, n_leaves: int) -> None:
 def _is_calibration(calibration: Calibration) -> bool:
     stretches = calibration.stretches
     is_listed = type(calibration) is Calibration and _is_array(stretches, "float64")
-    return is_listed and min(calibration.padding, stretches.min()) >= 0
+    return is_listed and min(calibration.padding, stretches.min(), calibration.n_groups) >= 0

@@ -27,13 +27,14 @@ from gpuforest._storage.packing import pack, require, unpack
 from gpuforest._storage.scalars import KINDS
 from gpuforest._storage.trees import pack_forest, unpack_forest
 from gpuforest._tables.rounding import Rounded
-from gpuforest._training.recipe import Limits, Recipe, Sampling
+from gpuforest._training.recipe import Groups, Limits, Recipe, Sampling
 
 # The names are part of the format. A field that is added to a record needs a default.
 RECORDS: dict[str, Any] = {
     "round": Round,
     "recipe": Recipe,
     "sampling": Sampling,
+    "groups": Groups,
     "search": Search,
     "limits": Limits,
     "rows": Rows,

@@ -103,17 +103,18 @@ def _in_own_type(classes: Array) -> Array:
 def indices_among(y: Array, known: Array) -> Array:
     """Each row's index among the classes of a fit, or -1. `y` is checked as in a fit."""
     classes, index = read_labels(y)
-    kinds = [_kind_of_label(_comparable(labels[0])) for labels in (classes, known)]
+    kinds = [_kind_of_label(comparable(labels[0])) for labels in (classes, known)]
     if kinds[0] != kinds[1]:
         raise ValueError(
             f"y has {kinds[0]} labels such as {classes[:1].tolist()[0]!r}, but the model was "
             f"fitted with {kinds[1]} labels such as {known[:1].tolist()[0]!r}."
         )
-    position = {_comparable(label): at for at, label in enumerate(known)}
-    return np.array([position.get(_comparable(label), -1) for label in classes])[index]
+    position = {comparable(label): at for at, label in enumerate(known)}
+    return np.array([position.get(comparable(label), -1) for label in classes])[index]
 
 
-def _comparable(label: Any) -> Any:
+def comparable(label: Any) -> Any:
+    """A label in a form that belongs to no library, or None if it is missing."""
     try:
         return as_value(label)
     except ColumnError:  # A label may be any object that can be sorted.

@@ -1,7 +1,7 @@
 """The rows of each tree. Counts are redrawn from the seeds when needed, never stored."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import owners, scatter, take
+from gpuforest._arrays.operations import contiguous, owners, scatter, take
 from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Kernels, Samples, Slices
 from gpuforest._rules import draws
@@ -15,9 +15,14 @@ _LEAST_FACTOR = 2.0**-300
 
 
 def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling) -> Array:
-    """int32 (trees, rows): how often the tree of each seed draws each row."""
+    """int32 (trees, rows): how often the tree of each seed draws each row, or the row's group."""
     place = kernels.place
     xp = place.xp
+    if (groups := sampling.groups) is not None:
+        counts = draw_counts(kernels, seeds, groups.n_groups, sampling._replace(groups=None))
+        never_drawn = place.zeros((seeds.shape[0], 1), "int32")
+        counts = xp.concat([counts, never_drawn], axis=1)
+        return contiguous(xp.take(counts, place.put(groups.of_row), axis=1))
     keys = place.put(draws.sample_key(seeds))
     if sampling.with_replacement:
         return kernels.draw_counts(keys, n_rows, sampling.n_draws)

@@ -35,9 +35,14 @@ def train(
     """
     place = kernels.place
     is_slow = place.is_host and planning.has_long_steps(X.shape, targets)
-    job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), is_slow)
+    planned = recipe.for_planning()
+    job = interruptibly(lambda: _prepare(kernels, X, targets, planned, budget), is_slow)
     plan = planning.plan_batches(job, budget)
     parts: list[Forest] = []
+
+    def draw(trees: range) -> Array:
+        seeds = recipe.seeds[trees.start : trees.stop]
+        return bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling)
 
     def keep(part: Forest) -> None:
         if not parts:
@@ -45,7 +50,7 @@ def train(
         parts.append(part)
         report_trees(part.n_trees)
 
-    while (cause := _grow(_batches(job, plan, counts_of, is_slow), keep)) is not None:
+    while (cause := _grow(_batches(job, plan, counts_of or draw, is_slow), keep)) is not None:
         # No tree depends on its batch, so the rest can grow in smaller ones.
         n_grown = sum(part.n_trees for part in parts)
         has_moved = _move_to_host(parts)
@@ -80,7 +85,7 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
 
 
 def _batches(
-    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array] | None, is_slow: bool
+    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array], is_slow: bool
 ) -> Generator[Forest, None, None]:
     kernels, table, task, recipe, _ = job
     place = kernels.place
@@ -88,10 +93,7 @@ def _batches(
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", place):
-            if counts_of is None:
-                counts = bootstrap.draw_counts(kernels, seeds, table.n_rows, recipe.sampling)
-            else:
-                counts = counts_of(trees)
+            counts = counts_of(trees)
             samples, roots = bootstrap.list_samples(kernels, counts, task, recipe.balance_each_tree)
             batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
             del counts, samples

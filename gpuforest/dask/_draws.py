@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.place import HOST, to_host
 from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.portable import PortableKernels
 from gpuforest._rules import draws
 from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.recipe import Sampling
@@ -27,6 +28,9 @@ class Bootstrap(NamedTuple):
     n_rows: int
 
     def rows(self, seed: Array, sampling: Sampling) -> Array:
+        if sampling.groups is not None:  # Finding a group's rows takes a pass over the table.
+            counts = draw_counts(PortableKernels(HOST, 1), seed, self.n_rows, sampling)[0]
+            return np.flatnonzero(counts).repeat(counts[counts > 0])
         key = draws.sample_key(seed)
         if sampling.with_replacement:
             return np.sort(draws.drawn_row(key, np.arange(sampling.n_draws), self.n_rows))
@@ -61,7 +65,7 @@ class Drawn(NamedTuple):
         return counts
 
 
-def draw(drawer: Drawer, seeds: Array, sampling: Sampling, always: Array) -> Drawn:
+def draw(drawer: Drawer, sampling: Sampling, seeds: Array, always: Array) -> Drawn:
     """The rows `always` are received too, whether drawn or not."""
     by_tree = [drawer.rows(seed, sampling).astype(np.uint32) for seed in seeds[:, None]]
     rows = np.sort(np.concatenate([*by_tree, always.astype(np.uint32)]))
@@ -80,7 +84,7 @@ def bags_by_partition(
     n_rows, spans = int(bounds[-1]), list(itertools.pairwise(bounds))
     bags = [np.empty((len(seeds), (stop - start + 7) // 8), np.uint8) for start, stop in spans]
     for tree, seed in enumerate(seeds[:, None]):
-        if n_rows <= _ROWS_PER_DRAW_WORTH_COUNTING * sampling.n_draws:
+        if sampling.groups or n_rows <= _ROWS_PER_DRAW_WORTH_COUNTING * sampling.n_draws:
             in_bag = to_host(draw_counts(kernels, seed, n_rows, sampling))[0] != 0
         else:
             in_bag = np.zeros(n_rows, bool)

@@ -20,6 +20,7 @@ def fit(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     client: Client | None = None,
 ) -> Model:
     """Fit a forest on a cluster. The table stays in its partitions.
@@ -29,7 +30,7 @@ def fit(
     estimator : a gpuforest estimator of many trees
         `device`, `kernels`, `n_jobs` and `max_memory` apply on each worker.
     X : Dask frame, Dask array, or any table that the estimator's own `fit` takes
-    y, sample_weight : Dask collections or arrays, default=None
+    y, sample_weight, groups : Dask collections or arrays, default=None
         They are matched to `X` by position, in any partitions, and are gathered in this process.
     client : distributed.Client, default=None
         None is the current client.
@@ -47,12 +48,12 @@ def fit(
     client = _current_client() if client is None else client
     if client.asynchronous:
         raise ValueError("gpuforest.dask.fit needs a client made with asynchronous=False.")
-    check_repeated_steps(X, y=y, sample_weight=sample_weight)
-    X, y, sample_weight = persist_together(client, X, y, sample_weight)
+    check_repeated_steps(X, y=y, sample_weight=sample_weight, groups=groups)
+    X, y, sample_weight, groups = persist_together(client, X, y, sample_weight, groups)
     with client.as_current(), Spread(client, X) as spread:
-        check_indices(client, X, y=y, sample_weight=sample_weight)
-        y, sample_weight = gather_target(client, y), gather_target(client, sample_weight)
-        return estimator._fit_whole(ClusterSite(spread), y, sample_weight)
+        check_indices(client, X, y=y, sample_weight=sample_weight, groups=groups)
+        gathered = (gather_target(client, each) for each in (y, sample_weight, groups))
+        return estimator._fit_whole(ClusterSite(spread), *gathered)
 
 
 def _current_client() -> Client:

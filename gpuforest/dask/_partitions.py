@@ -54,7 +54,7 @@ def partitions_of(persisted: Any) -> list[Any]:
 
 
 def gather_target(client: Client, target: Any) -> Any:
-    """`y` or the weights in this process. No worker has to hold the whole."""
+    """`y`, the weights or the groups in this process. No worker has to hold the whole."""
     if not is_lazy(target):
         return target
     parts = client.gather(client.map(on_host, partitions_of(target), pure=False))

@@ -31,12 +31,7 @@ class Piece:
         return sum(a.nbytes for a in (*arrays, *self.targets[:2]) if a is not None)
 
     def rows(self, rows: Array) -> "Piece":
-        return Piece(matrix_rows(self.codes, rows), some_targets(self.targets, rows))
-
-
-def some_targets(targets: Targets, rows: Array | slice) -> Targets:
-    weights = None if targets.weights is None else targets.weights[rows]
-    return Targets(targets.values[rows], weights, targets.n_classes)
+        return Piece(matrix_rows(self.codes, rows), self.targets.of_rows(rows))
 
 
 def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:

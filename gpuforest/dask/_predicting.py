@@ -15,6 +15,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, place_of, to_host
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.ensemble import Ensemble
 from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.matching import match_columns
 from gpuforest._tables.opening import open_table
@@ -62,6 +63,8 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
     # These have a value for each training row, and would travel to every worker.
     for name in ("oob_prediction_", "oob_decision_function_"):
         copy.__dict__.pop(name, None)
+    if isinstance(copy, Ensemble):  # So do the groups.
+        copy._rounds = tuple(r._replace(recipe=r.recipe.for_planning()) for r in copy._rounds)
     return copy
 
 

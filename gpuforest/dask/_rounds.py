@@ -33,7 +33,7 @@ class Load(NamedTuple):
 
     def check(self, workers: Sequence[Worker]) -> None:
         """Refuse what would surely kill each worker in turn."""
-        n_draws, with_replacement = self.recipe.sampling
+        n_draws, with_replacement, _ = self.recipe.sampling
         share = n_draws / self.n_rows
         share = -math.expm1(-share) if with_replacement and share < 1 else min(share, 1.0)
         needed = int(2 * self.row_bytes * share * self.n_rows)

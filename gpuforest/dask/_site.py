@@ -15,11 +15,17 @@ from dask.utils import funcname
 from distributed import wait
 
 from gpuforest._analysis.isolation import Pool, takes_whole_table
+from gpuforest._analysis.out_of_bag import (
+    Bags,
+    bags_of_every_row,
+    is_digest_of_fit,
+    trees_that_check,
+)
 from gpuforest._arrays import Array, gpu
 from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._estimators.placement import kind_of_fit
-from gpuforest._estimators.sites import Advance, Bags, RowJob, Site, run_on_host
+from gpuforest._estimators.sites import Advance, RowJob, Site, run_on_host
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.opening import check_size
@@ -28,7 +34,7 @@ from gpuforest._tables.sketches import Request, TableSketch, learn_schema, pool_
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.scaling import extreme_rows
 from gpuforest.dask import _draws, _tasks, _values
-from gpuforest.dask._pieces import Piece, some_targets
+from gpuforest.dask._pieces import Piece
 from gpuforest.dask._predicting import for_partitions
 from gpuforest.dask._rounds import Load, grow_in_rounds
 from gpuforest.dask._spread import Future, Spread
@@ -54,6 +60,7 @@ class ClusterSite(Site):
     ) -> None:
         bounds = self._spread.bounds
         self._model, self._settings, self._owner = model, Settings.of(model), type(model).__name__
+        self._kept = kept
         self._bounds = bounds if kept is None else np.searchsorted(kept, bounds)
         """Where each partition starts among the kept rows."""
         self._weighted = [Weighted(None)] * (len(bounds) - 1)
@@ -94,6 +101,18 @@ class ClusterSite(Site):
         kind = kind_of_fit(recipe, targets)
         self._grower = Grower(self._settings, recipe, kind, len(self._spread.workers()))
 
+    def fills_leaves(self, forest: Forest, bags: Bags) -> bool:
+        spread, (forest, bags) = self._spread, trees_that_check(forest, bags)
+        task = partial(_tasks.digest_of_leaves, settings=self._settings)
+
+        def digests() -> list[int]:
+            bits = list(zip(*self._draw_bags(bags, self._bounds), strict=True))
+            (trees,) = spread.send([forest])
+            each = [self._on_rows(at, task, trees, list(bits[at])) for at in self._training]
+            return spread.client.gather(each)
+
+        return is_digest_of_fit(forest, spread.patiently(digests))
+
     def _on_rows(self, at: int, task: Callable[..., Any], *futures: Future) -> Future:
         """`task` of a partition's kept rows as floats, where the partition lies."""
         spread = self._spread
@@ -114,7 +133,7 @@ class ClusterSite(Site):
             choose, spread.pooled(pool, [self._on_rows(at, summarise) for at in by_home])
         )
         spans = [slice(*self._bounds[at : at + 2]) for at in self._training]
-        sent = spread.send([some_targets(targets, span) for span in spans])
+        sent = spread.send([targets.of_rows(span) for span in spans])
         any_merged = spread.submit(_values.Edges.has_merged_codes, edges, priority=1)
         encoded = {
             at: self._on_rows(at, self._grower.encode, edges, own)
@@ -136,12 +155,12 @@ class ClusterSite(Site):
         return codebook, pieces, sum(sizes.values()) / len(targets.values)
 
     def _draw(
-        self, drawer: Future, recipe: Recipe, always: Array, address: str
+        self, drawer: Future, sampling: Future, recipe: Recipe, always: Array, address: str
     ) -> tuple[Future, list[Future]]:
         """The samples of some trees, and their rows within each training partition."""
         spread, near = self._spread, [address]
-        draw = partial(_draws.draw, seeds=recipe.seeds, sampling=recipe.sampling, always=always)
-        drawn = spread.submit(draw, drawer, near=near)
+        draw = partial(_draws.draw, seeds=recipe.seeds, always=always)
+        drawn = spread.submit(draw, drawer, sampling, near=near)
         cut = partial(_draws.rows_by_partition, bounds=np.unique(self._bounds))
         return drawn, spread.items(spread.submit(cut, drawn, near=near), len(self._training), near)
 
@@ -154,20 +173,23 @@ class ClusterSite(Site):
         spread, n_rows, always = self._spread, len(targets.values), extreme_rows(targets)
         grow = self._grower.grow if pool is None else self._grower.isolate_from_codes
         drawer = _draws.Bootstrap(n_rows) if pool is None else pool._replace(kept=None)
+        planned = recipe.for_planning()  # Groups are as long as the table, so no task carries them.
 
         def plan() -> tuple[Load, Start, bool]:
             codebook, pieces, row_bytes = spread.held("codes", lambda: self._encode(targets))
             load, workers = (
-                Load(recipe, n_rows, row_bytes, self._settings.max_memory),
+                Load(planned, n_rows, row_bytes, self._settings.max_memory),
                 spread.workers(),
             )
             load.check(workers)
+            sampling = spread.shared("sampling", recipe.sampling)
 
             def with_all_rows(own: Recipe, address: str) -> Future:
-                return spread.submit(partial(grow, own), pieces, codebook, near=[address])
+                return spread.submit(partial(grow, own), pieces, codebook, sampling, near=[address])
 
             def with_drawn_rows(own: Recipe, address: str) -> Future:
-                drawn, rows = self._draw(spread.shared("drawer", drawer), own, always, address)
+                shared = spread.shared("drawer", drawer)
+                drawn, rows = self._draw(shared, sampling, own, always, address)
                 picked = [
                     spread.submit(Piece.rows, piece, wanted, near=spread.home(at))
                     for at, piece, wanted in zip(self._training, pieces, rows, strict=True)
@@ -191,7 +213,8 @@ class ClusterSite(Site):
         # Small samples are encoded among themselves, so their rows travel as floats.
         def start(own: Recipe, address: str) -> Future:
             drawer = spread.shared("drawer", pool._replace(kept=None))
-            drawn, rows = self._draw(drawer, own, _NO_ROWS, address)
+            sampling = spread.shared("sampling", recipe.sampling)
+            drawn, rows = self._draw(drawer, sampling, own, _NO_ROWS, address)
             picked = [
                 self._on_rows(at, _tasks.floats_of_rows, wanted)
                 for at, wanted in zip(self._training, rows, strict=True)
@@ -223,15 +246,17 @@ class ClusterSite(Site):
         return Forest.join(done.pop(0).forest for _ in range(len(done)))
 
     def oob_answers(self, forest: Forest, bags: Bags) -> Array:
-        spread = self._spread
+        spread, bounds, weighted = self._spread, self._bounds, self._weighted
+        if every_row := bags_of_every_row(bags, self._kept):
+            bags, bounds, weighted = every_row, spread.bounds, [Weighted(None)] * len(weighted)
 
         def start() -> list[Future]:
-            by_partition = zip(*self._draw_bags(bags), strict=True)
+            by_partition = zip(*self._draw_bags(bags, bounds), strict=True)
             schema, (trees,) = spread.shared("schema", self._model._schema), spread.send([forest])
             task = partial(_tasks.oob_answers, settings=self._settings, owner=self._owner)
             return [
                 spread.submit(
-                    partial(task, weighted=self._weighted[at]),
+                    partial(task, weighted=weighted[at]),
                     *(spread.partition(at), schema, trees, list(bits)),
                     near=spread.home(at),
                 )
@@ -240,15 +265,15 @@ class ClusterSite(Site):
 
         return self._gather_rows(start)
 
-    def _draw_bags(self, bags: Bags) -> Iterator[list[Future]]:
+    def _draw_bags(self, bags: Bags, bounds: Array) -> Iterator[list[Future]]:
         """Each tree is drawn once, not once for each partition."""
         spread, workers = self._spread, self._spread.workers()
         turns = itertools.cycle(workers)
         for seeds, sampling in bags:
+            (shared,) = spread.send([sampling])
             for part in even_ranges(len(seeds), _BAG_BITS_PER_TASK // self.n_rows, len(workers)):
-                own = self._grower.whole._replace(seeds=seeds[part], sampling=sampling)
-                near = [next(turns).address]
-                bits = spread.submit(partial(self._grower.bags, own, self._bounds), near=near)
+                near, task = [next(turns).address], partial(self._grower.bags, seeds[part], bounds)
+                bits = spread.submit(task, shared, near=near)
                 yield spread.items(bits, len(self._weighted), near)
 
     def describe_fit(self) -> None:

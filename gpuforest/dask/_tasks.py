@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._analysis.isolation import Pool, grow_isolation_trees, with_path_lengths
+from gpuforest._analysis.out_of_bag import leaf_digest
 from gpuforest._arrays import Array
 from gpuforest._arrays.place import HOST, to_host
 from gpuforest._arrays.pool import Trimming
@@ -25,7 +26,7 @@ from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
 from gpuforest._tables.sketches import Request, TableSketch, sketch_table
 from gpuforest._training.planning import memory_budget
-from gpuforest._training.recipe import Recipe, Targets
+from gpuforest._training.recipe import Recipe, Sampling, Targets
 from gpuforest._training.train import train
 from gpuforest.dask import _draws, _pieces, _values
 from gpuforest.dask._draws import Drawn
@@ -135,9 +136,11 @@ class Grower(NamedTuple):
         return Piece(_run(placement, lambda kernels: _pieces.encode(kernels, X, codebook)), targets)
 
     def grow(
-        self, recipe: Recipe, pieces: list[Piece], codebook: Codebook, drawn: Drawn | None = None
+        self, recipe: Recipe, pieces: list[Piece], codebook: Codebook, rows: Drawn | Sampling
     ) -> "Grown":
-        """`pieces` hold the rows of `drawn`, or every row."""
+        """`pieces` hold the drawn `rows`, or else every row, and `rows` says how to draw."""
+        drawn = rows if isinstance(rows, Drawn) else None
+        recipe = recipe._replace(sampling=rows) if isinstance(rows, Sampling) else recipe
 
         def work(kernels: Kernels, budget: int) -> Forest:
             encoded, targets = _pieces.join(kernels, pieces, codebook)
@@ -159,11 +162,11 @@ class Grower(NamedTuple):
 
         return self._grown(matrices[0], recipe, work)
 
-    def bags(self, recipe: Recipe, bounds: Array) -> list[Array]:
+    def bags(self, seeds: Array, bounds: Array, sampling: Sampling) -> list[Array]:
         def work(kernels: Kernels, _: int) -> list[Array]:
-            return _draws.bags_by_partition(kernels, recipe.seeds, recipe.sampling, bounds)
+            return _draws.bags_by_partition(kernels, seeds, sampling, bounds)
 
-        return self._in_turn(np.empty((0, 0)), recipe.seeds[:0], work)[0]
+        return self._in_turn(np.empty((0, 0)), seeds[:0], work)[0]
 
 
 class Grown(NamedTuple):
@@ -192,6 +195,20 @@ class _SomeRows:
 
     def take(self, rows: Array, axis: int) -> Array:
         return matrix_rows(self._matrix, np.searchsorted(self._rows, rows))
+
+
+def digest_of_leaves(X: Array, forest: Forest, bags: list[Array], *, settings: Settings) -> int:
+    """See `leaf_digest`. `X` is a partition's weighted rows."""
+    in_bag, n_rows = np.concatenate(bags), X.shape[0]
+
+    def work(kernels: Kernels) -> int:
+        matrix, digest = put_matrix(kernels.place, X), 0
+        for trees in even_ranges(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
+            counts = np.unpackbits(in_bag[trees], axis=1, count=n_rows)
+            digest += leaf_digest(kernels, forest, matrix, trees, counts)
+        return digest
+
+    return _run(place_prediction(settings.for_partitions(), Features(X, HOST), forest), work)
 
 
 def oob_answers(

@@ -17,7 +17,7 @@ from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.targets import match_labels, read_numbers, read_target, read_weights
 from gpuforest._training.planning import memory_budget
-from gpuforest._training.recipe import Sampling, Targets
+from gpuforest._training.recipe import Targets
 
 OUT_OF_BAG = Kind("out-of-bag")
 
@@ -56,13 +56,14 @@ def check_leaves_rows_out(model: Any) -> None:
         raise TypeError(
             f"Out-of-bag results need a forest: {type(model).__name__} is grown on every row."
         )
-    if len({record.rows.checksum for record in model._rounds}) > 1:
+    if len({record.rows.identity for record in model._rounds}) > 1:
         raise ValueError(
-            "Out-of-bag results need one training set, but this model's warm start saw several."
+            "Out-of-bag results need one training set with one set of groups, but this model's "
+            "warm start saw several."
         )
     rows = model._rounds[0].rows
-    every_row = Sampling(rows.n_rows - len(rows.weightless), with_replacement=False)
-    if all(record.recipe.sampling == every_row for record in model._rounds):
+    n_kept = rows.n_rows - len(rows.weightless)
+    if all(record.recipe.sampling.takes_all(n_kept) for record in model._rounds):
         raise ValueError(
             "No row is out of bag: each tree of this model took them all. Fit it with "
             "bootstrap=True, or with a max_samples that leaves rows out."

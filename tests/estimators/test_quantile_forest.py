@@ -169,7 +169,8 @@ def test_a_capped_leaf_keeps_a_fair_sample(most):
     np.testing.assert_allclose([shares[at] / 1000 for at in range(3)], [0.2, 0.2, 0.6], 0, 0.06)
 
 
-def test_intervals_are_calibrated_on_the_trees_that_left_each_row_out():
+def test_intervals_are_calibrated_on_the_trees_that_left_each_row_out(monkeypatch):
+    monkeypatch.setattr(intervals, "ENOUGH_TREES", 1)
     model = forest(4, min_samples_leaf=2).fit(X[:40], y[:40])
     training, samples = [(X[:40], y[:40], np.ones(40))] * 4, model.estimators_samples_
 
