@@ -229,7 +229,9 @@ def between(left, right, share):
     if not beyond_float32(point) or not (beyond_float32(left) or beyond_float32(right)):
         return point
     float32_is_above = (beyond_float32(point) >= 0.5) == (point > 0)
-    moved = point + max(abs(left), abs(right)) / 2**50 * (-1 if float32_is_above else 1)
+    size = max(abs(left), abs(right))
+    hair = max(size / 2**50, min(size / 2**40, right / 2**28 - left / 2**28))
+    moved = point + hair * (-1 if float32_is_above else 1)
     return moved if left <= moved < right else point
 
 

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
-from gpuforest._rules.primitives import any_of, element, larger, select, to_float
+from gpuforest._rules.primitives import any_of, element, larger, select, smaller, to_float
 from gpuforest._rules.registry import rule
 from gpuforest._rules.thresholds import halved, point_between
 
@@ -25,14 +25,17 @@ def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
 
 
 def _leaning(point: Array, left: Array, right: Array, wanted: Array) -> Array:
-    """Move a threshold a few last bits away from its nearest float32.
+    """Move a threshold by at most a trillionth, away from its nearest float32.
 
     In a column of decimals, the middle of a gap is often a value too, as 0.2 is for 0.1 and 0.3.
-    That value then takes the same side whether or not it has been cast to float32.
+    That value then takes the same side whether or not it has been cast to float32, even if
+    standardising the column has left an error in its last digits.
     """
     rest = float_bits(point) & _BEYOND_FLOAT32
     wanted = wanted & (rest != 0)
-    hair = select(wanted, larger(abs(left), abs(right)), 0.0) * 2.0**-50
+    low, high = select(wanted, left, 0.0), select(wanted, right, 0.0)
+    size, part_of_gap = larger(abs(low), abs(high)), high * 2.0**-28 - low * 2.0**-28
+    hair = larger(size * 2.0**-50, smaller(size * 2.0**-40, part_of_gap))
     with np.errstate(over="ignore"):
         moved = point + select((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -hair, hair)
     return select(wanted & (left <= moved) & (moved < right), moved, point)

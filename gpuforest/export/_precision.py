@@ -15,6 +15,8 @@ _MOST_CHANGED_ROWS = 1e-3
 _TREES_MEASURED = 8
 _TREES_COUNTED = 100
 """In a larger forest, more rows change in some tree, but each change matters less."""
+_LEANING = 1e-11
+"""How far `threshold_between` may move from the middle, relative to the column's values."""
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -49,8 +51,10 @@ def _sensitive_columns(model: Any) -> Array:
     is_suspect = (routes.column >= 0) & np.isfinite(routes.threshold)
     if model._rounded is not None:
         is_suspect &= np.isin(routes.column, model._rounded.columns)
-    is_safe = _is_between_decimals(routes.threshold[is_suspect])
-    return np.unique(routes.column[is_suspect][~is_safe])
+    column, thresholds = routes.column[is_suspect], routes.threshold[is_suspect]
+    largest = np.zeros(model.n_features_in_)
+    np.maximum.at(largest, column, np.abs(thresholds))
+    return np.unique(column[~_is_between_decimals(thresholds, _LEANING * largest[column])])
 
 
 def _spacing(values: Array) -> Array:
@@ -59,13 +63,13 @@ def _spacing(values: Array) -> Array:
     return np.ldexp(1.0, exponent - 24)
 
 
-def _is_between_decimals(thresholds: Array) -> Array:
+def _is_between_decimals(thresholds: Array, tolerance: Array) -> Array:
     """Whether each is the middle of two decimals, short enough for float32 to keep their sides."""
     places = np.floor(-np.log10(_spacing(thresholds) * 2))
     scale = 2.0 * 10.0 ** np.maximum(places, 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
         nearest = np.round(thresholds * scale) / scale
-        is_near = np.abs(nearest - thresholds) <= 1e-11 * np.abs(thresholds)
+        is_near = np.abs(nearest - thresholds) <= tolerance
     # The middle may be a value too, as 0.2 is for 0.1 and 0.3.
     keeps_side = (nearest <= thresholds) == (as_float32(nearest) <= thresholds)
     return (places >= 0) & is_near & keeps_side

@@ -85,6 +85,15 @@ def test_short_decimals_keep_their_sides_in_float32(places):
     assert_takes_float32(fitted("RandomForestRegressor", X), X)
 
 
+@pytest.mark.parametrize("least", [-120, 36])
+def test_standardised_decimals_keep_their_sides_in_float32(least):
+    """Many lie on a threshold but for an error in their last digits."""
+    X = (least + 3 * UNIFORM).round(2)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = fitted("RandomForestRegressor", X)
+    assert_array_equal(to_sklearn(model).apply(X), model.apply(X))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_ordinary_float64_values_are_not_refused(kind):
     model = fitted(kind, UNIFORM)

@@ -21,7 +21,7 @@ def test_a_threshold_parts_any_two_values():
     left, right = np.array(list(itertools.combinations(values, 2))).T
     threshold = threshold_between(left, right)
     assert ((left <= threshold) & (threshold < right)).all()
-    hair = np.nan_to_num(np.maximum(abs(left), abs(right)), posinf=0) * 2.0**-49
+    hair = np.nan_to_num(np.maximum(abs(left), abs(right)), posinf=0) * 2.0**-39
     expected = np.array(list(map(middle, left, right)))
     assert ((threshold == expected) | np.isclose(threshold, expected, 0, hair + 5e-324)).all()
 

@@ -19,7 +19,9 @@ def nearly_tied(kind, seed):
     X, coarse = rng.integers(0, 6, (400, 12)).astype(float), rng.integers(0, 3, 400)
     fine = rng.integers(0, 8, 400) * 2.0**-29
     if kind == "weights":
-        return Case(X, coarse, np.where(np.arange(400) % 50, 1.3 + fine, 1.0), {"criterion": "gini"})
+        return Case(
+            X, coarse, np.where(np.arange(400) % 50, 1.3 + fine, 1.0), {"criterion": "gini"}
+        )
     y = 0.3 * coarse + fine
     if kind == "offset":  # Every moment but one is huge, so float32 cancels to noise.
         y = np.where(np.arange(400) % 25, 1e7 + y, 0.0)
