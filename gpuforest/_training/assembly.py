@@ -38,7 +38,7 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     draw = None
-    if job.recipe.search.random_cuts or job.recipe.categorical:
+    if job.recipe.search.random_cuts or job.has_missing is not None:
         key = take(place.put(draws.threshold_key(seeds)), take(tree, split_at))
         draw = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
     # Given the rows that it separates, an even draw from the range is even within their gap.
@@ -75,15 +75,17 @@ def _with_level_sets(
     """A split on "missing or not" needs no set, and keeps its infinite threshold."""
     xp = job.kernels.place.xp
     own = where_true(take(job.table.kinds, splits.column) == CATEGORICAL)
-    nodes, splits = take_each(nodes, own), take_each(splits, own)
-    n_missing = count_missing(job, samples, nodes, splits)
-    has_set = where_true(n_missing < side_of(nodes, splits, splits.missing_left).size)
-    if not has_set.shape[0]:
+    n_missing = xp.zeros_like(own)
+    if job.has_missing is not None:
+        sides = take_each(side_of(nodes, splits, splits.missing_left), own)
+        n_missing = count_missing(job, samples, sides, take(splits.column, own))
+        has_set = where_true(n_missing < sides.size)
+        own, n_missing = take(own, has_set), take(n_missing, has_set)
+        draw = take(draw, own)
+    if not own.shape[0]:
         return routes
-    own, n_missing = take(own, has_set), take(n_missing, has_set)
-    nodes, splits = take_each(nodes, has_set), take_each(splits, has_set)
-
-    others_left = sends_others_left(job, samples, nodes, splits, n_missing, take(draw, own))
+    nodes, splits = take_each(nodes, own), take_each(splits, own)
+    others_left = sends_others_left(job, samples, nodes, splits, n_missing, draw)
     listed = side_of(nodes, splits, ~others_left)
     first_level, levels = level_sets(job, samples, listed, splits.column)
     on_levels = scatter("add", own, xp.ones_like(own), routes.column.shape[0], 0) > 0

@@ -14,4 +14,4 @@ class Job(NamedTuple):
     task: Task
     recipe: Recipe
     has_missing: Array = None
-    """bool: whether each column has a missing value. Only categorical splits need it."""
+    """bool: whether each column has a missing value. None if no categorical column has one."""

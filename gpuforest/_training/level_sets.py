@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
 from gpuforest._arrays.place import place_of, to_host
-from gpuforest._kernels.contract import Samples, Slices, Splits
+from gpuforest._kernels.contract import Samples, Slices, Splits, Table
 from gpuforest._rules.buckets import MISSING
 from gpuforest._rules.categories import MAX_ORDERED_LEVELS
 from gpuforest._rules.primitives import to_float, to_int
@@ -18,6 +18,14 @@ from gpuforest._training.job import Job
 
 _THIN_ROWS_PER_CATEGORY = 2
 """With fewer rows than this for each category of a node, one more category is no surprise."""
+
+
+def columns_with_missing(table: Table, categorical: tuple[int, ...]) -> Array | None:
+    """The `has_missing` of a `Job`."""
+    if not categorical:
+        return None
+    has_missing = place_of(table.codes).xp.min(table.codes, axis=0) == MISSING
+    return has_missing if to_host(has_missing)[list(categorical)].any() else None
 
 
 def side_of(nodes: Slices, splits: Splits, is_left: Array) -> Slices:
@@ -28,14 +36,13 @@ def side_of(nodes: Slices, splits: Splits, is_left: Array) -> Slices:
     )
 
 
-def count_missing(job: Job, samples: Samples, nodes: Slices, splits: Splits) -> Array:
-    """int64: each node's rows that have no value in the column of its split."""
+def count_missing(job: Job, samples: Samples, nodes: Slices, columns: Array) -> Array:
+    """int64: each node's rows that have no value in its column."""
     xp = job.kernels.place.xp
-    own = where_true(take(job.has_missing, splits.column))
+    own = where_true(take(job.has_missing, columns))
     if not own.shape[0]:
         return job.kernels.place.zeros(nodes.size.shape, "int64")
-    sides = take_each(side_of(nodes, splits, splits.missing_left), own)
-    runs = _in_runs(samples, sides, take(splits.column, own))
+    runs = _in_runs(samples, take_each(nodes, own), take(columns, own))
     counts = xp.concat([job.kernels.count_missing(job.table, samples, *run) for run in runs])
     return scatter("add", own, counts, nodes.size.shape[0], 0)
 
@@ -51,12 +58,13 @@ def sends_others_left(
 
     In an isolation tree they take the side with fewer rows, where paths are shorter.
     """
-    xp = job.kernels.place.xp
+    xp, usual = job.kernels.place.xp, splits.missing_left
     n_rows = nodes.size - n_missing
     n_left = splits.left_size - n_missing * to_int(splits.missing_left)
-    are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_LEVELS
-    by_rows = to_float(n_left) >= to_float(n_rows) * xp.where(are_many, draw, 0.5)
-    usual = xp.where(n_missing > 0, by_rows, splits.missing_left)
+    if job.has_missing is not None:
+        are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_LEVELS
+        by_rows = to_float(n_left) >= to_float(n_rows) * xp.where(are_many, draw, 0.5)
+        usual = xp.where(n_missing > 0, by_rows, usual)
     if not job.recipe.isolates:
         return usual
     n_categories = xp.diff(level_sets(job, samples, nodes, splits.column)[0])

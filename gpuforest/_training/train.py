@@ -9,10 +9,10 @@ from gpuforest._arrays.place import HOST
 from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._rules.buckets import MISSING
 from gpuforest._training import bootstrap, levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.job import Job
+from gpuforest._training.level_sets import columns_with_missing
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.stages import stage
 from gpuforest._training.table import make_table
@@ -78,10 +78,7 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)
         table = make_table(encoder, X, task, recipe, budget)
-        if not recipe.categorical:
-            return Job(kernels, table, task, recipe)
-        has_missing = kernels.place.xp.min(table.codes, axis=0) == MISSING
-        return Job(kernels, table, task, recipe, has_missing)
+        return Job(kernels, table, task, recipe, columns_with_missing(table, recipe.categorical))
 
 
 def _batches(
