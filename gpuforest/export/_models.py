@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.place import HOST, check_room
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
@@ -27,8 +27,11 @@ def averaged_forest(model: Any, target: str) -> Forest:
     return model._answering(forest) if getattr(model, "voting", None) == "hard" else forest
 
 
-def check_sums(forest: Forest, target: str) -> None:
-    largest = float(np.abs(forest.answers.values).max(initial=0.0)) * forest.units.target
+def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
+    """For a target that holds a value for every class in every leaf, `n_copies` times over."""
+    n_leaves = len(forest.statistics.weight)
+    check_room(HOST, n_leaves, forest.n_outputs, f"The leaves in {target}", n_copies)
+    largest = float(np.abs(forest.stored_answers.values).max(initial=0.0)) * forest.units.target
     if largest * forest.n_trees == np.inf:
         raise ValueError(
             f"{target} adds up the trees' predictions, and {forest.n_trees} values as large "

@@ -32,7 +32,7 @@ def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> s
         forest = Forest(
             forest.arrays | {"threshold": forest.routes.threshold + shift}, forest.units
         )
-    if forest.n_outputs == 1 and not forest.answers.label.size:
+    if forest.n_outputs == 1 and not forest.stored_answers.label.size:
         return _ensemble(graph, X, forest, forest.answers.values[:, 0], is_summed=True)
     groups = even_ranges(forest.n_trees, max(1, _NUMBERS_PER_ROW // (forest.n_outputs + 2)))
     totals = (_group_totals(graph, X, Forest.join(map(forest.tree, own))) for own in groups)
@@ -41,8 +41,9 @@ def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> s
 
 def n_bytes(forest: Forest) -> int:
     """At least the size of the trees in a file. Nothing is built."""
-    n_pure = np.unique(forest.answers.label[forest.answers.label >= 0]).size
-    n_numbers = forest.answers.values.size + n_pure * forest.n_outputs + forest.routes.levels.size
+    first_value, label, _ = forest.stored_answers
+    n_rows = int(first_value[-1]) + np.unique(label[label >= 0]).size
+    n_numbers = n_rows * forest.n_outputs + forest.routes.levels.size
     return 8 * n_numbers + 31 * forest.routes.column.size
 
 

@@ -12,7 +12,7 @@ from gpuforest._arrays.place import HOST
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
-from gpuforest.export._models import averaged_forest, check_sums
+from gpuforest.export._models import averaged_forest, check_sizes
 from gpuforest.export._precision import rounding_problem
 from gpuforest.export._sklearn_levels import (
     check_rewriting,
@@ -81,7 +81,7 @@ def to_sklearn(model: Any, *, categories: str = "thresholds", allow_rounding: bo
     if categories not in ("thresholds", "native"):
         raise ValueError(f"categories must be 'thresholds' or 'native', not {categories!r}.")
     forest_kind, tree_kind = _namesakes(model)
-    check_sums(forest, "scikit-learn")
+    check_sizes(forest, "scikit-learn", n_copies=2)  # Its inner nodes hold values too.
     if not allow_rounding and (problem := rounding_problem(model)):
         raise ValueError(
             f"scikit-learn casts its input to float32, and {problem} Use to_onnx or to_treelite, "

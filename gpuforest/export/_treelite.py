@@ -15,7 +15,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.forest import Forest
 from gpuforest._model.tree_view import TreeView
-from gpuforest.export._models import averaged_forest, check_sums, classes_of
+from gpuforest.export._models import averaged_forest, check_sizes, classes_of
 
 _FORMAT = (4, 0, 0)
 _FLOAT64 = 3
@@ -43,7 +43,7 @@ def to_treelite(model: Any) -> Any:
         If Treelite cannot express the model exactly. The message says why.
     """
     forest = averaged_forest(model, "Treelite")
-    check_sums(forest, "Treelite")
+    check_sizes(forest, "Treelite", n_copies=3)  # As parts, joined, and read back.
     import treelite
 
     n_classes = tuple(map(len, classes_of(model)))

@@ -106,6 +106,7 @@ def test_several_outputs(check, kind):
         ("RandomForestClassifier", LABELS, {"voting": "hard", "max_depth": 3}),
         ("RandomForestClassifier", LABELS, {"class_weight": "balanced", "min_samples_leaf": 3}),
         ("RandomForestClassifier", np.ones(240), {}),
+        ("RandomForestClassifier", np.arange(240) % 70, {"min_samples_leaf": 2}),
         ("RandomForestClassifier", np.arange(240) == 0, {}),  # Some trees are a single leaf.
         ("RandomForestRegressor", 1.0 + (np.arange(240) == 0), {}),
         ("RandomForestRegressor", 1e200 * np.exp(Y.astype(float)), {"criterion": "poisson"}),

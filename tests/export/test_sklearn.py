@@ -70,6 +70,7 @@ def test_several_outputs(kind):
         ("RandomForestClassifier", LABELS, {"criterion": "misclassification"}),
         ("RandomForestClassifier", LABELS, {"class_weight": "balanced_subsample"}),
         ("RandomForestClassifier", np.ones(240), {}),
+        ("RandomForestClassifier", np.arange(240) % 70, {"min_samples_leaf": 2}),
         ("RandomForestRegressor", np.exp(Y), {"criterion": "poisson"}),
         ("RandomForestRegressor", Y, {"monotonic_cst": [1, 0, 0, 0]}),
         ("DecisionTreeClassifier", Y > 0, {"monotonic_cst": [1, 0, 0, 0]}),

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuforest
-from gpuforest import _prediction, inspection
+from gpuforest import _prediction, export, inspection
 from gpuforest._arrays import place
 from gpuforest._arrays.place import to_host
 from gpuforest._prediction import sparse_leaves
@@ -121,3 +121,14 @@ def test_results_that_cannot_be_held_are_refused(monkeypatch):
     assert len(model.predict(rows)) == 200_000
     with pytest.raises(ValueError, match="The out-of-bag results for oob_score"):
         model.set_params(oob_score=True).fit(rows, np.arange(200_000) % 70)
+
+
+def test_exports_that_cannot_be_held_are_refused_while_the_leaves_are_sparse(monkeypatch):
+    X, y = np.random.default_rng(0).random((9000, 2)), np.arange(9000) % 2000
+    model = CPU.classifier(2, min_samples_leaf=2).fit(X, y)
+    monkeypatch.setattr(place, "_free_host_bytes", lambda: 6 * 10**7)
+    monkeypatch.setattr("gpuforest.export._onnx._MOST_BYTES", 10**7)
+    for convert in (export.to_onnx, export.to_sklearn, export.to_treelite):
+        with pytest.raises(ValueError, match="bytes"):
+            convert(model)
+    assert "answers" not in vars(model._forest)
