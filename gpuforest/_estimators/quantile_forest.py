@@ -165,7 +165,10 @@ class RandomForestQuantileRegressor(ForestRegressor):
             members = list(map(join_members, zip(earlier._members, members, strict=True)))
         self._members = tuple(members)
         bands = site.work(functools.partial(self._unseen_bands, site, data, runs))
-        if not (n_kept and earlier._calibrations and self._is_outvoted(bands, runs)):
+        before = earlier._calibrations if n_kept else ()
+        # A calibration on single rows says nothing about new groups.
+        still_holds = before and (before[0].n_groups or data.groups is None)
+        if not (still_holds and self._is_outvoted(bands, runs)):
             self._calibrations = () if bands is None else _calibrate(bands, data)
         site.describe_fit()  # Those steps may have left the GPU.
 

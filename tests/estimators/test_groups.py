@@ -133,6 +133,15 @@ def test_intervals_cover_new_groups():
         model.fit(rows[:30], target[:30], groups=patient[:30]).predict_interval(new)
 
 
+def test_a_few_more_trees_with_groups_replace_a_calibration_without():
+    rows, target, patient = patients(300, 0)
+    new, truth, _ = patients(1000, 1)
+    model = CPU.estimator(RandomForestQuantileRegressor, 60, warm_start=True).fit(rows, target)
+    model.set_params(n_estimators=65).fit(rows, target, groups=patient)
+    low, high = model.predict_interval(new).T
+    assert np.mean((low <= truth) & (truth <= high)) > 0.88
+
+
 def test_copies_within_groups_do_not_lower_the_automatic_count():
     rows, target, _ = plain_table(600)
     model, again = CPU.regressor("auto", max_depth=3), np.arange(600).repeat(4)
