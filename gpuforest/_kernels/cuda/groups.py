@@ -2,6 +2,9 @@
 
 A *group* is an aligned run of 4 to 32 lanes of one warp. A *lane mask* is an int32 with one bit
 for each lane of the warp.
+
+All 32 lanes must call each function together, however narrow their groups are. A shuffle whose mask
+is not a constant takes more registers, and can make ptxas fail to allocate them.
 """
 
 from collections.abc import Callable
@@ -14,6 +17,7 @@ from gpuforest._kernels.cuda.intrinsics import Int, cast_like, int32, steps
 from gpuforest._rules.primitives import larger, smaller
 
 WARP = 32
+ALL_LANES = -1
 _MAX_WARPS = THREADS // WARP
 
 
@@ -35,13 +39,18 @@ def own_group(width: int) -> Group:
 
 @device_function
 def from_lane(group: Group, value: Any, lane: Any) -> Any:
-    return cuda.shfl_sync(group.mask, value, group.first_lane + lane)
+    return cuda.shfl_sync(ALL_LANES, value, group.first_lane + lane)
 
 
 @device_function
 def ballot(group: Group, flag: Int) -> Int:
     """The mask of the group's lanes whose flag is set."""
-    return int32(cuda.ballot_sync(group.mask, flag) & group.mask)
+    return int32(cuda.ballot_sync(ALL_LANES, flag) & group.mask)
+
+
+@device_function
+def any_in_warp(flag: bool) -> bool:
+    return cuda.any_sync(ALL_LANES, flag)
 
 
 @device_function
@@ -70,7 +79,7 @@ def lanes_up_to(group: Group, value: Any, n_bits: Any) -> Any:
     lanes = group.mask
     for bit in steps(0, n_bits):
         is_clear = int32(value & (1 << bit)) == int32(0)
-        clear = cuda.ballot_sync(group.mask, is_clear)
+        clear = cuda.ballot_sync(ALL_LANES, is_clear)
         lanes = int32(lanes & clear) if is_clear else int32(lanes | clear)
     return int32(lanes & group.mask)
 
@@ -80,7 +89,7 @@ def exclusive_sum(value: Any) -> Any:
     """The sum of the values in the earlier lanes of a whole warp."""
     total = value
     for step in steps(0, 5):
-        earlier = cuda.shfl_up_sync(-1, total, 1 << step)
+        earlier = cuda.shfl_up_sync(ALL_LANES, total, 1 << step)
         if cuda.threadIdx.x & (WARP - 1) >= 1 << step:
             total = cast_like(value, total + earlier)
     return cast_like(value, total - value)
@@ -98,7 +107,7 @@ def over_group(combine: Callable[[Any, Any], Any]) -> Any:
     def reduce(group: Group, value: Any) -> Any:
         result, distance = value, int32(group.width >> 1)
         while distance:
-            other = cuda.shfl_xor_sync(group.mask, result, distance)
+            other = cuda.shfl_xor_sync(ALL_LANES, result, distance)
             result, distance = cast_like(value, combine(result, other)), int32(distance >> 1)
         return result
 

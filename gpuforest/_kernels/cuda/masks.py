@@ -93,7 +93,7 @@ def open_small(level: Level, group: Group, rows: tuple[Int, Int], sample: Int) -
 
 @device_function
 def _share_weights(group: Group, weight: Int) -> Weights:
-    table, are_small = cuda.shared.array(_TABLE_SIZE, np.int64), ballot(group, weight > 7) == 0
+    table, are_small = cuda.shared.array(_TABLE_SIZE, np.int64), not groups.any_in_warp(weight > 7)
     if not are_small:
         _fill_table(group, np.int64(weight), table)
     ones, twos = ballot(group, weight & 1 != 0), ballot(group, weight & 2 != 0)
@@ -119,7 +119,7 @@ def _fill_table(group: Group, value: Any, table: Array) -> None:
     own = uint32(4 * cuda.threadIdx.x)
     table[own], table[own + uint32(1)] = rest, rest + one
     table[own + uint32(2)], table[own + uint32(3)] = rest + two, rest + one + two
-    cuda.syncwarp(group.mask)
+    cuda.syncwarp(groups.ALL_LANES)
 
 
 @device_function
@@ -163,7 +163,7 @@ def _list_classes(level: Level, group: Group, lanes: Int, label: Int, weights: W
         own = unsigned(cuda.threadIdx.x - group.lane + count_lanes(leaders & less))
         class_lanes[own] = equal
         class_weights[own] = _weight_of(level, group, weights, int32(equal & lanes))
-    cuda.syncwarp(group.mask)
+    cuda.syncwarp(groups.ALL_LANES)
     return Classes(count_lanes(leaders), class_lanes, class_weights)
 
 

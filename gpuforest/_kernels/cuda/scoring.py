@@ -19,7 +19,7 @@ from numpy import float32
 
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cuda import groups
-from gpuforest._kernels.cuda.compiler import cuda, device_function, fast_divide
+from gpuforest._kernels.cuda.compiler import device_function, fast_divide
 from gpuforest._kernels.cuda.groups import Group
 from gpuforest._kernels.cuda.intrinsics import Int, int32, steps, uint32
 from gpuforest._kernels.cuda.level import Level, has_classes, has_only_counts, is_weighted
@@ -141,7 +141,7 @@ def make_scorer(
     ) -> tuple[float, tuple[float, float], Any]:
         """Return a cut's gain, the weights of its sides, and the new floor.
 
-        The whole group calls this together. `offer` says whether this lane has a cut, its column,
+        The whole warp calls this together. `offer` says whether this lane has a cut, its column,
         and the cut. The gain is `NO_GAIN` if it is not allowed, or its estimate is below `floor`.
         """
         (has_cut, column, cut), criterion = offer, level.search.criterion
@@ -149,8 +149,8 @@ def make_scorer(
         wanted = has_cut and is_allowed(level, asked, column, cut, weights)
         if criterion == gains.GINI and not level.table.responses.shape[0]:
             own = estimate(level, asked.n_sums, cut, weights) if wanted else _RULED_OUT
-            if cuda.any_sync(group.mask, own >= floor):
-                top = groups.group_max(group, own)
+            if groups.any_in_warp(own >= floor):
+                top = max(groups.group_max(group, own), _ZERO)
                 floor = max(floor, _floor_below(level, top, asked.n_sums, weights[1]))
             wanted = own >= floor
         if not wanted:

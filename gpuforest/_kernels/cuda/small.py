@@ -29,7 +29,7 @@ from gpuforest._kernels.cuda.scoring import (
     constraints_of,
     make_scorer,
 )
-from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.scalar import Bins, Choice
 from gpuforest._rules import buckets, categories, draws, gains
 from gpuforest._rules.primitives import bit_length, element, unsigned
 
@@ -49,15 +49,17 @@ class MaskBest(NamedTuple):
 @kernel
 def split_small(given: Level, members: Array, log_width: int) -> None:
     """Every member may split: `sort_by_size` has finished the small leaves."""
-    level, member = by_reference(specialise(given)), cuda.grid(1) >> log_width
-    if member >= members.shape[0]:
+    level, group = by_reference(specialise(given)), groups.own_group(1 << log_width)
+    member, last = cuda.grid(1) >> log_width, members.shape[0] - 1
+    if not groups.any_in_warp(member <= last):
         return
-    group, index = groups.own_group(1 << log_width), element(members, member)
+    index = element(members, min(member, last))  # Spare groups keep in step, and write nothing.
     start, stop = rows_of(level, index)
     # Spare lanes repeat the last row, so that minima and maxima need no mask.
     sample = min(int32(start + group.lane), int32(stop - 1))
     small = by_reference(masks.open_small(level, group, (start, stop), sample))
-    _partition(level, small, index, sample, _search(level, small, index, sample))
+    best = _search(level, small, index, sample)
+    _partition(level, small, index, sample, best, member <= last)
 
 
 @device_function
@@ -69,17 +71,20 @@ def _search(level: Level, small: SmallNode, index: Int, sample: Int) -> MaskBest
     best, floor = MaskBest(gains.NO_GAIN, 0, int32(LEAF), int32(0), True), np.float32(0)
     n_varying, columns = int32(0), int32(0)
     for position in steps(0, level.table.n_columns):
-        wants_more = draws.wants_column(position, n_varying, max_features)
-        if not wants_more and cuda.any_sync(group.mask, best.column != LEAF):
-            break
+        searches = draws.wants_column(position, n_varying, max_features)
+        if groups.any_in_warp(not searches):
+            searches |= ballot(group, best.column != LEAF) == 0
+            if not groups.any_in_warp(searches):
+                break
         lane = position & (group.width - 1)
         if lane == 0:  # Each lane looks up one of the next columns.
             columns = column_at(level, key, min(position + group.lane, level.table.n_columns - 1))
         column = from_lane(group, columns, lane)
         code = code_at(level, entry, column)
-        if cuda.any_sync(group.mask, code != from_lane(group, code, 0)):
-            n_varying = int32(n_varying + 1)
-            best, floor = _try_column(level, small, asked, (position, column, code), (best, floor))
+        varies = searches & (ballot(group, code != from_lane(group, code, 0)) != 0)
+        if groups.any_in_warp(varies):
+            n_varying, own = int32(n_varying + varies), (varies, position, column, code)
+            best, floor = _try_column(level, small, asked, own, (best, floor))
     return _group_best(group, best)
 
 
@@ -103,25 +108,30 @@ def _try_column(
     level: Level,
     small: SmallNode,
     asked: Constraints,
-    own: tuple[Int, Int, Int],
+    own: tuple[bool, Int, Int, Int],
     state: tuple[MaskBest, Any],
 ) -> tuple[MaskBest, Any]:
-    (position, column, code), (best, floor), group = own, state, small.group
+    """`own` says whether this group wants the column, then its position, number and code."""
+    (is_wanted, position, column, code), (best, floor), group = own, state, small.group
     is_missing = code == buckets.MISSING
     missing = int32(ballot(group, is_missing) & small.lanes)
     low = groups.group_min(group, int32(buckets.NO_CODE if is_missing else code))
     high = groups.group_max(group, code)
     node = element(level.frontier.key, asked.member), count_lanes(small.lanes)
-    bins = scalar.bins_for(level.table, level.search, node, column, low, high)
+    bins = Bins(0, 0, 0, 0, False)
+    if is_wanted:
+        bins = scalar.bins_for(level.table, level.search, node, column, low, high)
     code = int32(scalar.code_for(bins.pattern, code))
     bucket = int32(buckets.bucket_of(code, int32(bins.low), bins.shift & 31))
-    if bins.by_mean:
-        bucket = _place_by_mean(level, small, code)
+    if level.table.kinds.shape[0] and groups.any_in_warp(bins.by_mean):
+        place = _place_by_mean(level, small, code)
+        bucket = place if bins.by_mean else bucket
     present_lefts = groups.lanes_up_to(group, bucket, 8) & small.lanes & ~missing
 
-    for side in steps(0, 1 + (missing != 0)):
+    for side in steps(0, 1 + groups.any_in_warp(is_missing)):
         lefts = int32(present_lefts if side else present_lefts | missing)
-        offer = not is_missing, column, MaskCut(small, lefts)
+        has_cut = is_wanted and not is_missing and (side == 0 or missing != 0)
+        offer = has_cut, column, MaskCut(small, lefts)
         gain, sides, floor = _score(level, group, asked, offer, floor)
         if as_ordered(gain) > as_ordered(best.gain):  # A lane meets its cuts in order.
             cut = 2 * bucket + side
@@ -144,27 +154,30 @@ def _place_by_mean(level: Level, small: SmallNode, code: Int) -> Int:
     response, _ = masks.sums_of(level, own, heaviest)
     key = categories.ordering_key(response, masks.weights_of(level, own)[0])
     place = int32(0)
-    for lane in steps(0, count_lanes(small.lanes)):
+    for lane in steps(0, group.width):
         other_key, other = from_lane(group, key, lane), from_lane(group, code, lane)
-        place = int32(place + categories.comes_before(other_key, other, key, code))
+        is_earlier = categories.comes_before(other_key, other, key, code)
+        place = int32(place + (is_earlier and lane < count_lanes(small.lanes)))
     return place
 
 
 @device_function
-def _partition(level: Level, small: SmallNode, index: Int, sample: Int, best: MaskBest) -> None:
+def _partition(
+    level: Level, small: SmallNode, index: Int, sample: Int, best: MaskBest, writes: bool
+) -> None:
     """Move the rows and write the decision. With no split, no lane goes left and none moves."""
     group, out, at = small.group, level.out, unsigned(index)
     before, n_left = groups.lanes_before(), count_lanes(best.lefts)
     left, lefts_before = best.lefts & (before + 1) != 0, count_lanes(best.lefts & before)
     has_row = small.lanes & (before + 1) != 0
-    if has_row:
+    if writes and has_row:
         offset = lefts_before if left else n_left + group.lane - lefts_before
         scalar.move_sample(level.samples, sample, level.moved, int32(small.node.start + offset))
     code = code_at(level, element(level.samples.entry, sample), max(best.column, int32(0)))
     is_right = has_row and not left and code != buckets.MISSING
     left_code = groups.group_max(group, int32(code if left else buckets.MISSING))
     right_code = groups.group_min(group, int32(code if is_right else buckets.NO_CODE))
-    if group.lane == 0:
+    if writes and group.lane == 0:
         choice = Choice(best.gain, best.column, 0, 0, best.missing_left)
         scalar.write_choice(level.search.criterion, small.node, choice, out, at)
         out.left_size[at], out.left_code[at], out.right_code[at] = n_left, left_code, right_code
