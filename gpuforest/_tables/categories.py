@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest._model.schema import Column, Value, kind_of
-from gpuforest._tables.text import as_text, is_marker, parse
+from gpuforest._tables.text import as_text, is_marker, parse, plain_words
 
 _GREATEST = float(np.finfo(np.float32).max)
 
@@ -91,6 +91,16 @@ def find_category(column: Column, value: Value) -> int | None:
     if found is not None or (column.is_strict and kind_of(value) in column.value_kinds):
         return found
     return _spellings_of(column).find(value)
+
+
+def new_words(column: Column, values: Iterable[Value | None]) -> set[str]:
+    """The commonest of the new categories, found quickly: plain words in a column of text."""
+    if column.kind != "category" or column.is_strict or "text" not in column.value_kinds:
+        return set()
+    index = column.level_index
+    words = plain_words([v for v in values if type(v) is str and v not in index])
+    by_text = _spellings_of(column).by_text if words else {}
+    return {text for text, word in words.items() if word not in by_text}
 
 
 def is_of_known_kind(column: Column, value: Value) -> bool:

@@ -13,6 +13,7 @@ from gpuforest._tables import scales
 from gpuforest._tables.categories import (
     find_category,
     is_of_known_kind,
+    new_words,
     number_of_unknown,
     sorted_values,
 )
@@ -58,17 +59,19 @@ def _encode_distinct(column: Column, cells: Cells, warn: Callable[[str], object]
     cells = as_coded(cells)
     place = place_of(cells.codes)
     is_small = column.kind == "empty" or 0 < len(column.levels) <= EXACT_IN_FLOAT32
-    known = column.level_index
-    numbers = [known[v] if v in known else encode_value(column, v) for v in cells.levels]
-    if warn and column.kind != "empty":
-        unread = {v for v, number in zip(cells.levels, numbers, strict=True) if number != number}
-        if (unread := unread - {None}) and (
-            message := review_unread(column, count_values(cells), unread)
-        ):
+    known, words = column.level_index, new_words(column, cells.levels) if warn else set()
+    numbers = [
+        known[v] if v in known else math.nan if v in words else encode_value(column, v)
+        for v in cells.levels
+    ]
+    if unread := [at for at, number in enumerate(numbers) if number != number]:
+        values = {cells.levels[at] for at in unread} - {None}
+        is_reviewed = values and column.kind != "empty"
+        if warn and is_reviewed and (message := review_unread(column, count_values(cells), values)):
             warn(message)
-    if column.levels:
-        pairs = zip(cells.levels, numbers, strict=True)
-        numbers = [n if n == n else number_of_unknown(column, v) for v, n in pairs]
+        for at in unread:
+            value = cells.levels[at]
+            numbers[at] = len(column.levels) if value in words else number_of_unknown(column, value)
     by_code = place.put(np.array([math.nan, *numbers], np.float32 if is_small else np.float64))
     return take(by_code, place.xp.astype(cells.codes, place.xp.int64, copy=False) + 1)
 
@@ -85,9 +88,12 @@ def review_unread(
         n_known = sum([n for v, n in counts.items() if v not in unread])
         if sum(unknown.values()) < NEARLY_ALL * (sum(unknown.values()) + n_known):
             return None
-    words = {v: n for v, n in unknown.items() if not is_marker(v)}
-    new = {v: n for v, n in words.items() if column.levels and is_of_known_kind(column, v)}
-    foreign = {v: n for v, n in words.items() if v not in new}
+    plain = new_words(column, unknown)
+    others = {v: n for v, n in unknown.items() if v not in plain and not is_marker(v)}
+    foreign = {
+        v: n for v, n in others.items() if not column.levels or not is_of_known_kind(column, v)
+    }
+    new = {v: n for v, n in unknown.items() if v in plain or (v in others and v not in foreign)}
     usable = [n for v, n in counts.items() if v not in unread or v in new]
     if not are_few(foreign, sum(usable), len(usable)):
         now, before = (

@@ -16,7 +16,13 @@ from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_
 from gpuforest._tables.learning import learn_column, needs_target, summarise, warnings_of
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.matching import check_unique, chosen_categories, match_columns
-from gpuforest._tables.matrices import as_floats, float_type, is_sparse, with_float32_columns
+from gpuforest._tables.matrices import (
+    EXACT_IN_FLOAT64,
+    as_floats,
+    float_type,
+    is_sparse,
+    with_float32_columns,
+)
 from gpuforest._tables.messages import about_column, naming_column, warn
 from gpuforest._tables.opening import Table, open_table
 from gpuforest._tables.tallies import Tally, target_ranks
@@ -151,7 +157,8 @@ def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> li
     row = []
     for name, column in zip(schema.names or (), schema.columns, strict=True):
         cell = record[name]
-        if not (type(cell) is float and column.is_plain):
+        is_exact = type(cell) is float or (type(cell) is int and abs(cell) < EXACT_IN_FLOAT64)
+        if not (is_exact and column.is_plain):
             value = as_value(cell)
             cell = encode_value(column, value)
             if cell != cell and value is not None and column.kind != "empty":

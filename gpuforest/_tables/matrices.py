@@ -54,6 +54,8 @@ def as_floats(X: Array, dtype: str) -> Array:
 
 def as_float32(X: Array) -> Array:
     """A value beyond the range of float32 becomes infinite."""
+    if type(X) is np.ndarray and X.dtype == np.float32:  # One row would notice the next line.
+        return X
     with np.errstate(over="ignore", under="ignore"):
         narrow = X.astype(np.float32, copy=False) if is_sparse(X) else as_floats(X, "float32")
     if narrow is X or not array_api_compat.is_cupy_array(X):

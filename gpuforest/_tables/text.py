@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gpuforest._model.schema import Ticks, Value, kind_of
@@ -13,6 +13,7 @@ _MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "nan", "nat", "<na>", "null", 
 _MARKERS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # Spreadsheets.
 _STARTS_OF_NUMBERS = set("0123456789+-.iI")
 _BOOLEANS = {"true": True, "false": False}
+_NOT_WORDS = {*_MARKERS, *_BOOLEANS}
 # Python's parser alone would also read IDs such as 20240101-1234 as times.
 _DATE = re.compile(r"\d{4}-(\d\d(-\d\d([T ].+)?)?|W\d\d(-\d)?)|\d{8}T.+")
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
@@ -33,6 +34,19 @@ def as_text(value: Value) -> str | None:
 def is_marker(value: Value) -> bool:
     """Whether this is a usual way to write a missing value."""
     return (text := as_text(value)) is not None and text.lower() in _MARKERS
+
+
+def plain_words(texts: Iterable[str]) -> dict[str, str]:
+    """Those that surely spell no number, time or missing value, each in lower case and stripped.
+
+    This is much quicker than `parse` and `is_marker` on each.
+    """
+    folded = {text: text.strip().casefold() for text in texts}
+    return {
+        text: word
+        for text, word in folded.items()
+        if word not in _NOT_WORDS and (word[0] not in _STARTS_OF_NUMBERS or parse(text) is None)
+    }
 
 
 def parse(value: Value) -> Value | None:
