@@ -33,7 +33,11 @@ def footprint(table: Table, search: Search, n_samples: int, tuning: Tuning) -> F
     # The spare samples, a moment, and at most one node's place in each tier's list take 64 bytes.
     per_sample = 64 + n_slots * max(table.codes.itemsize, 2)
     per_tree = n_samples * per_sample + n_large * large.bytes_per_node(search, n_slots, words)
-    slabs = 4 * (table.n_classes + words) * _slab_count(table.n_classes + words, tuning)
+    slab_bytes = 4 * (table.n_classes + words)
+    slabs = slab_bytes * _slab_count(table.n_classes + words, tuning)
+    slabs_per_tree = slab_bytes * (n_samples // GROUP_ROWS[-1])
+    if 8 * slabs_per_tree < slabs:  # A short table has too few nodes to need them all.
+        slabs, per_tree = 0, per_tree + slabs_per_tree
     cost = search.max_features * (1 + words // _WORDS_THAT_DOUBLE_THE_COST)
     return Footprint(slabs, per_tree, min(_MOST_SAMPLES, _MOST_LAUNCH_COST // cost))
 
