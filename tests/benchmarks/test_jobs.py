@@ -13,6 +13,7 @@ def one_round(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")  # As it is imported.
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.filterwarnings("ignore:.*text that is nearly all different")  # In so few rows.
 @pytest.mark.parametrize("name", sorted(set(jobs.NAMES) - SLOW))
 def test_a_job_prints_a_timed_line_for_each_race(capsys, name):
     command.main(["--jobs", name, "--scale", "0.002", "--threads", "1", "--repeats", "1"])

@@ -21,9 +21,8 @@ def races(scale: float, threads: int) -> Iterator[Race]:
     for name, share in (("breast_cancer", 1.0), ("strings", 0.5)):
         table = load_table(name, scale * share, raw=has_pandas)
         model, rows = fitted(table.X, table.y), table.X[:_N_ROWS, None]
-        twin = to_sklearn(model, allow_rounding=True).set_params(
-            n_jobs=1
-        )  # Threads would only slow it down.
+        twin = to_sklearn(model, allow_rounding=True)
+        twin.set_params(n_jobs=1)  # Threads would only slow it down.
         as_array = _in_turn(model.predict, rows)
         title = f"A NumPy row; 100 trees of {len(table.y):,} rows of {name}"
         yield Race(title, as_array, {"sklearn": _in_turn(twin.predict, rows)})
