@@ -452,7 +452,8 @@ class Reference:
         others_left = missing_left
         if left_share is not None:
             are_many = len(self.ranks[column]) > MAX_ORDERED_LEVELS
-            others_left = left_share >= (draw if are_many else 0.5)
+            needed = draw if are_many else 0.5
+            others_left = missing_left if left_share == needed else left_share > needed
         return Levels(column, sorted(right if others_left else left), not others_left, missing_left)
 
     def buckets_of_numbers(self, key, column, values):

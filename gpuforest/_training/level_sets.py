@@ -1,7 +1,7 @@
 """The sets that categorical splits store, and the side that takes every other category.
 
 The search places only the categories that a node holds. The others, whether rare or new, take
-the side that is chosen here. Rows with a missing value have no say in that choice.
+the side that is chosen here. Rows with a missing value only break a tie in that choice.
 """
 
 import itertools
@@ -63,8 +63,8 @@ def sends_others_left(
     n_left = splits.left_size - n_missing * to_int(splits.missing_left)
     if job.has_missing is not None:
         are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_LEVELS
-        by_rows = to_float(n_left) >= to_float(n_rows) * xp.where(are_many, draw, 0.5)
-        usual = xp.where(n_missing > 0, by_rows, usual)
+        excess = to_float(n_left) - to_float(n_rows) * xp.where(are_many, draw, 0.5)
+        usual = xp.where((n_missing > 0) & (excess != 0.0), excess > 0.0, usual)
     if not job.recipe.isolates:
         return usual
     n_categories = xp.diff(level_sets(job, samples, nodes, splits.column)[0])
