@@ -97,15 +97,18 @@ class LocalSite(Site):
     def learn_features(
         self, model: Any, kept: Array | None, earlier: Any, target: Array | None = None
     ) -> None:
-        self._model, self._kept = model, kept
+        self._model, self._kept, self._earlier = model, kept, earlier
         self.features = model._learn_features(self._X, self._table, kept, earlier, target)
-        with self._table.place.made_current():
-            model._learn_rounding([find_rounded(self.features.matrix, kept)], earlier)
 
     def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
         kind = kind_of_fit(recipe, targets)
         self._placement = place_fit(self._model, self.features, recipe, kind)
         self._placed: tuple[Place, Array, Array] | None = None
+        if self._table.place.is_host:
+            rounded = find_rounded(self.features.matrix, self._kept)
+        else:
+            rounded = self.work(lambda kernels: find_rounded(self.matrices(kernels.place)[1]))
+        self._model._learn_rounding([rounded], self._earlier)
 
     def work(self, step: Callable[[Kernels], Result]) -> Result:
         """One step of the fit, as in `Placement.run`. If it leaves the GPU, so do later ones."""
