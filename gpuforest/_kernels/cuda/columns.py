@@ -114,6 +114,7 @@ def gather(level: Level, index: Int, rows: Rows, first: Int, count: Int, ranges:
         ranges[unsigned(word)] = 0
     cuda.syncthreads()
 
+    # The columns are divided into 1, 2 or 4 parts, and the warps take the parts in turn.
     log_parts = int32((count > _COLUMNS_PER_WARP) + (count > 2 * _COLUMNS_PER_WARP))
     width = uint32(((count - 1) >> log_parts) + 1)
     height, lane = int32(uint32(WARP) // width), uint32(cuda.threadIdx.x & (WARP - 1))

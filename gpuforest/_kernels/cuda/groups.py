@@ -1,6 +1,6 @@
 """Combining one value from each thread of a group, or of a block. Every thread gets the result.
 
-A *group* is an aligned run of 4 to 32 lanes of one warp. A *lane mask* is an int32 with one bit
+A *group* is an aligned run of 2 to 32 lanes of one warp. A *lane mask* is an int32 with one bit
 for each lane of the warp.
 
 All 32 lanes must call each function together, however narrow their groups are. A shuffle whose mask
@@ -38,12 +38,12 @@ def own_group(width: int) -> Group:
 
 
 @device_function
-def from_lane(group: Group, value: Any, lane: Any) -> Any:
+def from_lane(group: Group, value: Any, lane: Int) -> Any:
     return cuda.shfl_sync(ALL_LANES, value, group.first_lane + lane)
 
 
 @device_function
-def ballot(group: Group, flag: Int) -> Int:
+def ballot(group: Group, flag: bool) -> Int:
     """The mask of the group's lanes whose flag is set."""
     return int32(cuda.ballot_sync(ALL_LANES, flag) & group.mask)
 
@@ -71,7 +71,7 @@ def lowest_lane(group: Group, mask: Int) -> Int:
 
 
 @device_function
-def lanes_up_to(group: Group, value: Any, n_bits: Any) -> Any:
+def lanes_up_to(group: Group, value: Int, n_bits: Int) -> Int:
     """The mask of the lanes whose value is at most this lane's, judged by its lowest bits.
 
     Each higher bit overrules the lower ones where it differs, as in a radix sort.

@@ -89,7 +89,7 @@ def generate(case: Case, scale: float) -> Data:
     signals = [signal, X[:, 5] - signal] if "two outputs" in traits else [signal]
     y = np.column_stack([_target(each[:n_train], case.n_classes) for each in signals]).squeeze()
     if "few values" in traits:
-        X = np.round(8 * X)
+        X[:] = np.round(8 * X)
     if "missing" in traits:
         X[:, 1::2][rng.random((n_rows, case.n_columns // 2)) < 0.1] = np.nan
     weights = None
