@@ -27,6 +27,9 @@ TESTS_WITH_EXTRAS = [
     "tests/dask",
     "tests/estimators/test_covertype.py",
     "tests/estimators/test_frames.py",
+    "tests/estimators/test_groups.py",
+    "tests/estimators/test_new_categories.py",
+    "tests/estimators/test_ordinary_tables.py",
     "tests/export/test_runtimes.py",
     "tests/plotting",
     "tests/storage",
@@ -78,6 +81,7 @@ def stub_gpus(session):
     session.install("-e", ".[cuda13]", "pytest")
     on_two = [
         *EACH_KIND_OF_WORK,
+        "tests/arrays/test_gpu_memory.py::test_memory_on_a_second_gpu_is_used_where_it_is",
         f"{FALLBACK_TESTS}::test_only_the_gpu_that_was_asked_for_is_probed",
     ]
     pytest_on_stub(session, *GPU_BACKENDS, "--gpu=1", *on_two, driver=["--gpus=2"])
