@@ -140,7 +140,8 @@ def chosen_categories(
             items = for_each_column("categorical_features", named, names, False)
         if len(items) != n_columns:
             raise ValueError(
-                f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}."
+                f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}. "
+                "A boolean mask must have shape (n_features,)."
             )
         return set(np.flatnonzero(items).tolist())
     chosen, find = set(), column_finder(names, n_columns)

@@ -38,7 +38,8 @@ KNOWN_FAILURES = {
     WORDING: {
         "test_bad_monotonic_cst_raises(*[ts]Classifier)": "refused in other words",
         "test_bad_monotonic_cst_raises(Decision*": "refused in other words",
-        "test_invalid_categorical(*": "refused in other words",
+        "test_invalid_categorical(*must be in*": "refused in other words",
+        "test_invalid_categorical(*array-like*": "refused in other words",
         "test_no_sparse_with_categorical(*": "refused with a ValueError, in other words",
         "test_poisson_y_positive_check": "refused in other words",
     },
