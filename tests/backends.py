@@ -7,12 +7,12 @@ from importlib import import_module
 import numpy as np
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest._arrays.place import place_of, to_host
-from gpuforest._kernels.choice import choose_kernels, choose_place
+from gpuforest._arrays.backend import backend_of, to_host
+from gpuforest._kernels.choice import choose_backend, choose_kernels
 
 
 @dataclass
-class Backend:
+class BackendUnderTest:
     name: str
     kernels: str
     array: object = np.asarray
@@ -30,8 +30,8 @@ class Backend:
         return kind(n_estimators, **defaults | settings)
 
     def kernel_set(self, n_threads=1):
-        place = choose_place(self.device, place_of(self.array(np.ones(1))), False)
-        return choose_kernels(self.kernels, place, n_threads)
+        array_backend = choose_backend(self.device, backend_of(self.array(np.ones(1))), False)
+        return choose_kernels(self.kernels, array_backend, n_threads)
 
     def fit(self, model, X, y, weights=None):
         """Fit on NumPy arrays, once they are in this backend's place."""
@@ -58,15 +58,15 @@ def _on_gpu(array, index=None):
         return cupy.asarray(array)
 
 
-CPU = Backend("cpu", "compiled")
+CPU = BackendUnderTest("cpu", "compiled")
 BACKENDS = {
     backend.name: backend
     for backend in [
         CPU,
-        Backend("numpy", "portable"),
-        Backend("strict", "portable", _on_strict_device),
-        Backend("cuda", "compiled", _on_gpu, "cuda"),
-        Backend("cupy", "portable", _on_gpu, "cuda"),
+        BackendUnderTest("numpy", "portable"),
+        BackendUnderTest("strict", "portable", _on_strict_device),
+        BackendUnderTest("cuda", "compiled", _on_gpu, "cuda"),
+        BackendUnderTest("cupy", "portable", _on_gpu, "cuda"),
     ]
 }
 GPU_BACKENDS = {"cuda", "cupy"}

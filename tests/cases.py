@@ -126,7 +126,7 @@ def random_mixture(seed, may_have_levels=True):
         kinds += list(rng.choice(list(LEVELS), rng.integers(1, 4)))
     settings = {name: draw(rng, n_rows) for name, draw in LIMITS.items() if rng.random() < 0.15}
     settings["max_features"] = int(rng.integers(1, len(kinds) + 1))
-    settings["random_cuts"] = bool(rng.random() < 0.3)
+    settings["random_splits"] = bool(rng.random() < 0.3)
     settings["ccp_alpha"] = rng.uniform(0.001, 0.02) if rng.random() < 0.2 else 0.0
     settings["balanced"] = criterion not in REGRESSION and bool(rng.random() < 0.3)
     if rng.random() < 0.3:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from gpuforest._arrays.place import to_host
-from gpuforest._kernels.contract import Search
-from gpuforest._prediction import leaf_nodes, mean_answers
+from gpuforest._arrays.backend import to_host
+from gpuforest._kernels.contract import SplitParameters
+from gpuforest._prediction import leaf_nodes, mean_predictions
 from gpuforest._rules import gains
 from gpuforest._rules.draws import tree_seeds
-from gpuforest._training.recipe import Limits, Recipe, Sampling, Targets
+from gpuforest._training.recipe import Recipe, Sampling, StoppingParameters, Targets
 from gpuforest._training.train import train
 from tests.reference_tree import REGRESSION
 
@@ -35,7 +35,7 @@ class Trainer:
     ccp_alpha: float = 0.0
     categorical: tuple[int, ...] = ()
     monotonic: tuple[int, ...] = ()
-    random_cuts: bool = False
+    random_splits: bool = False
     balanced: bool = False
     n_threads: int = 1
     budget: int = 2**32
@@ -59,8 +59,8 @@ class Trainer:
         return Recipe(
             tree_seeds(self.random_state, self.n_estimators),
             Sampling(self.max_samples or n_rows, self.bootstrap),
-            Search(criterion, self.max_features, min_split, min_leaf, self.random_cuts),
-            Limits(
+            SplitParameters(criterion, self.max_features, min_split, min_leaf, self.random_splits),
+            StoppingParameters(
                 self.max_depth,
                 self.max_leaf_nodes,
                 self.min_weight_fraction_leaf,
@@ -75,8 +75,8 @@ class Trainer:
     def _put(self, X):
         return X if sparse.issparse(X) else self.backend.array(X)
 
-    def answers(self, X):
-        return to_host(mean_answers(self.kernels, self._forest, self._put(X)))
+    def predictions(self, X):
+        return to_host(mean_predictions(self.kernels, self._forest, self._put(X)))
 
     def apply(self, X):
         return to_host(leaf_nodes(self.kernels, self._forest, self._put(X)))

@@ -14,9 +14,9 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-N_BUCKETS = 256
+N_BINS = 256
 PATIENCE = 8
-MAX_ORDERED_LEVELS = 32
+MAX_ORDERED_CATEGORIES = 32
 ROWS_PER_LEVEL = 4
 REGRESSION = ("squared_error", "poisson")
 TOLERANCE = 1e-13
@@ -172,7 +172,7 @@ def column_order(key, n_columns):
     inner = fixed_shuffle(key % 2**16 * n_shuffles // 2**16, n_columns)
     outer = fixed_shuffle(key // 2**16 % 2**16 * n_shuffles // 2**16, n_columns)
     rotation = key // 2**32 * n_columns // 2**32
-    return [outer[(place + rotation) % n_columns] for place in inner]
+    return [outer[(array_backend + rotation) % n_columns] for array_backend in inner]
 
 
 # Impurity
@@ -279,7 +279,7 @@ class Reference:
     ccp_alpha: float = 0.0
     categorical: tuple[int, ...] = ()
     monotonic: tuple[int, ...] = ()
-    random_cuts: bool = False
+    random_splits: bool = False
     balanced: bool = False
 
     def __post_init__(self):
@@ -427,19 +427,21 @@ class Reference:
             if bucket[value] == bucket.get(following):
                 continue
             left, right = present[:stop], present[stop:]
-            place = path, column, values[:count], values[count:]
+            array_backend = path, column, values[:count], values[count:]
             share = Fraction(len(left), len(present))
             if missing and right:
                 gain = self.gain(whole, self.sums(missing, before))
-                yield Cut(self.test_for(*place, True, share), left + missing, right, gain)
+                yield Cut(self.test_for(*array_backend, True, share), left + missing, right, gain)
             if missing:
                 gain = self.gain(whole, before)
-                yield Cut(self.test_for(*place, False, share), left, right + missing, gain)
+                yield Cut(self.test_for(*array_backend, False, share), left, right + missing, gain)
             elif right:
                 excess = Fraction(weight_before, weight) - Fraction(needed)
                 is_toss_up = self.balanced and abs(excess) < TOLERANCE  # Such weights are rounded.
                 for side in (True, False) if is_toss_up else (excess >= 0,):
-                    yield Cut(self.test_for(*place, side), left, right, self.gain(whole, before))
+                    yield Cut(
+                        self.test_for(*array_backend, side), left, right, self.gain(whole, before)
+                    )
 
     def test_for(self, path, column, left, right, missing_left, left_share=None):
         """A node with missing values gives `left_share`: of its other rows, those on the left."""
@@ -447,34 +449,36 @@ class Reference:
             return Threshold(column, math.inf, missing_left)
         draw = uniform(hashed(scramble(scramble(self.seed) ^ 3), self.numbers[path]))
         if column not in self.categorical:
-            gap = between(left[-1], right[0], draw if self.random_cuts else 0.5)
+            gap = between(left[-1], right[0], draw if self.random_splits else 0.5)
             return Threshold(column, gap, missing_left)
         others_left = missing_left
         if left_share is not None:
-            are_many = len(self.ranks[column]) > MAX_ORDERED_LEVELS
+            are_many = len(self.ranks[column]) > MAX_ORDERED_CATEGORIES
             needed = draw if are_many else 0.5
             others_left = missing_left if left_share == needed else left_share > needed
         return Levels(column, sorted(right if others_left else left), not others_left, missing_left)
 
     def buckets_of_numbers(self, key, column, values):
         ranks, low, high = self.ranks[column], min(values), max(values)
-        if self.random_cuts and low < high:
+        if self.random_splits and low < high:
             distinct, share = list(ranks), uniform(key)
             start = first_finite(low, distinct[ranks[low] + 1], 0.0)
             stop = first_finite(high, distinct[ranks[high] - 1], 0.0)
             drawn = max(start * (1 - share) + stop * share, low)
             return {value: int(value > drawn or value == high) for value in values}
         width = 1
-        while (ranks[high] - ranks[low]) // width >= N_BUCKETS:
+        while (ranks[high] - ranks[low]) // width >= N_BINS:
             width *= 2
         return {value: (ranks[value] - ranks[low]) // width for value in values}
 
     def buckets_of_levels(self, key, column, by_level, samples):
         codes = {level: self.ranks[column][level] + 1 for level in by_level}
         low, high = min(codes.values()), max(codes.values())
-        are_few = high <= MAX_ORDERED_LEVELS and len(samples) >= ROWS_PER_LEVEL * (high - low + 1)
-        if self.random_cuts or len(self.outputs) > 1 or not are_few:
-            bucket, needed = level_buckets(key, codes.values(), 2 if self.random_cuts else 16)
+        are_few = high <= MAX_ORDERED_CATEGORIES and len(samples) >= ROWS_PER_LEVEL * (
+            high - low + 1
+        )
+        if self.random_splits or len(self.outputs) > 1 or not are_few:
+            bucket, needed = level_buckets(key, codes.values(), 2 if self.random_splits else 16)
             return {level: bucket[code] for level, code in codes.items()}, needed
 
         (whole,) = self.sums(samples)

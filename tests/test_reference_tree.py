@@ -100,7 +100,7 @@ def test_a_damaged_set_of_levels(kind, name, change):
     ("criterion", "checked_with"),
     [
         ("gini", {"categorical": ()}),
-        ("gini", {"random_cuts": True}),
+        ("gini", {"random_splits": True}),
         ("gini", {"balanced": True}),
         ("gini", {"ccp_alpha": 0.02}),
         ("gini", {"monotonic": (1, -1, 0)}),
@@ -128,7 +128,7 @@ def test_a_tie_settled_for_the_wrong_twin():
 
 @pytest.mark.parametrize(
     ("constant", "value", "kinds"),
-    [("N_BUCKETS", 512, KINDS), ("PATIENCE", 9, KINDS + ["constant"] * 40)],
+    [("N_BINS", 512, KINDS), ("PATIENCE", 9, KINDS + ["constant"] * 40)],
 )
 def test_other_constants(monkeypatch, constant, value, kinds):
     reference, root, seed = fitted(make_case(3, "gini", 500, kinds, max_depth=7))

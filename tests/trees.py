@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from tests.reference_tree import Leaf, Levels, Reference, Split, Threshold, leaf_of, tree_seed
 
 _NOT_SETTINGS = ("X", "y", "weights")
@@ -37,13 +37,13 @@ def _test(routes, split):
     column, threshold, missing_left = (field[split].item() for field in fields)
     if column >= 0:
         return Threshold(column, threshold, missing_left)
-    first, stop = routes.first_level[int(threshold) :][:2]
-    go_left = routes.levels_left[int(threshold)].item()
-    return Levels(~column, routes.levels[first:stop].tolist(), go_left, missing_left)
+    first, stop = routes.first_category[int(threshold) :][:2]
+    go_left = routes.categories_left[int(threshold)].item()
+    return Levels(~column, routes.categories[first:stop].tolist(), go_left, missing_left)
 
 
 def _leaf(forest, impurity_unit, tree, number):
-    answers, statistics, units = forest.answers, forest.statistics, forest.units
+    answers, statistics, units = forest.leaf_values, forest.statistics, forest.units
     leaf = forest.routes.first_split[tree] + tree + number
     label, variance = ~number, None
     if answers.label.size:

@@ -11,7 +11,7 @@ from gpuforest._analysis import intervals
 from gpuforest._analysis.members import Run, find_members, out_of_bag_leaves
 from gpuforest._analysis.quantiles import first_leaves, predict_quantiles, quantiles_of_leaves
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.members import Members
@@ -43,18 +43,18 @@ def out_of_bag_bands(
     budget: int,
 ) -> Bands | None:
     """From the trees of `runs` that left each row out, or None if they left out no row."""
-    place = kernels.place
+    backend = kernels.backend
     # A fixed seed, since evenly spaced rows could all fall in one phase of a cycle.
     rows = np.sort(RandomState(0).permutation(X.shape[0])[: intervals.MOST_ROWS])
     rows, leaves = out_of_bag_leaves(kernels, forest, X, rows, runs, budget)
     if not len(rows):
         return None
-    first_leaf = first_leaves(forest.at(place))
+    first_leaf = first_leaves(forest.at(backend))
     quantiles = [
         to_host(quantiles_of_leaves(kernels, members, first_leaf, leaves, intervals.BAND))
-        for members in (Members(*map(place.put, own)) for own in outputs)
+        for members in (Members(*map(backend.put, own)) for own in outputs)
     ]
-    n_answers = int(place.xp.count_nonzero(leaves >= 0))
+    n_answers = int(backend.xp.count_nonzero(leaves >= 0))
     return Bands(rows, np.stack(quantiles, axis=1), n_answers / len(rows))
 
 
@@ -76,7 +76,7 @@ def held_out_bands(
         matrix, own_targets = matrix_rows(X, rest), targets.of_rows(rest)
         forest = train(kernels, matrix, own_targets, own, budget, lambda _: None)
         outputs = find_members(kernels, forest, matrix, own_targets, [Run(0, own)], budget)
-        outputs = [Members(*map(kernels.place.put, members)) for members in outputs]
+        outputs = [Members(*map(kernels.backend.put, members)) for members in outputs]
         found = predict_quantiles(kernels, forest, matrix_rows(X, fold), outputs, intervals.BAND)
         quantiles.append(to_host(found))
     return Bands(np.concatenate(folds), np.concatenate(quantiles), len(recipe.seeds))

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import as_float64, running_total
-from gpuforest._arrays.place import to_host
 from gpuforest._rules.draws import hashed, scramble
 from gpuforest._tables.matrices import is_sparse, matrix_rows
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest._analysis.out_of_bag import Bagged, Report, oob_totals
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._training.recipe import Targets
 
@@ -56,8 +56,8 @@ def agreement(bagged: Bagged, targets: Targets, report_trees: Report) -> Agreeme
 
 def _with_squares(forest: Forest, middle: Array) -> Forest:
     """The same trees, whose leaves answer with their distance from `middle` and its square."""
-    centred = forest.answers.values - forest.place.put(middle)
-    values = forest.place.xp.concat([centred, centred * centred], axis=1)
+    centred = forest.leaf_values.values - forest.backend.put(middle)
+    values = forest.backend.xp.concat([centred, centred * centred], axis=1)
     return Forest(forest.arrays | {"values": values}, forest.units)
 
 

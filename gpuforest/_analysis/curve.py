@@ -5,10 +5,10 @@ import numpy as np
 from gpuforest._analysis.losses import gaps, make_truth, true_values
 from gpuforest._analysis.out_of_bag import Bagged, Report
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import take, where_true
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._model.forest import each_output
-from gpuforest._prediction.routing import add_answers
+from gpuforest._prediction.routing import add_leaf_values
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.recipe import Targets
 
@@ -19,18 +19,18 @@ def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[
     Each is over the rows that some tree so far has left out, and is NaN while there are none.
     """
     kernels, forest, n_rows = bagged.kernels, bagged.forest, bagged.X.shape[0]
-    place, unit = kernels.place, forest.units.target
-    xp, truth = place.xp, make_truth(place, targets, unit)
+    backend, unit = kernels.backend, forest.units.target
+    xp, truth = backend.xp, make_truth(backend, targets, unit)
     weights = np.ones(n_rows) if targets.weights is None else targets.weights
-    weights = place.put(weights / weights.max())
-    totals = place.zeros((n_rows, forest.n_outputs), "float64")
-    n_voters, counted, losses, errors = (place.zeros(n_rows, "float64") for _ in range(4))
+    weights = backend.put(weights / weights.max())
+    totals = backend.zeros((n_rows, forest.n_outputs), "float64")
+    n_voters, counted, losses, errors = (backend.zeros(n_rows, "float64") for _ in range(4))
     sums = []
     for batch in bagged.batches():
         counts = bagged.counts(batch)
         for member, tree in enumerate(batch.trees):
             own = counts[member : member + 1, :]
-            add_answers(kernels, forest, bagged.X, range(tree, tree + 1), own, totals)
+            add_leaf_values(kernels, forest, bagged.X, range(tree, tree + 1), own, totals)
             n_voters += to_float(is_out := own[0, :] == 0)
             rows = where_true(is_out)  # The answers of the others have not changed.
             answers = take(totals, rows) / take(n_voters, rows)[:, None]
@@ -49,6 +49,6 @@ def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[
 
 def _is_wrong(shares: Array, values: Array, targets: Targets) -> Array:
     """Whether the most probable class is wrong in any output."""
-    xp = place_of(shares).xp
+    xp = backend_of(shares).xp
     best = [xp.argmax(each, axis=1) for each in each_output(shares, targets.n_classes)]
     return xp.any(to_float(xp.stack(best, axis=1)) != values, axis=1)

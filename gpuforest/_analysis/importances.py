@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._model.forest import Forest
 
 
@@ -24,7 +24,7 @@ def importances_by_tree(forest: Forest, n_columns: int) -> tuple[Array, Array]:
 
 def _splits(forest: Forest) -> tuple[Array, Array, Array]:
     """Each split's tree, its column, and its share of the tree's gain."""
-    with forest.place.made_current():
+    with forest.backend.made_current():
         sizes = np.diff(to_host(forest.routes.first_split))
         column, gain = to_host(forest.routes.column), to_host(forest.statistics.gain)
     column = np.where(column < 0, ~column, column).astype(np.int64)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuforest._analysis.quantiles import Levels
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 
 # A row is out of bag in a third of the trees, so its band must not narrow with fewer trees.
 # Levels away from the tails, at Weibull's plotting positions, keep their meaning down to ten.
@@ -73,4 +73,4 @@ def stretched(bands: Array, calibration: Calibration, coverage: float) -> Array:
     stretch = float(stretches[n_covered - 1])
     low, median, high = (bands[:, at] for at in range(3))
     ends = median - stretch * (median - low + padding), median + stretch * (high - median + padding)
-    return place_of(bands).xp.stack(ends, axis=1)
+    return backend_of(bands).xp.stack(ends, axis=1)

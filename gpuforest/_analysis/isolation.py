@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, backend_of
 from gpuforest._arrays.operations import running_total
-from gpuforest._arrays.place import HOST, place_of
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, Units
 from gpuforest._model.outline import Outline, outline_of
 from gpuforest._rules import draws
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._rules.gains import log2
 from gpuforest._tables.matrices import is_sparse, matrix_rows
 from gpuforest._training.recipe import Recipe, Sampling, Targets
@@ -108,11 +108,11 @@ def grow_isolation_trees(
 
         def counts_of(trees: range) -> Array:
             counts = [np.bincount(positions(tree), minlength=len(table_rows)) for tree in trees]
-            return kernels.place.put(np.array(counts, np.int32))
+            return kernels.backend.put(np.array(counts, np.int32))
 
         # A node splits only while its targets differ, so each row gets a target of its own.
         targets = Targets(table_rows.astype(np.float64), None, 0)
-        part = part if is_sparse(part) else kernels.place.put(part)
+        part = part if is_sparse(part) else kernels.backend.put(part)
         return with_path_lengths(
             train(kernels, part, targets, own, budget, report_trees, counts_of)
         )
@@ -158,23 +158,23 @@ def _sampled_table(
         part.data[~allowed[owner.repeat(np.diff(part.indptr)), part.indices]] = 0
         part.eliminate_zeros()
     else:
-        part[place_of(part).put(~allowed[owner])] = 0
+        part[backend_of(part).put(~allowed[owner])] = 0
     return part, rows, positions.reshape(drawn.shape).__getitem__
 
 
 def _with_every_level(part: Array, n_levels: dict[int, int]) -> Array:
     """Add rows that no tree draws, so that a level's code does not depend on what is drawn."""
-    place, height = place_of(part), max(n_levels.values())
-    xp, extra = place.xp, matrix_rows(part, np.zeros(height, np.int64))
+    backend, height = backend_of(part), max(n_levels.values())
+    xp, extra = backend.xp, matrix_rows(part, np.zeros(height, np.int64))
     for column, count in n_levels.items():
-        extra[:, column] = xp.astype(place.arange(height) % max(count, 1), part.dtype)
+        extra[:, column] = xp.astype(backend.arange(height) % max(count, 1), part.dtype)
     return xp.concat([part, extra])
 
 
 def with_path_lengths(forest: Forest) -> Forest:
     forest = forest.at(HOST)
     outline, statistics = outline_of(forest), forest.statistics
-    depth = _steps_to_nodes(forest, outline) if forest.routes.levels.size else outline.depth
+    depth = _steps_to_nodes(forest, outline) if forest.routes.categories.size else outline.depth
     lengths = depth[~outline.is_split] + expected_path_length(statistics.n_rows)
     # Gains and impurities describe the made-up target, and would only mislead.
     blank = {name: np.zeros_like(forest.arrays[name]) for name in ("gain", "impurity")}
@@ -195,7 +195,7 @@ def _steps_to_nodes(forest: Forest, outline: Outline) -> Array:
     usual, children = expected_path_length(n_rows), np.flatnonzero(outline.depth)
     left_to_go = (n_rows * usual)[children].reshape(-1, 2).sum(axis=1) / n_rows[outline.is_split]
     has_many = forest.routes.column < 0
-    has_many[has_many] = np.diff(forest.routes.first_level) > 1
+    has_many[has_many] = np.diff(forest.routes.first_category) > 1
     worth = np.where(has_many, np.maximum(usual[outline.is_split] - left_to_go, 1.0), 1.0)
     steps = np.zeros(len(n_rows))
     steps[children] = worth.repeat(2)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place, place_of
+from gpuforest._arrays.backend import Backend, backend_of
 from gpuforest._kernels.scalar.permutation import Truth
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.recipe import Targets
 
 
-def make_truth(place: Place, targets: Targets, unit: float, of_votes: bool = False) -> Truth:
+def make_truth(backend: Backend, targets: Targets, unit: float, of_votes: bool = False) -> Truth:
     """For the mean loss over the outputs, of answers in which 1.0 stands for `unit`.
 
     With classes it is the Brier score, halved for two classes as in scikit-learn. Or, `of_votes`,
@@ -21,16 +21,16 @@ def make_truth(place: Place, targets: Targets, unit: float, of_votes: bool = Fal
     output = np.repeat(np.arange(n_outputs), np.maximum(n_classes, 1))
     level = np.concatenate([np.arange(count, dtype=np.float64) for count in n_classes])
     factor = np.where(of_votes | (n_classes == 2), 0.5, 1.0)[output] / n_outputs
-    flat, output, level, factor = map(place.put, (values.ravel(), output, level, factor))
+    flat, output, level, factor = map(backend.put, (values.ravel(), output, level, factor))
     return Truth(flat, output, level, factor, n_outputs)
 
 
 def true_values(truth: Truth) -> Array:
     """float64 (rows, outputs)"""
-    return place_of(truth.values).xp.reshape(truth.values, (-1, truth.n_outputs))
+    return backend_of(truth.values).xp.reshape(truth.values, (-1, truth.n_outputs))
 
 
 def gaps(truth: Truth, answers: Array, values: Array) -> Array:
     """How far each column of `answers` is above the truth, given those rows' `true_values`."""
-    wanted = place_of(values).xp.take(values, truth.output, axis=1)
+    wanted = backend_of(values).xp.take(values, truth.output, axis=1)
     return answers - (to_float(wanted == truth.level) if truth.level.shape[0] else wanted)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpuforest._analysis.quantiles import cells_at_once, first_leaves
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import owners, running_total, scatter, take, where_true
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.scalar.quantiles import LEFT_OUT
@@ -46,7 +46,7 @@ def _counts_by_group(
     kernels: Kernels, runs: Sequence[Run], n_rows: int, budget: int
 ) -> Iterator[tuple[range, Array]]:
     """A few trees at a time, with their counts as (trees, rows)."""
-    cells = min(budget // _BYTES_PER_CELL, cells_at_once(kernels.place))
+    cells = min(budget // _BYTES_PER_CELL, cells_at_once(kernels.backend))
     for first, recipe in runs:
         for part in even_ranges(len(recipe.seeds), cells // n_rows):
             seeds = recipe.seeds[part.start : part.stop]
@@ -58,16 +58,16 @@ def find_members(
     kernels: Kernels, forest: Forest, X: Array, targets: Targets, runs: Sequence[Run], budget: int
 ) -> list[Members]:
     """For each output, on the host: the members of the trees of `runs`."""
-    place, n_rows = kernels.place, X.shape[0]
+    backend, n_rows = kernels.backend, X.shape[0]
     outputs = (targets.values + 0.0).reshape(n_rows, -1).T  # Adding zero turns -0.0 into 0.0.
     ranked = [np.unique(output, return_inverse=True) for output in outputs]
-    ranks = [place.put(rank.astype(np.int64)) for _, rank in ranked]
+    ranks = [backend.put(rank.astype(np.int64)) for _, rank in ranked]
     weights = np.ones(n_rows) if targets.weights is None else targets.weights
-    weights = place.put(weights / forest.units.weight)
+    weights = backend.put(weights / forest.units.weight)
     parts: list[list[Members]] = [[] for _ in outputs]
     for trees, counts in _counts_by_group(kernels, runs, n_rows, budget):
         group = forest if len(trees) == forest.n_trees else Forest.join(map(forest.tree, trees))
-        group = group.at(place)
+        group = group.at(backend)
         drawn = _list_drawn(group, find_leaves(kernels, group, X), counts, weights)
         for own, (values, _), rank in zip(parts, ranked, ranks, strict=True):
             own.append(_list_members(drawn, group.statistics.weight.shape[0], values, rank))
@@ -75,7 +75,7 @@ def find_members(
 
 
 def _list_drawn(forest: Forest, leaves: Array, counts: Array, weights: Array) -> Drawn:
-    xp, (n_rows, n_trees) = forest.place.xp, leaves.shape
+    xp, (n_rows, n_trees) = forest.backend.xp, leaves.shape
     counts = xp.reshape(counts, (-1,))
     cell = where_true(counts != 0)
     tree = cell // n_rows
@@ -86,8 +86,8 @@ def _list_drawn(forest: Forest, leaves: Array, counts: Array, weights: Array) ->
 
 
 def _list_members(drawn: Drawn, n_leaves: int, values: Array, rank_of_row: Array) -> Members:
-    place = place_of(drawn.leaf)
-    xp, rank = place.xp, take(rank_of_row, drawn.row)
+    backend = backend_of(drawn.leaf)
+    xp, rank = backend.xp, take(rank_of_row, drawn.row)
     # Most leaves of a full tree hold one target, and need no sorting.
     greatest = scatter("maximum", drawn.leaf, rank, n_leaves, 0)
     is_mixed = greatest != scatter("minimum", drawn.leaf, rank, n_leaves, len(values))
@@ -96,7 +96,7 @@ def _list_members(drawn: Drawn, n_leaves: int, values: Array, rank_of_row: Array
     key = take(number, take(drawn.leaf, own)) << 32 | take(rank, own)
     order = xp.argsort(key, stable=True)
     key, share = take(key, order), take(drawn.share, take(own, order))
-    first = to_int(xp.searchsorted(key, place.arange(int(number[-1]) + 1) << 32))
+    first = to_int(xp.searchsorted(key, backend.arange(int(number[-1]) + 1) << 32))
 
     # The running total may wrap round. Its differences within a leaf are right all the same.
     totals, leaf = running_total(to_int(share * _FINE_UNITS) + 1), key >> 32
@@ -166,13 +166,13 @@ def out_of_bag_leaves(
 
     `rows` are on the host, and the leaves are as in `Query`.
     """
-    place = kernels.place
+    backend = kernels.backend
     is_out = np.zeros((len(rows), forest.n_trees), bool)
     for trees, counts in _counts_by_group(kernels, runs, X.shape[0], budget):
-        chosen = place.xp.take(counts, place.put(rows), axis=1)
+        chosen = backend.xp.take(counts, backend.put(rows), axis=1)
         is_out[:, trees.start : trees.stop] = to_host(chosen == 0).T
     has_say = is_out.any(axis=1)
     if not has_say.any():
-        return rows[:0], place.empty((0, forest.n_trees), "int32")
-    leaves = find_leaves(kernels, forest.at(place), matrix_rows(X, rows[has_say]))
-    return rows[has_say], place.xp.where(place.put(is_out[has_say]), leaves, LEFT_OUT)
+        return rows[:0], backend.empty((0, forest.n_trees), "int32")
+    leaves = find_leaves(kernels, forest.at(backend), matrix_rows(X, rows[has_say]))
+    return rows[has_say], backend.xp.where(backend.put(is_out[has_say]), leaves, LEFT_OUT)

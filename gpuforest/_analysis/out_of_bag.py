@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._prediction.routing import add_answers, find_leaves
+from gpuforest._prediction.routing import add_leaf_values, find_leaves
 from gpuforest._rules import draws
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.bootstrap import draw_counts
@@ -51,7 +51,7 @@ class Bagged(NamedTuple):
     def batches(self, most_trees: int | None = None) -> list[Batch]:
         """All the trees, in runs whose counts fit the budget."""
         counts_at_once = self.budget // _BYTES_PER_COUNT
-        if self.kernels.place.is_host:
+        if self.kernels.backend.is_host:
             counts_at_once = min(counts_at_once, _HOST_COUNTS_AT_ONCE)
         longest = min(counts_at_once // self.X.shape[0], most_trees or self.forest.n_trees)
         batches, first = [], 0
@@ -74,25 +74,25 @@ def bags_of_every_row(bags: Bags, kept: Array | None) -> Bags | None:
     return [(seeds, sampling.for_every_row(kept)) for seeds, sampling in bags]
 
 
-def oob_answers(kernels: Kernels, forest: Forest, X: Array, bags: Bags, budget: int) -> Array:
+def oob_predictions(kernels: Kernels, forest: Forest, X: Array, bags: Bags, budget: int) -> Array:
     """float64 (rows, outputs). A row that every tree drew gets NaN."""
-    place = kernels.place
-    with stage("out of bag", place):
-        bagged = Bagged(kernels, forest.at(place), X, bags, budget)
+    backend = kernels.backend
+    with stage("out of bag", backend):
+        bagged = Bagged(kernels, forest.at(backend), X, bags, budget)
         totals, n_voters = oob_totals(bagged, bagged.batches(), lambda _: None)
-        divisor = place.xp.where(n_voters > 0, to_float(n_voters), math.nan)
+        divisor = backend.xp.where(n_voters > 0, to_float(n_voters), math.nan)
         return totals / divisor[:, None] * forest.units.target
 
 
 def oob_totals(bagged: Bagged, batches: list[Batch], report_trees: Report) -> tuple[Array, Array]:
     """For each row, the summed answers of the trees that left it out, and their number."""
-    place, n_rows = bagged.kernels.place, bagged.X.shape[0]
-    xp = place.xp
-    totals = place.zeros((n_rows, bagged.forest.n_outputs), "float64")
-    n_voters = place.zeros(n_rows, "int32")
+    backend, n_rows = bagged.kernels.backend, bagged.X.shape[0]
+    xp = backend.xp
+    totals = backend.zeros((n_rows, bagged.forest.n_outputs), "float64")
+    n_voters = backend.zeros(n_rows, "int32")
     for batch in batches:
         counts = bagged.counts(batch)
-        add_answers(bagged.kernels, bagged.forest, bagged.X, batch.trees, counts, totals)
+        add_leaf_values(bagged.kernels, bagged.forest, bagged.X, batch.trees, counts, totals)
         n_voters += xp.sum(xp.astype(counts == 0, xp.int8), axis=0, dtype=xp.int32)
         report_trees(len(batch.trees))
     return totals, n_voters
@@ -128,7 +128,7 @@ def leaf_digest(kernels: Kernels, forest: Forest, X: Array, trees: range, counts
 
     The digests of all the trees and rows add up, however those are divided.
     """
-    some = Forest.join(map(forest.tree, trees)).at(kernels.place)
+    some = Forest.join(map(forest.tree, trees)).at(kernels.backend)
     leaves = to_host(find_leaves(kernels, some, X))
     return sum(
         _digest(tree, np.bincount(leaf[count > 0]))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import Place
 from gpuforest._arrays.threads import each_in_threads, even_ranges
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     column: int
     points: Array
     """float64 on the host, in any order."""
-    has_levels: bool
+    has_categories: bool
     """Whether the column is split on sets of levels."""
 
 
@@ -46,22 +46,22 @@ def grid_means(
     report_trees: Callable[[int], object],
 ) -> Array:
     """float64 (points of each axis..., outputs), in the kernels' place."""
-    place, module = kernels.place, analysis_kernels(kernels, "partial_dependence")
-    forest, (X, weights), (n_rows, n_columns) = forest.at(place), sample, sample.X.shape
-    grid, orders = _grid(place, axes)
+    backend, module = kernels.backend, analysis_kernels(kernels, "partial_dependence")
+    forest, (X, weights), (n_rows, n_columns) = forest.at(backend), sample, sample.X.shape
+    grid, orders = _grid(backend, axes)
     # Weights near 1 cannot overflow.
     weights = np.empty(0) if weights is None else weights / weights.max()
     n_threads = max(1, min(kernels.n_threads, budget // 2 // bytes_needed(forest, axes)))
     n_values = min(module.BEST_VALUES, budget // 32 // n_threads)
-    parts = even_ranges(n_rows, min(n_values // n_columns, module.BEST_WALKS))
-    runs = even_ranges(forest.n_trees, module.BEST_WALKS // len(parts[0]), n_threads)
+    parts = even_ranges(n_rows, min(n_values // n_columns, module.BEST_TRAVERSALS))
+    runs = even_ranges(forest.n_trees, module.BEST_TRAVERSALS // len(parts[0]), n_threads)
 
     def totals_for(task: tuple[range, range]) -> Array:
         trees, rows = task[0], slice(task[1].start, task[1].stop)
-        part = place.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
-        return module.grid_totals(forest, trees, part, place.put(weights[rows]), grid, budget)
+        part = backend.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        return module.grid_totals(forest, trees, part, backend.put(weights[rows]), grid, budget)
 
-    totals = place.zeros((*grid.shape, forest.n_outputs), "float64")
+    totals = backend.zeros((*grid.shape, forest.n_outputs), "float64")
     tasks = [(trees, rows) for trees in runs for rows in parts]
     for (trees, rows), own in zip(
         tasks, each_in_threads(totals_for, tasks, n_threads), strict=True
@@ -71,20 +71,20 @@ def grid_means(
             report_trees(len(trees))
 
     totals /= forest.n_trees * float(weights.sum() if len(weights) else n_rows)
-    means = take(totals * forest.units.target, place.put(np.argsort(orders[0])))
-    means = place.xp.take(means, place.put(np.argsort(orders[1])), axis=1)
+    means = take(totals * forest.units.target, backend.put(np.argsort(orders[0])))
+    means = backend.xp.take(means, backend.put(np.argsort(orders[1])), axis=1)
     return means if len(axes) == 2 else means[:, 0, :]
 
 
-def _grid(place: Place, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
+def _grid(backend: Backend, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
     """Also gives, for each axis, the order in which the grid holds its points."""
     first, second = [*axes, Axis(NO_COLUMN, np.zeros(1), True)][:2]
     orders = [np.argsort(first.points), np.argsort(second.points)]
     points = np.concatenate([first.points[orders[0]], second.points[orders[1]]])
     is_sorted = _is_cut_in_two(first), _is_cut_in_two(second)
     bounds = 0, len(first.points), len(points)
-    return Grid((first.column, second.column), is_sorted, bounds, place.put(points)), orders
+    return Grid((first.column, second.column), is_sorted, bounds, backend.put(points)), orders
 
 
 def _is_cut_in_two(axis: Axis) -> bool:
-    return not axis.has_levels and not np.isnan(axis.points).any()
+    return not axis.has_categories and not np.isnan(axis.points).any()

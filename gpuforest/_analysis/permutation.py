@@ -12,8 +12,8 @@ import numpy as np
 from gpuforest._analysis.losses import make_truth
 from gpuforest._analysis.out_of_bag import Bagged, Batch, Report
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._arrays.operations import contiguous, running_total, take, where_true
-from gpuforest._arrays.place import Place, to_host
 from gpuforest._arrays.threads import each_in_threads
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.scalar.permutation import Cells, Shuffles, Trial
@@ -49,36 +49,36 @@ def permutation_importances(
 ) -> Array:
     """float64 (groups, trees), on the host. NaN for a tree that left out too little to shuffle."""
     kernels, forest = bagged.kernels, bagged.forest
-    place, (n_rows, n_columns) = kernels.place, bagged.X.shape
-    xp, loss_changes = place.xp, analysis_kernels(kernels, "permutation").loss_changes
+    backend, (n_rows, n_columns) = kernels.backend, bagged.X.shape
+    xp, loss_changes = backend.xp, analysis_kernels(kernels, "permutation").loss_changes
     order = row_order(question.seed, n_rows)
-    cells, placed_order = _cells(place, matrix_rows(bagged.X, order)), place.put(order)
+    cells, placed_order = _cells(backend, matrix_rows(bagged.X, order)), backend.put(order)
     targets, unit = targets._replace(values=targets.values[order]), forest.units.target
-    truth = make_truth(place, targets, unit, question.of_votes)
+    truth = make_truth(backend, targets, unit, question.of_votes)
     weights = np.ones(n_rows) if targets.weights is None else targets.weights[order]
     weights = np.rint(weights / weights.max() * _WEIGHT_UNITS)
     per_loss = _integers_per_loss(targets, unit) / _WEIGHT_UNITS
-    scale, weights = place.put(weights * per_loss), place.put(weights.astype(np.int64))
-    layers = _layers(place, question.groups, n_columns)
+    scale, weights = backend.put(weights * per_loss), backend.put(weights.astype(np.int64))
+    layers = _layers(backend, question.groups, n_columns)
 
     def importances_in(batch: Batch) -> Array:
         is_out = xp.take(bagged.counts(batch) == 0, placed_order, axis=1)
         cell = where_true(xp.reshape(is_out, (-1,)))
-        first = xp.searchsorted(cell, place.arange(len(batch.trees) + 1) * n_rows)
+        first = xp.searchsorted(cell, backend.arange(len(batch.trees) + 1) * n_rows)
         row, sizes = cell % n_rows, np.diff(to_host(first))
         changes = np.empty((len(batch.trees), len(question.groups)))
         for layer in layers:
             shift = shifts(question.seed, batch.seeds, sizes, layer.first_column)
-            shift = place.put(np.pad(shift, ((0, 0), (0, 1))).ravel())
+            shift = backend.put(np.pad(shift, ((0, 0), (0, 1))).ravel())
             n_groups = len(layer.numbers) + 1
             shuffles = Shuffles(batch.trees.start, first, row, layer.group, shift, n_groups)
-            trial = Trial(forest.routes, forest.answers, cells, truth, scale, shuffles)
+            trial = Trial(forest.routes, forest.leaf_values, cells, truth, scale, shuffles)
             changes[:, layer.numbers] = to_host(loss_changes(trial))[:, :-1]
         weight = np.diff(to_host(take(running_total(take(weights, row)), first)))
         divisor = np.where((sizes > 1) & (weight > 0), weight * per_loss, math.nan)
         return changes.T / divisor * unit * unit
 
-    walks = _HOST_WALKS_AT_ONCE if place.is_host else _GPU_WALKS_AT_ONCE
+    walks = _HOST_WALKS_AT_ONCE if backend.is_host else _GPU_WALKS_AT_ONCE
     batches = bagged.batches(max(1, min(walks // n_rows, forest.n_trees // kernels.n_threads)))
     importances = np.empty((len(question.groups), forest.n_trees))
     with contextlib.closing(each_in_threads(importances_in, batches, kernels.n_threads)) as parts:
@@ -110,16 +110,16 @@ def _integers_per_loss(targets: Targets, unit: float) -> float:
     return math.ldexp(1.0, 59 - len(targets.values).bit_length() - math.frexp(worst)[1])
 
 
-def _cells(place: Place, X: Array) -> Cells:
+def _cells(backend: Backend, X: Array) -> Cells:
     if not is_sparse(X):
-        values = place.xp.reshape(contiguous(X), (-1,))
-        return Cells(values, place.empty(0, "int64"), place.empty(0, "int32"), X.shape[1])
+        values = backend.xp.reshape(contiguous(X), (-1,))
+        return Cells(values, backend.empty(0, "int64"), backend.empty(0, "int32"), X.shape[1])
     arrays = np.pad(X.data, (0, 1)), X.indptr.astype(np.int64), np.pad(X.indices, (0, 1))
-    values, first, column = map(place.put, arrays)
-    return Cells(values, first, place.xp.astype(column, place.xp.int32), X.shape[1])
+    values, first, column = map(backend.put, arrays)
+    return Cells(values, first, backend.xp.astype(column, backend.xp.int32), X.shape[1])
 
 
-def _layers(place: Place, groups: Sequence[Sequence[int]], n_columns: int) -> list[Layer]:
+def _layers(backend: Backend, groups: Sequence[Sequence[int]], n_columns: int) -> list[Layer]:
     layers, waiting = [], list(range(len(groups)))
     while waiting:
         group_of: dict[int, int] = {}
@@ -134,6 +134,6 @@ def _layers(place: Place, groups: Sequence[Sequence[int]], n_columns: int) -> li
         group = np.full(n_columns, len(numbers), np.int32)
         group[list(group_of)] = list(group_of.values())
         first_column = np.array([min(groups[number]) for number in numbers])
-        layers.append(Layer(numbers, first_column, place.put(group)))
+        layers.append(Layer(numbers, first_column, backend.put(group)))
         waiting = clashing
     return layers

@@ -11,12 +11,12 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from gpuforest._analysis.out_of_bag import Bagged, Report, bags_of_every_row
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import contiguous
-from gpuforest._arrays.place import to_host
 from gpuforest._arrays.threads import each_in_threads, even_ranges, in_threads
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
-from gpuforest._kernels.meetings import LAST_ROW, ROW_BITS, TREES_PER_WORD, Meetings
+from gpuforest._kernels.cooccurrence import LAST_ROW, ROW_BITS, TREES_PER_WORD, Cooccurrences
 from gpuforest._model.forest import Forest
 from gpuforest._prediction.routing import find_leaves
 from gpuforest._rules.primitives import to_int
@@ -26,22 +26,22 @@ _CELLS_WORTH_A_THREAD = 200_000
 _TOLERANCE = 1e-8
 
 
-def meetings_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None) -> Meetings:
+def cooccurrences_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None) -> Cooccurrences:
     """Of the rows of `X` with those of `Y`, or with one another."""
     leaves = contiguous(find_leaves(kernels, forest, X))
     others = None if Y is None else contiguous(find_leaves(kernels, forest, Y))
-    return _indexed(kernels, forest, leaves, others, kernels.place.empty((0, 0), "int64"))
+    return _indexed(kernels, forest, leaves, others, kernels.backend.empty((0, 0), "int64"))
 
 
-def oob_meetings(bagged: Bagged, X: Array, kept: Array) -> Meetings:
+def oob_cooccurrences(bagged: Bagged, X: Array, kept: Array) -> Cooccurrences:
     """`X` is the whole training set. Only `kept` rows, and others of their groups, are in bags."""
-    kernels, forest, place = bagged.kernels, bagged.forest, bagged.kernels.place
-    xp, leaves = place.xp, contiguous(find_leaves(kernels, forest, X))
-    left_out = place.zeros((-(-forest.n_trees // TREES_PER_WORD), X.shape[0]), "int64")
+    kernels, forest, backend = bagged.kernels, bagged.forest, bagged.kernels.backend
+    xp, leaves = backend.xp, contiguous(find_leaves(kernels, forest, X))
+    left_out = backend.zeros((-(-forest.n_trees // TREES_PER_WORD), X.shape[0]), "int64")
     if bags := bags_of_every_row(bagged.bags, kept):
         bagged, kept = bagged._replace(X=X, bags=bags), np.arange(X.shape[0])
-    is_kept = place.put(np.isin(np.arange(X.shape[0]), kept))
-    is_out = place.full(X.shape[0], True, "bool")
+    is_kept = backend.put(np.isin(np.arange(X.shape[0]), kept))
+    is_out = backend.full(X.shape[0], True, "bool")
     for batch in bagged.batches():
         counts = bagged.counts(batch)
         for member, tree in enumerate(batch.trees):
@@ -53,26 +53,28 @@ def oob_meetings(bagged: Bagged, X: Array, kept: Array) -> Meetings:
 
 def _indexed(
     kernels: Kernels, forest: Forest, leaves: Array, others: Array | None, left_out: Array
-) -> Meetings:
-    place, is_square = kernels.place, others is None
-    xp, others = place.xp, leaves if others is None else others
-    first_leaf = forest.routes.first_split + 2 * place.arange(forest.n_trees + 1)
-    bounds, row = to_host(first_leaf).tolist(), place.arange(others.shape[0])
-    members = place.empty((forest.n_trees, others.shape[0]), "int32")
-    first_member = place.empty(bounds[-1], "int32")
+) -> Cooccurrences:
+    backend, is_square = kernels.backend, others is None
+    xp, others = backend.xp, leaves if others is None else others
+    first_leaf = forest.routes.first_split + 2 * backend.arange(forest.n_trees + 1)
+    bounds, row = to_host(first_leaf).tolist(), backend.arange(others.shape[0])
+    members = backend.empty((forest.n_trees, others.shape[0]), "int32")
+    first_member = backend.empty(bounds[-1], "int32")
 
     def index(tree: int) -> None:
         keys = xp.sort(to_int(others[:, tree]) << ROW_BITS | row, stable=False)
         members[tree, :] = xp.astype(keys & LAST_ROW, xp.int32)
-        starts = xp.searchsorted(keys, place.arange(bounds[tree + 1] - bounds[tree]) << ROW_BITS)
+        starts = xp.searchsorted(keys, backend.arange(bounds[tree + 1] - bounds[tree]) << ROW_BITS)
         first_member[bounds[tree] : bounds[tree + 1]] = xp.astype(starts, xp.int32)
 
     in_threads(index, range(forest.n_trees), kernels.n_threads)
-    return Meetings(leaves, others, members, first_member, first_leaf[:-1], left_out, is_square)
+    return Cooccurrences(
+        leaves, others, members, first_member, first_leaf[:-1], left_out, is_square
+    )
 
 
 def _blocks(
-    kernels: Kernels, meetings: Meetings, top_k: int, report_rows: Report
+    kernels: Kernels, meetings: Cooccurrences, top_k: int, report_rows: Report
 ) -> Iterator[tuple[range, Any]]:
     """Runs of rows, each with a CSR matrix of its `top_k` closest others."""
     nearest, n_others = analysis_kernels(kernels, "proximity").nearest, meetings.members.shape[1]
@@ -82,7 +84,7 @@ def _blocks(
         first = np.searchsorted(row, np.arange(rows.start, rows.stop + 1))
         return sparse.csr_matrix((share, other, first), (len(rows), n_others))
 
-    most_rows = _HOST_ROWS_AT_ONCE if kernels.place.is_host else _GPU_ROWS_AT_ONCE
+    most_rows = _HOST_ROWS_AT_ONCE if kernels.backend.is_host else _GPU_ROWS_AT_ONCE
     longest = min(most_rows, _PAIRS_AT_ONCE // top_k)
     runs = even_ranges(meetings.leaves.shape[0], longest, kernels.n_threads)
     with contextlib.closing(each_in_threads(block_of, runs, kernels.n_threads)) as blocks:
@@ -91,7 +93,7 @@ def _blocks(
             report_rows(len(rows))
 
 
-def all_proximities(kernels: Kernels, meetings: Meetings, report_rows: Report) -> Array:
+def all_proximities(kernels: Kernels, meetings: Cooccurrences, report_rows: Report) -> Array:
     """float64 (rows, others), on the host. A row's proximity to itself is left at zero."""
     shares = np.zeros((meetings.leaves.shape[0], meetings.members.shape[1]))
     for rows, block in _blocks(kernels, meetings, shares.shape[1], report_rows):
@@ -99,7 +101,9 @@ def all_proximities(kernels: Kernels, meetings: Meetings, report_rows: Report) -
     return shares
 
 
-def top_proximities(kernels: Kernels, meetings: Meetings, top_k: int, report_rows: Report) -> Any:
+def top_proximities(
+    kernels: Kernels, meetings: Cooccurrences, top_k: int, report_rows: Report
+) -> Any:
     """The same as a CSR matrix, with at most `top_k` entries in each row."""
     shape = meetings.leaves.shape[0], meetings.members.shape[1]
     if not top_k:
@@ -118,15 +122,15 @@ def embedding(
 
     Lanczos iteration needs only products with the matrix, and one of those is a sum in each leaf.
     """
-    place, n_rows = kernels.place, X.shape[0]
+    backend, n_rows = kernels.backend, X.shape[0]
     sums_over_leaves = analysis_kernels(kernels, "proximity").sums_over_leaves
     leaves = contiguous(find_leaves(kernels, forest, X).T)
-    most_leaves = int(place.xp.max(leaves)) + 1
+    most_leaves = int(backend.xp.max(leaves)) + 1
     n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _CELLS_WORTH_A_THREAD))
     runs = even_ranges(forest.n_trees, forest.n_trees, n_threads)
 
     def times_meetings(values: Array) -> Array:
-        placed = place.put(values)
+        placed = backend.put(values)
         parts = [leaves[trees.start : trees.stop, :] for trees in runs]
         sums = in_threads(
             lambda part: sums_over_leaves(part, most_leaves, placed), parts, n_threads

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._model.forest import Forest
 
 _Link = tuple[float, float, int]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import Place
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
@@ -27,20 +27,20 @@ class Levels(NamedTuple):
     """See `Query`."""
 
 
-def cells_at_once(place: Place) -> int:
+def cells_at_once(backend: Backend) -> int:
     """How many pairs of a row and a tree to work on together."""
-    return 2**22 if place.is_host else 2**26
+    return 2**22 if backend.is_host else 2**26
 
 
 def first_leaves(forest: Forest) -> Array:
-    return forest.routes.first_split[:-1] + forest.place.arange(forest.n_trees)
+    return forest.routes.first_split[:-1] + forest.backend.arange(forest.n_trees)
 
 
 def quantiles_of_leaves(
     kernels: Kernels, members: Members, first_leaf: Array, leaves: Array, wanted: Levels
 ) -> Array:
     """float64 (rows, levels). All the arrays are in the kernels' place."""
-    xp, levels = kernels.place.xp, kernels.place.put(wanted.levels)
+    xp, levels = kernels.backend.xp, kernels.backend.put(wanted.levels)
     query = Query(leaves, first_leaf, levels, wanted.margin)
     found = analysis_kernels(kernels, "quantiles").find_ranks(kernels, members, query)
     lower, higher = (take(members.values, found.ranks[:, side::2]) for side in (0, 1))
@@ -64,12 +64,12 @@ def predict_quantiles(
     kernels: Kernels, forest: Forest, X: Array, outputs: Sequence[Members], wanted: Levels
 ) -> Array:
     """float64 (rows, outputs, levels). `outputs` is in the kernels' place."""
-    place = kernels.place
-    forest = forest.at(place)
+    backend = kernels.backend
+    forest = forest.at(backend)
     first_leaf = first_leaves(forest)
-    result = place.empty((X.shape[0], len(outputs), len(wanted.levels)), "float64")
+    result = backend.empty((X.shape[0], len(outputs), len(wanted.levels)), "float64")
     width = forest.n_trees + 8 * len(wanted.levels)
-    for part in even_ranges(X.shape[0], cells_at_once(place) // width):
+    for part in even_ranges(X.shape[0], cells_at_once(backend) // width):
         rows = slice(part.start, part.stop)
         leaves = find_leaves(kernels, forest, X if len(part) == X.shape[0] else X[rows, :])
         for at, members in enumerate(outputs):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.operations import as_float64
-from gpuforest._arrays.place import HOST, to_host
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
@@ -36,22 +36,22 @@ def explain(
     budget: int,
     report_trees: Callable[[int], object],
 ) -> Explained:
-    place, (n_rows, n_columns) = kernels.place, X.shape
+    backend, (n_rows, n_columns) = kernels.backend, X.shape
     expected = _expected_answers(forest.at(HOST))
     # An output's class shares sum to one, so its commonest class follows from the others.
     groups = each_output(np.arange(forest.n_outputs)[None], n_classes) if n_classes else []
     implied = {int(own[expected[own].argmax()]): own.tolist() for (own,) in groups}
     outputs = [output for output in range(forest.n_outputs) if output not in implied]
-    values = place.zeros((n_rows, n_columns, forest.n_outputs), "float64")
+    values = backend.zeros((n_rows, n_columns, forest.n_outputs), "float64")
 
     def add(explainer: Any, n_threads: int, task: tuple[slice, int]) -> None:
         rows, output = task
-        part = place.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        part = backend.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
         values[rows, :, output] += explainer.explain(as_float64(part.T), output, n_threads).T
 
     for trees in _runs_of_trees(kernels, forest, X.shape, budget):
         module = analysis_kernels(kernels, "shap")
-        explainer = module.Explainer(kernels, forest.at(place), trees, n_columns)
+        explainer = module.Explainer(kernels, forest.at(backend), trees, n_columns)
         fitting = max(1, budget // 2 // explainer.bytes_per_row)
         n_threads = min(kernels.n_threads, fitting)
         longest = min(explainer.best_rows, fitting // n_threads)
@@ -62,7 +62,7 @@ def explain(
         report_trees(len(trees))
 
     for output, own in implied.items():
-        values[:, :, output] -= place.xp.sum(values[:, :, own[0] : own[-1] + 1], axis=2)
+        values[:, :, output] -= backend.xp.sum(values[:, :, own[0] : own[-1] + 1], axis=2)
     values *= forest.units.target / forest.n_trees
     return Explained(values, expected * forest.units.target)
 
@@ -71,7 +71,7 @@ def _runs_of_trees(
     kernels: Kernels, forest: Forest, shape: tuple[int, int], budget: int
 ) -> Iterator[range]:
     """Short enough to show progress, but with more work in each than adding up its results."""
-    on_gpu = not kernels.place.is_host
+    on_gpu = not kernels.backend.is_host
     visits = _GPU_VISITS_PER_REPORT if on_gpu else _VISITS_PER_REPORT * kernels.n_threads
     wanted = max(visits // shape[0], 4 * shape[1])
     n_splits = min(wanted, _MOST_SPLITS, budget // 2 // _BYTES_PER_SPLIT)
@@ -86,12 +86,15 @@ def _runs_of_trees(
 def _expected_answers(forest: Forest) -> Array:
     total = np.zeros(forest.n_outputs)
     for tree in map(forest.tree, range(forest.n_trees)):
-        label, weight = tree.answers.label, tree.statistics.weight / tree.statistics.weight.sum()
+        label, weight = (
+            tree.leaf_values.label,
+            tree.statistics.weight / tree.statistics.weight.sum(),
+        )
         if label.size:
             # Pure leaves count towards their class, and the others towards their row of values.
-            n_mixed = len(tree.answers.values)
+            n_mixed = len(tree.leaf_values.values)
             sums = np.bincount(label + n_mixed, weight, n_mixed + forest.n_outputs)
             weight = sums[:n_mixed][::-1]
             total += sums[n_mixed:]
-        total += np.einsum("l,lo->o", weight, tree.answers.values)
+        total += np.einsum("l,lo->o", weight, tree.leaf_values.values)
     return total / forest.n_trees

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuforest._analysis.losses import gaps, make_truth, true_values
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._training.recipe import Sampling, Targets
 
 EARLY_TREES, FEWEST_TREES, MOST_TREES = 50, 100, 2000

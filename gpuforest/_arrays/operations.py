@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.threads import even_ranges
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -24,7 +24,7 @@ def take(array: Array, index: Array) -> Array:
 
 
 def _standard_take(array: Array, index: Array) -> Array:
-    xp = place_of(array).xp
+    xp = backend_of(array).xp
     taken = xp.take(array, xp.reshape(index, (-1,)), axis=0)
     return xp.reshape(taken, index.shape + array.shape[1:])
 
@@ -34,7 +34,7 @@ def take_each(record: Record, index: Array) -> Record:
 
 
 def concat_each(records: Sequence[Record]) -> Record:
-    xp = place_of(records[0][0]).xp
+    xp = backend_of(records[0][0]).xp
     return type(records[0])(*(xp.concat(fields) for fields in zip(*records, strict=True)))
 
 
@@ -42,7 +42,7 @@ def bytes_of(arrays: Array) -> int:
     """The size of an array, or of nested tuples of them. Twins in one tuple count once."""
     if isinstance(arrays, tuple):
         return sum(map(bytes_of, {id(array): array for array in arrays}.values()))
-    xp = place_of(arrays).xp
+    xp = backend_of(arrays).xp
     if arrays.dtype == xp.bool:
         return math.prod(arrays.shape)
     info = xp.finfo if xp.isdtype(arrays.dtype, "real floating") else xp.iinfo
@@ -51,35 +51,35 @@ def bytes_of(arrays: Array) -> int:
 
 def where_true(mask: Array) -> Array:
     """The indices of a flat mask. On a GPU this waits for the device."""
-    return place_of(mask).xp.nonzero(mask)[0]
+    return backend_of(mask).xp.nonzero(mask)[0]
 
 
 def running_total(values: Array) -> Array:
     """Zero, then the running sums as int64: one element more than `values`."""
-    place = place_of(values)
-    xp = place.xp
+    backend = backend_of(values)
+    xp = backend.xp
     totals = xp.cumulative_sum(xp.astype(values, xp.int64, copy=False))
-    return xp.concat([place.zeros(1, "int64"), totals])
+    return xp.concat([backend.zeros(1, "int64"), totals])
 
 
 def interleave(first: Array, second: Array) -> Array:
-    xp = place_of(first).xp
+    xp = backend_of(first).xp
     return xp.reshape(xp.stack([first, second], axis=1), (-1,))
 
 
 def owners(sizes: Array) -> Array:
     """For groups of these sizes laid end to end, the group of each element."""
-    place = place_of(sizes)
-    xp = place.xp
-    if place.is_host:
-        return xp.repeat(place.arange(sizes.shape[0]), sizes)
+    backend = backend_of(sizes)
+    xp = backend.xp
+    if backend.is_host:
+        return xp.repeat(backend.arange(sizes.shape[0]), sizes)
     bounds = running_total(sizes)  # Before 14.1, CuPy's repeat takes no array of counts.
-    return xp.searchsorted(bounds[1:], place.arange(int(bounds[-1])), side="right")
+    return xp.searchsorted(bounds[1:], backend.arange(int(bounds[-1])), side="right")
 
 
 def contiguous(array: Array) -> Array:
     """`array` in C order with no gaps, as kernels need it."""
-    xp = place_of(array).xp
+    xp = backend_of(array).xp
     if hasattr(xp, "ascontiguousarray"):
         return xp.ascontiguousarray(array)
     return xp.reshape(xp.reshape(array, (-1,), copy=True), array.shape)
@@ -87,7 +87,7 @@ def contiguous(array: Array) -> Array:
 
 def as_float64(values: Array) -> Array:
     """`values` as float64, exactly. CuPy's own conversion flushes tiny float32 values to zero."""
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     wide = xp.astype(values, xp.float64, copy=False)
     if values.dtype != xp.float32 or not array_api_compat.is_cupy_array(values):
         return wide
@@ -98,21 +98,21 @@ def as_float64(values: Array) -> Array:
 
 def float_bits(values: Array) -> Array:
     """The IEEE bits of a flat float64 array, as int64."""
-    place = place_of(values)
+    backend = backend_of(values)
     if hasattr(values, "view"):
-        return values.view(place.xp.int64)
-    return place.put(np.from_dlpack(values).view(np.int64))
+        return values.view(backend.xp.int64)
+    return backend.put(np.from_dlpack(values).view(np.int64))
 
 
 def sum_of_outer_products(left: Array, right: Array) -> Array:
     """`left.T @ right` for two matrices. CuPy's own needs cuBLAS, which no extra installs."""
-    place = place_of(left)
-    if place.is_host:
+    backend = backend_of(left)
+    if backend.is_host:
         return left.T @ right
-    total = place.zeros((left.shape[1], right.shape[1]), "float64")
+    total = backend.zeros((left.shape[1], right.shape[1]), "float64")
     for part in even_ranges(left.shape[0], _PRODUCTS_AT_ONCE // math.prod(total.shape)):
         rows = slice(part.start, part.stop)
-        total += place.xp.sum(left[rows, :, None] * right[rows, None, :], axis=0)
+        total += backend.xp.sum(left[rows, :, None] * right[rows, None, :], axis=0)
     return total
 
 
@@ -123,9 +123,9 @@ def scatter(
 
     Integers are non-negative. Sums are of int64 only, so their order does not matter.
     """
-    place = place_of(values)
-    xp = place.xp
-    out = xp.full(size, fill, dtype=values.dtype, device=place.device)
+    backend = backend_of(values)
+    xp = backend.xp
+    out = xp.full(size, fill, dtype=values.dtype, device=backend.device)
     if not hasattr(getattr(xp, how), "at"):
         return getattr(xp, how)(out, _standard_scatter(how, index, values, size, fill))
     combine_at = getattr(xp, how).at
@@ -150,15 +150,15 @@ def _reverse_negatives(bits: Array) -> Array:
 
 def _standard_scatter(how: str, index: Array, values: Array, size: int, fill: float) -> Array:
     """Scatter by sorting, for a library with nothing beyond the standard. Far slower."""
-    place = place_of(values)
-    xp = place.xp
+    backend = backend_of(values)
+    xp = backend.xp
     order = xp.argsort(values)
     order = take(order, xp.argsort(take(index, order), stable=True))
     values = take(values, order)
-    bounds = xp.searchsorted(take(index, order), xp.astype(place.arange(size + 1), index.dtype))
+    bounds = xp.searchsorted(take(index, order), xp.astype(backend.arange(size + 1), index.dtype))
     first, stop = bounds[:-1], bounds[1:]
     if how == "add":
         totals = running_total(values)
         return take(totals, stop) - take(totals, first)
-    padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=place.device), values])
+    padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=backend.device), values])
     return take(padded, xp.where(stop > first, first + 1 if how == "minimum" else stop, 0))

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest._arrays import Array, pool
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
@@ -155,7 +155,7 @@ class BaseTrees(BaseEstimator):
         self.n_features_in_ = len(self._schema.columns)
         if self._schema.has_text_names:
             self.feature_names_in_ = np.array(self._schema.names, object)
-        self.device_ = kernels.place.name
+        self.device_ = kernels.backend.name
         self.kernels_ = "portable" if isinstance(kernels, PortableKernels) else "compiled"
 
     @property
@@ -173,7 +173,7 @@ class BaseTrees(BaseEstimator):
         self,
         job: Callable[[Kernels, Forest, Array], Array],
         X: Any,
-        deliver: Callable[[Place, Array], Array] = Place.put,
+        deliver: Callable[[Backend, Array], Array] = Backend.put,
         kind: costs.Kind = PREDICTION,
         results_per_tree: int = 0,
         results_per_row: int = 0,
@@ -187,9 +187,11 @@ class BaseTrees(BaseEstimator):
         forest, features = self._forest, read_features(self._schema, X, type(self).__name__)
 
         def work(kernels: Kernels) -> Array:
-            matrix = put_matrix(kernels.place, features.matrix)
+            matrix = put_matrix(kernels.backend, features.matrix)
             slow = is_slow_on_host(kernels, matrix.shape[0] * forest.n_trees)
-            return deliver(features.home, interruptibly(lambda: job(kernels, forest, matrix), slow))
+            return deliver(
+                features.input_backend, interruptibly(lambda: job(kernels, forest, matrix), slow)
+            )
 
         n_results = results_per_row or results_per_tree * forest.n_trees
         return place_prediction(self, features, forest, kind, n_results).run(work)

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from gpuforest._analysis.pruning_path import weakest_links
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.class_weight import ClassWeight
 from gpuforest._estimators.recipes import make_recipe, seed_from
 from gpuforest._estimators.supervised import Supervised
@@ -35,7 +35,7 @@ class BaseDecisionTree(Supervised):
     _warns_of_column_y = False
 
     @property
-    def _random_cuts(self) -> bool:
+    def _random_splits(self) -> bool:
         return self.splitter == "random"
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
@@ -43,11 +43,11 @@ class BaseDecisionTree(Supervised):
         # The seed is used as it is, so that a forest's tree can be grown again from its own.
         seeds = np.array([seed_from(self.random_state)], np.int64)
         recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)
-        data.site.prepare(recipe, data.targets)
-        self._forest = data.site.grow(data.targets, recipe, lambda _: None)
+        data.executor.prepare(recipe, data.targets)
+        self._forest = data.executor.grow(data.targets, recipe, lambda _: None)
         self.max_features_ = recipe.search.max_features
         self._fitted_criterion = self.criterion
-        data.site.describe_fit()
+        data.executor.describe_fit()
 
     @property
     def tree_(self) -> Nodes:
@@ -69,7 +69,7 @@ class BaseDecisionTree(Supervised):
 
     def apply(self, X: Any) -> Array:
         """The node of `tree_` that each row ends in."""
-        return self._run(leaf_nodes, X, lambda home, nodes: home.put(nodes[:, 0]))
+        return self._run(leaf_nodes, X, lambda input_backend, nodes: input_backend.put(nodes[:, 0]))
 
     def decision_path(self, X: Any) -> Any:
         """A SciPy CSR matrix (rows, nodes) with a one for each node that a row passes."""

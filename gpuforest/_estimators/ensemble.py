@@ -172,7 +172,7 @@ class Trees(Sequence[BaseDecisionTree]):
         search, limits = record.recipe.search, record.recipe.limits
         tree = self._kind(
             criterion=record.criterion,
-            splitter="random" if search.random_cuts else "best",
+            splitter="random" if search.random_splits else "best",
             max_depth=limits.max_depth,
             min_samples_split=search.min_split_rows,
             min_samples_leaf=search.min_leaf_rows,

@@ -15,7 +15,7 @@ class ExtraTreesClassifier(ForestClassifier):
     {sections}
     """
 
-    _random_cuts = True
+    _random_splits = True
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class ExtraTreesRegressor(ForestRegressor):
     {sections}
     """
 
-    _random_cuts = True
+    _random_splits = True
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest._analysis.stopping import EARLY_TREES, MOST_TREES, Evidence, trees_needed
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, check_room
+from gpuforest._arrays.backend import HOST, check_room
 from gpuforest._estimators import oob_scores
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, Round
@@ -61,7 +61,7 @@ class BaseForest(Supervised, Ensemble):
     oob_score_ : float
         With `oob_score`: the score over the rows that have an out-of-bag answer and a weight.
     """
-    _random_cuts: ClassVar[bool] = False
+    _random_splits: ClassVar[bool] = False
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         seeds = self._new_seeds(earlier)
@@ -71,7 +71,7 @@ class BaseForest(Supervised, Ensemble):
         recipe, rows = make_recipe(self, seeds, sampling, data.targets), Rows.of(data)
         if self.oob_score:
             self._check_scorable()
-        data.site.prepare(recipe.for_planning(), data.targets)
+        data.executor.prepare(recipe.for_planning(), data.targets)
         if self.oob_score or self.n_estimators == "auto":
             setting = "oob_score" if self.oob_score else "n_estimators='auto'"
             self._check_bags(setting, data, sampling, rows)
@@ -81,19 +81,19 @@ class BaseForest(Supervised, Ensemble):
             self._grow_until_stable(data, recipe, rows)
         if self.oob_score:
             self._score_out_of_bag(data)
-        data.site.describe_fit()
+        data.executor.describe_fit()
 
     def _grow(self, data: TrainingSet, recipe: Recipe, rows: Rows) -> None:
         with progress_bar(len(recipe.seeds), "tree", bool(self.verbose)) as advance:
-            forest = data.site.grow(data.targets, recipe, advance)
+            forest = data.executor.grow(data.targets, recipe, advance)
         self._add_trees(forest, Round(recipe, self.criterion, rows))
 
     def _grow_until_stable(self, data: TrainingSet, recipe: Recipe, rows: Rows) -> None:
         kept = slice(None) if data.kept is None else data.kept
         first_trees = Forest.join(map(self._forest.tree, range(EARLY_TREES)))
-        early = self._oob_answers(data, first_trees)[kept]
+        early = self._oob_predictions(data, first_trees)[kept]
         while (n_trees := self._forest.n_trees) < MOST_TREES:
-            latest = self._oob_answers(data, self._forest)[kept]
+            latest = self._oob_predictions(data, self._forest)[kept]
             evidence = Evidence(early, latest, n_trees, self._forest.units.target)
             if (n_needed := trees_needed(evidence, data.targets, recipe.sampling)) <= n_trees:
                 break
@@ -123,7 +123,7 @@ class BaseForest(Supervised, Ensemble):
             changed = "y, or which rows have no weight,"
         elif any(record.rows.identity != rows.identity for record in self._rounds):
             changed = "groups"
-        elif not data.site.fills_leaves(self._forest, self._bags(len(self))):
+        elif not data.executor.fills_leaves(self._forest, self._bags(len(self))):
             changed = "X"
         else:
             return
@@ -132,9 +132,11 @@ class BaseForest(Supervised, Ensemble):
             "has changed. There is no telling which of these rows the earlier trees saw."
         )
 
-    def _oob_answers(self, data: TrainingSet, forest: Forest) -> Array:
+    def _oob_predictions(self, data: TrainingSet, forest: Forest) -> Array:
         """Of this model's forest, or of its first trees."""
-        return data.site.oob_answers(self._answering(forest), self._bags(forest.n_trees))
+        return data.executor.oob_predictions(
+            self._averaged_forest(forest), self._bags(forest.n_trees)
+        )
 
     def _bags(self, n_trees: int) -> list[tuple[Array, Sampling]]:
         """The seeds and the sampling of the first trees, fit by fit."""
@@ -146,7 +148,7 @@ class BaseForest(Supervised, Ensemble):
         return bags
 
     def _score_out_of_bag(self, data: TrainingSet) -> None:
-        answers = self._oob_answers(data, self._forest)
+        answers = self._oob_predictions(data, self._forest)
         self._keep_oob(answers, data.values, oob_scores.scored_rows(answers, data.sample_weight))
 
     def _keep_oob(self, answers: Array, values: Array, scored: Array) -> None:
@@ -161,7 +163,7 @@ class ForestClassifier(Classifier, BaseForest):
     """
     _tree_class = DecisionTreeClassifier
 
-    def _answering(self, forest: Forest) -> Forest:
+    def _averaged_forest(self, forest: Forest) -> Forest:
         return forest.as_votes(self._n_classes) if self.voting == "hard" else forest
 
     def _check_scorable(self) -> None:

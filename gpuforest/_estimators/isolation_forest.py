@@ -15,24 +15,24 @@ from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.decision_tree import DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, Round
+from gpuforest._estimators.executors import open_executor
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import column_count, make_sampling
-from gpuforest._estimators.sites import open_site
 from gpuforest._estimators.tasks import shaped_like_y
-from gpuforest._kernels.contract import Kernels, Search
+from gpuforest._kernels.contract import Kernels, SplitParameters
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
-from gpuforest._prediction import mean_answers
+from gpuforest._prediction import mean_predictions
 from gpuforest._prediction.by_tree import tree_means
 from gpuforest._rules import gains
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_weights
-from gpuforest._training.recipe import Limits, Recipe
+from gpuforest._training.recipe import Recipe, StoppingParameters
 
 _AUTO_DRAWS = 256
 _ROWS_PER_CATEGORY = 10
 """With this many, at most about a tenth of later rows bring a new category by chance."""
-_ONE_RANDOM_CUT = Search(gains.SQUARED_ERROR, 1, 2, 1, random_cuts=True)
+_ONE_RANDOM_CUT = SplitParameters(gains.SQUARED_ERROR, 1, 2, 1, random_splits=True)
 
 
 class IsolationForest(OutlierMixin, Ensemble):
@@ -83,22 +83,22 @@ class IsolationForest(OutlierMixin, Ensemble):
         return self._fit_whole(X, y, sample_weight, groups)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
-        seeds, site = self._new_seeds(earlier), open_site(X)
-        read_groups(groups, site.n_rows)
-        weights, kept = read_weights(sample_weight, site.n_rows), None
+        seeds, executor = self._new_seeds(earlier), open_executor(X)
+        read_groups(groups, executor.n_rows)
+        weights, kept = read_weights(sample_weight, executor.n_rows), None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             weights = weights[kept]
-        site.learn_features(self, kept, earlier)
-        pool = self._pool(site.n_rows if kept is None else len(kept), kept, weights)
+        executor.learn_features(self, kept, earlier)
+        pool = self._pool(executor.n_rows if kept is None else len(kept), kept, weights)
         recipe = self._recipe(seeds, pool.n_rows)
-        site.prepare(recipe)
+        executor.prepare(recipe)
         if len(seeds):
             with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
-                forest = site.grow_isolation_trees(pool, recipe, advance)
+                forest = executor.grow_isolation_trees(pool, recipe, advance)
             forest = self._isolate_new_categories(forest, pool.n_rows)
             self._add_trees(forest, Round(recipe, "squared_error", pool))
-        site.describe_fit()
+        executor.describe_fit()
 
         self.max_samples_ = self._rounds[-1].recipe.sampling.n_draws
         # The trees of a warm start may have samples of different sizes.
@@ -107,7 +107,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         self._usual_length = float(expected_path_length(sizes).mean())
         self.offset_ = -0.5
         if self.contamination != "auto":
-            scores = site.run(IsolationForest._scores)
+            scores = executor.run(IsolationForest._scores)
             counted = scores if kept is None else scores[kept]
             self.offset_ = float(np.percentile(counted, 100.0 * self.contamination))
 
@@ -116,8 +116,8 @@ class IsolationForest(OutlierMixin, Ensemble):
         columns = list(self._schema.columns)
         n_categories = np.zeros(len(columns), np.int64)
         for at, column in self._schema.special.items():
-            if 0 < len(column.levels) * _ROWS_PER_CATEGORY <= n_rows and not column.is_strict:
-                n_categories[at] = len(column.levels)
+            if 0 < len(column.categories) * _ROWS_PER_CATEGORY <= n_rows and not column.is_strict:
+                n_categories[at] = len(column.categories)
                 columns[at] = replace(column, isolates_new=True)
         if not n_categories.any():
             return forest
@@ -131,7 +131,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         is_even = weights is None or weights.min() == weights.max()
         chances = None if weights is None or is_even else weights / weights.max()
         per_tree = column_count(self.max_features, n_columns)
-        n_levels = {at: len(self._schema.columns[at].levels) for at in self._schema.categorical}
+        n_levels = {at: len(self._schema.columns[at].categories) for at in self._schema.categorical}
         return Pool(n_rows, kept, chances, n_columns, per_tree, n_levels)
 
     def _recipe(self, seeds: Array, n_rows: int) -> Recipe:
@@ -145,7 +145,7 @@ class IsolationForest(OutlierMixin, Ensemble):
             wanted = n_rows
         sampling = make_sampling(wanted, bool(self.bootstrap), n_rows)
         balanced_depth = max(1, (sampling.n_draws - 1).bit_length())
-        limits = Limits(balanced_depth, None, 0.0, 0.0)
+        limits = StoppingParameters(balanced_depth, None, 0.0, 0.0)
         categorical = self._schema.categorical
         return Recipe(seeds, sampling, _ONE_RANDOM_CUT, limits, categorical, isolates=True)
 
@@ -159,7 +159,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         return [r.rows.columns(seed) for r in self._rounds for seed in r.recipe.seeds[:, None]]
 
     def _scores(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
-        xp, lengths = kernels.place.xp, mean_answers(kernels, forest, X)[:, 0]
+        xp, lengths = kernels.backend.xp, mean_predictions(kernels, forest, X)[:, 0]
         if not self._usual_length:  # Samples of one row say nothing either way.
             return xp.full_like(lengths, -0.5)
         # Rounding in the sum over trees must not tip rows of just the usual length over the line.
@@ -170,7 +170,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         return self._scores(kernels, forest, X) - self.offset_
 
     def _verdicts(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
-        xp = kernels.place.xp
+        xp = kernels.backend.xp
         return 1 - 2 * xp.astype(self._margins(kernels, forest, X) < 0.0, xp.int64)
 
     def score_samples(self, X: Any) -> Array:

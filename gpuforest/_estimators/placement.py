@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpuforest._arrays import gpu, pool
+from gpuforest._arrays.backend import HOST, Backend, NoRoomError, backend_of
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.place import HOST, NoRoomError, Place, place_of
 from gpuforest._arrays.threads import thread_count
 from gpuforest._estimators import costs
-from gpuforest._kernels.choice import choose_kernels, choose_place, index_named
+from gpuforest._kernels.choice import choose_backend, choose_kernels, index_named
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._kernels.variants import variant_name
@@ -36,38 +36,40 @@ class Placement:
         self, device: str, kernels: str, n_threads: int, features: Features, kind: costs.Kind
     ) -> None:
         self._device, self._wanted, self._n_threads, self._kind = device, kernels, n_threads, kind
-        self._source = place_of(features.matrix)
-        if self._source.is_host and features.home.is_host:
-            self._source = features.home  # The portable kernels may run in the caller's library.
+        self._source = backend_of(features.matrix)
+        if self._source.is_host and features.input_backend.is_host:
+            self._source = (
+                features.input_backend
+            )  # The portable kernels may run in the caller's library.
         self.may_send = device == "auto" and self._source.is_host and not is_sparse(features.matrix)
         """Whether the job's size decides where it runs."""
         self.warning: tuple[str, str] | None = None
         """The message and the topic of the warning, if the job left its GPU."""
-        self._place: Place | None = None
+        self._place: Backend | None = None
         self._bytes_needed = 0
 
     def consider_gpu(self, n_steps: float, n_bytes_sent: int, share: float = 1.0) -> None:
         """Send host data to a GPU if that saves time."""
         seconds = costs.SECONDS_PER_STEP * n_steps / self._n_threads
         if costs.gains_from_gpu(self._kind, seconds, n_bytes_sent, share):
-            self._place = choose_place("auto", self._source, gains_from_gpu=True)
+            self._place = choose_backend("auto", self._source, gains_from_gpu=True)
 
     def expect(self, n_bytes: int, forest: Forest | None = None, n_results: int = 0) -> None:
         """Have the next `run` first check that a GPU which "auto" chose has room for all these."""
-        if self.may_send and not self.place.is_host:
+        if self.may_send and not self.backend.is_host:
             self._bytes_needed = n_bytes + _BYTES_PER_RESULT * n_results
-            if forest is not None and not forest.is_at(self.place):
+            if forest is not None and not forest.is_at(self.backend):
                 self._bytes_needed += planning.forest_bytes(forest)
 
     @property
-    def place(self) -> Place:
+    def backend(self) -> Backend:
         if self._place is None:
-            self._place = choose_place(self._device, self._source, gains_from_gpu=False)
+            self._place = choose_backend(self._device, self._source, gains_from_gpu=False)
         return self._place
 
     @property
     def kernels(self) -> Kernels:
-        return choose_kernels(self._wanted, self.place, self._n_threads)
+        return choose_kernels(self._wanted, self.backend, self._n_threads)
 
     def run(self, work: Callable[[Kernels], Result]) -> Result:
         """Do `work`, and do it again on the CPU if "auto" chose a GPU that then failed.
@@ -76,8 +78,8 @@ class Placement:
         It must take its result off the GPU, unless the user wants it there. Errors in the input are
         raised as they are.
         """
-        place = self.place
-        if place.gpu_index is not None:
+        backend = self.backend
+        if backend.gpu_index is not None:
             try:
                 return self._run_on_gpu(work)
             except Exception as error:
@@ -86,18 +88,18 @@ class Placement:
                     raise
                 traceback.clear_frames(error.__traceback__)  # They hold arrays on the GPU.
                 if self._device != "auto":
-                    raise _explained(error, place, is_full) from error
-                self._leave_gpu(error, place.gpu_index, is_full)
+                    raise _explained(error, backend, is_full) from error
+                self._leave_gpu(error, backend.gpu_index, is_full)
         return work(self.kernels)
 
     def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:
-        place = self.place
-        with place.made_current():
+        backend = self.backend
+        with backend.made_current():
             needed, self._bytes_needed = self._bytes_needed, 0
-            if needed and needed > (free := place.free_bytes()):
+            if needed and needed > (free := backend.free_bytes()):
                 raise NoRoomError(f"It needs about {needed:,} bytes, and {free:,} are free.")
             result = work(kernels := self.kernels)
-            place.finish()  # A failed launch is reported only at the next wait.
+            backend.finish()  # A failed launch is reported only at the next wait.
         if not isinstance(kernels, PortableKernels):
             costs.note_compiled(self._kind)
         return result
@@ -118,13 +120,13 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, NoRoomError) else f"{type(error).__name__}: {error}"
 
 
-def _explained(error: Exception, place: Place, is_full: bool) -> Exception:
+def _explained(error: Exception, backend: Backend, is_full: bool) -> Exception:
     """The error for a GPU that the user asked for."""
     advice = "With device='auto', the CPU takes over in this case."
     if not is_full:
-        return RuntimeError(f"The job failed on {place.name}. {advice} {_describe(error)}")
+        return RuntimeError(f"The job failed on {backend.name}. {advice} {_describe(error)}")
     kind = ValueError if isinstance(error, NoRoomError) else MemoryError
-    return kind(f"The job is too large for {place.name}. {advice} {error}")
+    return kind(f"The job is too large for {backend.name}. {advice} {error}")
 
 
 def kind_of_fit(recipe: Recipe, targets: Targets | None) -> costs.Kind:
@@ -162,7 +164,7 @@ def place_prediction(
     forest: Forest,
     kind: costs.Kind = PREDICTION,
     results_per_row: int = 0,
-    walks_per_row: int = 0,
+    traversals_per_row: int = 0,
 ) -> Placement:
     """For a job that takes rows through a forest.
 
@@ -170,20 +172,20 @@ def place_prediction(
     """
     device, X = model.device, features.matrix
     if device.startswith("cuda"):  # A model fitted anywhere predicts anywhere.
-        index = index_named(device, place_of(X))
+        index = index_named(device, backend_of(X))
         device = "auto" if (index or 0) >= gpu.count() or gpu.problem(index) else device
-    n_walks = X.shape[0] * max(walks_per_row, forest.n_trees)
-    if n_walks < _WALKS_FOR_THREADS:
+    n_traversals = X.shape[0] * max(traversals_per_row, forest.n_trees)
+    if n_traversals < _WALKS_FOR_THREADS:
         return Placement(device, model.kernels, 1, features, kind)
     placement = Placement(device, model.kernels, thread_count(model.n_jobs), features, kind)
     if placement.may_send:
         depth = math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
         n_results = X.shape[0] * (results_per_row or forest.n_outputs)
-        placement.consider_gpu(n_walks * depth, bytes_of(X) + 8 * n_results)
+        placement.consider_gpu(n_traversals * depth, bytes_of(X) + 8 * n_results)
         placement.expect(bytes_of(X), forest, n_results)
     return placement
 
 
-def is_slow_on_host(kernels: Kernels, n_walks: int) -> bool:
+def is_slow_on_host(kernels: Kernels, n_traversals: int) -> bool:
     """Whether routing is worth a thread of its own, so that Ctrl-C need not wait for it."""
-    return n_walks >= _WALKS_TO_INTERRUPT and kernels.place.is_host
+    return n_traversals >= _WALKS_TO_INTERRUPT and kernels.backend.is_host

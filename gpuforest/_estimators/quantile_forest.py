@@ -31,17 +31,17 @@ from gpuforest._analysis.quantiles import (
     predict_quantiles,
 )
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, Place, to_host
+from gpuforest._arrays.backend import HOST, Backend, to_host
 from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.ensemble import Round
+from gpuforest._estimators.executors import LocalExecutor
 from gpuforest._estimators.forest import ForestRegressor
-from gpuforest._estimators.sites import LocalSite
 from gpuforest._estimators.supervised import TrainingSet
 from gpuforest._estimators.tasks import r2_of
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.members import Members
-from gpuforest._prediction import mean_answers
+from gpuforest._prediction import mean_predictions
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.messages import warn
 
@@ -141,20 +141,20 @@ class RandomForestQuantileRegressor(ForestRegressor):
         self._placed_members = []  # scikit-learn expects a prediction to add no attribute.
         if len(self) == n_kept:
             return
-        site = cast(LocalSite, data.site)
+        executor = cast(LocalExecutor, data.executor)
         starts = itertools.accumulate((len(r.recipe.seeds) for r in self._rounds), initial=0)
         runs = [  # Only trees that drew from these same rows can tell which they left out.
             Run(start, record.recipe)
             for start, record in zip(starts, self._rounds, strict=False)
-            if start >= n_kept or self._drew_from(site, start, record)
+            if start >= n_kept or self._drew_from(executor, start, record)
         ]
         new_runs = [run for run in runs if run.first_tree >= n_kept]
 
         def list_members(kernels: Kernels) -> list[Members]:
-            (_, matrix), budget = site.matrices(kernels.place), site.budget(kernels)
+            (_, matrix), budget = executor.matrices(kernels.backend), executor.budget(kernels)
             return find_members(kernels, self._forest, matrix, data.targets, new_runs, budget)
 
-        members = site.work(list_members)
+        members = executor.work(list_members)
         if (most := self.max_samples_leaf) is not None:
             n_rows = len(data.targets.values)
             most = most if isinstance(most, Integral) else math.ceil(most * n_rows)
@@ -164,26 +164,30 @@ class RandomForestQuantileRegressor(ForestRegressor):
         if n_kept:
             members = list(map(join_members, zip(earlier._members, members, strict=True)))
         self._members = tuple(members)
-        bands = site.work(functools.partial(self._unseen_bands, site, data, runs))
+        bands = executor.work(functools.partial(self._unseen_bands, executor, data, runs))
         before = earlier._calibrations if n_kept else ()
         # A calibration on single rows says nothing about new groups.
         still_holds = before and (before[0].n_groups or data.groups is None)
         if not (still_holds and self._is_outvoted(bands, runs)):
             self._calibrations = () if bands is None else _calibrate(bands, data)
-        site.describe_fit()  # Those steps may have left the GPU.
+        executor.describe_fit()  # Those steps may have left the GPU.
 
-    def _drew_from(self, site: LocalSite, first_tree: int, record: Round) -> bool:
+    def _drew_from(self, executor: LocalExecutor, first_tree: int, record: Round) -> bool:
         """Whether the trees of an earlier fit drew from the rows of this one."""
         if record.rows.identity != self._rounds[-1].rows.identity:
             return False
         seeds, sampling = record.recipe.seeds, record.recipe.sampling
         trees = Forest.join(map(self._forest.tree, range(first_tree, first_tree + len(seeds))))
-        return site.fills_leaves(trees, [(seeds, sampling)])
+        return executor.fills_leaves(trees, [(seeds, sampling)])
 
     def _unseen_bands(
-        self, site: LocalSite, data: TrainingSet, runs: list[Run], kernels: Kernels
+        self, executor: LocalExecutor, data: TrainingSet, runs: list[Run], kernels: Kernels
     ) -> Bands | None:
-        (_, X), budget, recipe = site.matrices(kernels.place), site.budget(kernels), runs[-1].recipe
+        (_, X), budget, recipe = (
+            executor.matrices(kernels.backend),
+            executor.budget(kernels),
+            runs[-1].recipe,
+        )
         needs_check = data.groups is None and not recipe.sampling.takes_all(X.shape[0])
         if needs_check and (copies := find_copies(X, data.targets.values)) is not None:
             seeds = tree_seeds(self._seed, min(len(self), MOST_TREES_OF_A_FOLD))
@@ -201,27 +205,27 @@ class RandomForestQuantileRegressor(ForestRegressor):
         return are_few and 2 * sum(n for n in sizes.values() if n > 2 * n_own) > len(self)
 
     @functools.cached_property
-    def _placed_members(self) -> list[tuple[Place, list[Members]]]:
+    def _placed_members(self) -> list[tuple[Backend, list[Members]]]:
         return []
 
-    def _members_at(self, place: Place) -> list[Members]:
+    def _members_at(self, backend: Backend) -> list[Members]:
         """They are copied to a place once."""
         for own, outputs in self._placed_members:
-            if own == place:
+            if own == backend:
                 return outputs
-        outputs = [Members(*map(place.put, members)) for members in self._members]
-        place.finish()
-        self._placed_members.append((place, outputs))
+        outputs = [Members(*map(backend.put, members)) for members in self._members]
+        backend.finish()
+        self._placed_members.append((backend, outputs))
         return outputs
 
     def _quantiles(self, wanted: Levels, kernels: Kernels, forest: Forest, X: Array) -> Array:
-        return predict_quantiles(kernels, forest, X, self._members_at(kernels.place), wanted)
+        return predict_quantiles(kernels, forest, X, self._members_at(kernels.backend), wanted)
 
     def _job_for(self, quantiles: Any, interpolation: str) -> Callable[..., Array]:
         if interpolation not in INTERPOLATIONS:
             raise ValueError(f"interpolation must be in {INTERPOLATIONS}. Got {interpolation!r}.")
         if _is_mean(quantiles):
-            return mean_answers
+            return mean_predictions
         if (levels := _levels_of(quantiles)) is None:
             raise ValueError(f"quantiles must be {_QUANTILES}. Got {quantiles!r}.")
         return functools.partial(self._quantiles, Levels(levels, interpolation))
@@ -287,7 +291,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
                 intervals.stretched(bands[:, at, :], calibration, coverage)
                 for at, calibration in enumerate(self._calibrations)
             ]
-            return kernels.place.xp.stack(outputs, axis=1)
+            return kernels.backend.xp.stack(outputs, axis=1)
 
         return self._run(job, X, _without_single_axes, _KIND)
 
@@ -309,6 +313,6 @@ def _calibrate(bands: Bands, data: TrainingSet) -> tuple[intervals.Calibration, 
     )
 
 
-def _without_single_axes(home: Place, result: Array) -> Array:
+def _without_single_axes(input_backend: Backend, result: Array) -> Array:
     kept = (0 if size == 1 else slice(None) for size in result.shape[1:])
-    return home.put(result[(slice(None), *kept)])
+    return input_backend.put(result[(slice(None), *kept)])

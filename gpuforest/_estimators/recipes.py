@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.schema import Schema
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._tables.matching import by_column_name, for_each_column
-from gpuforest._training.recipe import Groups, Limits, Recipe, Sampling, Targets
+from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters, Targets
 
 _MAX_COUNT = 2**31 - 1
 
@@ -24,14 +24,14 @@ def make_recipe(model: Any, seeds: Array, sampling: Sampling, targets: Targets) 
     return Recipe(
         seeds=seeds,
         sampling=sampling,
-        search=Search(
+        search=SplitParameters(
             criterion=model._criteria[model.criterion],
             max_features=column_count(getattr(model, "max_features", None), len(schema.columns)),
             min_split_rows=max(_row_count(model.min_samples_split, sampling), 2 * min_leaf),
             min_leaf_rows=min_leaf,
-            random_cuts=model._random_cuts,
+            random_splits=model._random_splits,
         ),
-        limits=Limits(
+        limits=StoppingParameters(
             max_depth=model.max_depth and int(model.max_depth),
             max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
             min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),

@@ -9,7 +9,7 @@ from gpuforest._analysis.importances import impurity_importances
 from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
-from gpuforest._estimators.sites import LocalSite, Site, open_site
+from gpuforest._estimators.executors import Executor, LocalExecutor, open_executor
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.groups import read_groups
@@ -20,7 +20,7 @@ from gpuforest._training.recipe import Groups, Targets
 class TrainingSet(NamedTuple):
     """The arguments of `fit` as arrays."""
 
-    site: Site
+    executor: Executor
     values: Array
     """float64 (rows) or (rows, outputs): class indices or targets."""
     sample_weight: Array | None
@@ -34,9 +34,9 @@ class TrainingSet(NamedTuple):
     @property
     def features(self) -> Features:
         """For an estimator that needs the whole matrix in this process."""
-        if not isinstance(self.site, LocalSite):
+        if not isinstance(self.executor, LocalExecutor):
             raise TypeError("This estimator needs the whole table in one process. Use its own fit.")
-        return self.site.features
+        return self.executor.features
 
 
 class Supervised(MultiOutputMixin, BaseTrees):
@@ -78,30 +78,30 @@ class Supervised(MultiOutputMixin, BaseTrees):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
     ) -> TrainingSet:
         """Also learns the schema, from the rows that have some weight."""
-        site = open_site(X)
-        y = read_target(y, site.n_rows, self._warns_of_column_y)
+        executor = open_executor(X)
+        y = read_target(y, executor.n_rows, self._warns_of_column_y)
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
         if earlier is not None and self.n_outputs_ != earlier.n_outputs_:
             raise ValueError(
                 f"y has {self.n_outputs_} outputs, but the trees that warm_start keeps have "
                 f"{earlier.n_outputs_}."
             )
-        sample_weight = read_weights(sample_weight, site.n_rows)
+        sample_weight = read_weights(sample_weight, executor.n_rows)
         targets = self._learn_target(y, sample_weight, earlier)
         values, weights, kept = targets.values, targets.weights, None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             targets = targets._replace(values=values[kept], weights=weights[kept])
-        if (codes := read_groups(groups, site.n_rows)) is not None:
+        if (codes := read_groups(groups, executor.n_rows)) is not None:
             groups = Groups.of(codes, kept)
             if groups.n_groups == 1:
                 raise ValueError(
                     "groups has a single group with any weight, and at least two are needed."
                 )
-        site.learn_features(self, kept, earlier, targets.values)
-        return TrainingSet(site, values, sample_weight, kept, targets, groups)
+        executor.learn_features(self, kept, earlier, targets.values)
+        return TrainingSet(executor, values, sample_weight, kept, targets, groups)
 
-    def _answering(self, forest: Forest) -> Forest:
+    def _averaged_forest(self, forest: Forest) -> Forest:
         """The forest whose answers are averaged."""
         return forest
 

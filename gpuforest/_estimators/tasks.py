@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, Backend, backend_of, to_host
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import HOST, Place, place_of, to_host
 from gpuforest._estimators.class_weight import weigh_classes
 from gpuforest._estimators.oob_scores import r2_in_any_units
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._prediction import best_classes, mean_answers
+from gpuforest._prediction import best_classes, mean_predictions
 from gpuforest._rules import gains
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.targets import (
@@ -72,14 +72,18 @@ class Classifier(ClassifierMixin, Supervised):
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
     def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
-        return each_output(mean_answers(kernels, self._answering(forest), X), self._n_classes)
+        return each_output(
+            mean_predictions(kernels, self._averaged_forest(forest), X), self._n_classes
+        )
 
     def _best_classes(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
-        return best_classes(kernels, self._answering(forest), X, self._n_classes)
+        return best_classes(kernels, self._averaged_forest(forest), X, self._n_classes)
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's class shares, in order of `classes_`. With several outputs, a list of them."""
-        shares = self._run(self._class_shares, X, lambda home, each: list(map(home.put, each)))
+        shares = self._run(
+            self._class_shares, X, lambda input_backend, each: list(map(input_backend.put, each))
+        )
         return shares[0] if self.n_outputs_ == 1 else shares
 
     def predict_log_proba(self, X: Any) -> Array:
@@ -91,17 +95,21 @@ class Classifier(ClassifierMixin, Supervised):
         """The most probable class. Labels that `X`'s library cannot hold come as NumPy's."""
         return self._run(self._best_classes, X, self._labels, results_per_row=1)
 
-    def _labels(self, home: Place, indices: list[Array]) -> Array:
+    def _labels(self, input_backend: Backend, indices: list[Array]) -> Array:
         """The classes that each output's indices stand for. Several outputs add a last axis."""
-        if home is HOST and len(indices) == 1 and type(indices[0]) is np.ndarray:
+        if input_backend is HOST and len(indices) == 1 and type(indices[0]) is np.ndarray:
             return self.classes_[indices[0]]
         pairs = zip(self._classes, indices, strict=True)
-        if home is HOST or not all(_can_hold(home, classes) for classes in self._classes):
-            place = home = HOST
+        if input_backend is HOST or not all(
+            _can_hold(input_backend, classes) for classes in self._classes
+        ):
+            backend = input_backend = HOST
         else:
-            place = place_of(indices[0])
-        labels = [take(place.put(classes), place.put(index)) for classes, index in pairs]
-        return home.put(labels[0] if len(labels) == 1 else place.xp.stack(labels, axis=-1))
+            backend = backend_of(indices[0])
+        labels = [take(backend.put(classes), backend.put(index)) for classes, index in pairs]
+        return input_backend.put(
+            labels[0] if len(labels) == 1 else backend.xp.stack(labels, axis=-1)
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
@@ -124,11 +132,11 @@ class Regressor(RegressorMixin, Supervised):
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
-        return self._run(mean_answers, X, shaped_like_y)
+        return self._run(mean_predictions, X, shaped_like_y)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`, averaged over the outputs."""
-        predicted = self._run(mean_answers, X, lambda _, means: shaped_like_y(HOST, means))
+        predicted = self._run(mean_predictions, X, lambda _, means: shaped_like_y(HOST, means))
         return r2_of(X, y, predicted, sample_weight)
 
 
@@ -144,9 +152,9 @@ def _score_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
-def shaped_like_y(home: Place, means: Array) -> Array:
+def shaped_like_y(input_backend: Backend, means: Array) -> Array:
     """`means` in the caller's place, with no axis for a single output."""
-    return home.put(means[..., 0] if means.shape[-1] == 1 else means)
+    return input_backend.put(means[..., 0] if means.shape[-1] == 1 else means)
 
 
 def _check_counts(y: Array) -> None:
@@ -157,17 +165,17 @@ def _check_counts(y: Array) -> None:
 
 
 def _logarithm(shares: Array) -> Array:
-    place = place_of(shares)
-    with place.made_current(), np.errstate(divide="ignore"):
-        return place.xp.log(shares)
+    backend = backend_of(shares)
+    with backend.made_current(), np.errstate(divide="ignore"):
+        return backend.xp.log(shares)
 
 
-def _can_hold(place: Place, labels: Array) -> bool:
+def _can_hold(backend: Backend, labels: Array) -> bool:
     """No other library has text, and JAX by default cuts numbers to 32 bits."""
-    return labels.dtype.kind in "biuf" and to_host(place.put(labels)).tolist() == labels.tolist()
+    return labels.dtype.kind in "biuf" and to_host(backend.put(labels)).tolist() == labels.tolist()
 
 
-def _stacked_on_host(_: Place, indices: list[Array]) -> Array:
+def _stacked_on_host(_: Backend, indices: list[Array]) -> Array:
     return np.stack(list(map(to_host, indices)), axis=1)
 
 

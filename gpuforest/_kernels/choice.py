@@ -4,12 +4,12 @@ from importlib import import_module
 from types import ModuleType
 
 from gpuforest._arrays import gpu
-from gpuforest._arrays.place import HOST, Place, on_gpu, working_place
+from gpuforest._arrays.backend import HOST, Backend, on_gpu, working_backend
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 
 
-def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
+def choose_backend(device: str, source: Backend, gains_from_gpu: bool) -> Backend:
     """Where to work on data that is in `source`."""
     if device == "cpu":
         return source if source.is_host else HOST
@@ -21,7 +21,7 @@ def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
             raise RuntimeError(f"device={device!r} needs a working GPU. {problem}")
         return on_gpu(index)
     if not source.is_host:
-        return working_place(source)
+        return working_backend(source)
     if not gains_from_gpu or not gpu.works_or_warns(None):
         return source
     if problem := gpu.compiler_problem():  # The portable kernels would gain too little.
@@ -30,17 +30,17 @@ def choose_place(device: str, source: Place, gains_from_gpu: bool) -> Place:
     return on_gpu(None)
 
 
-def index_named(device: str, source: Place) -> int | None:
+def index_named(device: str, source: Backend) -> int | None:
     """The GPU that "cuda" or "cuda:N" means for data in `source`. None is the current one."""
     return int(device.removeprefix("cuda:")) if ":" in device else source.gpu_index
 
 
-def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
-    if place.is_host:
+def choose_kernels(kernels: str, backend: Backend, n_threads: int) -> Kernels:
+    if backend.is_host:
         if kernels == "portable":
             # Other libraries on the host lack unsigned types or assignment; NumPy shares memory.
-            native = place.xp.__name__ == "array_api_strict"
-            return PortableKernels(place, 1) if native else PortableKernels(HOST, n_threads)
+            native = backend.xp.__name__ == "array_api_strict"
+            return PortableKernels(backend, 1) if native else PortableKernels(HOST, n_threads)
         from gpuforest._kernels.cpu import CpuKernels
 
         return CpuKernels(n_threads)
@@ -51,10 +51,10 @@ def choose_kernels(kernels: str, place: Place, n_threads: int) -> Kernels:
         gpu.warn_once(f"Using the slower, portable kernels. {problem}")
         kernels = "portable"
     if kernels == "portable":
-        return PortableKernels(place, 1)
+        return PortableKernels(backend, 1)
     from gpuforest._kernels.cuda import CudaKernels
 
-    return CudaKernels(place)
+    return CudaKernels(backend)
 
 
 def analysis_kernels(kernels: Kernels, name: str) -> ModuleType:

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from gpuforest._model.forest import Forest
 
 LEAF = -1
@@ -53,7 +53,7 @@ CATEGORICAL = 2
 """The kind of a column of unordered levels. Others have their monotonic direction: -1, 0 or 1."""
 
 
-class Table(NamedTuple):
+class EncodedTable(NamedTuple):
     """The training rows, encoded."""
 
     codes: Array
@@ -76,14 +76,14 @@ class Table(NamedTuple):
     """Zero unless the target is a single column of classes."""
 
 
-class Search(NamedTuple):
+class SplitParameters(NamedTuple):
     """The settings of the search for a node's split."""
 
     criterion: int
     max_features: int
     min_split_rows: int
     min_leaf_rows: int
-    random_cuts: bool = False
+    random_splits: bool = False
     """Whether a column offers one cut, drawn at random, and not all of them."""
 
 
@@ -98,7 +98,7 @@ class Samples(NamedTuple):
     """float64: the count times the row's weight. Empty where the count says it all."""
 
 
-class NodeLimits(NamedTuple):
+class NodeConstraints(NamedTuple):
     min_leaf_weight: Array
     """float64 (trees)"""
     bounds: Array
@@ -127,8 +127,8 @@ class Frontier(NamedTuple):
     """int64: a hash of the tree's seed and the path to the node."""
 
     @classmethod
-    def unset(cls, place: Place, n_nodes: int) -> "Frontier":
-        return cls(*place.empty_fields(n_nodes, ("int32", "int32", "int32", "int64")))
+    def unset(cls, backend: Backend, n_nodes: int) -> "Frontier":
+        return cls(*backend.empty_fields(n_nodes, ("int32", "int32", "int32", "int64")))
 
 
 class Splits(NamedTuple):
@@ -148,9 +148,9 @@ class Splits(NamedTuple):
     """float64"""
 
     @classmethod
-    def unset(cls, place: Place, n_nodes: int) -> "Splits":
+    def unset(cls, backend: Backend, n_nodes: int) -> "Splits":
         dtypes = ("int32", "int32", "int32", "bool", "int32", "float64")
-        return cls(*place.empty_fields(n_nodes, dtypes))
+        return cls(*backend.empty_fields(n_nodes, dtypes))
 
 
 class Summaries(NamedTuple):
@@ -163,8 +163,8 @@ class Summaries(NamedTuple):
     """Unset in classification."""
 
     @classmethod
-    def unset(cls, place: Place, n_nodes: int) -> "Summaries":
-        return cls(*place.empty_fields(n_nodes, ("float64",) * 3))
+    def unset(cls, backend: Backend, n_nodes: int) -> "Summaries":
+        return cls(*backend.empty_fields(n_nodes, ("float64",) * 3))
 
 
 MIXED = -1.0
@@ -176,7 +176,7 @@ class Batch(Protocol):
     @property
     def samples(self) -> Samples: ...
 
-    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
+    def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         """Find each node's best split, and move its left rows to the front of its slice.
 
         Every slice that was ever a node keeps its set of rows.
@@ -201,13 +201,13 @@ class Footprint(NamedTuple):
 class Kernels(Protocol):
     """A kernel set, bound to a place."""
 
-    place: Place
+    backend: Backend
     n_threads: int
     """How many threads may call the set at once, with gain."""
     takes_sparse: bool
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
-        """The `codes` of a `Table`."""
+        """The `codes` of a `EncodedTable`."""
 
     def draw_counts(self, keys: Array, n_rows: int, n_draws: int) -> Array:
         """int32 (trees, rows): how often each tree's bootstrap draws each row."""
@@ -215,26 +215,32 @@ class Kernels(Protocol):
     def list_drawn(self, counts: Array, rows: Samples) -> tuple[Samples, Array]:
         """The `rows` with a count above zero, tree after tree, and int32 (trees + 1) bounds."""
 
-    def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+    def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
         """The memory needed for trees of up to `n_samples` samples each."""
 
-    def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> Batch: ...
+    def start(
+        self, table: EncodedTable, search: SplitParameters, samples: Samples, n_threads: int
+    ) -> Batch: ...
 
     def summarise(self, samples: Samples, nodes: Slices, poisson: bool) -> Summaries: ...
 
     def class_weights(self, samples: Samples, nodes: Slices, n_classes: int) -> Array:
         """int64 (nodes, classes), each node in its own units."""
 
-    def level_keys(self, table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+    def category_keys(
+        self, table: EncodedTable, samples: Samples, nodes: Slices, columns: Array
+    ) -> Array:
         """`node << 32 | code` for each code that a node holds in its column, perhaps repeated."""
 
-    def count_missing(self, table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+    def count_missing(
+        self, table: EncodedTable, samples: Samples, nodes: Slices, columns: Array
+    ) -> Array:
         """int64: how many of each node's samples have no value in its column."""
 
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         """int32 (rows, trees): the number of the leaf that each row reaches in each tree."""
 
-    def add_answers(
+    def add_leaf_values(
         self, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
     ) -> None:
         """Add the trees' answers, in tree order, to `totals`: float64 (rows, outputs).

@@ -1,10 +1,10 @@
 """Array code over nodes' slices, which the portable and the cuda set both use."""
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import owners, running_total, take, where_true
-from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import Samples, Slices, Table
-from gpuforest._rules.buckets import MISSING
+from gpuforest._kernels.contract import EncodedTable, Samples, Slices
+from gpuforest._rules.binning import MISSING
 from gpuforest._rules.packing import row_of, with_count
 from gpuforest._rules.primitives import to_float, to_int
 
@@ -13,32 +13,32 @@ def spread_out(nodes: Slices) -> tuple[Array, Array]:
     """For each sample of each node in turn: the node, and the sample's index."""
     node = owners(nodes.size)
     skipped = nodes.start - running_total(nodes.size)[:-1]
-    return node, place_of(node).arange(node.shape[0]) + take(skipped, node)
+    return node, backend_of(node).arange(node.shape[0]) + take(skipped, node)
 
 
-def codes_at(table: Table, row: Array, column: Array) -> Array:
-    flat = place_of(table.codes).xp.reshape(table.codes, (-1,))
+def codes_at(table: EncodedTable, row: Array, column: Array) -> Array:
+    flat = backend_of(table.codes).xp.reshape(table.codes, (-1,))
     return to_int(take(flat, row * table.row_width + column))
 
 
-def level_keys(table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
+def category_keys(table: EncodedTable, samples: Samples, nodes: Slices, columns: Array) -> Array:
     node, sample = spread_out(nodes)
     return node << 32 | codes_at(table, row_of(take(samples.entry, sample)), take(columns, node))
 
 
-def count_missing(table: Table, samples: Samples, nodes: Slices, columns: Array) -> Array:
-    is_missing = level_keys(table, samples, nodes, columns) & 0xFFFFFFFF == MISSING
-    return place_of(columns).xp.diff(take(running_total(is_missing), running_total(nodes.size)))
+def count_missing(table: EncodedTable, samples: Samples, nodes: Slices, columns: Array) -> Array:
+    is_missing = category_keys(table, samples, nodes, columns) & 0xFFFFFFFF == MISSING
+    return backend_of(columns).xp.diff(take(running_total(is_missing), running_total(nodes.size)))
 
 
 def list_drawn(counts: Array, rows: Samples) -> tuple[Samples, Array]:
-    place = place_of(counts)
-    xp = place.xp
+    backend = backend_of(counts)
+    xp = backend.xp
     n_trees, n_rows = counts.shape
     counts = xp.reshape(counts, (-1,))
     cell = where_true(counts != 0)
     row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
-    bounds = xp.astype(xp.searchsorted(cell, place.arange(n_trees + 1) * n_rows), xp.int32)
+    bounds = xp.astype(xp.searchsorted(cell, backend.arange(n_trees + 1) * n_rows), xp.int32)
     count = to_int(take(counts, cell))
     target = take(rows.target, row) if rows.target.shape[0] else rows.target
     weight = take(rows.weight, row) * to_float(count) if rows.weight.shape[0] else rows.weight

@@ -1,11 +1,11 @@
 """Which variant of the cuda level kernels a fit needs. Asking this imports nothing of CUDA."""
 
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._rules import gains
 
 
-def variant_name(search: Search, has_classes: bool, has_more: bool) -> str:
+def variant_name(search: SplitParameters, has_classes: bool, has_more: bool) -> str:
     """`has_more` stands for weights, categories, monotonic constraints or several outputs."""
-    if has_more or search.random_cuts or search.criterion != gains.GINI:
+    if has_more or search.random_splits or search.criterion != gains.GINI:
         return "general"
     return "classes" if has_classes else "regression"

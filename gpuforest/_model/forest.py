@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, Backend, backend_of
 from gpuforest._arrays.operations import owners, running_total, take
-from gpuforest._arrays.place import HOST, Place, place_of
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.sparse_values import SparseValues
 
@@ -41,15 +41,15 @@ class Routes(NamedTuple):
     """bool (splits)"""
     children: Array
     """int32 (2 * splits): references to each split's left and right child."""
-    first_level: Array
+    first_category: Array
     """int64 (sets + 1): where each set starts in `levels`."""
-    levels: Array
+    categories: Array
     """int32: the sorted categories of one side of a split, set after set."""
-    levels_left: Array
+    categories_left: Array
     """bool (sets): whether that side is the left. Every other category takes the other side."""
 
 
-class Answers(NamedTuple):
+class LeafValues(NamedTuple):
     """What the leaves predict. A pure leaf costs the same with 2 classes or 200."""
 
     first_value: Array
@@ -88,7 +88,7 @@ def each_output(shares: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
     return [shares[:, start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
-_OFFSETS = ("first_split", "first_value", "first_level", "first_entry")
+_OFFSETS = ("first_split", "first_value", "first_category", "first_entry")
 _SPLITS_WORTH_THREADS = 100_000
 
 
@@ -99,27 +99,27 @@ class Forest:
         self.arrays = arrays
         self.units = units
         self.routes = Routes(*(arrays[name] for name in Routes._fields))
-        self.stored_answers = Answers(*(arrays[name] for name in Answers._fields))
+        self.stored_leaf_values = LeafValues(*(arrays[name] for name in LeafValues._fields))
         """`answers`, but with no rows of `values` if `sparse_values` holds those."""
         self.sparse_values: SparseValues | None = None
         if "first_entry" in arrays:
             self.sparse_values = SparseValues(*(arrays[name] for name in SparseValues._fields))
         self.statistics = Statistics(*(arrays[name] for name in Statistics._fields))
-        self.place = place_of(self.routes.column)
+        self.backend = backend_of(self.routes.column)
         self.n_trees: int = self.routes.first_split.shape[0] - 1
-        self.n_outputs: int = self.stored_answers.values.shape[1]
+        self.n_outputs: int = self.stored_leaf_values.values.shape[1]
         self._copies: list[Forest] = []
         self._votes: Forest | None = None
 
     @cached_property
-    def answers(self) -> Answers:
+    def leaf_values(self) -> LeafValues:
         """With dense `values`, which a forest of many classes builds only when asked."""
         if self.sparse_values is None:
-            return self.stored_answers
-        with self.place.made_current():
+            return self.stored_leaf_values
+        with self.backend.made_current():
             values = self.sparse_values.dense(self.n_outputs)
-        self.place.finish()
-        return self.stored_answers._replace(values=values)
+        self.backend.finish()
+        return self.stored_leaf_values._replace(values=values)
 
     @classmethod
     def join(cls, forests: Iterable["Forest"], n_threads: int = 1) -> "Forest":
@@ -131,15 +131,19 @@ class Forest:
         waiting = list(forests)
         if len(waiting) == 1:
             return waiting[0]
-        place, units, parts = waiting[0].place, waiting[0].units, [each.arrays for each in waiting]
+        backend, units, parts = (
+            waiting[0].backend,
+            waiting[0].units,
+            [each.arrays for each in waiting],
+        )
         del waiting
-        xp = place.xp
+        xp = backend.xp
         arrays = {
             name: running_total(xp.concat([part[name][1:] - part[name][:-1] for part in parts]))
             for name in _OFFSETS
             if name in parts[0]
         }
-        n_sets = [0, *itertools.accumulate(part["first_level"].shape[0] - 1 for part in parts)]
+        n_sets = [0, *itertools.accumulate(part["first_category"].shape[0] - 1 for part in parts)]
         bounds = {
             name: [0, *itertools.accumulate(part[name].shape[0] for part in parts)]
             for name in parts[0]
@@ -147,7 +151,7 @@ class Forest:
         }
         for name, (*_, length) in bounds.items():
             shape, dtype = (length, *parts[0][name].shape[1:]), parts[0][name].dtype
-            arrays[name] = xp.empty(shape, dtype=dtype, device=place.device)
+            arrays[name] = xp.empty(shape, dtype=dtype, device=backend.device)
         arrays = {name: arrays[name] for name in parts[0]}
 
         def copy(index: int) -> None:
@@ -163,25 +167,25 @@ class Forest:
         in_threads(copy, range(len(parts))[::-1], n_threads if is_large else 1)
         return cls(arrays, units)
 
-    def at(self, place: Place) -> "Forest":
-        """This forest in `place`. It is copied there once."""
+    def at(self, backend: Backend) -> "Forest":
+        """This forest in `backend`. It is copied there once."""
         for forest in (self, *self._copies):
-            if forest.place == place:
+            if forest.backend == backend:
                 return forest
-        with self.place.made_current():
-            arrays = {name: place.put(array) for name, array in self.arrays.items()}
-        place.finish()
+        with self.backend.made_current():
+            arrays = {name: backend.put(array) for name, array in self.arrays.items()}
+        backend.finish()
         copy = Forest(arrays, self.units)
         self._copies.append(copy)
         return copy
 
-    def is_at(self, place: Place) -> bool:
+    def is_at(self, backend: Backend) -> bool:
         """Whether `at` would copy nothing."""
-        return any(forest.place == place for forest in (self, *self._copies))
+        return any(forest.backend == backend for forest in (self, *self._copies))
 
     def backed_up(self) -> "Forest":
         """This forest where a GPU's failure cannot lose it. `at` still finds the GPU's arrays."""
-        if self.place.is_host:
+        if self.backend.is_host:
             return self
         backup = Forest(self.at(HOST).arrays, self.units)
         backup._copies = [self]
@@ -189,20 +193,20 @@ class Forest:
 
     def drop_copies(self) -> None:
         """Free the memory of the copies that `at`, `as_votes` and `answers` made."""
-        vars(self).pop("answers", None)
+        vars(self).pop("leaf_values", None)
         self._copies, self._votes = [], None
 
     def tree(self, index: int) -> "Forest":
         """One tree as a forest on the host. The large arrays are views."""
         forest = self.at(HOST)
-        routes, answers, statistics = forest.routes, forest.stored_answers, forest.statistics
+        routes, answers, statistics = forest.routes, forest.stored_leaf_values, forest.statistics
         first, stop = routes.first_split[index : index + 2].tolist()
         splits, leaves = slice(first, stop), slice(first + index, stop + index + 1)
         column, threshold = routes.column[splits], routes.threshold[splits]
         sets = threshold[column < 0].astype(np.int64)  # A tree's sets are numbered in a row.
-        first_level = routes.first_level[:1]
+        first_category = routes.first_category[:1]
         if sets.size:
-            first_level = routes.first_level[sets[0] : sets[-1] + 2]
+            first_category = routes.first_category[sets[0] : sets[-1] + 2]
             threshold = np.where(column < 0, threshold - sets[0], threshold)
         first_value, stop_value = answers.first_value[index : index + 2].tolist()
         arrays = {
@@ -211,9 +215,9 @@ class Forest:
             "threshold": threshold,
             "missing_left": routes.missing_left[splits],
             "children": routes.children[2 * first : 2 * stop],
-            "first_level": first_level - first_level[0],
-            "levels": routes.levels[first_level[0] : first_level[-1]],
-            "levels_left": routes.levels_left[sets],
+            "first_category": first_category - first_category[0],
+            "categories": routes.categories[first_category[0] : first_category[-1]],
+            "categories_left": routes.categories_left[sets],
             "first_value": np.array([0, stop_value - first_value], np.int64),
             "label": answers.label[leaves],
             "values": answers.values[first_value:stop_value],
@@ -231,11 +235,11 @@ class Forest:
         if self._votes is None and self.sparse_values is not None:
             self._votes = self._with_pure_leaves()
         if self._votes is None:
-            with self.place.made_current():
-                outputs = each_output(self.answers.values, n_classes)
-                xp = self.place.xp
+            with self.backend.made_current():
+                outputs = each_output(self.leaf_values.values, n_classes)
+                xp = self.backend.xp
                 is_best = [
-                    xp.argmax(shares, axis=1, keepdims=True) == self.place.arange(shares.shape[1])
+                    xp.argmax(shares, axis=1, keepdims=True) == self.backend.arange(shares.shape[1])
                     for shares in outputs
                 ]
                 values = xp.astype(xp.concat(is_best, axis=1), xp.float64)
@@ -245,10 +249,10 @@ class Forest:
     def _with_pure_leaves(self) -> "Forest":
         host = self.at(HOST)
         assert host.sparse_values is not None
-        label = host.stored_answers.label.copy()
+        label = host.stored_leaf_values.label.copy()
         label[label < 0] = host.sparse_values.best_classes()
         pure = {"label": label, "first_value": np.zeros(self.n_trees + 1, np.int64)}
-        return self._without_sparse_values({name: self.place.put(a) for name, a in pure.items()})
+        return self._without_sparse_values({name: self.backend.put(a) for name, a in pure.items()})
 
     def _without_sparse_values(self, answers: dict[str, Array]) -> "Forest":
         kept = {name: a for name, a in self.arrays.items() if name not in SparseValues._fields}
@@ -257,10 +261,10 @@ class Forest:
     def followed_by(self, later: "Forest", poisson: bool) -> "Forest":
         """Join the trees of two fits, whose units and forms of answer may differ."""
         units = Units(*map(max, self.units, later.units))
-        parts = [part._in_units(units, poisson) for part in (self.at(later.place), later)]
+        parts = [part._in_units(units, poisson) for part in (self.at(later.backend), later)]
         if any(part.sparse_values is None for part in parts):
-            parts = [part._without_sparse_values(part.answers._asdict()) for part in parts]
-        if any(part.stored_answers.label.shape[0] for part in parts):
+            parts = [part._without_sparse_values(part.leaf_values._asdict()) for part in parts]
+        if any(part.stored_leaf_values.label.shape[0] for part in parts):
             parts = [part._with_labels() for part in parts]
         return Forest.join(parts)
 
@@ -279,10 +283,12 @@ class Forest:
         return Forest(self.arrays | scaled, units)
 
     def _with_labels(self) -> "Forest":
-        if self.stored_answers.label.shape[0]:
+        if self.stored_leaf_values.label.shape[0]:
             return self
-        xp, first = self.place.xp, self.answers.first_value
-        row = self.place.arange(self.answers.values.shape[0]) - take(first, owners(xp.diff(first)))
+        xp, first = self.backend.xp, self.leaf_values.first_value
+        row = self.backend.arange(self.leaf_values.values.shape[0]) - take(
+            first, owners(xp.diff(first))
+        )
         return Forest(self.arrays | {"label": xp.astype(~row, xp.int32)}, self.units)
 
     def differences(self, other: "Forest") -> list[str]:
@@ -310,5 +316,5 @@ class Forest:
             )
         arrays = {name: np.asarray(array) for name, array in state["arrays"].items()}
         if state["version"] == 1:  # Its sets went against the missing values.
-            arrays["levels_left"] = ~arrays["missing_left"][arrays["column"] < 0]
+            arrays["categories_left"] = ~arrays["missing_left"][arrays["column"] < 0]
         Forest.__init__(self, arrays, Units(*state["units"]))

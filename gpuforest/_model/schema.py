@@ -50,7 +50,7 @@ class Column:
     anchors: Array | None = None
     """The sorted training values, only where float64 would merge some: 64-bit integers, or else
     Python's integers and fractions."""
-    levels: tuple[Value, ...] = ()
+    categories: tuple[Value, ...] = ()
     strays: tuple[Value, ...] = ()
     """Training cells that were taken as missing, such as "?" among numbers."""
     is_float32: bool = False
@@ -66,13 +66,13 @@ class Column:
         return self.kind == "number" and self.origin == 0 and self.anchors is None
 
     @cached_property
-    def level_index(self) -> dict[Value, int]:
-        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+    def category_index(self) -> dict[Value, int]:
+        return dict(zip(self.categories, range(len(self.categories)), strict=True))
 
     def is_new(self, numbers: Array) -> Array:
         """Which of a column's floats stand for a category that training did not see."""
-        is_no_index = (numbers >= len(self.levels)) | (numbers > np.floor(numbers))
-        return is_no_index & bool(self.levels)
+        is_no_index = (numbers >= len(self.categories)) | (numbers > np.floor(numbers))
+        return is_no_index & bool(self.categories)
 
     @cached_property
     def stray_set(self) -> frozenset[Value]:
@@ -80,7 +80,7 @@ class Column:
 
     @cached_property
     def value_kinds(self) -> frozenset[str]:
-        return frozenset(map(kind_of, self.levels) if self.levels else [self.kind])
+        return frozenset(map(kind_of, self.categories) if self.categories else [self.kind])
 
 
 PLAIN = Column()
@@ -96,7 +96,7 @@ class Schema:
         self.special = {at: column for at, column in enumerate(columns) if not column.is_plain}
         self.categorical = tuple(at for at, c in self.special.items() if c.kind == "category")
         self.has_text_names = names is not None and all(isinstance(n, str) for n in names)
-        self.most_categories = max((len(c.levels) for c in self.special.values()), default=0)
+        self.most_categories = max((len(c.categories) for c in self.special.values()), default=0)
         self.float32 = [at for at, column in enumerate(columns) if column.is_float32]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,7 +142,7 @@ def _column_state(column: Column) -> dict[str, Any]:
         "origin": column.origin,
         "step": column.step,
         "anchors": anchors,
-        "levels": [_value_state(level) for level in column.levels],
+        "categories": [_value_state(level) for level in column.categories],
         "strays": [_value_state(stray) for stray in column.strays],
         "is_strict": column.is_strict,
         "isolates_new": column.isolates_new,
@@ -153,10 +153,12 @@ def _restored_column(state: dict[str, Any]) -> Column:
     anchors = state["anchors"]
     if isinstance(anchors, list):
         anchors = np.array([_restored_value(anchor) for anchor in anchors], object)
-    levels, strays = (tuple(map(_restored_value, state[name])) for name in ("levels", "strays"))
+    categories, strays = (
+        tuple(map(_restored_value, state[name])) for name in ("categories", "strays")
+    )
     scale = state["origin"], state["step"], anchors
     flags = {name: state[name] for name in ("is_strict", "isolates_new")}
-    return Column(state["kind"], *scale, levels, strays, **flags)
+    return Column(state["kind"], *scale, categories, strays, **flags)
 
 
 def _value_state(value: Value) -> Any:

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, backend_of, check_room, to_host
 from gpuforest._arrays.operations import owners
-from gpuforest._arrays.place import HOST, check_room, place_of, to_host
 
 MOST_DENSE_CLASSES = 64
 """With more classes, a fit stores its mixed leaves in this form."""
 
 
 class SparseValues(NamedTuple):
-    """The rows of `Answers.values`, compressed as in CSR. No row is empty."""
+    """The rows of `LeafValues.values`, compressed as in CSR. No row is empty."""
 
     first_entry: Array
     """int64 (rows + 1): where each row's entries start."""
@@ -36,7 +36,7 @@ class SparseValues(NamedTuple):
         check_room(HOST, self.n_rows, n_classes, "The mixed leaves in dense form")
         matrix = np.zeros((self.n_rows, n_classes))
         matrix[owners(np.diff(first)), classes] = values
-        return place_of(self.first_entry).put(matrix)
+        return backend_of(self.first_entry).put(matrix)
 
     def best_classes(self) -> Array:
         """On the host: the first most probable class of each row."""

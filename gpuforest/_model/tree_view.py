@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._model.forest import Forest
 
 NO_CHILD = -1
 UNDEFINED = -2
 
 
-class LevelSet(NamedTuple):
+class CategorySet(NamedTuple):
     """A split on categories. Every category that is not listed goes the other way."""
 
-    levels: Array
+    categories: Array
     """int32, sorted: the levels' numbers, as `gpuforest.export.encode` gives them."""
     go_left: bool
 
@@ -43,7 +43,7 @@ class TreeView:
     missing_go_to_left : ndarray of shape (nodes,)
         This holds for splits on categories too.
     is_categorical : ndarray of shape (nodes,)
-        Whether the node splits on a set of levels, which `level_set` gives.
+        Whether the node splits on a set of levels, which `category_set` gives.
     n_node_samples, weighted_n_node_samples, impurity : ndarray of shape (nodes,)
         The node's distinct training rows, their weight, and the criterion's value.
     value : ndarray of shape (nodes, outputs, max_n_classes)
@@ -109,15 +109,17 @@ class TreeView:
     def is_categorical(self) -> Array:
         return self._at_splits(self._forest.routes.column[self._splits] < 0, False, np.bool_)
 
-    def level_set(self, node: int) -> LevelSet:
+    def category_set(self, node: int) -> CategorySet:
         """The levels that a categorical split sends one way, and which way that is."""
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on categories.")
         routes = self._forest.routes
         split = self._splits.start + self.children_left[node] // 2
         number = int(routes.threshold[split])
-        levels = routes.levels[routes.first_level[number] : routes.first_level[number + 1]]
-        return LevelSet(_read_only(levels), bool(routes.levels_left[number]))
+        categories = routes.categories[
+            routes.first_category[number] : routes.first_category[number + 1]
+        ]
+        return CategorySet(_read_only(categories), bool(routes.categories_left[number]))
 
     @cached_property
     def n_node_samples(self) -> Array:
@@ -185,8 +187,8 @@ class TreeView:
         totals[~self._is_split] = at_leaves
         if at_splits is not None:
             totals[self._is_split] = at_splits
-        levels = [slice(*ends) for ends in itertools.pairwise(self._level_starts)]
-        for below, level in itertools.pairwise(reversed(levels)):
+        categories = [slice(*ends) for ends in itertools.pairwise(self._level_starts)]
+        for below, level in itertools.pairwise(reversed(categories)):
             totals[level][self._is_split[level]] += totals[below][0::2] + totals[below][1::2]
         return totals
 
@@ -198,7 +200,7 @@ class TreeView:
         return means
 
     def _leaf_answers(self) -> Array:
-        answers = self._forest.answers
+        answers = self._forest.leaf_values
         rows = answers.values[slice(*answers.first_value[self._index : self._index + 2])]
         if not answers.label.size:
             return rows

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.tree_view import TreeView
 from gpuforest._prediction import leaf_nodes

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import running_total
-from gpuforest._arrays.place import to_host
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.outline import outline_of

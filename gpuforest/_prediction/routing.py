@@ -22,7 +22,7 @@ def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
         forest = forest.as_votes(forest.n_outputs)
     if not sparse.issparse(X):
         return kernels.find_leaves(forest, X)
-    leaves = kernels.place.empty((X.shape[0], forest.n_trees), "int32")
+    leaves = kernels.backend.empty((X.shape[0], forest.n_trees), "int32")
 
     def find(rows: slice, window: Array) -> None:
         leaves[rows, :] = kernels.find_leaves(forest, window)
@@ -31,10 +31,10 @@ def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
     return leaves
 
 
-def add_answers(
+def add_leaf_values(
     kernels: Kernels, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
 ) -> None:
-    """See `Kernels.add_answers`."""
+    """See `Kernels.add_leaf_values`."""
     if sparse_leaves.stays_sparse(forest):
         for part in even_ranges(X.shape[0], sparse_leaves.rows_at_once(forest)):
             rows = slice(part.start, part.stop)
@@ -43,20 +43,20 @@ def add_answers(
             sparse_leaves.add_leaves(forest, leaves, trees, own_counts, totals[rows, :])
         return
     if not sparse.issparse(X):
-        kernels.add_answers(forest, X, trees, counts, totals)
+        kernels.add_leaf_values(forest, X, trees, counts, totals)
         return
 
     def add(rows: slice, window: Array) -> None:
         own_counts = None if counts is None else contiguous(counts[:, rows])
-        kernels.add_answers(forest, window, trees, own_counts, totals[rows, :])
+        kernels.add_leaf_values(forest, window, trees, own_counts, totals[rows, :])
 
     _through_windows(kernels, X, add)
 
 
 def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:
     """Show a few rows at a time as a dense matrix. Only stored entries are written and wiped."""
-    place = kernels.place
-    n_values = _WINDOW_VALUES if place.is_host else _GPU_WINDOW_VALUES
+    backend = kernels.backend
+    n_values = _WINDOW_VALUES if backend.is_host else _GPU_WINDOW_VALUES
     height = min(X.shape[0], max(1, n_values // X.shape[1]))
 
     def visit_part(part: range) -> None:
@@ -69,7 +69,7 @@ def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array],
             cells[cell] = X.data[stored]
             # Column by column: most rows take the same long path, and then share cache lines.
             window = cells[: n_rows * X.shape[1]].reshape(X.shape[1], n_rows).T
-            visit(slice(start, stop), place.put(window))
+            visit(slice(start, stop), backend.put(window))
             cells[cell] = 0
 
     n_threads = min(kernels.n_threads, -(-X.shape[0] // height))

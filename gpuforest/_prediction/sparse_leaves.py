@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.operations import running_total
-from gpuforest._arrays.place import HOST, to_host
 from gpuforest._model.forest import Forest
 
 _SMALL_DENSE_VALUES = 2**22
@@ -31,11 +31,11 @@ def rows_at_once(forest: Forest) -> int:
 def add_leaves(
     forest: Forest, leaves: Array, trees: range, counts: Array | None, totals: Array
 ) -> None:
-    """As `Kernels.add_answers`, given the result of `find_leaves`.
+    """As `Kernels.add_leaf_values`, given the result of `find_leaves`.
 
     The host adds in tree order, so the sums are the kernels' to the last bit.
     """
-    place, forest = forest.place, forest.at(HOST)
+    backend, forest = forest.backend, forest.at(HOST)
     sparse, arrays, own = forest.sparse_values, forest.arrays, slice(trees.start, trees.stop)
     assert sparse is not None
     label = arrays["label"][arrays["first_split"][own] + np.array(trees) + to_host(leaves)[:, own]]
@@ -52,4 +52,4 @@ def add_leaves(
     cells = row.repeat(sizes) * forest.n_outputs + classes
     np.add.at(sums.reshape(-1), cells, np.where(is_mixed, sparse.entry_value[entry], 1.0))
     if sums is not totals:
-        totals[...] = place.put(sums)
+        totals[...] = backend.put(sums)

@@ -5,7 +5,7 @@ for single values. Rules use only operations that round alike on every device.
 """
 
 from gpuforest._rules import (
-    buckets,
+    binning,
     categories,
     draws,
     fixed_point,
@@ -16,7 +16,7 @@ from gpuforest._rules import (
 )
 
 __all__ = [
-    "buckets",
+    "binning",
     "categories",
     "draws",
     "fixed_point",

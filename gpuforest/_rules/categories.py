@@ -9,13 +9,13 @@ A *pattern* recodes a column. Zero leaves the codes alone; a positive pattern ha
 """
 
 from gpuforest._arrays import Array
-from gpuforest._rules.buckets import MISSING, N_BUCKETS
+from gpuforest._rules.binning import MISSING, N_BINS
 from gpuforest._rules.draws import hashed, short_hash
-from gpuforest._rules.primitives import any_of, larger, select, smaller, to_float
+from gpuforest._rules.primitives import any_of, maximum, minimum, to_float, where
 from gpuforest._rules.registry import rule
 
-MAX_ORDERED_LEVELS = 32
-_ROWS_PER_LEVEL = 4
+MAX_ORDERED_CATEGORIES = 32
+_ROWS_PER_CATEGORY = 4
 
 LAST = 2.0**1000
 """The `ordering_key` of a level that the node does not hold."""
@@ -23,18 +23,18 @@ LAST = 2.0**1000
 
 @rule
 def orders_by_mean(n_rows: Array, low: Array, high: Array) -> Array:
-    return (high <= MAX_ORDERED_LEVELS) & (n_rows >= _ROWS_PER_LEVEL * (high - low + 1))
+    return (high <= MAX_ORDERED_CATEGORIES) & (n_rows >= _ROWS_PER_CATEGORY * (high - low + 1))
 
 
 @rule
 def ordering_key(response: Array, weight: Array) -> Array:
     """A level's mean target, or its share of the node's heaviest class (the first, on a tie)."""
-    return select(weight > 0, to_float(response) / to_float(larger(weight, 1)), LAST)
+    return where(weight > 0, to_float(response) / to_float(maximum(weight, 1)), LAST)
 
 
 @rule
-def comes_before(key: Array, level: Array, other_key: Array, other_level: Array) -> Array:
-    return (key < other_key) | ((key == other_key) & (level < other_level))
+def comes_before(key: Array, level: Array, other_key: Array, other_category: Array) -> Array:
+    return (key < other_key) | ((key == other_key) & (level < other_category))
 
 
 @rule
@@ -44,8 +44,8 @@ def subset_pattern(left_codes: Array) -> Array:
 
 
 @rule
-def hashed_bucket(pattern: Array, code: Array) -> Array:
-    return (short_hash(pattern >> 8, code) - pattern) & (N_BUCKETS - 1)
+def hashed_bin(pattern: Array, code: Array) -> Array:
+    return (short_hash(pattern >> 8, code) - pattern) & (N_BINS - 1)
 
 
 @rule
@@ -61,16 +61,16 @@ def random_pattern(key: Array, low: Array, high: Array, shift: int) -> Array:
     A column that varies then always offers a cut, however its other levels collide.
     """
     pattern = _pattern_from(key, low)
-    collides = (low < high) & ((hashed_bucket(pattern, high) >> shift) == 0)
+    collides = (low < high) & ((hashed_bin(pattern, high) >> shift) == 0)
     while any_of(collides):
-        pattern = select(collides, _pattern_from(hashed(pattern, low), low), pattern)
-        collides = collides & ((hashed_bucket(pattern, high) >> shift) == 0)
+        pattern = where(collides, _pattern_from(hashed(pattern, low), low), pattern)
+        collides = collides & ((hashed_bin(pattern, high) >> shift) == 0)
     return pattern
 
 
 @rule
 def recode(pattern: Array, code: Array) -> Array:
     """A code under a non-zero pattern. Missing stays missing."""
-    in_subset = (pattern >> smaller(code, 63)) & 1
-    place = select(pattern > 0, hashed_bucket(pattern, code), in_subset)
-    return select(code == MISSING, MISSING, place + 1)
+    in_subset = (pattern >> minimum(code, 63)) & 1
+    position = where(pattern > 0, hashed_bin(pattern, code), in_subset)
+    return where(code == MISSING, MISSING, position + 1)

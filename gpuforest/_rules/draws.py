@@ -8,8 +8,8 @@ import functools
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
-from gpuforest._rules.primitives import element, product, select, to_float, to_int, wrapping_product
+from gpuforest._arrays.backend import backend_of
+from gpuforest._rules.primitives import element, product, to_float, to_int, where, wrapping_product
 from gpuforest._rules.registry import rule
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed integers.
@@ -114,7 +114,7 @@ def column_at(
     """The column at `position` in a node's `column_order`."""
     inner, rotation, outer = order
     turned = to_int(element(shuffles, inner + position)) + rotation
-    return to_int(element(shuffles, outer + select(turned < n_columns, turned, turned - n_columns)))
+    return to_int(element(shuffles, outer + where(turned < n_columns, turned, turned - n_columns)))
 
 
 @rule
@@ -147,5 +147,5 @@ def patience(max_features: int) -> int:
 
 def value_rank(bits: Array) -> Array:
     """A cheap int32 hash of float64 bits, by which long columns choose the edges of their codes."""
-    xp = place_of(bits).xp
+    xp = backend_of(bits).xp
     return xp.astype(wrapping_product(bits ^ (bits >> 29), _STEP) >> 32, xp.int32)

@@ -10,13 +10,13 @@ from gpuforest._arrays import Array
 from gpuforest._rules.gains import log2
 from gpuforest._rules.primitives import (
     exponent,
-    larger,
+    maximum,
+    minimum,
     power_of_two,
     product,
-    select,
-    smaller,
     to_float,
     to_int,
+    where,
 )
 from gpuforest._rules.registry import rule
 
@@ -32,7 +32,7 @@ def node_scales(
 ) -> tuple[Array, Array]:
     """The factors for weights and for targets. Bootstrap counts are whole already."""
     room = power_of_two(SUM_BITS - exponent(to_float(n_rows) * heaviest))
-    to_unit_range = power_of_two(-exponent(larger(target_range, _LEAST_RANGE)))
+    to_unit_range = power_of_two(-exponent(maximum(target_range, _LEAST_RANGE)))
     if weighted:
         return room, to_unit_range
     return room / room, room * to_unit_range
@@ -41,7 +41,7 @@ def node_scales(
 @rule
 def weight_units(weight: Array, weight_scale: Array) -> Array:
     """A row's weight as an integer. No row weighs nothing."""
-    return larger(to_int(weight * weight_scale), 1)
+    return maximum(to_int(weight * weight_scale), 1)
 
 
 @rule
@@ -51,7 +51,7 @@ def moment_units(units: Array, target: Array, origin: Array, target_scale: Array
     Only a row at the origin gives zero: Poisson must tell a small rate from none.
     """
     moment = to_int(to_float(units) * ((target - origin) * target_scale))
-    return select(target > origin, larger(moment, smaller(units, 1)), moment)
+    return where(target > origin, maximum(moment, minimum(units, 1)), moment)
 
 
 @rule
@@ -72,10 +72,10 @@ def spread_units(
     """A row's weight times its squared error or half deviance, as an integer."""
     deviation = target - mean
     if poisson:
-        ratio = larger(target, _LEAST_RANGE) / larger(mean, _LEAST_RANGE)
-        deviance = larger(product(target * _LOG_OF_TWO, log2(ratio)) - deviation, 0.0)
+        ratio = maximum(target, _LEAST_RANGE) / maximum(mean, _LEAST_RANGE)
+        deviance = maximum(product(target * _LOG_OF_TWO, log2(ratio)) - deviation, 0.0)
         return to_int(to_float(units) * (deviance * target_scale / _DEVIANCE_ROOM))
-    share = deviation / larger(target_range, _LEAST_RANGE)
+    share = deviation / maximum(target_range, _LEAST_RANGE)
     return to_int(to_float(units) * (deviation * target_scale) * share)
 
 

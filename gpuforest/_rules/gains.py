@@ -14,12 +14,12 @@ import math
 from gpuforest._arrays import Array
 from gpuforest._rules.primitives import (
     exponent,
-    larger,
+    maximum,
+    minimum,
     power_of_two,
     product,
-    select,
-    smaller,
     to_float,
+    where,
 )
 from gpuforest._rules.registry import rule
 
@@ -64,7 +64,7 @@ def contrast_gain(total_contrast: Array, left_weight: Array, right_weight: Array
 
 @rule
 def _information(part: Array, side_weight: Array, whole: Array, weight: Array) -> Array:
-    return product(part, log2(larger(part, 1.0) * weight / (side_weight * larger(whole, 1.0))))
+    return product(part, log2(maximum(part, 1.0) * weight / (side_weight * maximum(whole, 1.0))))
 
 
 @rule
@@ -77,12 +77,12 @@ def add_class(
         return total + contrast(left, right, left_weight, right_weight), most_left, most_right
     whole = left + right
     if criterion == MISCLASSIFICATION:
-        return larger(whole, total), larger(left, most_left), larger(right, most_right)
+        return maximum(whole, total), maximum(left, most_left), maximum(right, most_right)
     weight = left_weight + right_weight
     on_left = _information(left, left_weight, whole, weight)
     on_right = _information(right, right_weight, whole, weight)
     if criterion == POISSON:  # A side may not predict a rate of zero.
-        most_left = select((smaller(left, right) == 0.0) & (whole > 0.0), 1.0, most_left)
+        most_left = where((minimum(left, right) == 0.0) & (whole > 0.0), 1.0, most_left)
     return total + (on_left + on_right), most_left, most_right
 
 
@@ -92,14 +92,14 @@ def class_gain(criterion: int, tally: Tally, left_weight: Array, right_weight: A
     if criterion == GINI:
         return contrast_gain(total, left_weight, right_weight)
     if criterion == MISCLASSIFICATION:
-        return larger((most_left + most_right) - total, 0.0)
-    return select(most_left > 0.0, NO_GAIN, larger(total, 0.0))
+        return maximum((most_left + most_right) - total, 0.0)
+    return where(most_left > 0.0, NO_GAIN, maximum(total, 0.0))
 
 
 @rule
 def keeps_order(direction: Array, left: Array, right: Array, lower: Array, upper: Array) -> Array:
     """Whether children of these means suit a monotonic column and their node's bounds."""
-    inside = (smaller(left, right) >= lower) & (larger(left, right) <= upper)
+    inside = (minimum(left, right) >= lower) & (maximum(left, right) <= upper)
     return inside & ((right - left) * direction >= 0.0)
 
 
@@ -112,7 +112,7 @@ def both_reach(left: Array, right: Array, least: Array) -> Array:
 @rule
 def least_side_weight(min_leaf_weight: Array, weight_scale: Array) -> Array:
     """The least weight of a side in a node's units. An empty side is never enough."""
-    return larger(min_leaf_weight * weight_scale, 1.0)
+    return maximum(min_leaf_weight * weight_scale, 1.0)
 
 
 @rule

@@ -5,27 +5,27 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import as_float64, take
-from gpuforest._arrays.place import place_of
 from gpuforest._rules.registry import compiled_as, rule
 
 
 def _namespace(array: Array) -> Any:
-    return place_of(array).xp
+    return backend_of(array).xp
 
 
 @compiled_as(lambda condition, chosen, other: chosen if condition else other)
-def select(condition: Array, chosen: Array, other: Array) -> Array:
+def where(condition: Array, chosen: Array, other: Array) -> Array:
     return _namespace(condition).where(condition, chosen, other)
 
 
 @compiled_as(lambda value, other: value if value > other else other)
-def larger(value: Array, other: Array) -> Array:
+def maximum(value: Array, other: Array) -> Array:
     return _namespace(value).maximum(value, other)
 
 
 @compiled_as(lambda value, other: value if value < other else other)
-def smaller(value: Array, other: Array) -> Array:
+def minimum(value: Array, other: Array) -> Array:
     return _namespace(value).minimum(value, other)
 
 

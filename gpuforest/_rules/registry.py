@@ -16,7 +16,7 @@ _Teacher = Callable[[Callable[..., Any], Callable[..., Any]], None]
 _TEACHERS: list[_Teacher] = []
 
 
-def teach_with(teacher: _Teacher) -> None:
+def register_with(teacher: _Teacher) -> None:
     """Hand a compiler each function and its scalar form, those of later imports too."""
     _TEACHERS.append(teacher)
     for function, scalar_form in SCALAR_FORMS.items():

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
-from gpuforest._rules.primitives import any_of, element, larger, select, smaller, to_float
+from gpuforest._rules.primitives import any_of, element, maximum, minimum, to_float, where
 from gpuforest._rules.registry import rule
 from gpuforest._rules.thresholds import halved, point_between
 
@@ -18,8 +18,8 @@ _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
 def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
     """A threshold with `left <= threshold < right`: `share` of the way along, where that is one."""
     finite = (abs(left) <= _HUGE) & (abs(right) <= _HUGE)
-    point = point_between(select(finite, left, math.nan), select(finite, right, math.nan), share)
-    point = select((left <= point) & (point < right), point, left)
+    point = point_between(where(finite, left, math.nan), where(finite, right, math.nan), share)
+    point = where((left <= point) & (point < right), point, left)
     is_wide = (float_bits(left) | float_bits(right)) & _BEYOND_FLOAT32 != 0
     return _leaning(point, left, right, is_wide & finite) if any_of(is_wide) else point
 
@@ -33,12 +33,12 @@ def _leaning(point: Array, left: Array, right: Array, wanted: Array) -> Array:
     """
     rest = float_bits(point) & _BEYOND_FLOAT32
     wanted = wanted & (rest != 0)
-    low, high = select(wanted, left, 0.0), select(wanted, right, 0.0)
-    size, part_of_gap = larger(abs(low), abs(high)), high * 2.0**-28 - low * 2.0**-28
-    hair = larger(size * 2.0**-50, smaller(size * 2.0**-40, part_of_gap))
+    low, high = where(wanted, left, 0.0), where(wanted, right, 0.0)
+    size, part_of_gap = maximum(abs(low), abs(high)), high * 2.0**-28 - low * 2.0**-28
+    hair = maximum(size * 2.0**-50, minimum(size * 2.0**-40, part_of_gap))
     with np.errstate(over="ignore"):
-        moved = point + select((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -hair, hair)
-    return select(wanted & (left <= moved) & (moved < right), moved, point)
+        moved = point + where((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -hair, hair)
+    return where(wanted & (left <= moved) & (moved < right), moved, point)
 
 
 def rounded_down(thresholds: Array, dtype: DTypeLike) -> Array:
@@ -57,11 +57,11 @@ def goes_right(value: Array, threshold: Array, missing_left: Array) -> Array:
 
 
 @rule
-def level_goes_right(
+def category_goes_right(
     value: Array, levels: Array, first: Array, stop: Array, sides: tuple[Array, Array]
 ) -> Array:
     """The sorted `levels[first:stop]` take one side, and every other category the other."""
-    is_member = to_float(element(levels, nearest_level(value, levels, first, stop))) == to_float(
+    is_member = to_float(element(levels, nearest_category(value, levels, first, stop))) == to_float(
         value
     )
     return member_goes_right(value, is_member, sides)
@@ -70,12 +70,12 @@ def level_goes_right(
 @rule
 def member_goes_right(value: Array, is_member: Array, sides: tuple[Array, Array]) -> Array:
     """`sides` tells whether the set goes left, and whether missing values do."""
-    levels_left, missing_left = sides
-    with_set = is_member | ((value != value) & (levels_left == missing_left))
-    return with_set == (levels_left ^ True)
+    categories_left, missing_left = sides
+    with_set = is_member | ((value != value) & (categories_left == missing_left))
+    return with_set == (categories_left ^ True)
 
 
 @rule
-def nearest_level(value: Array, levels: Array, first: Array, stop: Array) -> Array:
+def nearest_category(value: Array, levels: Array, first: Array, stop: Array) -> Array:
     """Where the value is among `levels[first:stop]`, if it is. The cpu set has a vector form."""
     return halved(value, levels, (first, stop), 1)[0]

@@ -2,7 +2,7 @@
 
 from gpuforest._arrays import Array
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import any_of, element, product, select, smaller, to_float
+from gpuforest._rules.primitives import any_of, element, minimum, product, to_float, where
 from gpuforest._rules.registry import rule
 
 _HUGE = 1.7976931348623157e308
@@ -16,13 +16,13 @@ def point_between(left: Array, right: Array, share: Array) -> Array:
 
 @rule
 def _finite(value: Array, instead: Array) -> Array:
-    return select(abs(value) <= _HUGE, value, select(abs(instead) <= _HUGE, instead, 0.0))
+    return where(abs(value) <= _HUGE, value, where(abs(instead) <= _HUGE, instead, 0.0))
 
 
 @rule
 def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Array:
     """A point between two entries. An infinite end gives way to the next value."""
-    second = smaller(low + 1, high)
+    second = minimum(low + 1, high)
     start = _finite(element(ordered, low), element(ordered, second))
     stop = _finite(element(ordered, high), element(ordered, high - (second - low)))
     return point_between(start, stop, uniform(key))
@@ -37,5 +37,5 @@ def halved(
     while any_of(span > longest):
         half = span >> 1
         reached = to_float(element(ordered, first + half)) <= to_float(value)
-        first, span = select(reached, first + half, first), span - half
+        first, span = where(reached, first + half, first), span - half
     return first, span

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.calls import on_snapshot

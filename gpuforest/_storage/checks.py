@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest._analysis.intervals import Calibration
 from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import parameters
 from gpuforest._estimators.ensemble import Ensemble, Round
 from gpuforest._estimators.forest import Rows
@@ -100,7 +100,7 @@ def _is_sound(column: Column) -> bool:
         and type(column.is_strict) is type(column.isolates_new) is bool
         and all(
             issubclass(kind, get_args(Value))
-            for kind in set(map(type, column.levels + column.strays))
+            for kind in set(map(type, column.categories + column.strays))
         )
     )
 
@@ -114,18 +114,24 @@ def _are_anchors(anchors: Array) -> bool:
 def _check_routes(routes: Routes, schema: Schema) -> None:
     n_columns = len(schema.columns)
     require(_is_within(routes.column, -n_columns, n_columns), "a split is on no column")
-    if not len(routes.levels):
+    if not len(routes.categories):
         return
     n_levels = np.zeros(n_columns, np.int32)
-    n_levels[list(schema.categorical)] = [len(schema.columns[c].levels) for c in schema.categorical]
-    require(_rises_in_groups(routes.levels, routes.first_level), "a set of levels is not sorted")
-    greatest = routes.levels.take(routes.first_level[1:] - 1)
+    n_levels[list(schema.categorical)] = [
+        len(schema.columns[c].categories) for c in schema.categorical
+    ]
+    require(
+        _rises_in_groups(routes.categories, routes.first_category), "a set of levels is not sorted"
+    )
+    greatest = routes.categories.take(routes.first_category[1:] - 1)
     limit = n_levels.take(~routes.column.compress(routes.column < 0))
-    require(routes.levels.min() >= 0 and (greatest < limit).all(), "a split has an unknown level")
+    require(
+        routes.categories.min() >= 0 and (greatest < limit).all(), "a split has an unknown level"
+    )
 
 
 def _check_answers(model: Any, forest: Forest) -> None:
-    label, n_outputs = forest.stored_answers.label, getattr(model, "n_outputs_", 1)
+    label, n_outputs = forest.stored_leaf_values.label, getattr(model, "n_outputs_", 1)
     require(isinstance(model, IsolationForest) or _is_count(model.n_outputs_), "no outputs")
     if not isinstance(model, Classifier):
         require(not len(label) and len(forest.statistics.impurity), "a regressor has classes")

@@ -19,7 +19,7 @@ from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays import Array
 from gpuforest._estimators.ensemble import Round
 from gpuforest._estimators.forest import Rows
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.forest import Forest
 from gpuforest._model.members import Members
 from gpuforest._model.schema import Schema
@@ -27,7 +27,7 @@ from gpuforest._storage.packing import pack, require, unpack
 from gpuforest._storage.scalars import KINDS
 from gpuforest._storage.trees import pack_forest, unpack_forest
 from gpuforest._tables.rounding import Rounded
-from gpuforest._training.recipe import Groups, Limits, Recipe, Sampling
+from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters
 
 # The names are part of the format. A field that is added to a record needs a default.
 RECORDS: dict[str, Any] = {
@@ -35,8 +35,8 @@ RECORDS: dict[str, Any] = {
     "recipe": Recipe,
     "sampling": Sampling,
     "groups": Groups,
-    "search": Search,
-    "limits": Limits,
+    "search": SplitParameters,
+    "limits": StoppingParameters,
     "rows": Rows,
     "pool": Pool,
     "members": Members,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.operations import running_total
-from gpuforest._arrays.place import HOST
 from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import SparseValues
 from gpuforest._storage.packing import pack, require, unpack
@@ -23,8 +23,8 @@ _DTYPES = {
     "threshold": "float64",
     "missing_left": "bool",
     "n_levels": "int64",
-    "levels": "int32",
-    "levels_left": "bool",
+    "categories": "int32",
+    "categories_left": "bool",
     "label": "int32",
     "values": "float64",
     "gain": "float64",
@@ -43,7 +43,7 @@ def pack_forest(forest: Forest) -> dict[str, Any]:
         "n_splits": np.diff(arrays["first_split"]),
         "child_is_split": arrays["children"] >= 0,
         "threshold": arrays["threshold"][arrays["column"] >= 0],
-        "n_levels": np.diff(arrays["first_level"]),
+        "n_levels": np.diff(arrays["first_category"]),
         "label": np.maximum(arrays["label"], -1) + 1,
         "values": arrays["values"].reshape(-1),
     }
@@ -55,14 +55,14 @@ def pack_forest(forest: Forest) -> dict[str, Any]:
 
 
 def unpack_forest(state: dict[str, Any]) -> Forest:
-    names = [name for name in _DTYPES if name != "levels_left" or state["version"] > 1]
+    names = [name for name in _DTYPES if name != "categories_left" or state["version"] > 1]
     arrays = {name: unpack(state["arrays"][name], _DTYPES[name]) for name in names}
     n_splits = arrays.pop("n_splits")
     require(len(n_splits), "there are no trees")
     arrays["first_split"] = first_split = bounds_of(n_splits, 0, len(arrays["column"]))
     n_leaves = first_split[-1] + len(n_splits)
     arrays["children"] = _children(first_split, arrays.pop("child_is_split"))
-    arrays["first_level"] = bounds_of(arrays.pop("n_levels"), 1, len(arrays["levels"]))
+    arrays["first_category"] = bounds_of(arrays.pop("n_levels"), 1, len(arrays["categories"]))
     arrays["threshold"] = _with_set_numbers(arrays)
     require(len(arrays["label"]) in (0, n_leaves), "the labels do not match the leaves")
     arrays["first_value"] = _number_rows_of_values(first_split, arrays["label"])
@@ -85,8 +85,8 @@ def unpack_forest(state: dict[str, Any]) -> Forest:
     require(all(type(unit) is float and 0 < unit < np.inf for unit in units), "a unit is wrong")
     forest = object.__new__(Forest)
     forest.__setstate__(state | {"arrays": arrays})
-    n_sets = len(arrays["first_level"]) - 1
-    require(len(forest.routes.levels_left) == n_sets, "levels_left has the wrong length")
+    n_sets = len(arrays["first_category"]) - 1
+    require(len(forest.routes.categories_left) == n_sets, "categories_left has the wrong length")
     return forest
 
 
@@ -134,20 +134,20 @@ def _link(bounds: Array, is_split: Array, children: Array) -> None:
 
 
 def _with_set_numbers(arrays: dict[str, Array]) -> Array:
-    numeric, n_sets = arrays["threshold"], len(arrays["first_level"]) - 1
-    on_levels = arrays["column"] < 0
-    is_complete = np.count_nonzero(on_levels) == n_sets == len(on_levels) - len(numeric)
+    numeric, n_sets = arrays["threshold"], len(arrays["first_category"]) - 1
+    on_categories = arrays["column"] < 0
+    is_complete = np.count_nonzero(on_categories) == n_sets == len(on_categories) - len(numeric)
     require(is_complete and not np.isnan(numeric).any(), "a split has no threshold or set")
     if not n_sets:
         return numeric
-    threshold = np.empty(len(on_levels))
-    threshold[np.flatnonzero(on_levels)] = np.arange(n_sets)
-    threshold[np.flatnonzero(~on_levels)] = numeric
+    threshold = np.empty(len(on_categories))
+    threshold[np.flatnonzero(on_categories)] = np.arange(n_sets)
+    threshold[np.flatnonzero(~on_categories)] = numeric
     return threshold
 
 
 def _number_rows_of_values(first_split: Array, label: Array) -> Array:
-    """Turn stored labels into those of `Answers`, in place, and return `first_value`."""
+    """Turn stored labels into those of `LeafValues`, in place, and return `first_value`."""
     first_leaf = first_split + np.arange(len(first_split))
     if not len(label):
         return first_leaf

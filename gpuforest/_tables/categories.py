@@ -57,7 +57,9 @@ _spellings: "weakref.WeakKeyDictionary[Column, _Spellings]" = weakref.WeakKeyDic
 
 
 def _spellings_of(column: Column) -> _Spellings:
-    return _spellings.get(column) or _spellings.setdefault(column, _Spellings(column.level_index))
+    return _spellings.get(column) or _spellings.setdefault(
+        column, _Spellings(column.category_index)
+    )
 
 
 def _unless_shared(pairs: Iterable[tuple[Value, int]]) -> dict[Value, int | None]:
@@ -84,10 +86,10 @@ def _rounded(value: Value) -> Value:
 
 def find_category(column: Column, value: Value) -> int | None:
     """The index of the one category that `value` names, or None if it names none."""
-    found = column.level_index.get(value)
+    found = column.category_index.get(value)
     if found is None and type(value) is float and math.isfinite(value):
         # JSON has no decimals, so the category 0.1 arrives as the float that prints the same.
-        found = column.level_index.get(Fraction(repr(value)))
+        found = column.category_index.get(Fraction(repr(value)))
     if found is not None or (column.is_strict and kind_of(value) in column.value_kinds):
         return found
     return _spellings_of(column).find(value)
@@ -97,7 +99,7 @@ def new_words(column: Column, values: Iterable[Value | None]) -> set[str]:
     """The commonest of the new categories, found quickly: plain words in a column of text."""
     if column.kind != "category" or column.is_strict or "text" not in column.value_kinds:
         return set()
-    index = column.level_index
+    index = column.category_index
     words = plain_words([v for v in values if type(v) is str and v not in index])
     by_text = _spellings_of(column).by_text if words else {}
     return {text for text, word in words.items() if word not in by_text}
@@ -118,17 +120,17 @@ def number_of_unknown(column: Column, value: Value | None) -> float:
 
     An ordered column gives it its place by value, if that is the order, and else the middle.
     """
-    if value is None or not column.levels or column.is_strict or is_marker(value):
+    if value is None or not column.categories or column.is_strict or is_marker(value):
         return math.nan
     if not is_of_known_kind(column, value):
         return math.nan
     if column.kind == "category" or column.isolates_new:
-        return len(column.levels)
+        return len(column.categories)
     forms = (value, parse(value)) if _spellings_of(column).are_sorted else ()
     for form in forms:
         if form is not None and kind_of(form) in column.value_kinds:
-            return bisect.bisect(column.levels, _sort_key(form), key=_sort_key) - 0.5
-    return (len(column.levels) - 1) // 2 + 0.25
+            return bisect.bisect(column.categories, _sort_key(form), key=_sort_key) - 0.5
+    return (len(column.categories) - 1) // 2 + 0.25
 
 
 def sorted_categories(values: Collection[Value]) -> tuple[Value, ...]:

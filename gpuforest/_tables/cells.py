@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import as_float64, take
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._model.schema import Measure, Ticks, Value
 from gpuforest._tables.values import as_value
 
@@ -29,7 +29,7 @@ class Coded(NamedTuple):
 
     codes: Array
     """Signed integers (rows); -1 is missing."""
-    levels: list[Value | None]
+    categories: list[Value | None]
     """In any order, and maybe unused, repeated or missing."""
     is_declared: bool = False
     """Whether the column's own type is categorical."""
@@ -40,8 +40,8 @@ class Coded(NamedTuple):
 Cells: TypeAlias = Numbers | Coded
 
 
-def coded(codes: Array, levels: list[Any]) -> Coded:
-    return Coded(codes, _as_values(levels))
+def coded(codes: Array, categories: list[Any]) -> Coded:
+    return Coded(codes, _as_values(categories))
 
 
 def declared(
@@ -49,17 +49,17 @@ def declared(
 ) -> Coded:
     """A column of a categorical type. A few rows do not pay for reading all of its categories."""
 
-    def every_level() -> list[Value | None]:
+    def every_category() -> list[Value | None]:
         return _as_values(levels_at(np.arange(n_levels)))
 
     if codes.shape[0] >= n_levels:
-        levels = every_level()
+        categories = every_category()
     else:
         on_host = to_host(codes)
         used = np.unique(on_host[on_host >= 0]).astype(np.int64)
-        codes = place_of(codes).put(np.where(on_host < 0, -1, np.searchsorted(used, on_host)))
-        levels = _as_values(levels_at(used))
-    return Coded(codes, levels, True, every_level if is_ordered else None)
+        codes = backend_of(codes).put(np.where(on_host < 0, -1, np.searchsorted(used, on_host)))
+        categories = _as_values(levels_at(used))
+    return Coded(codes, categories, True, every_category if is_ordered else None)
 
 
 def _as_values(cells: list[Any]) -> list[Value | None]:
@@ -67,24 +67,24 @@ def _as_values(cells: list[Any]) -> list[Value | None]:
 
 
 def is_float(array: Array) -> bool:
-    xp = place_of(array).xp
+    xp = backend_of(array).xp
     return array.dtype in (xp.float32, xp.float64)
 
 
 def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
-    xp = place_of(cells.values).xp
+    xp = backend_of(cells.values).xp
     values, missing = cells.values, cells.missing
     if is_float(values):  # Each NaN would count as a distinct value.
         values = as_float64(values)  # CuPy would compare tiny float32 values as zeros.
         missing = xp.isnan(values)
         values = xp.where(missing, 0.0, values)
     distinct, codes = xp.unique_inverse(values)
-    levels = to_host(distinct).tolist()
+    categories = to_host(distinct).tolist()
     if cells.measure != "number":
-        levels = [Ticks(cells.measure, level * cells.unit) for level in levels]
-    return Coded(codes if missing is None else xp.where(missing, -1, codes), levels)
+        categories = [Ticks(cells.measure, level * cells.unit) for level in categories]
+    return Coded(codes if missing is None else xp.where(missing, -1, codes), categories)
 
 
 def some_rows(cells: Cells, rows: Array) -> Cells:
@@ -96,13 +96,13 @@ def some_rows(cells: Cells, rows: Array) -> Cells:
 
 def count_values(cells: Coded, weights: Array | None = None) -> dict[Value, int]:
     """How many rows hold each value that some row holds, or the sum of their positive `weights`."""
-    place = place_of(cells.codes)
-    codes = place.xp.astype(cells.codes, place.xp.int64) + 1
-    if weights is None and hasattr(place.xp, "bincount"):
-        totals = to_host(place.xp.bincount(codes))[1:]
+    backend = backend_of(cells.codes)
+    codes = backend.xp.astype(cells.codes, backend.xp.int64) + 1
+    if weights is None and hasattr(backend.xp, "bincount"):
+        totals = to_host(backend.xp.bincount(codes))[1:]
     else:
         totals = np.bincount(to_host(codes), weights)[1:].astype(np.int64)
-    pairs = zip(cells.levels, totals.tolist(), strict=False)
+    pairs = zip(cells.categories, totals.tolist(), strict=False)
     used = [(level, total) for level, total in pairs if total and level is not None]
     counts = dict(used)
     if len(counts) < len(used):  # Some values repeat.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import place_of
 from gpuforest._model.schema import Column, Ticks, Value, kind_of
 from gpuforest._tables import scales
 from gpuforest._tables.categories import (
@@ -32,7 +32,7 @@ def encode_value(column: Column, value: Value | None) -> float:
     """NaN is a missing value, a stray or a new category. `number_of_unknown` tells the last."""
     if value is None:
         return math.nan
-    if column.levels:
+    if column.categories:
         found = find_category(column, value)
         return math.nan if found is None else found
     if (parsed := parse(value)) is None or kind_of(parsed) != column.kind:
@@ -57,23 +57,25 @@ def encode_cells(
 
 def _encode_distinct(column: Column, cells: Cells, warn: Callable[[str], object] | None) -> Array:
     cells = as_coded(cells)
-    place = place_of(cells.codes)
-    is_small = column.kind == "empty" or 0 < len(column.levels) <= EXACT_IN_FLOAT32
-    known, words = column.level_index, new_words(column, cells.levels) if warn else set()
+    backend = backend_of(cells.codes)
+    is_small = column.kind == "empty" or 0 < len(column.categories) <= EXACT_IN_FLOAT32
+    known, words = column.category_index, new_words(column, cells.categories) if warn else set()
     numbers = [
         known[v] if v in known else math.nan if v in words else encode_value(column, v)
-        for v in cells.levels
+        for v in cells.categories
     ]
     if unread := [at for at, number in enumerate(numbers) if number != number]:
-        values = {cells.levels[at] for at in unread} - {None}
+        values = {cells.categories[at] for at in unread} - {None}
         is_reviewed = values and column.kind != "empty"
         if warn and is_reviewed and (message := review_unread(column, count_values(cells), values)):
             warn(message)
         for at in unread:
-            value = cells.levels[at]
-            numbers[at] = len(column.levels) if value in words else number_of_unknown(column, value)
-    by_code = place.put(np.array([math.nan, *numbers], np.float32 if is_small else np.float64))
-    return take(by_code, place.xp.astype(cells.codes, place.xp.int64, copy=False) + 1)
+            value = cells.categories[at]
+            numbers[at] = (
+                len(column.categories) if value in words else number_of_unknown(column, value)
+            )
+    by_code = backend.put(np.array([math.nan, *numbers], np.float32 if is_small else np.float64))
+    return take(by_code, backend.xp.astype(cells.codes, backend.xp.int64, copy=False) + 1)
 
 
 def review_unread(
@@ -91,7 +93,7 @@ def review_unread(
     plain = new_words(column, unknown)
     others = {v: n for v, n in unknown.items() if v not in plain and not is_marker(v)}
     foreign = {
-        v: n for v, n in others.items() if not column.levels or not is_of_known_kind(column, v)
+        v: n for v, n in others.items() if not column.categories or not is_of_known_kind(column, v)
     }
     new = {v: n for v, n in unknown.items() if v in plain or (v in others and v not in foreign)}
     usable = [n for v, n in counts.items() if v not in unread or v in new]
@@ -103,13 +105,13 @@ def review_unread(
             f"holds {now} values, but held {before} values in training. It has "
             f"{some_of(sorted_values(foreign))}."
         )
-    if strays := foreign if column.levels else unknown:
+    if strays := foreign if column.categories else unknown:
         return strays_warning(column, strays)
     if sum(usable) >= ROWS_FOR_A_WARNING and sum(new.values()) >= NEARLY_ALL * sum(usable):
         # The text is the same for every batch, so that Python shows it only once.
         return (
             "holds values that are nearly all new, so it adds little to these predictions. "
-            f"In training it held categories such as {some_of(column.levels[:3])}."
+            f"In training it held categories such as {some_of(column.categories[:3])}."
         )
     return None
 
@@ -117,7 +119,7 @@ def review_unread(
 def strays_warning(column: Column, strays: Mapping[Value, int]) -> str:
     """The commonest are shown first."""
     shown = some_of(sorted(sorted_values(strays), key=lambda stray: -strays[stray]))
-    kind = "code" if column.levels else column.kind
+    kind = "code" if column.categories else column.kind
     return f"holds {kind}s, and some cells that cannot be read as such and are missing: {shown}."
 
 
@@ -130,4 +132,4 @@ def _encode_numbers(column: Column, cells: Numbers) -> Array | None:
         floats = as_floats(cells.values, float_type(cells.values) or "float64")
     if floats is None or cells.missing is None:
         return floats
-    return place_of(floats).xp.where(cells.missing, math.nan, floats)
+    return backend_of(floats).xp.where(cells.missing, math.nan, floats)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._arrays.operations import as_float64
-from gpuforest._arrays.place import HOST, Place
 from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, kind_of
 from gpuforest._tables.categories import number_of_unknown
 from gpuforest._tables.cells import as_coded, some_rows
@@ -35,7 +35,7 @@ _MOST_CATEGORIES_AS_OBJECTS = 5000
 class Features(NamedTuple):
     matrix: Array
     """float32 or float64 (rows, columns), dense or sparse. It may be the caller's own memory."""
-    home: Place
+    input_backend: Backend
     """Where the caller wants results."""
 
 
@@ -47,14 +47,14 @@ def learn_features(
     The `target` of those rows tells amounts from codes, where whole numbers are held as text.
     """
     chosen = categories_of(table, categorical_features)
-    with table.place.made_current():
+    with table.backend.made_current():
         if not chosen and (dtype := plain_type(table)):
             X: Any = table.matrix
-            holds_floats = table.place.xp.isdtype(X.dtype, "real floating")
+            holds_floats = table.backend.xp.isdtype(X.dtype, "real floating")
             column = FLOAT32 if holds_floats and dtype == "float32" else PLAIN
             schema = Schema(table.names, (column,) * table.n_columns)
-            return schema, Features(as_floats(X, dtype), table.home)
-        rows = None if rows is None else table.place.put(rows)
+            return schema, Features(as_floats(X, dtype), table.input_backend)
+        rows = None if rows is None else table.backend.put(rows)
         columns, floats, ranks = [], [], None
         for at in range(table.n_columns):
             with naming_column(table.names, at):
@@ -105,11 +105,11 @@ def read_features(schema: Schema, X: Any, owner: str) -> Features:
         return Features(with_float32_columns(matrix, schema.float32), HOST)
     table = open_table(X)
     positions = match_columns(schema, table, owner)
-    with table.place.made_current():
+    with table.backend.made_current():
         if table.matrix is not None and not schema.special:
             matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]
             matrix = as_floats(matrix, float_type(matrix) or "float64")
-            return Features(with_float32_columns(matrix, schema.float32), table.home)
+            return Features(with_float32_columns(matrix, schema.float32), table.input_backend)
         pairs = zip(schema.columns, positions, strict=True)
         return _stacked(table, [_read_column(column, table, at) for column, at in pairs])
 
@@ -172,6 +172,6 @@ def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> li
 
 def _stacked(table: Table, floats: Sequence[Array]) -> Features:
     """Column by column in memory, so that each is one plain copy."""
-    if len({str(column.dtype) for column in floats}) > 1 and not table.place.is_host:
+    if len({str(column.dtype) for column in floats}) > 1 and not table.backend.is_host:
         floats = [as_float64(column) for column in floats]
-    return Features(table.place.xp.stack(floats).T, table.home)
+    return Features(table.backend.xp.stack(floats).T, table.input_backend)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, Ticks
 from gpuforest._tables import scales
 from gpuforest._tables.categories import (
@@ -53,12 +53,12 @@ def with_new_categories(column: Column, summary: Summary) -> Column:
     values = summary.counts if isinstance(summary, Tally) else {}
     unknown = {value for value in values if find_category(column, value) is None}
     new = {v for v in unknown if not is_marker(v) and is_of_known_kind(column, v)}
-    return replace(column, levels=column.levels + sorted_categories(new)) if new else column
+    return replace(column, categories=column.categories + sorted_categories(new)) if new else column
 
 
 def _learn_numbers(cells: Numbers) -> Column:
     values = cells.values
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     if is_float(values):
         if xp.isnan(values[0]) and xp.all(xp.isnan(values)):
             return _EMPTY
@@ -75,17 +75,17 @@ def _learn_numbers(cells: Numbers) -> Column:
 def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
     if tally.order and not categorical:
         # A declared category has its place in the order even if no training row holds it.
-        return Column("ordered", levels=tuple(tally.order))
+        return Column("ordered", categories=tuple(tally.order))
     is_declared = categorical or (categorical is None and tally.is_declared)
     if is_declared or (parsed := tally.parsed) is None:
         if not is_declared and all(as_text(value) in ("", "?") for value in tally.counts):
             return _EMPTY
         kind: Any = "ordered" if categorical is False else "category"
-        return Column(kind, levels=sorted_categories(tally.counts))
+        return Column(kind, categories=sorted_categories(tally.counts))
     if categorical is None and may_be_codes(parsed) and are_codes(tally, parsed):
         markers = set(filter(is_marker, parsed.strays))
-        levels = sorted_categories(tally.counts.keys() - markers)
-        return Column("category", levels=levels, strays=tuple(sorted_values(markers)))
+        categories = sorted_categories(tally.counts.keys() - markers)
+        return Column("category", categories=categories, strays=tuple(sorted_values(markers)))
     return _learn_scale(parsed)
 
 
@@ -102,11 +102,11 @@ def warnings_of(column: Column, summary: Summary, categorical: bool | None) -> I
         return
     if column.strays:
         yield strays_warning(column, {stray: summary.counts[stray] for stray in column.strays})
-    if column.levels and not categorical and not summary.is_declared:
+    if column.categories and not categorical and not summary.is_declared:
         n_rows = sum(summary.counts.values())
-        if n_rows >= ROWS_FOR_A_WARNING and len(column.levels) >= NEARLY_ALL * n_rows:
+        if n_rows >= ROWS_FOR_A_WARNING and len(column.categories) >= NEARLY_ALL * n_rows:
             yield (
-                f"holds text that is nearly all different ({len(column.levels):,} values in "
-                f"{n_rows:,} rows, such as {some_of(column.levels[:2])}), so it teaches little "
+                f"holds text that is nearly all different ({len(column.categories):,} values in "
+                f"{n_rows:,} rows, such as {some_of(column.categories[:2])}), so it teaches little "
                 "about new rows. Convert amounts or dates first, and drop an ID."
             )

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend, backend_of
 from gpuforest._arrays.operations import as_float64, take
-from gpuforest._arrays.place import Place, place_of
 
 EXACT_IN_FLOAT32 = 2**24
 EXACT_IN_FLOAT64 = 2**53
@@ -36,7 +36,7 @@ def canonical_sparse(X: Any) -> Any:
 
 def float_type(X: Array) -> str | None:
     """The narrowest float type that is sure to hold every value of `X`, if there is one."""
-    xp = place_of(X).xp
+    xp = backend_of(X).xp
     if X.dtype == xp.float64:
         return "float64"
     if X.dtype not in (xp.int32, xp.uint32, xp.int64, xp.uint64):
@@ -48,7 +48,7 @@ def float_type(X: Array) -> str | None:
 
 
 def as_floats(X: Array, dtype: str) -> Array:
-    xp = place_of(X).xp
+    xp = backend_of(X).xp
     return X if X.dtype == getattr(xp, dtype) else xp.astype(X, getattr(xp, dtype))
 
 
@@ -61,7 +61,7 @@ def as_float32(X: Array) -> Array:
     if narrow is X or not array_api_compat.is_cupy_array(X):
         return narrow
     # CuPy's own conversion flushes tiny values to zero, so their bits are worked out here.
-    xp, bits = place_of(X).xp, narrow.view("int32")
+    xp, bits = backend_of(X).xp, narrow.view("int32")
     subnormal = xp.astype(xp.round(abs(X) * 2.0**149), xp.int32) | bits & -(2**31)
     return xp.where(abs(X) < 2.0**-126, subnormal, bits).view("float32")
 
@@ -78,14 +78,14 @@ def with_float32_columns(X: Array, columns: list[int]) -> Array:
     if is_sparse(X):
         data = np.where(is_rounded[X.indices], as_float32(X.data), X.data)
         return scipy.sparse.csr_array((data, X.indices, X.indptr), X.shape)
-    place = place_of(X)
-    return place.xp.where(place.put(is_rounded), as_float64(narrow), X)
+    backend = backend_of(X)
+    return backend.xp.where(backend.put(is_rounded), as_float64(narrow), X)
 
 
-def put_matrix(place: Place, X: Array) -> Array:
-    """`X` as kernels in `place` take it: a sparse matrix stays on the host."""
-    return X if is_sparse(X) else place.put(X)
+def put_matrix(backend: Backend, X: Array) -> Array:
+    """`X` as kernels in `backend` take it: a sparse matrix stays on the host."""
+    return X if is_sparse(X) else backend.put(X)
 
 
 def matrix_rows(X: Array, rows: Array) -> Array:
-    return X[rows] if is_sparse(X) else take(X, place_of(X).put(rows))
+    return X[rows] if is_sparse(X) else take(X, backend_of(X).put(rows))

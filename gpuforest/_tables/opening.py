@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, Place, adopted, on_gpu, place_of, working_place
+from gpuforest._arrays.backend import HOST, Backend, adopted, backend_of, on_gpu, working_backend
 from gpuforest._model.schema import Name
 from gpuforest._rules.packing import MAX_ROWS
 from gpuforest._tables.cells import Cells, Numbers
@@ -28,9 +28,9 @@ class Table(NamedTuple):
     """Some may repeat."""
     matrix: Array | None = None
     """The whole table, where it is one dense or sparse matrix of machine numbers."""
-    place: Place = HOST
+    backend: Backend = HOST
     """Where the cells are."""
-    home: Place = HOST
+    input_backend: Backend = HOST
     """Where the caller wants results."""
 
 
@@ -69,10 +69,10 @@ def _open(X: Any) -> Table:
     if hasattr(type(X), "columns"):
         return _open_frame(X)
     X = adopted(X)
-    home = place_of(X)
-    if home is HOST:
+    input_backend = backend_of(X)
+    if input_backend is HOST:
         return _open_numpy(from_lists(X))
-    return _open_other_array(X, home)
+    return _open_other_array(X, input_backend)
 
 
 def _open_numpy(X: Array) -> Table:
@@ -93,19 +93,21 @@ def _open_sparse(X: Any) -> Table:
     return Table(X.shape[0], X.shape[1], lambda at: Numbers(X[:, [at]].toarray()[:, 0]), None, X)
 
 
-def _open_other_array(X: Array, home: Place) -> Table:
+def _open_other_array(X: Array, input_backend: Backend) -> Table:
     check_axes(tuple(X.shape))
-    place = working_place(home)
-    with place.made_current():
-        X = place.put(X)
-        if place is HOST:
-            return _open_numpy(X)._replace(home=home)
-        xp = place.xp
+    backend = working_backend(input_backend)
+    with backend.made_current():
+        X = backend.put(X)
+        if backend is HOST:
+            return _open_numpy(X)._replace(input_backend=input_backend)
+        xp = backend.xp
         if not xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
             raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
         if xp.isdtype(X.dtype, "real floating") and X.dtype != xp.float64:
             X = xp.astype(X, xp.float32, copy=False)
-    return Table(X.shape[0], X.shape[1], lambda at: Numbers(X[:, at]), None, X, place, home)
+    return Table(
+        X.shape[0], X.shape[1], lambda at: Numbers(X[:, at]), None, X, backend, input_backend
+    )
 
 
 def _open_frame(X: Any) -> Table:
@@ -128,7 +130,7 @@ def _open_frame(X: Any) -> Table:
     if frame.implementation.is_polars():  # Selecting by name would take ^x$ for a pattern.
         return _open_columns(frame.columns, frame.to_native().get_columns())
     table = _open_columns(frame.columns, [column.to_native() for column in frame.iter_columns()])
-    return table._replace(place=on_gpu(None)) if frame.implementation.is_cudf() else table
+    return table._replace(backend=on_gpu(None)) if frame.implementation.is_cudf() else table
 
 
 def _open_pandas(X: Any) -> Table:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._tables.matrices import as_float32, is_sparse, matrix_rows
 
 _SAMPLED_CELLS = 2**17

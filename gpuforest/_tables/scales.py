@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._model.schema import PLAIN, Column, Measure
 from gpuforest._tables.cells import Numbers, is_float
 from gpuforest._tables.matrices import EXACT_IN_FLOAT64
@@ -20,7 +20,7 @@ _STEPS = [NANOSECONDS[unit] for unit in ("D", "s", "ms", "us", "ns")]
 
 def learn_from_integers(measure: Measure, values: Array, unit: int) -> Column:
     """The scale for machine integers, none of them missing."""
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     column, is_exact = linear_scale_of(measure, values, unit)
     if is_exact:
         return column
@@ -38,7 +38,7 @@ def learn_from_integers(measure: Measure, values: Array, unit: int) -> Column:
 
 def linear_scale_of(measure: Measure, values: Array, unit: int) -> tuple[Column, bool]:
     """The scale that machine integers get if it merges none, and whether that is certain."""
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     least, greatest = int(xp.min(values)), int(xp.max(values))
     step = 1 if measure == "number" else _coarsest_step(_distance(values, least), unit)
     return _linear_scale(measure, least * unit, greatest * unit, step)
@@ -77,7 +77,7 @@ def _linear_scale(measure: Measure, least: int, greatest: int, step: int) -> tup
 
 def _coarsest_step(offsets: Array, unit: int) -> int:
     """It follows the values and not their type, so that every unit gives the same model."""
-    xp = place_of(offsets).xp
+    xp = backend_of(offsets).xp
     some = offsets[: min(64, offsets.shape[0])]
     for step in _STEPS:
         ticks = step // math.gcd(step, unit)
@@ -118,7 +118,7 @@ def scale_value(column: Column, value: Any) -> float:
 def scale_numbers(column: Column, cells: Numbers) -> Array | None:
     """float64 for each cell, whether missing or not; None if 64 bits cannot do the sums."""
     values = cells.values
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     if column.is_plain:
         return xp.astype(values, xp.float64)
     if is_float(values):
@@ -136,7 +136,7 @@ def scale_numbers(column: Column, cells: Numbers) -> Array | None:
     if column.anchors is not None:
         if column.anchors.dtype != (np.int64 if limits.min else np.uint64):
             return None
-        return _nearest(place_of(values).put(column.anchors), values)
+        return _nearest(backend_of(values).put(column.anchors), values)
     origin, step = column.origin // unit, column.step // unit
     if not limits.min <= origin <= limits.max:
         return None
@@ -149,14 +149,14 @@ def scale_numbers(column: Column, cells: Numbers) -> Array | None:
 
 def _distance(values: Array, origin: int) -> Array:
     """`abs(values - origin)` as uint64, which holds it even where int64 would overflow."""
-    place = place_of(values)
-    xp = place.xp
-    wrapped = xp.astype(values, xp.uint64) - place.put(np.array([origin % 2**64], np.uint64))
+    backend = backend_of(values)
+    xp = backend.xp
+    wrapped = xp.astype(values, xp.uint64) - backend.put(np.array([origin % 2**64], np.uint64))
     return xp.where(values < origin, ~wrapped + 1, wrapped)
 
 
 def _nearest(anchors: Array, values: Array) -> Array:
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     values = xp.minimum(xp.maximum(values, anchors[0]), anchors[-1])
     lower = xp.searchsorted(anchors[1:], values)
     below, value, above = (

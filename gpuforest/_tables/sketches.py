@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._model.schema import Name, Schema
 from gpuforest._tables import scales
 from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, is_float, some_rows
@@ -108,11 +108,11 @@ def sketch_table(
     chosen = categories_of(table, request.categorical_features)
     tallied.update(chosen or ())
     sketch = TableSketch(table.names, table.n_columns, chosen, {})
-    with table.place.made_current():
+    with table.backend.made_current():
         is_enough = not (tallied or request.in_full or request.earlier)
         if is_enough and (dtype := plain_type(table)) and is_float(table.matrix):
             return sketch._replace(others=Sketch(Numbers(np.zeros(1, dtype)), False))
-        rows = None if rows is None else table.place.put(rows)
+        rows = None if rows is None else table.backend.put(rows)
         for at in wanted:
             with naming_column(table.names, at):
                 cells = table.read(at)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import adopted, place_of, to_host
+from gpuforest._arrays.backend import adopted, backend_of, to_host
 from gpuforest._model.schema import Value, kind_of
 from gpuforest._rules.packing import MAX_CLASSES
 from gpuforest._tables.libraries import library_of
@@ -31,7 +31,7 @@ def on_host(values: Any) -> Any:
     if library is not None:
         return np.asarray(values)
     values = adopted(values)
-    with place_of(values).made_current():
+    with backend_of(values).made_current():
         return from_lists(to_host(values))
 
 

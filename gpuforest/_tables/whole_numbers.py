@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._model.schema import Value
-from gpuforest._rules.categories import MAX_ORDERED_LEVELS
+from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
 from gpuforest._tables.tallies import Tally
 from gpuforest._tables.text import Parsed, as_text
 
@@ -41,7 +41,7 @@ def are_codes(tally: Tally, parsed: Parsed) -> bool:
     if sum(map(tally.counts.__getitem__, parsed.values)) < _ROWS_PER_CODE * n_values:
         return False
     # A stray cell explains why numbers became text. Otherwise someone probably meant it.
-    return verdict == "codes" or (n_values <= MAX_ORDERED_LEVELS and not parsed.strays)
+    return verdict == "codes" or (n_values <= MAX_ORDERED_CATEGORIES and not parsed.strays)
 
 
 def _has_leading_zero(cell: Value) -> bool:

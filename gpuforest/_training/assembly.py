@@ -3,23 +3,28 @@
 import math
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, Splits
 from gpuforest._model.forest import Forest, Routes, Statistics
 from gpuforest._rules import draws
-from gpuforest._rules.buckets import NO_CODE
+from gpuforest._rules.binning import NO_CODE
 from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._rules.routing import threshold_between
+from gpuforest._training.category_sets import (
+    category_sets,
+    count_missing,
+    sends_others_left,
+    side_of,
+)
 from gpuforest._training.grown import Grown
 from gpuforest._training.job import Job
 from gpuforest._training.leaves import describe_leaves
-from gpuforest._training.level_sets import count_missing, level_sets, sends_others_left, side_of
 
 
 def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
-    place = job.kernels.place
-    xp = place.xp
+    backend = job.kernels.backend
+    xp = backend.xp
     nodes, splits = grown
     n_trees = seeds.shape[0]
     order = xp.argsort(nodes.tree, stable=True)
@@ -27,28 +32,28 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
         splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
     tree, is_split = take(nodes.tree, order), take(nodes.is_split, order)
     split_at, leaf_at = where_true(is_split), where_true(~is_split)
-    trees = place.arange(n_trees + 1, "int32")
+    trees = backend.arange(n_trees + 1, "int32")
     first_node = xp.astype(xp.searchsorted(tree, trees), xp.int32)
     first_split = xp.astype((first_node - trees) // 2, xp.int64)
 
-    number = place.arange(tree.shape[0], "int32") - take(first_node, tree)
+    number = backend.arange(tree.shape[0], "int32") - take(first_node, tree)
     splits_so_far = xp.cumulative_sum(xp.astype(is_split, xp.int32), dtype=xp.int32)
     splits_so_far = splits_so_far - take(xp.astype(first_split, xp.int32), tree)
     # A split is referred to as `splits_so_far - 1`, and a leaf as `~(number - splits_so_far)`.
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     draw = None
-    if job.recipe.search.random_cuts or job.has_missing is not None:
-        key = take(place.put(draws.threshold_key(seeds)), take(tree, split_at))
+    if job.recipe.search.random_splits or job.has_missing is not None:
+        key = take(backend.put(draws.threshold_key(seeds)), take(tree, split_at))
         draw = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
     # Given the rows that it separates, an even draw from the range is even within their gap.
-    share = draw if job.recipe.search.random_cuts else 0.5
+    share = draw if job.recipe.search.random_splits else 0.5
     threshold = _thresholds(splits, job.table.codebook, share, job.table.kinds)
-    no_sets = place.zeros(1, "int64"), place.empty(0, "int32"), place.empty(0, "bool")
+    no_sets = backend.zeros(1, "int64"), backend.empty(0, "int32"), backend.empty(0, "bool")
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
         slices = take_each(Slices(nodes.start, nodes.size), take(order, split_at))
-        routes = _with_level_sets(job, routes, samples, slices, splits, draw)
+        routes = _with_category_sets(job, routes, samples, slices, splits, draw)
 
     leaf_nodes = take_each(nodes, take(order, leaf_at))
     leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
@@ -59,7 +64,7 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
 
 def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) -> Array:
     """A point in each node's own gap. No real value crosses a split on "missing or not"."""
-    xp = place_of(splits.column).xp
+    xp = backend_of(splits.column).xp
     has_gap = splits.right_code != NO_CODE
     if kinds.shape[0]:
         has_gap = has_gap & (take(kinds, splits.column) != CATEGORICAL)
@@ -69,11 +74,11 @@ def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) 
     return xp.where(has_gap, threshold_between(left, right, share), math.inf)
 
 
-def _with_level_sets(
+def _with_category_sets(
     job: Job, routes: Routes, samples: Samples, nodes: Slices, splits: Splits, draw: Array
 ) -> Routes:
     """A split on "missing or not" needs no set, and keeps its infinite threshold."""
-    xp = job.kernels.place.xp
+    xp = job.kernels.backend.xp
     own = where_true(take(job.table.kinds, splits.column) == CATEGORICAL)
     n_missing = xp.zeros_like(own)
     if job.has_missing is not None:
@@ -87,12 +92,14 @@ def _with_level_sets(
     nodes, splits = take_each(nodes, own), take_each(splits, own)
     others_left = sends_others_left(job, samples, nodes, splits, n_missing, draw)
     listed = side_of(nodes, splits, ~others_left)
-    first_level, levels = level_sets(job, samples, listed, splits.column)
-    on_levels = scatter("add", own, xp.ones_like(own), routes.column.shape[0], 0) > 0
+    first_category, categories = category_sets(job, samples, listed, splits.column)
+    on_categories = scatter("add", own, xp.ones_like(own), routes.column.shape[0], 0) > 0
     return routes._replace(
-        column=xp.where(on_levels, ~routes.column, routes.column),
-        threshold=xp.where(on_levels, to_float(running_total(on_levels)[:-1]), routes.threshold),
-        first_level=first_level,
-        levels=levels,
-        levels_left=~others_left,
+        column=xp.where(on_categories, ~routes.column, routes.column),
+        threshold=xp.where(
+            on_categories, to_float(running_total(on_categories)[:-1]), routes.threshold
+        ),
+        first_category=first_category,
+        categories=categories,
+        categories_left=~others_left,
     )

@@ -6,8 +6,8 @@ a worst rank hang below one *gate*, and among themselves follow the same rule on
 """
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import running_total, take, where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._rules.primitives import to_int
 from gpuforest._training.grown import Grown
 
@@ -23,30 +23,30 @@ def within_reach(levels: list[Grown], newest: Grown, max_leaves: int) -> Array:
 
 def splits_made(grown: Grown, max_leaves: int) -> Array:
     """For each node, whether best-first growth splits it."""
-    place = place_of(grown.nodes.tree)
-    xp = place.xp
+    backend = backend_of(grown.nodes.tree)
+    xp = backend.xp
     node = where_true(grown.nodes.is_split)
     if node.shape[0] < max_leaves:
         return grown.nodes.is_split
     n_trees = int(xp.max(grown.nodes.tree)) + 1
-    parent = xp.where(node < n_trees, place.arange(node.shape[0]), (node - n_trees) // 2)
+    parent = xp.where(node < n_trees, backend.arange(node.shape[0]), (node - n_trees) // 2)
     tree = to_int(take(grown.nodes.tree, node))
     made = _first_reached(tree, parent, grown.splits.gain, max_leaves - 1)
-    made = xp.concat([place.zeros(1, "bool"), made])
+    made = xp.concat([backend.zeros(1, "bool"), made])
     return grown.nodes.is_split & take(made, running_total(grown.nodes.is_split)[1:])
 
 
 def _first_reached(tree: Array, parent: Array, gain: Array, budget: int) -> Array:
     """Mark the first `budget` splits of each tree. A root is its own parent."""
-    place = place_of(tree)
-    xp = place.xp
+    backend = backend_of(tree)
+    xp = backend.xp
     n_splits = tree.shape[0]
     rank = xp.argsort(xp.argsort(-gain, stable=True)) + 1  # Rank 0 marks a split that is made.
     first_key = tree * (n_splits + 1)
     while True:
         worst = _worst_on_path(rank, parent)
         key = first_key + worst
-        keys = xp.concat([xp.sort(key), place.full(1, 2**62, "int64")])
+        keys = xp.concat([xp.sort(key), backend.full(1, 2**62, "int64")])
         first = xp.searchsorted(keys, first_key)
         cutoff = take(keys, xp.minimum(first + budget, n_splits))
         made = key < cutoff
@@ -59,7 +59,7 @@ def _first_reached(tree: Array, parent: Array, gain: Array, budget: int) -> Arra
 
 def _worst_on_path(rank: Array, ancestor: Array) -> Array:
     """Each round doubles the length of the path that a split has looked up."""
-    xp = place_of(rank).xp
+    xp = backend_of(rank).xp
     while True:
         rank = xp.maximum(rank, take(rank, ancestor))
         further = take(ancestor, ancestor)

@@ -1,8 +1,8 @@
 """The rows of each tree. Counts are redrawn from the seeds when needed, never stored."""
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import contiguous, owners, scatter, take
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Kernels, Samples, Slices
 from gpuforest._rules import draws
 from gpuforest._rules.packing import count_of, row_of
@@ -16,19 +16,19 @@ _LEAST_FACTOR = 2.0**-300
 
 def draw_counts(kernels: Kernels, seeds: Array, n_rows: int, sampling: Sampling) -> Array:
     """int32 (trees, rows): how often the tree of each seed draws each row, or the row's group."""
-    place = kernels.place
-    xp = place.xp
+    backend = kernels.backend
+    xp = backend.xp
     if (groups := sampling.groups) is not None:
         counts = draw_counts(kernels, seeds, groups.n_groups, sampling._replace(groups=None))
-        never_drawn = place.zeros((seeds.shape[0], 1), "int32")
+        never_drawn = backend.zeros((seeds.shape[0], 1), "int32")
         counts = xp.concat([counts, never_drawn], axis=1)
-        return contiguous(xp.take(counts, place.put(groups.of_row), axis=1))
-    keys = place.put(draws.sample_key(seeds))
+        return contiguous(xp.take(counts, backend.put(groups.of_row), axis=1))
+    keys = backend.put(draws.sample_key(seeds))
     if sampling.with_replacement:
         return kernels.draw_counts(keys, n_rows, sampling.n_draws)
     if sampling.n_draws == n_rows:
-        return place.full((seeds.shape[0], n_rows), 1, "int32")
-    ranks = draws.hashed(keys[:, None], place.arange(n_rows))  # Distinct within a tree.
+        return backend.full((seeds.shape[0], n_rows), 1, "int32")
+    ranks = draws.hashed(keys[:, None], backend.arange(n_rows))  # Distinct within a tree.
     first_left_out = xp.sort(ranks, axis=1, stable=False)[:, sampling.n_draws, None]
     return xp.astype(ranks < first_left_out, xp.int32)
 
@@ -49,7 +49,7 @@ def list_samples(
 
 def _balancing_factors(task: Task, tree: Array, row: Array, count: Array, n_trees: int) -> Array:
     """For each sample, what gives the classes that its tree drew equal shares of the draws."""
-    xp = place_of(row).xp
+    xp = backend_of(row).xp
     factor: Array = 1.0
     for at, output in enumerate(task.outputs):
         if at and at % _OUTPUTS_BETWEEN_RESCALINGS == 0:  # Or the product would leave float64.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import (
     contiguous,
     float_bits,
@@ -14,10 +15,9 @@ from gpuforest._arrays.operations import (
     take,
     where_true,
 )
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Codebook
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._rules.draws import value_rank
 from gpuforest._rules.primitives import to_float
 
@@ -38,7 +38,7 @@ def make_codebook(
     n_rows, n_columns = X.shape
     # The host takes a long column alone. Short ones go together, to save calls.
     together = 1 if n_rows > MAX_CODE else VALUES_SORTED_TOGETHER // n_rows
-    if not place_of(X).is_host and n_rows <= _GPU_ROWS_SORTED_TOGETHER:
+    if not backend_of(X).is_host and n_rows <= _GPU_ROWS_SORTED_TOGETHER:
         # Each block costs a few waits, so it takes up to an eighth of the budget.
         at_once = min(budget // 8 // _GPU_BYTES_PER_VALUE, _GPU_VALUES_AT_ONCE)
         together = max(together, at_once // n_rows)
@@ -50,7 +50,7 @@ def make_codebook(
         return _levels(X[:, own], may_merge[own])
 
     blocks = even_ranges(n_columns, together)
-    parts, xp = in_threads(block_levels, blocks, n_threads), place_of(X).xp
+    parts, xp = in_threads(block_levels, blocks, n_threads), backend_of(X).xp
     least = greatest = xp.concat([part.least for part in parts])
     if any(part.least is not part.greatest for part in parts):  # Else one array serves as both.
         greatest = xp.concat([part.greatest for part in parts])
@@ -63,57 +63,57 @@ def distinct_values(X: Array) -> Codebook:
 
 
 def code_dtype(codebook: Codebook) -> str:
-    xp = place_of(codebook.first).xp
+    xp = backend_of(codebook.first).xp
     n_codes = int(xp.max(xp.diff(codebook.first)))
     return "uint8" if n_codes < 2**8 else "uint16" if n_codes < 2**16 else "uint32"
 
 
 def _levels(columns: Array, may_merge: Array) -> Codebook:
     """A codebook for some columns, with their numbers of codes in place of `first`."""
-    place = place_of(columns)
-    xp = place.xp
+    backend = backend_of(columns)
+    xp = backend.xp
     values, counts = _sorted_distinct(columns)
     if values.shape[0] <= MAX_CODE or not may_merge.any():
         return Codebook(counts, values, values)
     if columns.shape[1] == 1:
         last = code_ends(values)
-        counts = place.full(1, last.shape[0], "int64")
+        counts = backend.full(1, last.shape[0], "int64")
     else:
         bounds = running_total(to_host(counts))
         is_merged = may_merge & (np.diff(bounds) > MAX_CODE)
         if not is_merged.any():
             return Codebook(counts, values, values)
         last = _code_ends_of_columns(values, bounds[:-1][is_merged], bounds[1:][is_merged])
-        counts = xp.diff(xp.searchsorted(last, place.put(bounds)))
-    first = xp.concat([place.zeros(1, "int64"), last[:-1] + 1])
+        counts = xp.diff(xp.searchsorted(last, backend.put(bounds)))
+    first = xp.concat([backend.zeros(1, "int64"), last[:-1] + 1])
     return Codebook(counts, take(values, first), take(values, last))
 
 
 def _sorted_distinct(columns: Array) -> tuple[Array, Array]:
     """The distinct values of each column, end to end as float64, and how many each has."""
-    place = place_of(columns)
-    xp = place.xp
+    backend = backend_of(columns)
+    xp = backend.xp
     n_columns = columns.shape[1]
     if n_columns == 1:  # A flat sort is much the faster on a GPU.
         ordered = xp.sort(columns[:, 0], stable=False)[None, :]
     else:
         ordered = xp.sort(_transposed(columns), axis=1, stable=False)
-    if not place.is_host:  # CuPy would compare tiny float32 values as zeros.
+    if not backend.is_host:  # CuPy would compare tiny float32 values as zeros.
         ordered = to_float(ordered)
-    changes = [ordered[:, :-1] != ordered[:, 1:], place.full((n_columns, 1), True, "bool")]
+    changes = [ordered[:, :-1] != ordered[:, 1:], backend.full((n_columns, 1), True, "bool")]
     is_last = xp.concat(changes, axis=1) & ~xp.isnan(ordered)
     values = to_float(ordered[is_last]) + 0.0  # Adding zero turns -0.0 into 0.0.
     if n_columns == 1:
-        return values, place.full(1, values.shape[0], "int64")
+        return values, backend.full(1, values.shape[0], "int64")
     return values, xp.count_nonzero(is_last, axis=1)
 
 
 def _transposed(columns: Array) -> Array:
     """A few rows at a time, so that the host still has them in cache for the next column."""
-    place = place_of(columns)
-    if not place.is_host:
+    backend = backend_of(columns)
+    if not backend.is_host:
         return contiguous(columns.T)
-    out = place.xp.empty(columns.shape[::-1], dtype=columns.dtype, device=place.device)
+    out = backend.xp.empty(columns.shape[::-1], dtype=columns.dtype, device=backend.device)
     for rows in even_ranges(columns.shape[0], _CACHED_ROWS):
         out[:, rows.start : rows.stop] = columns[rows.start : rows.stop, :].T
     return out
@@ -130,14 +130,14 @@ def code_ends(values: Array) -> Array:
 
 def _code_ends_of_columns(values: Array, starts: Array, stops: Array) -> Array:
     """`code_ends` for each of these slices of `values` at once. Any other value ends a code."""
-    place = place_of(values)
-    xp = place.xp
+    backend = backend_of(values)
+    xp = backend.xp
     starts, stops = starts + _N_EXTREMES, stops - _N_EXTREMES
-    edges = place.put(interleave(starts, stops))
-    in_middle = xp.searchsorted(edges, place.arange(values.shape[0]), side="right") & 1 == 1
+    edges = backend.put(interleave(starts, stops))
+    in_middle = xp.searchsorted(edges, backend.arange(values.shape[0]), side="right") & 1 == 1
     ends = _ends_in_middles(values[in_middle], running_total(stops - starts), _N_HASHED)
     is_end = ~in_middle
-    is_end[in_middle] = xp.concat([ends, place.full(1, True, "bool")])
+    is_end[in_middle] = xp.concat([ends, backend.full(1, True, "bool")])
     return where_true(is_end)
 
 
@@ -150,17 +150,17 @@ def deciding_values(values: Array) -> Array:
     if values.shape[0] <= MAX_CODE + _N_GRID_CELLS:
         return values
     chosen = _notable(values, MAX_CODE - _N_EXTREMES)
-    xp = place_of(values).xp
+    xp = backend_of(values).xp
     first = values[: _N_EXTREMES + 1]  # The last of these is where the grid starts.
     return xp.concat([first, take(values, chosen[chosen > _N_EXTREMES])])
 
 
 def _notable(values: Array, n_hashed: int) -> Array:
-    place = place_of(values)
+    backend = backend_of(values)
     middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
     ends = _ends_in_middles(middle, np.array([0, middle.shape[0]]), n_hashed)
-    extremes = place.full(_N_EXTREMES + 1, True, "bool")
-    return where_true(place.xp.concat([extremes[1:], ends, extremes]))
+    extremes = backend.full(_N_EXTREMES + 1, True, "bool")
+    return where_true(backend.xp.concat([extremes[1:], ends, extremes]))
 
 
 def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
@@ -169,17 +169,17 @@ def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
     `values` holds what lies between the extremes of one or more columns, end to end. `bounds`, on
     the host, says where each column starts and where the last one stops.
     """
-    place = place_of(values)
-    xp, starts, stops = place.xp, bounds[:-1], bounds[1:]
+    backend = backend_of(values)
+    xp, starts, stops = backend.xp, bounds[:-1], bounds[1:]
     column = None
     if len(starts) > 1:
-        column = xp.searchsorted(place.put(stops), place.arange(values.shape[0]), side="right")
+        column = xp.searchsorted(backend.put(stops), backend.arange(values.shape[0]), side="right")
 
     def for_each_value(per_column: Array, stop: int | None = None) -> Array:
         return per_column[0] if column is None else take(per_column, column[:stop])
 
-    low, high = to_host(take(values, place.put(np.stack([starts, stops - 1])))).tolist()
-    width = for_each_value(place.put(np.array(list(map(_cell_width, low, high)))))
+    low, high = to_host(take(values, backend.put(np.stack([starts, stops - 1])))).tolist()
+    width = for_each_value(backend.put(np.array(list(map(_cell_width, low, high)))))
     # A tiny negative quotient may round to zero, and its cell would then depend on the width.
     cell, is_negative = xp.floor(values / width), values < 0.0
     ends = (cell[:-1] != cell[1:]) | (is_negative[:-1] != is_negative[1:])
@@ -190,7 +190,7 @@ def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
         ends = ends | (column[:-1] != column[1:])
         # One flat sort then keeps the columns apart, with each one's last value after its others.
         rank = ((column[:-1] + column[1:]) << 32) + rank
-    limit = take(xp.sort(rank, stable=False), place.put(starts + n_hashed))
+    limit = take(xp.sort(rank, stable=False), backend.put(starts + n_hashed))
     return ends | (rank < for_each_value(limit, -1))
 
 

@@ -3,16 +3,16 @@
 import itertools
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import interleave, take
-from gpuforest._arrays.place import place_of
 from gpuforest._training.grown import Grown
 
 
 def prune(grown: Grown, price: Array) -> Grown:
     """`price` is per tree. A subtree that only breaks even is cut."""
-    place = place_of(price)
-    xp, nodes = place.xp, grown.nodes
-    profit = place.zeros(nodes.tree.shape, "float64")
+    backend = backend_of(price)
+    xp, nodes = backend.xp, grown.nodes
+    profit = backend.zeros(nodes.tree.shape, "float64")
     profit[nodes.is_split] = grown.splits.gain - take(price, nodes.tree[nodes.is_split])
     bounds = [0, price.shape[0]]
     while bounds[-1] < nodes.tree.shape[0]:
@@ -21,7 +21,7 @@ def prune(grown: Grown, price: Array) -> Grown:
     levels = [slice(*pair) for pair in itertools.pairwise(bounds)]
 
     pays: list[Array] = []
-    below = place.zeros(0, "float64")
+    below = backend.zeros(0, "float64")
     for level in reversed(levels):
         total, is_split = xp.asarray(profit[level], copy=True), nodes.is_split[level]
         if below.shape[0]:

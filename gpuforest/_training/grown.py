@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import concat_each, interleave, take_each, where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Frontier, Splits
 
 
@@ -14,7 +14,7 @@ class Nodes(NamedTuple):
     size: Array
     tree: Array
     bounds: Array
-    """See `NodeLimits`."""
+    """See `NodeConstraints`."""
     is_split: Array
 
     @classmethod
@@ -31,10 +31,10 @@ class Grown(NamedTuple):
 
     @classmethod
     def all_leaves(cls, frontier: Frontier, bounds: Array) -> "Grown":
-        place = place_of(frontier.size)
+        backend = backend_of(frontier.size)
         return cls(
-            Nodes.of(frontier, bounds, place.zeros(frontier.size.shape, "bool")),
-            Splits.unset(place, 0),
+            Nodes.of(frontier, bounds, backend.zeros(frontier.size.shape, "bool")),
+            Splits.unset(backend, 0),
         )
 
     @classmethod
@@ -44,9 +44,9 @@ class Grown(NamedTuple):
 
     def cut_back(self, is_split: Array) -> "Grown":
         """Keep only these splits, which include all their ancestors. The others become leaves."""
-        place = place_of(is_split)
+        backend = backend_of(is_split)
         kept = is_split[self.nodes.is_split]
-        roots = place.full(is_split.shape[0] - 2 * kept.shape[0], True, "bool")
-        reached = where_true(place.xp.concat([roots, interleave(kept, kept)]))
+        roots = backend.full(is_split.shape[0] - 2 * kept.shape[0], True, "bool")
+        reached = where_true(backend.xp.concat([roots, interleave(kept, kept)]))
         nodes = take_each(self.nodes._replace(is_split=is_split), reached)
         return Grown(nodes, take_each(self.splits, where_true(kept)))

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Kernels, Table
+from gpuforest._kernels.contract import EncodedTable, Kernels
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
 
 
 class Job(NamedTuple):
     kernels: Kernels
-    table: Table
+    table: EncodedTable
     task: Task
     recipe: Recipe
     has_missing: Array = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take, take_each, where_true
-from gpuforest._kernels.contract import LEAF, Batch, Frontier, NodeLimits, Slices
+from gpuforest._kernels.contract import LEAF, Batch, Frontier, NodeConstraints, Slices
 from gpuforest._rules import draws
 from gpuforest._training import best_first, cost_complexity, monotonic
 from gpuforest._training.grown import Grown, Nodes
@@ -18,19 +18,21 @@ def grow(
     job: Job, batch: Batch, roots: Slices, seeds: Array, check_cancelled: Callable[[], None]
 ) -> Grown:
     """Grow all the trees of a batch together, a level at a time."""
-    place, limits, n_trees = job.kernels.place, job.recipe.limits, seeds.shape[0]
+    backend, limits, n_trees = job.kernels.backend, job.recipe.limits, seeds.shape[0]
     floors = _floors(job, batch, roots)
-    frontier = Frontier(*roots, place.arange(n_trees, "int32"), place.put(draws.root_key(seeds)))
-    bounds = monotonic.root_bounds(place, n_trees, any(job.recipe.monotonic))
+    frontier = Frontier(
+        *roots, backend.arange(n_trees, "int32"), backend.put(draws.root_key(seeds))
+    )
+    bounds = monotonic.root_bounds(backend, n_trees, any(job.recipe.monotonic))
     levels: list[Grown] = []
     for depth in itertools.count():
         check_cancelled()
         if depth == limits.max_depth:
             levels.append(Grown.all_leaves(frontier, bounds))
             break
-        with stage("split", place):
-            splits = batch.split(frontier, NodeLimits(floors.leaf_weight, bounds))
-        with stage("frontier", place):
+        with stage("split", backend):
+            splits = batch.split(frontier, NodeConstraints(floors.leaf_weight, bounds))
+        with stage("frontier", backend):
             accepted = splits.column != LEAF
             if limits.min_impurity_decrease:
                 accepted = accepted & (splits.gain >= take(floors.gain, frontier.tree))
@@ -61,7 +63,7 @@ class _Floors(NamedTuple):
 
 def _floors(job: Job, batch: Batch, roots: Slices) -> _Floors:
     limits, task = job.recipe.limits, job.task
-    weight = job.kernels.place.zeros(roots.size.shape, "float64")
+    weight = job.kernels.backend.zeros(roots.size.shape, "float64")
     if limits.min_leaf_weight_fraction or limits.min_impurity_decrease or limits.ccp_alpha:
         weight = job.kernels.summarise(batch.samples, roots, False).weight
 

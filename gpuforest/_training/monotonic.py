@@ -3,19 +3,19 @@
 import math
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import interleave, take, where_true
-from gpuforest._arrays.place import Place
 from gpuforest._kernels.contract import CATEGORICAL, Frontier, Kernels, Samples, Slices
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.grown import Grown
 from gpuforest._training.job import Job
 
 
-def root_bounds(place: Place, n_trees: int, is_bounded: bool) -> Array:
+def root_bounds(backend: Backend, n_trees: int, is_bounded: bool) -> Array:
     if not is_bounded:
-        return place.empty((n_trees, 0), "float64")
-    ends = [place.full(n_trees, end, "float64") for end in (-math.inf, math.inf)]
-    return place.xp.stack(ends, axis=1)
+        return backend.empty((n_trees, 0), "float64")
+    ends = [backend.full(n_trees, end, "float64") for end in (-math.inf, math.inf)]
+    return backend.xp.stack(ends, axis=1)
 
 
 def _means(kernels: Kernels, samples: Samples, nodes: Slices) -> Array:
@@ -27,16 +27,16 @@ def _means(kernels: Kernels, samples: Samples, nodes: Slices) -> Array:
 
 
 def clipped(kernels: Kernels, values: Array, bounds: Array) -> Array:
-    xp = kernels.place.xp
+    xp = kernels.backend.xp
     return xp.minimum(xp.maximum(values, bounds[:, 0]), bounds[:, 1])
 
 
 def children_bounds(job: Job, samples: Samples, level: Grown, children: Frontier) -> Array:
     """A split on a monotonic column keeps its two sides apart at the midpoint of their means."""
     kernels = job.kernels
-    xp = kernels.place.xp
+    xp = kernels.backend.xp
     if not level.nodes.bounds.shape[1]:
-        return kernels.place.empty((children.size.shape[0], 0), "float64")
+        return kernels.backend.empty((children.size.shape[0], 0), "float64")
     bounds = take(level.nodes.bounds, where_true(level.nodes.is_split))
     means = _means(kernels, samples, Slices(children.start, children.size))
     middle = clipped(kernels, means[0::2] * 0.5 + means[1::2] * 0.5, bounds)

@@ -9,17 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST, Backend, NoRoomError
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.place import HOST, NoRoomError, Place
 from gpuforest._arrays.threads import even_ranges
-from gpuforest._kernels.contract import Kernels, SparseCodes, Table, padded_width
+from gpuforest._kernels.contract import EncodedTable, Kernels, SparseCodes, padded_width
 from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._training.codebook import VALUES_SORTED_TOGETHER
 from gpuforest._training.job import Job
 from gpuforest._training.leaves import leaves_at_once
-from gpuforest._training.recipe import Limits, Recipe, Targets
+from gpuforest._training.recipe import Recipe, StoppingParameters, Targets
 from gpuforest._training.table import Encoded, make_table
 from gpuforest._training.task import Task
 
@@ -38,7 +38,7 @@ _BYTES_PER_COLUMN, _HELD_BYTES_PER_COLUMN = 200, 96  # While they are shuffled, 
 _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replacement.
 _BYTES_PER_SAMPLE = 40
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
-_BYTES_PER_ANSWER = 24  # A leaf's sum for one class or output, and two steps to its share.
+_BYTES_PER_LEAF_VALUE = 24  # A leaf's sum for one class or output, and two steps to its share.
 _BYTES_PER_ENTRY = 48  # A class in a sparse leaf, twice while the parts are joined.
 
 
@@ -79,7 +79,7 @@ class _Needs(NamedTuple):
 
 def memory_budget(kernels: Kernels, max_memory: int | None) -> int:
     if max_memory is None:
-        return _DefaultBudget(_SAFE_SHARE * kernels.place.free_bytes())
+        return _DefaultBudget(_SAFE_SHARE * kernels.backend.free_bytes())
     return int(max_memory)
 
 
@@ -198,13 +198,13 @@ def _ceiling(budget: int) -> float:
 
 
 def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
-    place = kernels.place
+    backend = kernels.backend
     cause = f"max_memory is {budget}. Raise it"
     if isinstance(budget, _DefaultBudget):
         cause = f"{int(_ceiling(budget))} can be spared. Set max_memory to try anyway"
-        cause += "" if place.is_host else ", use device='cpu'"
+        cause += "" if backend.is_host else ", use device='cpu'"
     raise NoRoomError(
-        f"Growing one tree on {place.name} needs {needed} bytes, but {cause}, or lower "
+        f"Growing one tree on {backend.name} needs {needed} bytes, but {cause}, or lower "
         "max_samples or max_depth."
     )
 
@@ -218,7 +218,7 @@ def _needs(job: Job) -> _Needs:
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
         encoding=_encoding_bytes(table),
         per_thread=footprint.per_batch
-        + _class_weight_bytes(kernels.place, task, recipe, n_samples),
+        + _class_weight_bytes(kernels.backend, task, recipe, n_samples),
         per_tree=footprint.per_tree + _tree_bytes(task, recipe, table.n_rows),
     )
 
@@ -228,7 +228,7 @@ def _target_bytes(task: Task, n_rows: int) -> int:
     return targets + task.response_bytes + 3 * bytes_of(task.rows.weight)
 
 
-def _encoding_bytes(table: Table) -> int:
+def _encoding_bytes(table: EncodedTable) -> int:
     shuffling = _BYTES_PER_COLUMN * table.n_columns
     if isinstance(table.codes, SparseCodes):
         return shuffling + _BYTES_PER_STORED_VALUE * len(table.codes.by_row.code)
@@ -263,14 +263,20 @@ def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
         n_entries = min(n_samples, n_answers * task.n_classes)
         return _structure_bytes(recipe, n_rows) + _BYTES_PER_ENTRY * int(n_entries)
     if task.n_classes:  # Only mixed leaves have shares, and a tree that nothing stops has few.
-        is_full = limits == Limits(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
+        is_full = (
+            limits == StoppingParameters(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
+        )
         n_answers = 0 if is_full else min(n_answers, n_samples // recipe.search.min_split_rows)
-    return _structure_bytes(recipe, n_rows) + _BYTES_PER_ANSWER * int(n_answers * task.width)
+    return _structure_bytes(recipe, n_rows) + _BYTES_PER_LEAF_VALUE * int(n_answers * task.width)
 
 
-def _class_weight_bytes(place: Place, task: Task, recipe: Recipe, n_samples: int) -> int:
+def _class_weight_bytes(backend: Backend, task: Task, recipe: Recipe, n_samples: int) -> int:
     """What a batch holds while its mixed leaves of many classes become sparse."""
     if task.n_classes <= MOST_DENSE_CLASSES:
         return 0
     n_leaves = _most_leaves(recipe, n_samples) * len(recipe.seeds)
-    return _BYTES_PER_ANSWER * task.n_classes * min(n_leaves, leaves_at_once(place, task.n_classes))
+    return (
+        _BYTES_PER_LEAF_VALUE
+        * task.n_classes
+        * min(n_leaves, leaves_at_once(backend, task.n_classes))
+    )

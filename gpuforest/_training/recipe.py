@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 
 
 class Groups(NamedTuple):
@@ -61,7 +61,7 @@ class Sampling(NamedTuple):
         return self._replace(groups=Groups(n_groups, of_row, of_row[:0]))
 
 
-class Limits(NamedTuple):
+class StoppingParameters(NamedTuple):
     """When a tree stops. Fractions are of the weight of the tree's own sample."""
 
     max_depth: int | None
@@ -75,8 +75,8 @@ class Recipe(NamedTuple):
     seeds: Array
     """int64 (trees), on the host."""
     sampling: Sampling
-    search: Search
-    limits: Limits
+    search: SplitParameters
+    limits: StoppingParameters
     categorical: tuple[int, ...] = ()
     """The columns whose values are whole numbers from 0 that stand for unordered levels."""
     balance_each_tree: bool = False

@@ -6,7 +6,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import running_total
 from gpuforest._kernels.contract import Codebook, SparseCodes, SparseLines
-from gpuforest._rules.buckets import MAX_CODE, MISSING
+from gpuforest._rules.binning import MAX_CODE, MISSING
 from gpuforest._rules.draws import column_shuffles
 from gpuforest._training.codebook import code_ends
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 
 _records: list[dict[str, float]] = []
 _lock = threading.Lock()
@@ -25,15 +25,15 @@ def record_stages() -> Iterator[dict[str, float]]:
         _records.pop()
 
 
-def stage(name: str, place: Place) -> contextlib.AbstractContextManager[None]:
-    return _timed(name, place) if _records else _UNTIMED
+def stage(name: str, backend: Backend) -> contextlib.AbstractContextManager[None]:
+    return _timed(name, backend) if _records else _UNTIMED
 
 
 @contextlib.contextmanager
-def _timed(name: str, place: Place) -> Iterator[None]:
+def _timed(name: str, backend: Backend) -> Iterator[None]:
     began = time.perf_counter()
     yield
-    place.finish()
+    backend.finish()
     with _lock:
         for seconds in _records:
             seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began

@@ -9,9 +9,9 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import (
     CATEGORICAL,
     Codebook,
+    EncodedTable,
     Kernels,
     SparseCodes,
-    Table,
     padded_width,
 )
 from gpuforest._rules.draws import column_shuffles
@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
     """A feature matrix as codes, perhaps some rows of a table that was encoded elsewhere."""
 
     codes: Array
-    """As in `Table`. `SparseCodes` and their codebook are on the host."""
+    """As in `EncodedTable`. `SparseCodes` and their codebook are on the host."""
     codebook: Codebook
     shape: tuple[int, int]
 
@@ -39,8 +39,8 @@ def encode_matrix(
     return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
 
 
-def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int) -> Table:
-    place = kernels.place
+def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int) -> EncodedTable:
+    backend = kernels.backend
     encoded = X if isinstance(X, Encoded) else encode_matrix(kernels, X, recipe.categorical, budget)
     if isinstance(encoded.codes, SparseCodes) and not kernels.takes_sparse:
         encoded = _as_dense(kernels, encoded, budget)
@@ -48,11 +48,11 @@ def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: i
     kinds = np.array(recipe.monotonic or (0,) * n_columns, np.int8)
     kinds[list(recipe.categorical)] = CATEGORICAL
     shuffles = column_shuffles(n_columns)
-    return Table(
+    return EncodedTable(
         codes=codes,
         codebook=codebook,
-        kinds=place.put(kinds if kinds.any() else kinds[:0]),
-        shuffles=place.put(shuffles),
+        kinds=backend.put(kinds if kinds.any() else kinds[:0]),
+        shuffles=backend.put(shuffles),
         responses=task.responses(),
         n_shuffles=shuffles.shape[0] // n_columns,
         n_rows=n_rows,
@@ -64,14 +64,14 @@ def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: i
 
 def _as_dense(kernels: Kernels, encoded: Encoded, budget: int) -> Encoded:
     codes, codebook, shape = encoded
-    place, dtype = kernels.place, code_dtype(codebook)
+    backend, dtype = kernels.backend, code_dtype(codebook)
     width = padded_width(shape[1], dtype)
     n_bytes = shape[0] * width * np.dtype(dtype).itemsize
     if n_bytes > budget:
         raise ValueError(
             f"These kernels hold a sparse table as dense codes, which takes {n_bytes} bytes, but "
-            f"the budget on {place.name} is {budget}. Use device='cpu' with the compiled kernels, "
+            f"the budget on {backend.name} is {budget}. Use device='cpu' with compiled kernels, "
             "which keep it sparse, or raise max_memory."
         )
-    dense = place.put(sparse_codes.densify(codes, width, dtype))
-    return Encoded(dense, Codebook(*map(place.put, codebook)), shape)
+    dense = backend.put(sparse_codes.densify(codes, width, dtype))
+    return Encoded(dense, Codebook(*map(backend.put, codebook)), shape)

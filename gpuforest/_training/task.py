@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend, backend_of
 from gpuforest._arrays.operations import running_total, take
-from gpuforest._arrays.place import Place, place_of
 from gpuforest._kernels.contract import Samples
 from gpuforest._model.forest import Units
 from gpuforest._rules import gains
@@ -55,7 +55,7 @@ class Task(NamedTuple):
             first = running_total(np.array([output.n_classes for output in self.outputs]))
             responses = np.zeros((len(responses), self.width))
             np.put_along_axis(responses, self.distinct.astype(np.int64) + first[:-1], 1.0, axis=1)
-        return place_of(self.rows.entry).put(responses)
+        return backend_of(self.rows.entry).put(responses)
 
     def samples_for(self, output: Output, samples: Samples) -> Samples:
         """The same samples, as if `output` were the only one."""
@@ -64,24 +64,24 @@ class Task(NamedTuple):
         values = take(output.values, row_of(samples.entry))
         if not output.n_classes:
             return samples._replace(target=values)
-        no_targets = place_of(values).empty(0, "float64")
+        no_targets = backend_of(values).empty(0, "float64")
         return Samples(relabelled(samples.entry, to_int(values)), no_targets, samples.weight)
 
 
-def make_task(place: Place, targets: Targets, recipe: Recipe) -> Task:
+def make_task(backend: Backend, targets: Targets, recipe: Recipe) -> Task:
     targets, units = rescale(targets)
     columns = np.ascontiguousarray(targets.values.reshape(len(targets.values), -1).T)
     counts = np.broadcast_to(targets.n_classes, len(columns)).tolist()
-    outputs = [Output(place.put(column), n) for column, n in zip(columns, counts, strict=True)]
+    outputs = [Output(backend.put(column), n) for column, n in zip(columns, counts, strict=True)]
     poisson = recipe.search.criterion == gains.POISSON
     factor = (math.log(2.0) if poisson else 1.0) / len(outputs)
 
-    none, entry = place.empty(0, "float64"), place.arange(columns.shape[1])
-    weight = none if targets.weights is None else place.put(targets.weights)
+    none, entry = backend.empty(0, "float64"), backend.arange(columns.shape[1])
+    weight = none if targets.weights is None else backend.put(targets.weights)
     distinct = np.empty((0, 1))
     if len(outputs) > 1:
         distinct, number = np.unique(targets.values, axis=0, return_inverse=True)
-        rows = Samples(entry, place.put(number.ravel().astype(np.float64)), weight)
+        rows = Samples(entry, backend.put(number.ravel().astype(np.float64)), weight)
         if not counts[0]:
             distinct, unit = _scaled(distinct, poisson)
             factor *= unit

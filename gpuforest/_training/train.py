@@ -5,14 +5,14 @@ import copy
 from collections.abc import Callable, Generator
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._training import bootstrap, levels, planning
 from gpuforest._training.assembly import assemble
+from gpuforest._training.category_sets import columns_with_missing
 from gpuforest._training.job import Job
-from gpuforest._training.level_sets import columns_with_missing
 from gpuforest._training.recipe import Recipe, Targets
 from gpuforest._training.stages import stage
 from gpuforest._training.table import make_table
@@ -33,8 +33,8 @@ def train(
     `X` is a float matrix in the kernels' place, a canonical CSR array on the host, or `Encoded`.
     `counts_of` stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
     """
-    place = kernels.place
-    is_slow = place.is_host and planning.has_long_steps(X.shape, targets)
+    backend = kernels.backend
+    is_slow = backend.is_host and planning.has_long_steps(X.shape, targets)
     planned = recipe.for_planning()
     job = interruptibly(lambda: _prepare(kernels, X, targets, planned, budget), is_slow)
     plan = planning.plan_batches(job, budget)
@@ -56,24 +56,24 @@ def train(
         has_moved = _move_to_host(parts)
         if plan.is_least and not has_moved:
             raise MemoryError(
-                f"Growing one tree needs about {planning.least_bytes(job)} bytes, and {place.name} "
-                f"ran out of memory after {n_grown} trees. Free some, or lower max_samples or "
-                f"max_depth. {cause}"
+                f"Growing one tree needs about {planning.least_bytes(job)} bytes, and "
+                f"{backend.name} ran out of memory after {n_grown} trees. Free some, or lower "
+                f"max_samples or max_depth. {cause}"
             )
         plan = plan.halved(range(n_grown, len(recipe.seeds)))
     del job  # Joining the parts needs the room.
-    if not place.is_host:
+    if not backend.is_host:
         n_bytes = sum(map(planning.forest_bytes, parts))
-        if parts[0].place != place or n_bytes > place.free_bytes():
+        if parts[0].backend != backend or n_bytes > backend.free_bytes():
             _move_to_host(parts)
     forest = Forest.join((parts.pop(0) for _ in range(len(parts))), kernels.n_threads)
-    place.finish()
+    backend.finish()
     return forest
 
 
 def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int) -> Job:
-    with stage("encode", kernels.place):
-        task = make_task(kernels.place, targets, recipe)
+    with stage("encode", kernels.backend):
+        task = make_task(kernels.backend, targets, recipe)
         planning.refuse_before_encoding(kernels, X, task, recipe, budget)
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)
@@ -85,17 +85,17 @@ def _batches(
     job: Job, plan: planning.Plan, counts_of: Callable[[range], Array], is_slow: bool
 ) -> Generator[Forest, None, None]:
     kernels, table, task, recipe, _ = job
-    place = kernels.place
+    backend = kernels.backend
 
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
-        with stage("bootstrap", place):
+        with stage("bootstrap", backend):
             counts = counts_of(trees)
             samples, roots = bootstrap.list_samples(kernels, counts, task, recipe.balance_each_tree)
             batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
             del counts, samples
         grown = levels.grow(job, batch, roots, seeds, check_cancelled)
-        with stage("assemble", place):
+        with stage("assemble", backend):
             return assemble(job, grown, batch.samples, seeds)
 
     return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
@@ -114,7 +114,7 @@ def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]
 
 def _move_to_host(parts: list[Forest]) -> bool:
     """Whether that frees any memory on a GPU."""
-    on_gpu = [at for at, part in enumerate(parts) if not part.place.is_host]
+    on_gpu = [at for at, part in enumerate(parts) if not part.backend.is_host]
     for at in on_gpu:
         parts[at] = parts[at].at(HOST)
     return bool(on_gpu)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, to_host
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._rules import draws

@@ -6,9 +6,9 @@ from distributed import Client, get_client
 
 from gpuforest._estimators import parameters
 from gpuforest._estimators.ensemble import Ensemble
+from gpuforest.dask._executor import ClusterExecutor
 from gpuforest.dask._partitions import gather_target, persist_together
 from gpuforest.dask._row_order import check_indices, check_repeated_steps
-from gpuforest.dask._site import ClusterSite
 from gpuforest.dask._spread import Spread
 
 Model = TypeVar("Model", bound=Ensemble)
@@ -53,7 +53,7 @@ def fit(
     with client.as_current(), Spread(client, X) as spread:
         check_indices(client, X, y=y, sample_weight=sample_weight, groups=groups)
         gathered = (gather_target(client, each) for each in (y, sample_weight, groups))
-        return estimator._fit_whole(ClusterSite(spread), *gathered)
+        return estimator._fit_whole(ClusterExecutor(spread), *gathered)
 
 
 def _current_client() -> Client:

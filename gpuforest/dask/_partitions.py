@@ -8,7 +8,7 @@ import numpy as np
 from dask.base import is_dask_collection
 from distributed import Client, futures_of
 
-from gpuforest._arrays.place import adopted, to_host
+from gpuforest._arrays.backend import adopted, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import from_lists
@@ -73,7 +73,7 @@ def cut_into_partitions(X: Any, n_threads: int) -> list[Any]:
     if hasattr(X, "iloc"):
         return [X.iloc[span] for span in spans]
     if table.matrix is not None:
-        matrix = to_host(table.matrix) if table.place.is_host else table.matrix
+        matrix = to_host(table.matrix) if table.backend.is_host else table.matrix
         return [matrix[span] for span in spans]
     if isinstance(X, list | tuple) and isinstance(X[0], Mapping):
         keys = dict.fromkeys(key for row in X for key in row)

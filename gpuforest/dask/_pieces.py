@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.contract import Codebook, Kernels, padded_width
-from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.binning import MISSING
 from gpuforest._tables.matrices import is_sparse, matrix_rows
 from gpuforest._training.codebook import code_dtype
 from gpuforest._training.recipe import Targets
@@ -39,8 +39,10 @@ def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:
         return sparse.csr_array(
             (look_up(codebook, X.indices, X.data), X.indices, X.indptr), X.shape
         )
-    place = kernels.place
-    codes = kernels.encode(place.put(X), Codebook(*map(place.put, codebook)), code_dtype(codebook))
+    backend = kernels.backend
+    codes = kernels.encode(
+        backend.put(X), Codebook(*map(backend.put, codebook)), code_dtype(codebook)
+    )
     return np.ascontiguousarray(to_host(codes)[:, : X.shape[1]])
 
 
@@ -62,7 +64,7 @@ def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple
 
     from gpuforest._kernels.cpu.workspace import aligned_zeros
 
-    dtype, put = code_dtype(codebook), kernels.place.put
+    dtype, put = code_dtype(codebook), kernels.backend.put
     codes = aligned_zeros(shape[0] * padded_width(shape[1], dtype), dtype).reshape(shape[0], -1)
     np.concatenate(parts, out=codes[:, : shape[1]])
     return Encoded(put(codes), Codebook(*map(put, codebook)), shape), targets

@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, place_of, to_host
+from gpuforest._arrays.backend import HOST, backend_of, to_host
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.ensemble import Ensemble
@@ -73,8 +73,8 @@ def _apply(model: Any, method: str, X: Any) -> Any:
     check_model(model)
     blank = _results_for_no_rows(model, method)
     graph, partitions, sizes = _partitions(model, X)
-    if isinstance(X, da.Array) and not place_of(X._meta).is_host:
-        blank = [place_of(X._meta).put(b) if b.dtype.kind in "biuf" else b for b in blank]
+    if isinstance(X, da.Array) and not backend_of(X._meta).is_host:
+        blank = [backend_of(X._meta).put(b) if b.dtype.kind in "biuf" else b for b in blank]
     name, task = f"{method}-{uuid.uuid4().hex}", functools.partial(_results, method, blank)
     shared = DataNode(f"model-{name}", for_partitions(model))
     layer: dict[Any, Any] = {shared.key: shared}
@@ -140,4 +140,4 @@ def _results(method: str, blank: list[Array], model: BaseTrees, partition: Any) 
     if not count_rows(partition):
         return blank
     results = _listed(getattr(model, method)(partition))
-    return list(map(to_host, results)) if place_of(blank[0]) is HOST else results
+    return list(map(to_host, results)) if backend_of(blank[0]) is HOST else results

@@ -11,7 +11,7 @@ import numpy as np
 from gpuforest._analysis.isolation import Pool, grow_isolation_trees, with_path_lengths
 from gpuforest._analysis.out_of_bag import leaf_digest
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, to_host
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.pool import Trimming
 from gpuforest._arrays.threads import dask_worker, even_ranges, thread_count
 from gpuforest._estimators.costs import Kind
@@ -20,7 +20,7 @@ from gpuforest._kernels.contract import Codebook, Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
-from gpuforest._prediction.routing import add_answers
+from gpuforest._prediction.routing import add_leaf_values
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
@@ -106,7 +106,7 @@ class Grower(NamedTuple):
 
         def within_budget(kernels: Kernels) -> Result:
             budget, limit = memory_budget(kernels, settings.max_memory), None
-            if settings.max_memory is None and kernels.place.is_host:
+            if settings.max_memory is None and kernels.backend.is_host:
                 limit = worker.memory_manager.memory_limit
             if limit:
                 budget = min(budget, int(_SHARE_OF_WORKER_MEMORY * limit))
@@ -125,7 +125,7 @@ class Grower(NamedTuple):
     def _grown(self, X: Array, recipe: Recipe, work: Callable[[Kernels, int], Forest]) -> "Grown":
         forest, placement = self._in_turn(X, recipe.seeds, lambda *given: work(*given).at(HOST))
         kind = "portable" if isinstance(placement.kernels, PortableKernels) else "compiled"
-        return Grown(forest, placement.place.name, kind, placement.warning)
+        return Grown(forest, placement.backend.name, kind, placement.warning)
 
     def encode(self, X: Array, edges: Edges, targets: Targets) -> Piece:
         """On a GPU if the trees will grow there. A worker encodes a partition in each thread."""
@@ -144,7 +144,7 @@ class Grower(NamedTuple):
 
         def work(kernels: Kernels, budget: int) -> Forest:
             encoded, targets = _pieces.join(kernels, pieces, codebook)
-            counts_of = drawn and (lambda trees: kernels.place.put(drawn.counts(trees)))
+            counts_of = drawn and (lambda trees: kernels.backend.put(drawn.counts(trees)))
             return train(kernels, encoded, targets, recipe, budget, _ignore, counts_of)
 
         return self._grown(pieces[0].codes, recipe, work)
@@ -202,7 +202,7 @@ def digest_of_leaves(X: Array, forest: Forest, bags: list[Array], *, settings: S
     in_bag, n_rows = np.concatenate(bags), X.shape[0]
 
     def work(kernels: Kernels) -> int:
-        matrix, digest = put_matrix(kernels.place, X), 0
+        matrix, digest = put_matrix(kernels.backend, X), 0
         for trees in even_ranges(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
             counts = np.unpackbits(in_bag[trees], axis=1, count=n_rows)
             digest += leaf_digest(kernels, forest, matrix, trees, counts)
@@ -211,7 +211,7 @@ def digest_of_leaves(X: Array, forest: Forest, bags: list[Array], *, settings: S
     return _run(place_prediction(settings.for_partitions(), Features(X, HOST), forest), work)
 
 
-def oob_answers(
+def oob_predictions(
     partition: Any,
     schema: Schema,
     forest: Forest,
@@ -227,13 +227,13 @@ def oob_answers(
     trained, n_trained = (slice(None), n_rows) if rows is None else (rows, len(rows))
 
     def work(kernels: Kernels) -> Array:
-        place, n_voters = kernels.place, np.zeros(n_rows)
-        X = put_matrix(place, features.matrix)
-        totals = place.zeros((n_rows, forest.n_outputs), "float64")
+        backend, n_voters = kernels.backend, np.zeros(n_rows)
+        X = put_matrix(backend, features.matrix)
+        totals = backend.zeros((n_rows, forest.n_outputs), "float64")
         for trees in even_ranges(forest.n_trees, _COUNTS_AT_ONCE // n_rows):
             counts = np.zeros((len(trees), n_rows), np.int32)
             counts[:, trained] = np.unpackbits(in_bag[trees], axis=1, count=n_trained)
-            add_answers(kernels, forest.at(place), X, trees, place.put(counts), totals)
+            add_leaf_values(kernels, forest.at(backend), X, trees, backend.put(counts), totals)
             n_voters += len(trees) - counts.sum(axis=0)
         n_voters[n_voters == 0] = math.nan
         return to_host(totals) / n_voters[:, None] * forest.units.target

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import as_float64, running_total
-from gpuforest._arrays.place import place_of, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Codebook
-from gpuforest._rules.buckets import MAX_CODE, MISSING
+from gpuforest._rules.binning import MAX_CODE, MISSING
 from gpuforest._tables.matrices import is_sparse
 from gpuforest._training.codebook import code_ends, deciding_values, distinct_values
 from gpuforest._training.sparse_codes import column_values
@@ -87,10 +87,10 @@ def _distinct(X: Array) -> ValueSets:
     if is_sparse(X):
         column, values = column_values(X.tocsc())
         return ValueSets.of_pairs(_pairs(column, values)[~np.isnan(values)], X.shape[1])
-    place = place_of(X)
-    with place.made_current():
+    backend = backend_of(X)
+    with backend.made_current():
         found = distinct_values(X)
-        dtype = np.float32 if X.dtype == place.xp.float32 else np.float64
+        dtype = np.float32 if X.dtype == backend.xp.float32 else np.float64
         return ValueSets(to_host(found.first), to_host(found.greatest).astype(dtype, copy=False))
 
 
@@ -156,7 +156,7 @@ def least_values(X: Array, codes: Array, edges: Edges) -> Array:
             values = _distinct(X[:, at : at + 1]).values
             code = np.searchsorted(edges.greatest.column(at), values) + 1
         else:
-            with place_of(X).made_current():
+            with backend_of(X).made_current():
                 values, code = to_host(as_float64(X[:, at])), codes[:, at]
         by_code = np.append(np.nan, least[first[at] : first[at + 1]])  # Missing has code 0.
         np.fmin.at(by_code, code.astype(np.intp), values + 0.0)

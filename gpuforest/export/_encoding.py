@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.fitted import check_model
 from gpuforest._tables.features import read_features
@@ -36,7 +36,7 @@ def encode(model: Any, X: Any) -> Array:
     matrix = read_features(model._schema, X, type(model).__name__).matrix
     if sparse.issparse(matrix):
         return _with_narrow_indices(matrix)
-    with place_of(matrix).made_current():
+    with backend_of(matrix).made_current():
         return with_new_as_missing(model, to_host(matrix))
 
 

@@ -43,14 +43,14 @@ class Visits(NamedTuple):
 
 
 def cuts_of(tree: Forest, view: TreeView, n_levels: Array) -> Cuts:
-    levels, first_level = tree.routes.levels, tree.routes.first_level
-    on_levels = np.flatnonzero(view.is_categorical)
-    owner = np.repeat(on_levels, np.diff(first_level))
+    levels, first_category = tree.routes.categories, tree.routes.first_category
+    on_categories = np.flatnonzero(view.is_categorical)
+    owner = np.repeat(on_categories, np.diff(first_category))
     follows = np.append((np.diff(levels) == 1) & (np.diff(owner) == 0), False)[: len(levels)]
     starts = ~np.roll(follows, 1) & (levels > 0)
     ends = ~follows & (levels < n_levels[view.feature[owner]] - 1)
     # A set of every level, as format version 1 has, only asks whether the value is missing.
-    whole = on_levels[np.diff(first_level) == n_levels[view.feature[on_levels]]]
+    whole = on_categories[np.diff(first_category) == n_levels[view.feature[on_categories]]]
     numeric = np.flatnonzero((view.children_left >= 0) & ~view.is_categorical)
     nodes = np.concatenate([owner[starts], owner[ends], whole, numeric])
     values = np.concatenate(
@@ -58,8 +58,8 @@ def cuts_of(tree: Forest, view: TreeView, n_levels: Array) -> Cuts:
     )
     order = np.lexsort((values, nodes))
     first_is_right = np.zeros(view.node_count, bool)
-    first_is_listed = levels[first_level[:-1]] == 0
-    first_is_right[on_levels] = first_is_listed != tree.routes.levels_left
+    first_is_listed = levels[first_category[:-1]] == 0
+    first_is_right[on_categories] = first_is_listed != tree.routes.categories_left
     first = np.searchsorted(nodes[order], np.arange(view.node_count + 1))
     return Cuts(first, values[order], first_is_right)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, check_room
+from gpuforest._arrays.backend import HOST, check_room
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
@@ -24,14 +24,14 @@ def averaged_forest(model: Any, target: str) -> Forest:
             "the mean, fit a RandomForestRegressor."
         )
     forest = model._forest.at(HOST)
-    return model._answering(forest) if getattr(model, "voting", None) == "hard" else forest
+    return model._averaged_forest(forest) if getattr(model, "voting", None) == "hard" else forest
 
 
 def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
     """For a target that holds a value for every class in every leaf, `n_copies` times over."""
     n_leaves = len(forest.statistics.weight)
     check_room(HOST, n_leaves, forest.n_outputs, f"The leaves in {target}", n_copies)
-    largest = float(np.abs(forest.stored_answers.values).max(initial=0.0)) * forest.units.target
+    largest = float(np.abs(forest.stored_leaf_values.values).max(initial=0.0)) * forest.units.target
     if largest * forest.n_trees == np.inf:
         raise ValueError(
             f"{target} adds up the trees' predictions, and {forest.n_trees} values as large "

@@ -73,10 +73,10 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
 
 def _check_levels(schema: Schema) -> None:
     for at, column in schema.special.items():
-        if len(column.levels) > EXACT_IN_FLOAT32:
+        if len(column.categories) > EXACT_IN_FLOAT32:
             raise ValueError(
-                f"Column {column_name(schema, at)} has {len(column.levels):,} levels, more than "
-                "float32 can tell apart. Pass dtype=np.float64."
+                f"Column {column_name(schema, at)} has {len(column.categories):,} categories, "
+                "more than float32 can tell apart. Pass dtype=np.float64."
             )
 
 

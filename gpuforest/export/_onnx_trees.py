@@ -24,7 +24,7 @@ _NUMBERS_PER_ROW = 512
 
 def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> str:
     """float64 (rows, width of an answer), in the forest's units."""
-    if forest.routes.levels.size:
+    if forest.routes.categories.size:
         X = graph.apply("Add", X, is_categorical * _FIRST_LEVEL)
         # An isolation tree tells a new category by a threshold, which moves with the levels.
         column = forest.routes.column
@@ -32,8 +32,8 @@ def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> s
         forest = Forest(
             forest.arrays | {"threshold": forest.routes.threshold + shift}, forest.units
         )
-    if forest.n_outputs == 1 and not forest.stored_answers.label.size:
-        return _ensemble(graph, X, forest, forest.answers.values[:, 0], is_summed=True)
+    if forest.n_outputs == 1 and not forest.stored_leaf_values.label.size:
+        return _ensemble(graph, X, forest, forest.leaf_values.values[:, 0], is_summed=True)
     groups = even_ranges(forest.n_trees, max(1, _NUMBERS_PER_ROW // (forest.n_outputs + 2)))
     totals = (_group_totals(graph, X, Forest.join(map(forest.tree, own))) for own in groups)
     return functools.reduce(functools.partial(graph.apply, "Add"), totals)
@@ -41,9 +41,9 @@ def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> s
 
 def n_bytes(forest: Forest) -> int:
     """At least the size of the trees in a file. Nothing is built."""
-    first_value, label, _ = forest.stored_answers
+    first_value, label, _ = forest.stored_leaf_values
     n_rows = int(first_value[-1]) + np.unique(label[label >= 0]).size
-    n_numbers = n_rows * forest.n_outputs + forest.routes.levels.size
+    n_numbers = n_rows * forest.n_outputs + forest.routes.categories.size
     return 8 * n_numbers + 31 * forest.routes.column.size
 
 
@@ -56,7 +56,7 @@ def _group_totals(graph: Graph, X: str, forest: Forest) -> str:
 
 def _answer_table(forest: Forest) -> tuple[Array, Array]:
     """The answers, and each leaf's row. Pure leaves of one class share a row."""
-    first_value, label, values = forest.answers
+    first_value, label, values = forest.leaf_values
     if not label.size:
         return values, np.arange(len(values))
     row = np.repeat(first_value[:-1], np.diff(forest.routes.first_split) + 1) + ~label
@@ -69,11 +69,11 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
     """The `numbers` of the leaves that rows reach: their sum, or else a column for each tree."""
     routes, numbers = _with_a_split_in_each_tree(forest.routes, numbers)
     roots, trees = routes.first_split[:-1], np.arange(forest.n_trees)
-    n_splits, on_levels = np.diff(routes.first_split), routes.column < 0
+    n_splits, on_categories = np.diff(routes.first_split), routes.column < 0
     tree, children = np.repeat(trees, n_splits)[:, None], routes.children.reshape(-1, 2)
     # The first child is the one taken where the test holds.
-    is_swapped = on_levels.copy()
-    is_swapped[on_levels] = ~routes.levels_left
+    is_swapped = on_categories.copy()
+    is_swapped[on_categories] = ~routes.categories_left
     children = np.where(is_swapped[:, None], children[:, ::-1], children)
     is_leaf = children < 0
     child = roots[tree] + np.where(is_leaf, tree + ~children, children)
@@ -81,9 +81,9 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
     position = _depth_first(roots, child, is_leaf)
     child[~is_leaf] = position[child[~is_leaf]]
     per_split = {
-        "nodes_featureids": np.where(on_levels, ~routes.column, routes.column).astype(np.int64),
-        "nodes_modes": np.where(on_levels, _MEMBER, _AT_MOST).astype(np.uint8),
-        "nodes_splits": np.where(on_levels, 0.0, routes.threshold),
+        "nodes_featureids": np.where(on_categories, ~routes.column, routes.column).astype(np.int64),
+        "nodes_modes": np.where(on_categories, _MEMBER, _AT_MOST).astype(np.uint8),
+        "nodes_splits": np.where(on_categories, 0.0, routes.threshold),
         "nodes_missing_value_tracks_true": (routes.missing_left != is_swapped).astype(np.int64),
         "nodes_truenodeids": child[:, 0],
         "nodes_trueleafs": is_leaf[:, 0].astype(np.int64),
@@ -92,8 +92,8 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
     }
     order = np.argsort(position)
     attributes = {name: array[order] for name, array in per_split.items()}
-    if on_levels.any():
-        attributes["membership_values"] = _members(routes, position[on_levels])
+    if on_categories.any():
+        attributes["membership_values"] = _members(routes, position[on_categories])
     return graph.apply(
         "TreeEnsemble",
         X,
@@ -140,5 +140,5 @@ def _depth_first(roots: Array, child: Array, is_leaf: Array) -> Array:
 
 def _members(routes: Routes, position: Array) -> Array:
     """The sets in order of `position`, each with NaN after it."""
-    members = np.insert(routes.levels + _FIRST_LEVEL, routes.first_level[1:], np.nan)
-    return members[np.argsort(position.repeat(np.diff(routes.first_level) + 1), kind="stable")]
+    members = np.insert(routes.categories + _FIRST_LEVEL, routes.first_category[1:], np.nan)
+    return members[np.argsort(position.repeat(np.diff(routes.first_category) + 1), kind="stable")]

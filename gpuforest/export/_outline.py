@@ -76,7 +76,7 @@ class Outline:
         rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
         return rows if n_rows in (0, weight) else f"{rows}, weight {self._number(weight)}"
 
-    def answers(self, node: int) -> list[list[str]]:
+    def leaf_values(self, node: int) -> list[list[str]]:
         """For each output, its mean or its largest class shares."""
         values = self.tree.value[node]
         if not self.class_names:
@@ -86,7 +86,7 @@ class Outline:
 
     def answer_lines(self, node: int) -> list[str]:
         """For a drawing: a line for each class share, or with several outputs for each output."""
-        answers = self.answers(node)
+        answers = self.leaf_values(node)
         if len(answers) == 1:
             return answers[0]
         return [f"y[{output}] {', '.join(parts)}" for output, parts in enumerate(answers)]
@@ -109,7 +109,7 @@ class Outline:
             bool(tree.missing_go_to_left[node]),
         )
         if tree.is_categorical[node]:
-            levels, go_left = tree.level_set(node)
+            levels, go_left = tree.category_set(node)
             yes, no = (left, right) if go_left else (right, left)
             shown = self._level_set(tree.feature[node], levels)
             holds, fails = ("=", "!=") if len(levels) == 1 else ("in", "not in")
@@ -122,7 +122,7 @@ class Outline:
                 Branch(right, f"{name} is missing", False),
                 Branch(left, f"{name} is not missing", False),
             )
-        if column.kind == "category" or 0 < len(column.levels) < tree.threshold[node] + 1:
+        if column.kind == "category" or 0 < len(column.categories) < tree.threshold[node] + 1:
             return (
                 Branch(right, f"{name} is new", not missing_left),
                 Branch(left, f"{name} is not new", missing_left),
@@ -134,7 +134,7 @@ class Outline:
         )
 
     def _level_set(self, column: int, numbers: Array) -> str:
-        levels = self._columns[column].levels
+        levels = self._columns[column].categories
         shown = [show_level(levels[number]) for number in numbers[: self._max_levels]]
         if len(numbers) == 1:
             return shown[0]

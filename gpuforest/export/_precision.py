@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._model.forest import Forest
 from gpuforest._model.outline import outline_of
 from gpuforest._tables.matrices import as_float32

@@ -8,7 +8,7 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
@@ -178,8 +178,8 @@ def _describe(exported: Any, model: Any, n_levels: Array) -> None:
 def _with_encoder(exported: Any, n_levels: Array) -> Any:
     """Teach the estimator that each level's number stands for itself, and others are missing."""
     if n_levels.max() >= 0:
-        every_level = np.minimum(np.arange(n_levels.max())[:, None], n_levels - 1)
-        exported._preprocess_X(every_level.astype(np.float32), reset=True)
+        every_category = np.minimum(np.arange(n_levels.max())[:, None], n_levels - 1)
+        exported._preprocess_X(every_category.astype(np.float32), reset=True)
     return exported
 
 

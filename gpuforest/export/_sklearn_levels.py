@@ -6,7 +6,7 @@ import numpy as np
 import sklearn
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.tree_view import TreeView
 from gpuforest.export import _level_runs, _sklearn_tree
@@ -18,7 +18,7 @@ MOST_ADDED_NODES = 2_000_000
 
 def level_counts(model: Any) -> Array:
     """How many numbers `encode` has for each column's categories, a new one's included."""
-    counts = np.array([len(column.levels) for column in model._schema.columns], np.intp)
+    counts = np.array([len(column.categories) for column in model._schema.columns], np.intp)
     return counts + tells_new_from_missing(model) if model._schema.categorical else counts
 
 
@@ -66,7 +66,7 @@ def _split_columns(model: Any) -> list[int]:
 def _native_problem(model: Any) -> str | None:
     counts = level_counts(model)
     for at in _split_columns(model):
-        n_levels = len(model._schema.columns[at].levels)
+        n_levels = len(model._schema.columns[at].categories)
         if not _sklearn_tree.HAS_CATEGORIES:
             reason = f"the trees of scikit-learn {sklearn.__version__} have none (1.10 adds them)"
         elif counts[at] > _sklearn_tree.MOST_LEVELS:

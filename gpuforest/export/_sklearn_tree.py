@@ -45,7 +45,7 @@ def _add_level_sets(nodes: Array, view: TreeView, n_levels: Array) -> None:
     own = np.flatnonzero(view.is_categorical)
     goes_left = np.empty((len(own), MOST_LEVELS), bool)
     for row, node in zip(goes_left, own.tolist(), strict=True):
-        levels, go_left = view.level_set(node)
+        levels, go_left = view.category_set(node)
         row[:] = not go_left
         row[levels] = go_left
     goes_left &= np.arange(MOST_LEVELS) < n_levels[view.feature[own], None]

@@ -49,7 +49,7 @@ def to_text(
     starts = {0: ("all rows", "")}  # A node's own line, and the indent of those below it.
     for node, branches in outline.walk():
         start, indent = starts.pop(node)
-        facts = "; ".join([outline.size(node), *map(", ".join, outline.answers(node))])
+        facts = "; ".join([outline.size(node), *map(", ".join, outline.leaf_values(node))])
         lines.append(f"{start}  [{facts}]{' ...' * outline.is_cut(node)}\n")
         for branch, twig, stem in zip(branches, ("|-- ", "`-- "), ("|   ", "    "), strict=False):
             condition = branch.condition + " or missing" * branch.takes_missing

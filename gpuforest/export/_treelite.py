@@ -58,7 +58,7 @@ def to_treelite(model: Any) -> Any:
 
 def _for_float32_ratio(forest: Forest, usual_length: float) -> tuple[Forest, float]:
     """Treelite holds the usual path length as float32, so the leaves make up for its rounding."""
-    lengths = forest.answers.values
+    lengths = forest.leaf_values.values
     rounded = float(np.float32(usual_length or 1.0))
     lengths = lengths * (rounded / usual_length) if usual_length else np.ones_like(lengths)
     return Forest(forest.arrays | {"values": lengths}, forest.units), rounded
@@ -90,8 +90,8 @@ def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
 
 def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     view = TreeView(tree, 0, n_columns, n_classes, "squared_error")
-    is_leaf, on_levels = view.children_left < 0, view.is_categorical
-    is_numeric, missing_left = ~is_leaf & ~on_levels, view.missing_go_to_left.astype(bool)
+    is_leaf, on_categories = view.children_left < 0, view.is_categorical
+    is_numeric, missing_left = ~is_leaf & ~on_categories, view.missing_go_to_left.astype(bool)
     # nvForest reads `<= inf` as `< inf`. With the children swapped, `< -inf` is the same test.
     is_swapped = is_numeric & (view.threshold == np.inf)
     children = np.stack([view.children_left, view.children_right])
@@ -100,13 +100,13 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     answers = view.value.reshape(view.node_count, -1)
     has_vector = is_leaf & (answers.shape[1] > 1)
     n_levels = np.zeros(view.node_count, np.int64)
-    n_levels[on_levels] = np.diff(tree.routes.first_level)
+    n_levels[on_categories] = np.diff(tree.routes.first_category)
     levels_right = np.zeros(view.node_count, bool)
-    levels_right[on_levels] = ~tree.routes.levels_left
+    levels_right[on_categories] = ~tree.routes.categories_left
     everywhere = _array(np.ones(view.node_count), "?")
     fields = [
-        struct.pack("<i?", view.node_count, bool(on_levels.any())),
-        _array(np.select([is_leaf, on_levels], [_LEAF, _CATEGORICAL], _NUMERIC), "i1"),
+        struct.pack("<i?", view.node_count, bool(on_categories.any())),
+        _array(np.select([is_leaf, on_categories], [_LEAF, _CATEGORICAL], _NUMERIC), "i1"),
         _array(left, "<i4"),
         _array(right, "<i4"),
         _array(np.where(is_leaf, -1, view.feature), "<i4"),
@@ -116,7 +116,7 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
         _array(is_numeric * np.where(is_swapped, _BELOW, _AT_MOST), "i1"),
         _array(levels_right, "?"),
         _ragged(answers[has_vector], has_vector * answers.shape[1], "<f8"),
-        _ragged(tree.routes.levels, n_levels, "<u4"),
+        _ragged(tree.routes.categories, n_levels, "<u4"),
         _array(view.n_node_samples, "<u8") + everywhere,
         _array(view.weighted_n_node_samples, "<f8") + everywhere,
         _array([], "<f8") + _array([], "?"),  # No gains.

@@ -44,8 +44,8 @@ def show_level(level: Value) -> str:
 
 def show_threshold(column: Column, threshold: float, precision: int | None) -> str:
     """The greatest value that goes left, in the column's own terms."""
-    if column.levels:
-        return show_level(column.levels[math.floor(threshold)])
+    if column.categories:
+        return show_level(column.categories[math.floor(threshold)])
     if column.is_plain or math.isinf(threshold):
         return show_number(threshold, precision)
     if column.anchors is not None:

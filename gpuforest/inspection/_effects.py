@@ -15,9 +15,13 @@ from gpuforest._tables.messages import some_of
 from gpuforest._tables.values import NANOSECONDS
 
 
-def answering_forest(model: Any) -> Forest:
+def averaged_forest(model: Any) -> Forest:
     """The forest whose mean answer is explained: with hard voting, its leaves are votes."""
-    return model._answering(model._forest) if hasattr(model, "_answering") else model._forest
+    return (
+        model._averaged_forest(model._forest)
+        if hasattr(model, "_averaged_forest")
+        else model._forest
+    )
 
 
 def output_names(model: Any) -> Array:
@@ -73,8 +77,8 @@ def _value_of(column: Column, number: float) -> Value | None:
     if not np.isfinite(number):
         return None if np.isnan(number) else number
     steps = round(number)
-    if column.levels:
-        return None if column.is_new(number) else column.levels[steps]
+    if column.categories:
+        return None if column.is_new(number) else column.categories[steps]
     if column.anchors is None:
         exact = column.origin + steps * column.step
     else:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._model.schema import Column
 from gpuforest._tables.encoding import encode_value, review_unread
 from gpuforest._tables.text import parse
@@ -29,7 +29,7 @@ def default_points(column: Column, name: str, numbers: Array, spacing: Spacing) 
             "other rows, or custom_values."
         )
     starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
-    if column.levels:
+    if column.categories:
         counts = np.diff(starts, append=len(numbers))
         return np.sort(numbers[starts[np.argsort(-counts, stable=True)[: spacing.n_points]]])
     points = numbers[starts]
@@ -55,9 +55,9 @@ def chosen_points(column: Column, name: str, given: Any) -> tuple[Array, Array]:
     except ColumnError as error:
         raise ColumnError(f"In custom_values, column {name!r} {error}") from None
     for cell, value in zip(cells, values, strict=True):
-        if column.levels and value in unread:
+        if column.categories and value in unread:
             raise ValueError(f"Column {name!r} did not have the level {cell!r} in training.")
-    if column.levels or column.is_plain:
+    if column.categories or column.is_plain:
         return points, real_values(column, points)
     # The others may lie between the steps of the training values, so they are not decoded.
     if column.kind in ("time", "duration"):
@@ -67,7 +67,7 @@ def chosen_points(column: Column, name: str, given: Any) -> tuple[Array, Array]:
 
 
 def deciles_of(column: Column, numbers: Array) -> Array:
-    if column.levels or not numbers.size:
+    if column.categories or not numbers.size:
         return np.empty(0)
     return real_values(column, _quantiles(numbers, np.arange(1, 10) / 10))
 

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import NoRoomError, to_host
+from gpuforest._arrays.backend import NoRoomError, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
@@ -23,7 +23,7 @@ from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import as_float32, is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import answering_forest, output_names, positions_of, real_values
+from gpuforest.inspection._effects import averaged_forest, output_names, positions_of, real_values
 from gpuforest.inspection._grids import Spacing, chosen_points, deciles_of, default_points
 
 
@@ -103,7 +103,7 @@ def partial_dependence(
     spacing, names = _spacing(grid_resolution, percentiles), column_names(model)
     positions = _positions(features, model._schema)
     chosen = _chosen_values(custom_values, positions, model._schema)
-    forest, table = answering_forest(model), read_features(model._schema, X, type(model).__name__)
+    forest, table = averaged_forest(model), read_features(model._schema, X, type(model).__name__)
     weights = read_weights(sample_weight, table.matrix.shape[0])
 
     axes, grid_values, deciles = [], [], []
@@ -123,26 +123,26 @@ def partial_dependence(
     is_binary = getattr(model, "_n_classes", 0) == 2
 
     def work(kernels: Kernels) -> Array:
-        xp, budget = kernels.place.xp, memory_budget(kernels, model.max_memory)
+        xp, budget = kernels.backend.xp, memory_budget(kernels, model.max_memory)
         if (needed := bytes_needed(forest, axes)) > budget:
             # The CPU may have more memory than a GPU, but it has the same max_memory.
             raise (NoRoomError if model.max_memory is None else ValueError)(
                 f"This grid needs {needed} bytes, but the budget is {budget}. Lower "
                 "grid_resolution, or raise max_memory (by default, half of the free memory)."
             )
-        sample = Sample(put_matrix(kernels.place, table.matrix), weights)
+        sample = Sample(put_matrix(kernels.backend, table.matrix), weights)
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
             means = grid_means(kernels, forest, sample, axes, budget, advance)
         if is_classifier(model):  # Sums of marks can miss 0 or 1 by a rounding.
             means = xp.clip(means, 0.0, 1.0)
-        return table.home.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
+        return table.input_backend.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
 
     average = place_prediction(model, table, forest, Kind("partial-dependence")).run(work)
     return PartialDependence(
         grid_values=grid_values,
         average=average,
         feature_names=names[positions],
-        is_categorical=np.array([bool(model._schema.columns[at].levels) for at in positions]),
+        is_categorical=np.array([bool(model._schema.columns[at].categories) for at in positions]),
         deciles=deciles,
         output_names=output_names(model)[int(is_binary) :],
     )

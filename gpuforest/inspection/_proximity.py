@@ -8,13 +8,13 @@ from scipy import sparse
 
 from gpuforest._analysis.proximity import (
     all_proximities,
+    cooccurrences_of,
     embedding,
-    meetings_of,
-    oob_meetings,
+    oob_cooccurrences,
     top_proximities,
 )
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, Place, working_place
+from gpuforest._arrays.backend import HOST, Backend, working_backend
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model
@@ -76,17 +76,19 @@ def proximity(
     others = features if Y is None else read_features(model._schema, Y, owner)
     n_rows, n_others = features.matrix.shape[0], others.matrix.shape[0]
     if top_k is None:
-        _check_fits(model, (n_rows, n_others), features.home)
+        _check_fits(model, (n_rows, n_others), features.input_backend)
     kept, has_self = rows_with_weight(model, features) if oob else None, include_self and Y is None
 
     def work(kernels: Kernels) -> Array:
-        place, matrix = kernels.place, put_matrix(kernels.place, features.matrix)
+        backend, matrix = kernels.backend, put_matrix(kernels.backend, features.matrix)
         with progress_bar(n_rows, "row", verbose) as advance:
             if oob:
-                meetings = oob_meetings(with_bags(model, kernels, matrix, kept), matrix, kept)
+                meetings = oob_cooccurrences(with_bags(model, kernels, matrix, kept), matrix, kept)
             else:
-                other_matrix = None if Y is None else put_matrix(place, others.matrix)
-                meetings = meetings_of(kernels, model._forest.at(place), matrix, other_matrix)
+                other_matrix = None if Y is None else put_matrix(backend, others.matrix)
+                meetings = cooccurrences_of(
+                    kernels, model._forest.at(backend), matrix, other_matrix
+                )
             if top_k is None:
                 return all_proximities(kernels, meetings, advance)
             return top_proximities(kernels, meetings, int(top_k) - bool(has_self), advance)
@@ -96,7 +98,7 @@ def proximity(
         return shares + sparse.identity(n_rows, format="csr") if has_self else shares
     if has_self:
         np.fill_diagonal(shares, 1.0)
-    return features.home.put(shares)
+    return features.input_backend.put(shares)
 
 
 @on_snapshot
@@ -131,11 +133,14 @@ def proximity_embedding(
         )
 
     def work(kernels: Kernels) -> Array:
-        forest, matrix = model._forest.at(kernels.place), put_matrix(kernels.place, features.matrix)
+        forest, matrix = (
+            model._forest.at(kernels.backend),
+            put_matrix(kernels.backend, features.matrix),
+        )
         with progress_bar(None, "pass", verbose) as advance:
             return embedding(kernels, forest, matrix, int(n_components), advance)
 
-    return features.home.put(_placed(model, features).run(work))
+    return features.input_backend.put(_placed(model, features).run(work))
 
 
 def _placed(model: Any, features: Features) -> Placement:
@@ -154,9 +159,9 @@ def _check_count(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be an int >= 1. Got {value!r}.")
 
 
-def _check_fits(model: Any, shape: tuple[int, int], home: Place) -> None:
-    n_bytes, place = 8 * shape[0] * shape[1], working_place(home)
-    budget = model.max_memory or min(HOST.free_bytes(), place.free_bytes()) // 2
+def _check_fits(model: Any, shape: tuple[int, int], input_backend: Backend) -> None:
+    n_bytes, backend = 8 * shape[0] * shape[1], working_backend(input_backend)
+    budget = model.max_memory or min(HOST.free_bytes(), backend.free_bytes()) // 2
     if n_bytes > budget:
         raise ValueError(
             f"A dense matrix of {shape[0]:,} x {shape[1]:,} proximities takes {n_bytes:,} bytes, "

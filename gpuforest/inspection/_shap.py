@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuforest._analysis.shap import explain
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, NoRoomError, Place, to_host
+from gpuforest._arrays.backend import HOST, Backend, NoRoomError, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
@@ -20,7 +20,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import answering_forest, output_names, positions_of, real_values
+from gpuforest.inspection._effects import averaged_forest, output_names, positions_of, real_values
 
 _SPLITS_PER_WALK = 16  # Explaining a row at this many splits takes about as long as one walk.
 
@@ -83,7 +83,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     """
     check_model(model)
     forest, features = (
-        answering_forest(model),
+        averaged_forest(model),
         read_features(model._schema, X, type(model).__name__),
     )
     data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
@@ -91,18 +91,21 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     _check_room(HOST, shape)
 
     def work(kernels: Kernels) -> tuple[Array, Array]:
-        if not kernels.place.is_host:
-            _check_room(kernels.place, shape)
-        matrix, budget = put_matrix(kernels.place, data), memory_budget(kernels, model.max_memory)
+        if not kernels.backend.is_host:
+            _check_room(kernels.backend, shape)
+        matrix, budget = put_matrix(kernels.backend, data), memory_budget(kernels, model.max_memory)
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
             values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
         base_values = np.tile(expected, (matrix.shape[0], 1))
         if not n_classes and forest.n_outputs == 1:
             values, base_values = values[:, :, 0], base_values[:, 0]
-        return features.home.put(values), features.home.put(base_values)
+        return features.input_backend.put(values), features.input_backend.put(base_values)
 
-    n_results, n_walks = math.prod(shape[1:]), forest.routes.column.shape[0] // _SPLITS_PER_WALK
-    placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_walks)
+    n_results, n_traversals = (
+        math.prod(shape[1:]),
+        forest.routes.column.shape[0] // _SPLITS_PER_WALK,
+    )
+    placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_traversals)
     values, base_values = placement.run(work)
     return ShapValues(
         values=values,
@@ -115,9 +118,9 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     )
 
 
-def _check_room(place: Place, shape: tuple[int, ...]) -> None:
+def _check_room(backend: Backend, shape: tuple[int, ...]) -> None:
     n_rows, n_columns, n_outputs = shape
-    needed, free = 8 * n_rows * n_columns * (n_outputs + 1), place.free_bytes()
+    needed, free = 8 * n_rows * n_columns * (n_outputs + 1), backend.free_bytes()
     if needed > free:
         raise NoRoomError(
             f"SHAP values for {n_rows} rows, {n_columns} columns and {n_outputs} outputs take "

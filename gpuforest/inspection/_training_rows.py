@@ -43,11 +43,11 @@ def on_training_rows(
             raise ValueError("sample_weight is zero for every row that had a weight in the fit.")
 
     def work(kernels: Kernels) -> Result:
-        bagged = with_bags(model, kernels, put_matrix(kernels.place, features.matrix), kept)
+        bagged = with_bags(model, kernels, put_matrix(kernels.backend, features.matrix), kept)
         with progress_bar(len(model), "tree", verbose) as advance:
             return analysis(bagged, targets, advance)
 
-    return place_prediction(model, features, model._answering(model._forest), kind).run(work)
+    return place_prediction(model, features, model._averaged_forest(model._forest), kind).run(work)
 
 
 def check_leaves_rows_out(model: Any) -> None:
@@ -82,7 +82,7 @@ def rows_with_weight(model: Any, features: Features) -> Array:
 def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagged:
     bagged = Bagged(
         kernels=kernels,
-        forest=model._answering(model._forest).at(kernels.place),
+        forest=model._averaged_forest(model._forest).at(kernels.backend),
         X=matrix if len(kept) == matrix.shape[0] else matrix_rows(matrix, kept),
         bags=model._bags(len(model)),
         budget=memory_budget(kernels, model.max_memory),

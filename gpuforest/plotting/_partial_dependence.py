@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest.export._outline import check_count
 from gpuforest.inspection import PartialDependence, partial_dependence
 from gpuforest.plotting._axes import (
@@ -137,11 +137,11 @@ def _draw_curves(ax: Axes, result: PartialDependence, means: Array) -> list[Any]
 def _draw_map(
     ax: Axes | None, result: PartialDependence, means: Array, measure: str, max_levels: int | None
 ) -> Axes:
-    has_levels = [_has_levels(result, feature) for feature in (0, 1)]
-    across, up = (1, 0) if has_levels == [True, False] else (0, 1)  # Names read best in rows.
+    has_categories = [_has_levels(result, feature) for feature in (0, 1)]
+    across, up = (1, 0) if has_categories == [True, False] else (0, 1)  # Names read best in rows.
     points, notes = [], []
     for feature, values in enumerate(result.grid_values):
-        if has_levels[feature]:
+        if has_categories[feature]:
             points.append(_levels_to_show(means.mean(axis=1 - feature), max_levels))
             notes += _level_notes(len(points[-1]), len(values))
         else:
@@ -149,10 +149,10 @@ def _draw_map(
     grids = [values[own] for values, own in zip(result.grid_values, points, strict=True)]
     means = means[np.ix_(*points)].transpose(up, across)
 
-    if has_levels[up]:
+    if has_categories[up]:
         names = labels_of(list(map(level_name, grids[across])), 20, 1)
-        is_slanted = has_levels[across] and len(names) * max(map(len, names)) > 40
-        more_width = 1.4 + 0.24 * max(0, len(names) - 14) * has_levels[across]
+        is_slanted = has_categories[across] and len(names) * max(map(len, names)) > 40
+        more_width = 1.4 + 0.24 * max(0, len(names) - 14) * has_categories[across]
         is_new, ax = ax is None, with_rows(ax, list(map(level_name, grids[up])), more_width)
         if is_new:
             figure: Any = ax.figure
@@ -163,7 +163,7 @@ def _draw_map(
     else:
         ax = prepared(ax, 5.8, 4.2)
         y = _cell_edges(ax.yaxis, result.feature_names[up], grids[up])
-    if has_levels[across]:
+    if has_categories[across]:
         slant: Any = (
             {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
         )

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.base import is_classifier, is_regressor
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._tables.targets import read_target
 from gpuforest.inspection import proximity_embedding
 from gpuforest.plotting._axes import (

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from scipy.stats import rankdata
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest.export._outline import check_count
 from gpuforest.inspection import ShapValues, shap_values
 from gpuforest.inspection._effects import positions_of, real_values
@@ -72,7 +72,7 @@ def plot_shap(
         ax = _draw_columns(ax, result, values, max_features)
     else:
         (at,) = positions_of([feature], result._schema)
-        if not result._schema.columns[at].levels:
+        if not result._schema.columns[at].categories:
             ax = _draw_numbers(ax, result, at, values[:, at])
             ax.set_ylabel(f"SHAP value\n{wrapped(measure, 40)}", **PLAIN)
             return ax

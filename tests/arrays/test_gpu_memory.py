@@ -8,7 +8,7 @@ import pytest
 
 from gpuforest import RandomForestQuantileRegressor, inspection
 from gpuforest._arrays import gpu, pool
-from gpuforest._arrays.place import adopted, on_gpu, place_of, to_host
+from gpuforest._arrays.backend import adopted, backend_of, on_gpu, to_host
 from tests.backends import CPU
 from tests.cases import plain_table
 from tests.stub_driver import machine
@@ -51,8 +51,8 @@ def test_another_library_gets_results_with_no_gaps(backend):
 
     module = ModuleType("other")
     module.from_dlpack, module.asarray = from_dlpack, lambda array, device: array
-    home = dataclasses.replace(on_gpu(None), xp=module)
-    np.testing.assert_array_equal(to_host(home.put(backend.array(X)[:, 1])), X[:, 1])
+    input_backend = dataclasses.replace(on_gpu(None), xp=module)
+    np.testing.assert_array_equal(to_host(input_backend.put(backend.array(X)[:, 1])), X[:, 1])
 
 
 def test_memory_on_a_second_gpu_is_used_where_it_is(backend):
@@ -62,7 +62,7 @@ def test_memory_on_a_second_gpu_is_used_where_it_is(backend):
     view = adopted(SimpleNamespace(__cuda_array_interface__=table.__cuda_array_interface__))
     assert view.data.ptr == table.data.ptr
     moved = on_gpu(0).put(table[:, ::2])
-    assert place_of(moved).name == "cuda:0"
+    assert backend_of(moved).name == "cuda:0"
     np.testing.assert_array_equal(to_host(moved), X[:, ::2])
 
 

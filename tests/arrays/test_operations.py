@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuforest._arrays import operations
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 
 # array-api-strict has no scatter of its own, so it takes the standard form.
 pytestmark = pytest.mark.only_on("numpy", "strict", "cupy")

@@ -192,5 +192,5 @@ def test_the_whole_command_on_reduced_sizes(backend, tmp_path):
     assert status == 0
     assert {case.name for case in cases.FITS + cases.ANALYSES} < set(report["steps"])
     kernels = report["steps"]["kernels to predict"]["details"]["kernels"]
-    assert kernels["route._add_answers"]["launches"] == 1
+    assert kernels["route._add_leaf_values"]["launches"] == 1
     assert report["steps"]["kernels to fit fully grown"]["details"]["stages"]["encode"] > 0

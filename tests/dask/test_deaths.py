@@ -8,7 +8,7 @@ import pytest
 
 import gpuforest.dask
 from gpuforest import RandomForestClassifier
-from gpuforest.dask import _rounds, _site
+from gpuforest.dask import _executor, _rounds
 from tests.dask.clusters import check_against_one_machine, cut, local_client
 from tests.dask.test_fitting import FRAME, LABELS, WEIGHTS
 from tests.estimators.family import build
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scor
 
 
 def die_after_the_first_trees(monkeypatch, die):
-    grow_in_rounds, deaths = _site.grow_in_rounds, [die]
+    grow_in_rounds, deaths = _executor.grow_in_rounds, [die]
 
     def with_a_death(*given):
         for grown in grow_in_rounds(*given):
@@ -25,7 +25,7 @@ def die_after_the_first_trees(monkeypatch, die):
                 deaths.pop()()
             yield grown
 
-    monkeypatch.setattr(_site, "grow_in_rounds", with_a_death)
+    monkeypatch.setattr(_executor, "grow_in_rounds", with_a_death)
     monkeypatch.setattr(_rounds, "_SAMPLES_WORTH_A_TASK", 1)
     monkeypatch.setattr(_rounds, "_MOST_TREES_THAT_SHARE_ROWS", 1)
 

@@ -38,7 +38,7 @@ def test_partitions_that_found_their_own_types(client):
     parts = [pd.DataFrame({"code": code[:200]}), pd.DataFrame({"code": code[200:].astype(str)})]
     X, y = pd.concat(parts), code * 5 % 9
     model = check_against_one_machine(client, CPU.regressor(2), (X, y), (of_partitions(parts), y))
-    assert model._schema.columns[0].levels == tuple("012345678")
+    assert model._schema.columns[0].categories == tuple("012345678")
 
 
 def test_columns_that_dask_turns_into_text(client):
@@ -67,7 +67,7 @@ def test_a_warm_start_extends_the_schema_as_on_one_machine(client):
     theirs = clone(ours).fit(first, y).set_params(n_estimators=3).fit(second, y)
     gpuforest.dask.fit(ours, cut(first, 70), y, client=client).set_params(n_estimators=3)
     assert_same_fit(gpuforest.dask.fit(ours, cut(second, 90), y, client=client), theirs)
-    assert ours._schema.columns[0].levels == ("a", "b")
+    assert ours._schema.columns[0].categories == ("a", "b")
     assert ours._schema.columns[1].is_plain
 
 

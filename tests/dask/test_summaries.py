@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.portable import PortableKernels
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._tables import sketches
 from gpuforest._tables.features import learn_features
 from gpuforest._tables.opening import open_table
@@ -107,7 +107,7 @@ def test_partitions_that_disagree_are_refused():
     def ordered(*levels):
         return pd.DataFrame({"size": pd.Categorical(levels, levels, True)})
 
-    assert schema_from([ordered(1, 3), ordered(2)]).columns[0].levels == (1, 2, 3)
+    assert schema_from([ordered(1, 3), ordered(2)]).columns[0].categories == (1, 2, 3)
     with pytest.raises(ValueError, match="'size' is ordered, but its partitions"):
         schema_from([ordered("s", "l"), ordered("l", "s")])
     with pytest.raises(ValueError, match="same columns"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpuforest._arrays import gpu
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import costs, placement
 from gpuforest._estimators.recipes import make_recipe
 from gpuforest._tables.features import Features
@@ -103,7 +103,7 @@ def test_more_cores_keep_more_on_the_cpu(monkeypatch, n_jobs, expected):
     recipe = make_recipe(model, np.arange(100), Sampling(n_rows, True), targets)
     asked = []
     monkeypatch.setattr(
-        placement, "choose_place", lambda *_, gains_from_gpu: asked.append(gains_from_gpu) or HOST
+        placement, "choose_backend", lambda *_, gains_from_gpu: asked.append(gains_from_gpu) or HOST
     )
     placement.place_fit(model, Features(np.broadcast_to(0.0, (n_rows, 28)), HOST), recipe, FIT)
     assert any(asked) is expected

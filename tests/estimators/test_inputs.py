@@ -5,7 +5,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from tests.backends import CPU
 from tests.cases import column, make_case, plain_table
 from tests.trees import assert_same_forest
@@ -48,7 +48,7 @@ def test_results_come_in_the_callers_library_and_on_its_device(backend):
     for method in [*methods, regressor.predict, regressor.apply]:
         for rows in (backend.array(X), X):
             assert type(method(rows)) is type(rows)
-            assert place_of(method(rows)) == place_of(rows)
+            assert backend_of(method(rows)) == backend_of(rows)
 
 
 def test_scores_and_predictions_follow_from_the_probabilities(backend):
@@ -105,7 +105,7 @@ def test_a_fit_leaves_its_inputs_alone(backend):
     given = [backend.array(each.copy()) for each in inputs]
     backend.regressor(2, max_depth=3).fit(*given)
     for after, before in zip(given, inputs, strict=True):
-        assert bool(place_of(after).xp.all(after == backend.array(before)))
+        assert bool(backend_of(after).xp.all(after == backend.array(before)))
 
 
 @pytest.mark.parametrize("factor", [0.1, 3, 1e-200, 1e200])

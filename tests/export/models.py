@@ -62,7 +62,7 @@ def rows_on_thresholds(model, table, dtype, most_rows=300):
     columns = random.integers(rows.shape[1], size=most_rows)
     extreme[every, columns] = random.choice([np.nan, np.inf, -np.inf], most_rows)
     is_level = model.is_categorical_[columns]
-    new = np.array([len(column.levels) for column in model._schema.columns])[columns]
+    new = np.array([len(column.categories) for column in model._schema.columns])[columns]
     extreme[every[is_level], columns[is_level]] = np.where(every % 2, new, np.nan)[is_level]
 
     trees = getattr(model, "estimators_", [model])

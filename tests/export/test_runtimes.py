@@ -235,7 +235,7 @@ def test_the_limits_of_onnx(monkeypatch):
     with pytest.raises(ValueError, match="dtype must be float32 or float64, not int32"):
         to_onnx(model, dtype=np.int32)
     monkeypatch.setattr(_onnx, "EXACT_IN_FLOAT32", 8)
-    with pytest.raises(ValueError, match="'port' has 9 levels"):
+    with pytest.raises(ValueError, match="'port' has 9 categories"):
         to_onnx(model, dtype=np.float32)
     assert session_of(to_onnx(model)).get_inputs()[0].type == "tensor(double)"
     least = _onnx_trees.n_bytes(model._forest)

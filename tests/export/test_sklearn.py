@@ -32,7 +32,7 @@ def assert_exact(model, X, **options):
     assert b"gpuforest" not in pickled
     exported, matrix = pickle.loads(pickled), encode(model, X)
     for method in ("apply", "predict", "predict_proba", "score_samples", "decision_function"):
-        is_renumbered = method == "apply" and model._forest.routes.levels.size and not options
+        is_renumbered = method == "apply" and model._forest.routes.categories.size and not options
         if hasattr(exported, method) and not is_renumbered:
             theirs = side_by_side(getattr(exported, method)(matrix))
             ours = side_by_side(getattr(model, method)(X))
@@ -248,7 +248,7 @@ def expectation(tree, row, known, node=0):
     if np.isnan(value):
         return expectation(tree, row, known, children[1 - tree.missing_go_to_left[node]])
     if tree.is_categorical[node]:
-        levels, go_left = tree.level_set(node)
+        levels, go_left = tree.category_set(node)
         return expectation(tree, row, known, children[(value in levels) != go_left])
     return expectation(tree, row, known, children[int(value > tree.threshold[node])])
 

@@ -37,7 +37,7 @@ class Fitted(NamedTuple):
         X = sparse.csc_array(self.X) if self.is_sparse else backend.array(self.X)
         return model, X, backend.array(self.y)
 
-    def answers(self, tree, X):
+    def predictions(self, tree, X):
         """For each output, one tree's class shares or its prediction, as (rows, width)."""
         tree = self.model[tree]
         if not hasattr(tree, "classes_"):

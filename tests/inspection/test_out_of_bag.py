@@ -30,7 +30,7 @@ def test_the_curve_is_the_loss_of_each_first_few_trees(backend, name):
     weights = np.arange(60) % 3 if name.startswith("several") else None
     curve = oob_curve(*case.on(backend), sample_weight=weights)
     assert curve.n_trees.tolist() == [1, 2, 3, 4, 5]
-    by_output = list(zip(*(case.answers(tree, case.X) for tree in range(5)), strict=True))
+    by_output = list(zip(*(case.predictions(tree, case.X) for tree in range(5)), strict=True))
     for count in curve.n_trees:
         rows = case.kept & case.is_out[:count].any(axis=0)
         is_out, weight = case.is_out[:count, rows, None], None if weights is None else weights[rows]

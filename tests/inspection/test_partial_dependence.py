@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn import inspection
 
 import gpuforest
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.inspection import partial_dependence
 from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame
 
@@ -32,7 +32,7 @@ def assert_equals_brute_force(result, *arguments, weights=None):
 def test_each_kind_of_model(backend, kind):
     model, X = fitted(kind, backend)
     result = partial_dependence(model, backend.array(X), [0, 3], grid_resolution=5)
-    assert place_of(result.average) == place_of(backend.array(X))
+    assert backend_of(result.average) == backend_of(backend.array(X))
     assert_equals_brute_force(result, model, X, [0, 3])
 
 

@@ -18,7 +18,7 @@ def by_brute_force(case, groups, votes, weights):
         seed = np.array([case.model[tree].random_state])
 
         def loss(X, tree=tree, rows=rows):
-            answers = case.answers(tree, X)
+            answers = case.predictions(tree, X)
             if not votes:
                 return np.average(case.losses(answers, rows), weights=weights[rows])
             true = case.y.reshape(60, -1)[rows].T

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.inspection import proximity, proximity_embedding
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -32,7 +32,7 @@ def test_dense_and_top_k_agree_with_comparing_every_pair(backend, name, n_trees,
     model, X, _ = case.on(backend)
     expected = by_brute_force(case.model, case.X, case.X, case.is_out if oob else None)
     dense = proximity(model, X, oob=oob)
-    assert place_of(dense) == place_of(X)
+    assert backend_of(dense) == backend_of(X)
     assert np.array_equal(to_host(dense), expected)
     top = proximity(model, X, oob=oob, top_k=4)
     assert top.has_canonical_format
@@ -44,7 +44,7 @@ def test_dense_and_top_k_agree_with_comparing_every_pair(backend, name, n_trees,
 
 @pytest.mark.parametrize("top_k", [1, 7, 10**12])
 def test_rows_against_other_rows_a_few_at_a_time(backend, top_k, monkeypatch):
-    monkeypatch.setattr("gpuforest._kernels.meetings._at_once", lambda place: 150)
+    monkeypatch.setattr("gpuforest._kernels.cooccurrence._at_once", lambda array_backend: 150)
     monkeypatch.setattr("gpuforest._analysis.proximity._HOST_ROWS_AT_ONCE", 9)
     case = fitted("classes")
     model, X, _ = case.on(backend)
@@ -90,7 +90,7 @@ def test_the_embedding_is_classical_scaling(backend):
     expected = (vectors[:, -3:] * np.sqrt(values[-3:]))[:, ::-1]
     expected *= np.sign(expected[np.abs(expected).argmax(axis=0), range(3)])
     points = proximity_embedding(model, X, n_components=3)
-    assert place_of(points) == place_of(X)
+    assert backend_of(points) == backend_of(X)
     np.testing.assert_allclose(to_host(points), expected, 0, 1e-7)
     assert np.array_equal(to_host(points), proximity_embedding(case.model, case.X, n_components=3))
 

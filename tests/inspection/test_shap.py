@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse, special
 
 import gpuforest
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.export import encode, to_sklearn
 from gpuforest.inspection import shap_values
 from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame
@@ -15,7 +15,7 @@ from tests.inspection.effects import answers, each_kind, fitted, moved, raw_fram
 def goes_left(tree, node, row):
     value = row[tree.feature[node]]
     if tree.is_categorical[node] and not np.isnan(value):
-        levels, go_left = tree.level_set(node)
+        levels, go_left = tree.category_set(node)
         return (value in levels) == go_left
     return tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
 
@@ -68,7 +68,7 @@ def test_values_are_those_of_the_definition(backend, kind):
     X = np.vstack([X[:4], [np.nan] * 4, [np.inf, -np.inf, 0, 99]])
     given = backend.array(X)
     result = shap_values(model, given)
-    assert place_of(result.values) == place_of(result.base_values) == place_of(given)
+    assert backend_of(result.values) == backend_of(result.base_values) == backend_of(given)
     expected = np.array([by_definition(model, row) for row in encode(model, X)])
     if kind in ("regressor", "isolation", "no_split"):
         expected = expected[:, :, 0]
@@ -182,7 +182,7 @@ def test_a_quantile_forest_is_explained_by_its_mean():
 
 def test_a_result_that_cannot_fit_is_refused_at_once(monkeypatch):
     model = gpuforest.DecisionTreeRegressor().fit(np.eye(3), [1, 2, 3])
-    monkeypatch.setattr("gpuforest._arrays.place._free_host_bytes", lambda: 100)
+    monkeypatch.setattr("gpuforest._arrays.backend._free_host_bytes", lambda: 100)
     with pytest.raises(ValueError, match="fewer rows"):
         shap_values(model, np.eye(3))
 

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from gpuforest._kernels.contract import Codebook, Search
-from gpuforest._kernels.cpu import random_cuts
+from gpuforest._kernels.contract import Codebook, SplitParameters
+from gpuforest._kernels.cpu import random_splits
 from gpuforest._kernels.cpu.workspace import CANDIDATE
 from gpuforest._rules.gains import GINI
 
@@ -13,7 +13,7 @@ from gpuforest._rules.gains import GINI
 @numba.njit
 def find_cuts(tiers, key, candidates):
     longest = (candidates["last"] - candidates["found"]).max() + 1
-    random_cuts.find_cuts(tiers, key, candidates, len(candidates), longest)
+    random_splits.find_cuts(tiers, key, candidates, len(candidates), longest)
 
 
 @pytest.mark.parametrize("length", [2, 3, 16, 17, 18, 241, 242, 243, 3842, 3843, 61_443, 65_535])
@@ -23,7 +23,9 @@ def test_the_tiers_find_what_a_plain_search_finds(length):
     own = np.sort(rng.lognormal(size=length))
     for before, after in itertools.product([[], [-9.0] * 5, [9e9] * 31], [[], [-9.0] * 40, [9e9]]):
         least = np.concatenate([before, own, after])
-        tiers = random_cuts.tiers_of(Codebook(None, least, least), Search(GINI, 1, 2, 1, True))
+        tiers = random_splits.tiers_of(
+            Codebook(None, least, least), SplitParameters(GINI, 1, 2, 1, True)
+        )
         low = rng.integers(length - 1, size=400)
         low[:200] = 0
         high = rng.integers(low + 1, length)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._model.forest import FORMAT_VERSION
-from gpuforest._prediction import leaf_nodes, mean_answers
+from gpuforest._prediction import leaf_nodes, mean_predictions
 from tests.backends import CPU
 from tests.recipes import Trainer
 
@@ -21,8 +21,8 @@ ROUTES_1 = {
     "threshold": ("<f8", [0.5, 0.0, 1.0, inf]),
     "missing_left": ("?", [False, True, False, False]),
     "children": ("<i4", [-1, 1, -2, -3, -1, 1, -2, -3]),
-    "first_level": ("<i8", [0, 2, 3]),
-    "levels": ("<i4", [2, 5, 7]),
+    "first_category": ("<i8", [0, 2, 3]),
+    "categories": ("<i4", [2, 5, 7]),
     "gain": ("<f8", [3.0, 1.0, 2.0, 0.5]),
     "n_rows": ("<i4", [4, 2, 2, 8, 3, 4, 1]),
     "weight": ("<f8", [4.0, 2.0, 2.0, 8.0, 3.0, 4.0, 1.0]),
@@ -50,7 +50,7 @@ MEANS_1 = {
     },
 }
 # As before, but missing values go with the set {2, 5}.
-SIDES_2 = {"levels_left": ("?", [False, True]), "missing_left": ("?", [False] * 4)}
+SIDES_2 = {"categories_left": ("?", [False, True]), "missing_left": ("?", [False] * 4)}
 CLASSES_2, MEANS_2 = (
     state | {"version": 2, "arrays": state["arrays"] | SIDES_2} for state in (CLASSES_1, MEANS_1)
 )
@@ -71,7 +71,9 @@ def unpickled(state):
 @pytest.mark.parametrize(("state", "answers"), [(CLASSES_1, SHARES), (MEANS_1, MEANS)])
 def test_version_1_opens_and_predicts(backend, state, answers):
     forest, kernels, rows = unpickled(state), backend.kernel_set(), backend.array(X)
-    np.testing.assert_allclose(to_host(mean_answers(kernels, forest, rows)), answers, rtol=1e-14)
+    np.testing.assert_allclose(
+        to_host(mean_predictions(kernels, forest, rows)), answers, rtol=1e-14
+    )
     assert to_host(leaf_nodes(kernels, forest, rows)).tolist() == LEAVES
 
 

@@ -8,12 +8,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.fixes import parse_version
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
-from gpuforest._arrays.place import HOST
-from gpuforest._kernels.contract import Search
+from gpuforest._arrays.backend import HOST
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.tree_view import TreeView
 from gpuforest._rules import gains
-from gpuforest._training.recipe import Limits, Recipe, Sampling, Targets
+from gpuforest._training.recipe import Recipe, Sampling, StoppingParameters, Targets
 from gpuforest._training.train import train
 
 CRITERIA = {
@@ -27,8 +27,10 @@ ONE_WHOLE_TREE = {"n_estimators": 1, "bootstrap": False, "kernels": "portable", 
 
 def grow(X, targets, criterion):
     """The second of two equal trees, so that its arrays do not start at zero."""
-    search = Search(CRITERIA[criterion], X.shape[1], 2, 15)
-    recipe = Recipe(np.array([1, 2]), Sampling(len(X), False), search, Limits(4, None, 0.0, 0.0))
+    search = SplitParameters(CRITERIA[criterion], X.shape[1], 2, 15)
+    recipe = Recipe(
+        np.array([1, 2]), Sampling(len(X), False), search, StoppingParameters(4, None, 0.0, 0.0)
+    )
     forest = train(PortableKernels(HOST, 1), X, targets, recipe, 2**28, lambda _: None)
     return TreeView(forest, 1, X.shape[1], targets.n_classes, criterion)
 
@@ -101,12 +103,12 @@ def test_a_split_on_categories_gives_its_levels():
     tree = TreeView(model.fit(X, [5, 1, 1, 1, 5])._forest, 0, 1, 0, "squared_error")
     assert tree.is_categorical.tolist() == (tree.children_left >= 0).tolist()
     assert np.isnan(tree.threshold[0])
-    levels, go_left = tree.level_set(0)
+    categories, go_left = tree.category_set(0)
     child = tree.children_left[0] if go_left else tree.children_right[0]
-    assert np.isin(X, levels).sum() == tree.n_node_samples[child]
+    assert np.isin(X, categories).sum() == tree.n_node_samples[child]
     assert go_left != tree.missing_go_to_left[0]
     with pytest.raises(ValueError, match="does not split on categories"):
-        tree.level_set(tree.node_count - 1)
+        tree.category_set(tree.node_count - 1)
 
 
 def test_a_tree_of_one_leaf():

@@ -10,8 +10,8 @@ from scipy import sparse
 
 import gpuforest
 from gpuforest import _prediction, export, inspection
-from gpuforest._arrays import place
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays import backend as array_backend
+from gpuforest._arrays.backend import to_host
 from gpuforest._prediction import sparse_leaves
 from gpuforest._training import leaves
 from tests.backends import CPU
@@ -59,7 +59,7 @@ def test_sparse_leaves_predict_as_dense_ones(backend, in_small_steps, voting):
     assert_array_equal(backend.call(model.predict_trees, X), dense.predict_trees(X))
     assert_array_equal(model.oob_decision_function_, dense.oob_decision_function_)
     assert "answers" not in vars(model._forest)
-    assert_array_equal(to_host(model._forest.answers.values), dense._forest.answers.values)
+    assert_array_equal(to_host(model._forest.leaf_values.values), dense._forest.leaf_values.values)
 
 
 def test_sparse_rows_and_several_outputs_are_predicted_in_blocks(in_small_steps):
@@ -102,7 +102,7 @@ def test_mixed_leaves_and_predictions_stay_small(n_values, settings):
 def test_several_outputs_are_refused_before_their_classes_get_columns(monkeypatch, max_memory):
     rng = np.random.default_rng(0)
     X, Y = rng.random((10_000, 5)), rng.integers(0, 2500, (10_000, 2))
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: 10**7)
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: 10**7)
 
     def fit():
         with pytest.raises(ValueError, match=r"needs \d+ bytes.*max_memory"):
@@ -114,7 +114,7 @@ def test_several_outputs_are_refused_before_their_classes_get_columns(monkeypatc
 
 def test_results_that_cannot_be_held_are_refused(monkeypatch):
     model, rows = CPU.classifier(20).fit(X, Y), np.zeros((200_000, 3))
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: 6 * 10**7)
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: 6 * 10**7)
     for method in (model.predict_proba, model.apply, model.predict_trees):
         with pytest.raises(ValueError, match=r"200,000 x \d0 values.* only 60,000,000 are free"):
             method(rows)
@@ -126,7 +126,7 @@ def test_results_that_cannot_be_held_are_refused(monkeypatch):
 def test_exports_that_cannot_be_held_are_refused_while_the_leaves_are_sparse(monkeypatch):
     X, y = np.random.default_rng(0).random((9000, 2)), np.arange(9000) % 2000
     model = CPU.classifier(2, min_samples_leaf=2).fit(X, y)
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: 6 * 10**7)
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: 6 * 10**7)
     monkeypatch.setattr("gpuforest.export._onnx._MOST_BYTES", 10**7)
     for convert in (export.to_onnx, export.to_sklearn, export.to_treelite):
         with pytest.raises(ValueError, match="bytes"):

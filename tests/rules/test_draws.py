@@ -15,7 +15,10 @@ def column_orders(seeds, n_columns):
     shuffles = draws.column_shuffles(n_columns)
     order = draws.column_order(draws.root_key(seeds), len(shuffles) // n_columns, n_columns)
     return np.column_stack(
-        [draws.column_at(shuffles, n_columns, order, place) for place in range(n_columns)]
+        [
+            draws.column_at(shuffles, n_columns, order, array_backend)
+            for array_backend in range(n_columns)
+        ]
     )
 
 

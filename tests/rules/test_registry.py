@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from numba.extending import overload
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.cpu import compiler  # noqa: F401 (teaches numba the rules)
 from gpuforest._kernels.cpu.vectors import LANES, load, store
 from gpuforest._rules import (
-    buckets,
+    binning,
     categories,
     draws,
     fixed_point,
@@ -85,8 +85,8 @@ ON_VECTORS = [
     (primitives.power_of_two, ints(-1022, 1024)),
     (primitives.to_int, signed(-5, 60)),
     (primitives.to_float, words()),
-    (primitives.larger, words(), words()),
-    (primitives.smaller, reals(-2, 2), reals(-2, 2)),
+    (primitives.maximum, words(), words()),
+    (primitives.minimum, reals(-2, 2), reals(-2, 2)),
     (primitives.product, signed(-9, 9), signed(-9, 9)),
     (fixed_point.weight_units, reals(0, 30), reals(-30, 30)),
     (fixed_point.moment_units, ints(1, 2**40), reals(0, 2), reals(-9, 0), reals(0, 9)),
@@ -104,7 +104,7 @@ ON_VECTORS = [
 ]
 CALLS = [
     *ON_VECTORS,
-    (primitives.select, flags(), words(), words()),
+    (primitives.where, flags(), words(), words()),
     (primitives.wrapping_product, words(), -(2**62) - 12345),
     (primitives.element, VALUES, ints(0, 10)),
     (draws.scramble, words()),
@@ -117,13 +117,13 @@ CALLS = [
     (draws.column_at, SHUFFLES, 13, order(), ints(0, 13)),
     (draws.turned_place, SHUFFLES, 13, order(), ints(0, 13)),
     (draws.wants_column, ints(14, 18), ints(0, 4), 2),
-    (buckets.bucket_shift, ints(1, 4), 2 ** ints(2, 16) + ints(0, 4)),
-    (buckets.bucket_of, ints(999, 2**16), ints(-(2**16), 999), ints(0, 17)),
-    (buckets.varies, ints(1, 3), ints(0, 3), flags()),
-    (buckets.last_left_code, ints(0, 512), ints(1, 999), ints(0, 9)),
-    (buckets.sends_missing_left, ints(0, 512), flags(), (whole(1, 4), whole(1, 4)), patterns()),
-    (buckets.code_goes_left, ints(0, 4), ints(1, 4), flags()),
-    (buckets.gap_ends, ints(0, 4), ints(1, 4)),
+    (binning.bin_shift, ints(1, 4), 2 ** ints(2, 16) + ints(0, 4)),
+    (binning.bin_of, ints(999, 2**16), ints(-(2**16), 999), ints(0, 17)),
+    (binning.varies, ints(1, 3), ints(0, 3), flags()),
+    (binning.last_left_code, ints(0, 512), ints(1, 999), ints(0, 9)),
+    (binning.sends_missing_left, ints(0, 512), flags(), (whole(1, 4), whole(1, 4)), patterns()),
+    (binning.code_goes_left, ints(0, 4), ints(1, 4), flags()),
+    (binning.gap_ends, ints(0, 4), ints(1, 4)),
     (categories.orders_by_mean, ints(0, 140), ints(1, 30), ints(30, 35)),
     (categories.ordering_key, ints(0, 2**61), ints(0, 3) * ints(1, 2**60)),
     (categories.comes_before, whole(0, 2), ints(0, 3), whole(0, 2), ints(0, 3)),
@@ -131,7 +131,7 @@ CALLS = [
     (categories.random_pattern, words(), ints(1, 4), ints(3, 2**20) >> ints(0, 2) | 3, 7),
     (categories.random_pattern, words(), ints(1, 4), ints(3, 6), 4),
     (categories.recode, patterns(), ints(0, 2**20) >> ints(0, 21)),
-    (categories.hashed_bucket, patterns(), ints(0, 2**20)),
+    (categories.hashed_bin, patterns(), ints(0, 2**20)),
     (thresholds.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
     (thresholds.random_threshold, words(), VALUES, ints(0, 5), ints(4, 10)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
@@ -151,7 +151,7 @@ CALLS = [
     *((gains.unscaled_gain, kind, reals(0, 99), reals(0, 60), reals(0, 60)) for kind in CRITERIA),
     (routing.goes_right, odd_values(), rng.choice([-np.inf, 0.0, np.inf], COUNT), flags()),
     (
-        routing.level_goes_right,
+        routing.category_goes_right,
         odd_values() + ints(0, 40),
         LEVELS,
         ints(0, 9),
@@ -223,7 +223,7 @@ def test_the_vector_form_equals_the_compiled_form(call):
                 for part in range(3):
                     store(out, part * COUNT + first, result[part])
             elif is_mask:
-                store(out, first, primitives.select(result, 1, 0))
+                store(out, first, primitives.where(result, 1, 0))
             else:
                 store(out, first, result)
 
@@ -235,13 +235,13 @@ def test_the_vector_form_equals_the_compiled_form(call):
 def test_every_public_rule_is_listed():
     rules = {rule for rule in SCALAR_FORMS if rule.__module__.startswith("gpuforest._rules")}
     unlisted = {rule.__name__ for rule in rules - {call[0] for call in CALLS}}
-    # These have no array of results to compare, or are steps of `level_goes_right`.
+    # These have no array of results to compare, or are steps of `category_goes_right`.
     assert {name for name in unlisted if name[0] != "_"} == {
         "add_each",
         "any_of",
         "halved",
         "member_goes_right",
-        "nearest_level",
+        "nearest_category",
         "patience",
         "unsigned",
     }

@@ -176,9 +176,9 @@ def test_an_empty_tensor_cannot_claim_a_length(contents, load):
     [
         ("classifier", "column", 6, "no column"),
         ("classifier", "label", 3, "class is unknown"),
-        ("classifier", "levels", -1, "level"),
-        ("classifier", "levels", 4, "level"),
-        ("classifier", "first_level", 1, "counts do not add up"),
+        ("classifier", "categories", -1, "level"),
+        ("classifier", "categories", 4, "level"),
+        ("classifier", "first_category", 1, "counts do not add up"),
         ("regressor", "first_split", 1, "counts do not add up"),
         ("regressor", "threshold", np.nan, "no threshold"),
         ("regressor", "values", np.inf, "not finite"),

@@ -10,7 +10,7 @@ import pytest
 import gpuforest
 from gpuforest import inspection
 from gpuforest._arrays import gpu
-from gpuforest._arrays.place import place_of, to_host
+from gpuforest._arrays.backend import backend_of, to_host
 from tests.backends import CPU
 from tests.cases import plain_table
 from tests.placing import fresh_start, large_jobs  # noqa: F401
@@ -213,7 +213,7 @@ def test_gpu_arrays_are_fetched_and_their_results_go_back(backend):
     assert gpu.problem() is None
     fail_after(0, for_good=False)
     predicted, (_,) = warnings_of(lambda: model.fit(given, y).predict(given))
-    assert place_of(predicted).name == "cuda:0"
+    assert backend_of(predicted).name == "cuda:0"
     np.testing.assert_allclose(to_host(predicted), expected)
 
 

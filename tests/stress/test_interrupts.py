@@ -70,7 +70,7 @@ def make_endless(monkeypatch):
         ("_training.train", "make_table"),
         ("_training.levels", "grow"),
         ("_training.train", "assemble"),
-        ("_estimators.sites", "oob_answers"),
+        ("_estimators.executors", "oob_predictions"),
     ],
     ids=lambda stage: stage[1],
 )

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuforest._arrays import place, pool
-from gpuforest._estimators import sites
+from gpuforest._arrays import backend as array_backend
+from gpuforest._arrays import pool
+from gpuforest._estimators import executors
 from gpuforest._training import levels, planning, train
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -81,16 +82,16 @@ def test_a_large_table_is_refused_unread_with_a_figure_that_is_enough(monkeypatc
 def test_with_no_budget_set_one_tree_may_take_most_of_what_is_free(monkeypatch):
     least, model = bytes_asked_for(CPU.regressor(3), X, y), CPU.regressor(3)
     expected = CPU.regressor(3).fit(X, y)
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: int(1.2 * least))
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: int(1.2 * least))
     assert_same_forest(model.fit(X, y), expected)
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: least)
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: least)
     with pytest.raises(ValueError, match=f"needs {least} bytes.*max_memory"):
         model.fit(X, y)
 
 
 def test_a_forest_that_cannot_be_held_is_refused_after_its_first_trees(monkeypatch):
     size = planning.forest_bytes(CPU.regressor(2000).fit(X, y)._forest)
-    monkeypatch.setattr(place, "_free_host_bytes", lambda: size // 2)
+    monkeypatch.setattr(array_backend, "_free_host_bytes", lambda: size // 2)
     sizes = run_out_when(monkeypatch, lambda _: False)
     with pytest.raises(ValueError, match="A forest of 2000 such trees") as refusal:
         CPU.regressor(2000, n_jobs=1).fit(X, y)
@@ -133,8 +134,8 @@ def test_the_limits_of_cgroups_count(monkeypatch, tmp_path, membership, files, f
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(place, "_ROOT", tmp_path)
-    assert place.HOST.free_bytes() == free
+    monkeypatch.setattr(array_backend, "_ROOT", tmp_path)
+    assert array_backend.HOST.free_bytes() == free
 
 
 def run_out_when(monkeypatch, is_too_much):
@@ -180,19 +181,19 @@ def test_when_one_tree_is_too_much_the_error_gives_the_bytes(backend, monkeypatc
 def test_a_forest_too_large_for_the_gpu_is_joined_on_the_host(backend, monkeypatch):
     monkeypatch.setattr(pool, "free_bytes", lambda: 100)
     model = backend.fit(backend.classifier(3, max_depth=2, max_memory=2**30), X, sign)
-    assert model._forest.place is place.HOST
+    assert model._forest.backend is array_backend.HOST
     assert_same_forest(model, CPU.classifier(3, max_depth=2).fit(X, sign))
 
 
 def test_out_of_bag_answers_go_on_in_less_memory(monkeypatch):
-    expected, answers = CPU.regressor(40, oob_score=True).fit(X, y), sites.oob_answers
+    expected, answers = CPU.regressor(40, oob_score=True).fit(X, y), executors.oob_predictions
 
     def within_a_little(*arguments):
         if arguments[-1] > 50_000:
             raise MemoryError
         return answers(*arguments)
 
-    monkeypatch.setattr(sites, "oob_answers", within_a_little)
+    monkeypatch.setattr(executors, "oob_predictions", within_a_little)
     model = CPU.regressor(40, oob_score=True).fit(X, y)
     np.testing.assert_array_equal(model.oob_prediction_, expected.oob_prediction_)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._tables.features import learn_features, read_features
 from gpuforest._tables.opening import open_table
 

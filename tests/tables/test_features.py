@@ -104,7 +104,7 @@ def test_levels_ignore_a_frames_own_codes_and_its_unused_levels():
         pa.record_batch({"crop": pa.array(cells, pa.string_view())}),
     ):
         schema, matrix = learn(table)
-        assert schema.columns[0].levels == ("barley", "oat", "rye")
+        assert schema.columns[0].categories == ("barley", "oat", "rye")
         assert_same(matrix, [2, 0, nan, 1])
         assert_same(encode(schema, {"crop": ["spelt", "oat"]}), [3, 1])
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from tests.backends import CPU
 from tests.tables.reading import assert_same, learn
 
@@ -76,8 +76,8 @@ def test_sharded_jax_arrays():
 def test_float64_results_for_an_apple_gpu_stay_on_the_cpu():
     """Only the device's name is needed, so this runs anywhere."""
     torch = pytest.importorskip("torch")
-    home = Place(pytest.importorskip("array_api_compat.torch"), torch.device("mps"))
-    found = home.put(np.array([0.1]))
+    input_backend = Backend(pytest.importorskip("array_api_compat.torch"), torch.device("mps"))
+    found = input_backend.put(np.array([0.1]))
     assert (found.device.type, found.tolist()) == ("cpu", [0.1])
 
 

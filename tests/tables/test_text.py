@@ -94,7 +94,7 @@ def test_text_and_typed_cells_take_each_others_place(text, typed):
 )
 def test_nothing_is_guessed(cells):
     schema, _ = learn({"c": cells * 3})
-    assert schema.columns[0].levels == tuple(sorted(cells))
+    assert schema.columns[0].categories == tuple(sorted(cells))
 
 
 @every_container
@@ -142,7 +142,7 @@ def test_a_declared_category_stays_one():
         (pa.table({"c": pa.array(cells).dictionary_encode()}), "from_dtype"),
         ({"c": cells}, ["c"]),
     ):
-        assert learn(X, setting)[0].columns[0].levels == tuple(sorted(cells))
+        assert learn(X, setting)[0].columns[0].categories == tuple(sorted(cells))
 
 
 def test_numbers_that_categorical_features_leaves_out_are_in_numeric_order():
@@ -234,7 +234,7 @@ def test_a_spelling_that_fits_several_categories_names_none():
 
 def test_one_code_as_number_and_as_text_is_one_category_in_training():
     schema, matrix = learn({"c": [1, "1", "1.0", 2.0, "2", "X", 3, "1.10", "1.1"]})
-    assert schema.columns[0].levels == (3, "1", "1.1", "1.10", "2", "X")
+    assert schema.columns[0].categories == (3, "1", "1.1", "1.10", "2", "X")
     assert_same(matrix, [1, 1, 1, 4, 4, 5, 0, 3, 2])
 
 

@@ -3,7 +3,7 @@ import heapq
 import numpy as np
 import pytest
 
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.contract import Splits
 from gpuforest._training.best_first import splits_made
 from gpuforest._training.grown import Grown, Nodes

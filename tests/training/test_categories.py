@@ -27,7 +27,7 @@ def test_a_stump_finds_the_best_subset_of_a_few_levels(backend, criterion, seed)
     subsets = [s for size in range(1, 5) for s in itertools.combinations(range(8), size)]
     best = min(map(means, subsets), key=lambda mean: weights @ (y - mean) ** 2)
     stump = Trainer(backend, 1, criterion, bootstrap=False, max_depth=1, categorical=(0,))
-    answers = stump.fit(column(level), y, weights).answers(column(level))
+    answers = stump.fit(column(level), y, weights).predictions(column(level))
     np.testing.assert_allclose(answers[:, -1], best, rtol=1e-12)
 
 
@@ -35,7 +35,7 @@ def test_a_tree_memorises_70_000_levels():
     rng = np.random.default_rng(0)
     X, y = column(rng.permutation(70_000)), rng.integers(0, 5, 70_000)
     tree = Trainer(CPU, 1, "gini", bootstrap=False, categorical=(0,)).fit(X, y)
-    np.testing.assert_array_equal(tree.answers(X), np.eye(5)[y])
+    np.testing.assert_array_equal(tree.predictions(X), np.eye(5)[y])
 
 
 @pytest.mark.parametrize("kind", ["few_levels", "gappy_levels", "ids", "gappy_ids"])
@@ -64,7 +64,7 @@ def test_a_category_that_the_node_did_not_hold_joins_its_heavier_side(
     tree = Trainer(backend, max_features=2, bootstrap=False, categorical=(1,)).fit(X, y)
     for n_copies in (1, 100):  # The cpu set routes a long batch in another way.
         asked = np.tile([[0.0, 0], [0, 1], [0, 2], [0, np.nan]], (n_copies, 1))
-        np.testing.assert_allclose(tree.answers(asked)[-4:, 0], [0, 1, heavier, missing_joins])
+        np.testing.assert_allclose(tree.predictions(asked)[-4:, 0], [0, 1, heavier, missing_joins])
 
 
 @pytest.mark.parametrize("rows_per_id", [1, 4])
@@ -79,7 +79,7 @@ def test_id_columns_leak_nothing_into_the_out_of_bag_score(rows_per_id):
 def test_out_of_bag_rows_have_no_say_in_a_tree():
     case = make_case(3, "squared_error", 300, ["few_levels", "ids"], bootstrap=False)
     model = case.train(CPU, 1, max_samples=200)
-    left_out = model.answers(case.X)[:, 0] != case.y  # A full tree recalls the rest, bar twins.
+    left_out = model.predictions(case.X)[:, 0] != case.y  # A full tree recalls the rest, bar twins.
     twins = np.unique(case.X, axis=0, return_inverse=True)[1]
     left_out &= np.bincount(twins)[twins] == 1
     assert left_out.sum() > 80
@@ -107,5 +107,5 @@ def test_batches_keep_their_level_sets_under_any_budget(backend):
         model = case.train(backend, 9, budget=budget)
         batchings.add(tuple(model.batches))
         assert_same_forest(model, whole)
-        np.testing.assert_array_equal(model.answers(case.X), whole.answers(case.X))
+        np.testing.assert_array_equal(model.predictions(case.X), whole.predictions(case.X))
     assert {(9,), (1,) * 9} <= batchings

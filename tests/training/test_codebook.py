@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.cpu import CpuKernels
-from gpuforest._rules.buckets import MAX_CODE
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._training.codebook import _levels, code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
 

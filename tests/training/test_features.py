@@ -21,11 +21,11 @@ def check(backend, case, n_estimators=2):
     if backend is not CPU:
         expected = case.train(CPU, n_estimators)
         assert_same_forest(model, expected)
-        np.testing.assert_array_equal(model.answers(rows), expected.answers(rows))
+        np.testing.assert_array_equal(model.predictions(rows), expected.predictions(rows))
         np.testing.assert_array_equal(model.apply(rows), expected.apply(rows))
         return model
     walked = answers_by_tree(model, rows).mean(axis=0)
-    np.testing.assert_allclose(model.answers(rows), walked, rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(model.predictions(rows), walked, rtol=1e-12, atol=1e-12)
     # Balanced classes have equal weights and means but for rounding, which then orders levels
     # and decides what is within bounds. The reference cannot foresee that.
     if not (settings.get("balanced") and {"categorical", "monotonic"} & set(settings)):
@@ -45,18 +45,18 @@ def test_more_random_mixtures(backend, seed):
 
 
 @not_on_strict
-@pytest.mark.parametrize("random_cuts", [False, True])
+@pytest.mark.parametrize("random_splits", [False, True])
 @pytest.mark.parametrize("criterion", TASKS)
 @pytest.mark.parametrize("kind", LEVELS)
-def test_each_kind_of_levels_alone(backend, kind, criterion, random_cuts):
-    settings = {"max_features": 1, "max_depth": 6, "random_cuts": random_cuts}
+def test_each_kind_of_levels_alone(backend, kind, criterion, random_splits):
+    settings = {"max_features": 1, "max_depth": 6, "random_splits": random_splits}
     check(backend, make_case(1, criterion, 220, [kind], **settings))
 
 
 @not_on_strict
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_random_cuts_in_each_kind_of_column(backend, kind):
-    check(backend, make_case(2, "squared_error", 120, [kind], max_features=1, random_cuts=True))
+    check(backend, make_case(2, "squared_error", 120, [kind], max_features=1, random_splits=True))
 
 
 @not_on_strict
@@ -72,7 +72,7 @@ def test_random_cuts_in_each_kind_of_column(backend, kind):
         ("entropy", {"ccp_alpha": 0.03}),
         ("poisson", {"ccp_alpha": 0.01}),
         ("poisson", {"min_impurity_decrease": 0.01}),
-        ("squared_error", {"random_cuts": True}),
+        ("squared_error", {"random_splits": True}),
     ],
     ids=str,
 )
@@ -109,9 +109,9 @@ def test_the_edges_of_ordering_by_mean(backend, n_levels, n_rows):
 
 
 @not_on_strict
-@pytest.mark.parametrize(("criterion", "random_cuts"), [("gini", False), ("squared_error", True)])
-def test_more_levels_than_16_bits_can_number(backend, criterion, random_cuts):
-    check(backend, widest_codes(7, criterion, 250, random_cuts=random_cuts), 1)
+@pytest.mark.parametrize(("criterion", "random_splits"), [("gini", False), ("squared_error", True)])
+def test_more_levels_than_16_bits_can_number(backend, criterion, random_splits):
+    check(backend, widest_codes(7, criterion, 250, random_splits=random_splits), 1)
 
 
 @not_on_strict
@@ -129,14 +129,14 @@ def test_more_levels_than_16_bits_can_number(backend, criterion, random_cuts):
     ids=str,
 )
 def test_many_random_cuts_with_every_row_once(backend, criterion, settings, n_rows):
-    settings = settings | {"random_cuts": True, "bootstrap": False, "max_features": 11}
+    settings = settings | {"random_splits": True, "bootstrap": False, "max_features": 11}
     check(backend, make_case(9, criterion, n_rows, NUMBERS * 3, max_depth=5, **settings), 1)
 
 
 @not_on_strict
-@pytest.mark.parametrize("random_cuts", [False, True])
-def test_more_classes_than_a_byte_can_number(backend, random_cuts):
-    settings = {"random_cuts": random_cuts, "bootstrap": False, "max_depth": 2}
+@pytest.mark.parametrize("random_splits", [False, True])
+def test_more_classes_than_a_byte_can_number(backend, random_splits):
+    settings = {"random_splits": random_splits, "bootstrap": False, "max_depth": 2}
     case = make_case(10, "gini", 330, ["few", "few", "few"], **settings)
     case.y[:258], case.y[258:] = np.arange(258), 256 * (case.X[258:, 0] > case.X[:, 0].mean())
     order = np.random.default_rng(0).permutation(330)
@@ -147,4 +147,4 @@ def test_more_classes_than_a_byte_can_number(backend, random_cuts):
 @pytest.mark.only_on("numpy", "cuda", "cupy")
 def test_random_cuts_between_merged_codes(backend):
     kinds = ["distinct", "gappy"]
-    check(backend, make_case(8, "gini", 100_000, kinds, max_samples=600, random_cuts=True), 1)
+    check(backend, make_case(8, "gini", 100_000, kinds, max_samples=600, random_splits=True), 1)

@@ -15,22 +15,22 @@ from tests.trees import leaves_of, trees_of
 def test_random_thresholds_are_uniform_in_values_and_not_in_ranks(infinities):
     values = np.geomspace(1, 1000, 12)
     X = column([*values, *infinities])
-    stumps = Trainer(CPU, 3000, bootstrap=False, max_depth=1, random_cuts=True)
+    stumps = Trainer(CPU, 3000, bootstrap=False, max_depth=1, random_splits=True)
     drawn = [root.test.value for root in trees_of(stumps.fit(X, np.arange(len(X))))]
     assert stats.kstest(drawn, stats.uniform(1, 999).cdf).pvalue > 0.01
 
 
-@pytest.mark.parametrize("random_cuts", [False, True])
+@pytest.mark.parametrize("random_splits", [False, True])
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
-def test_predictions_are_monotonic(criterion, random_cuts):
+def test_predictions_are_monotonic(criterion, random_splits):
     kinds = ["gappy", "distinct", "few", "gappy_levels"]
-    case = make_case(0, criterion, 500, kinds, "small", 2, random_cuts=random_cuts)
+    case = make_case(0, criterion, 500, kinds, "small", 2, random_splits=random_splits)
     grid = np.linspace(-3, 3, 80)
 
     def steps(model, index):
         X = np.repeat(case.X[:60], len(grid), axis=0)
         X[:, index] = np.tile(grid, 60)
-        return np.diff(model.answers(X)[:, -1].reshape(60, -1))
+        return np.diff(model.predictions(X)[:, -1].reshape(60, -1))
 
     free = case.train(CPU, 1)
     for index, direction in [(0, 1), (0, -1), (1, 1), (1, -1)]:
@@ -64,7 +64,7 @@ def test_a_tree_equals_scikit_learns(backend, criterion, n_outputs, settings, we
     theirs = DecisionTreeRegressor(random_state=0, **settings).fit(X, y, weights)
     ours = Trainer(backend, max_features=3, bootstrap=False, **settings).fit(X, y, weights)
 
-    np.testing.assert_allclose(ours.answers(X).squeeze(), theirs.predict(X), rtol=1e-12)
+    np.testing.assert_allclose(ours.predictions(X).squeeze(), theirs.predict(X), rtol=1e-12)
     impurities = [leaf.variance for leaf in leaves_of(trees_of(ours)[0])]
     expected = theirs.tree_.impurity[theirs.tree_.children_left < 0]
     np.testing.assert_allclose(sorted(impurities), sorted(expected), rtol=1e-9)
@@ -74,7 +74,7 @@ def test_a_tree_equals_scikit_learns(backend, criterion, n_outputs, settings, we
 def test_no_poisson_leaf_predicts_a_rate_of_zero(backend):
     X, y = column(range(8)), np.array([0, 0, 0, 3, 0, 0, 8, 8])
     tree = Trainer(backend, criterion="poisson", bootstrap=False).fit(X, y)
-    assert tree.answers(X)[:, 0].tolist() == [0.5] * 6 + [8, 8]
+    assert tree.predictions(X)[:, 0].tolist() == [0.5] * 6 + [8, 8]
 
 
 def test_balancing_gives_each_class_the_same_weight_in_every_tree(backend):
@@ -90,14 +90,14 @@ def test_an_outlier_in_one_output_does_not_flatten_another(outlier, max_depth):
     X, y = column(range(7)), np.array([[outlier, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 1, 1, 1]]).T
     for seed in range(8):
         tree = Trainer(CPU, bootstrap=False, max_depth=max_depth, random_state=seed).fit(X, y)
-        np.testing.assert_array_equal(tree.answers(X), y)
+        np.testing.assert_array_equal(tree.predictions(X), y)
 
 
 @pytest.mark.parametrize("outlier", [1e12, 1e20])
 def test_an_outlier_does_not_stop_a_poisson_tree(outlier):
     X, y = column(range(4)), np.array([outlier, 1, 2, 3])
     tree = Trainer(CPU, criterion="poisson", bootstrap=False).fit(X, y)
-    np.testing.assert_array_equal(tree.answers(X)[:, 0], y)
+    np.testing.assert_array_equal(tree.predictions(X)[:, 0], y)
 
 
 @pytest.mark.only_on("cpu")

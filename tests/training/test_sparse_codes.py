@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuforest._kernels.contract import Table
+from gpuforest._kernels.contract import EncodedTable
 from gpuforest._kernels.cpu.sparse import _scans_rows
 from gpuforest._prediction import routing
 from gpuforest._training import sparse_codes
@@ -39,7 +39,7 @@ def check(backend, case, n_estimators=2, **overrides):
     model = replace(case, X=X).train(backend, n_estimators, **overrides)
     expected = case.train(CPU, n_estimators)
     assert_same_forest(model, expected)
-    np.testing.assert_array_equal(model.answers(X[:400]), expected.answers(case.X[:400]))
+    np.testing.assert_array_equal(model.predictions(X[:400]), expected.predictions(case.X[:400]))
     np.testing.assert_array_equal(model.apply(X[:400]), expected.apply(case.X[:400]))
     return model
 
@@ -55,15 +55,15 @@ def test_more_random_mixtures(seed):
     check(CPU, thinned(random_mixture(seed, may_have_levels=False), density, seed))
 
 
-@pytest.mark.parametrize("random_cuts", [False, True])
+@pytest.mark.parametrize("random_splits", [False, True])
 @pytest.mark.parametrize("criterion", [*TASKS, "entropy", "poisson"])
 @pytest.mark.parametrize("max_features", [1, 4, 12])
-def test_large_nodes_scan_columns_and_small_ones_rows(criterion, max_features, random_cuts):
+def test_large_nodes_scan_columns_and_small_ones_rows(criterion, max_features, random_splits):
     kinds = ["distinct", "gappy", "few", "extreme", "one_or_missing"] * 40
-    settings = {"max_features": max_features, "random_cuts": random_cuts}
+    settings = {"max_features": max_features, "random_splits": random_splits}
     case = thinned(make_case(1, criterion, 900, kinds, "small", 6, **settings), 0.02)
     codes, _ = sparse_codes.encode(as_csr(case.X))
-    table = Table(codes, *[None] * 5, *case.X.shape, 1, 0)
+    table = EncodedTable(codes, *[None] * 5, *case.X.shape, 1, 0)
     assert [_scans_rows(table, max_features, n_rows) for n_rows in (10, 400)] == [True, False]
     check(CPU, case)
 

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, Place
+from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._kernels.contract import (
     Codebook,
+    EncodedTable,
     Footprint,
     Samples,
-    Search,
     Slices,
     SparseCodes,
+    SplitParameters,
     Summaries,
-    Table,
 )
-from gpuforest._kernels.cpu import bootstrap, encode, gathering, nodes, random_cuts, route, sparse
+from gpuforest._kernels.cpu import bootstrap, encode, gathering, nodes, random_splits, route, sparse
 from gpuforest._kernels.cpu.batch import CpuBatch
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 from gpuforest._model.forest import Forest
@@ -31,14 +31,14 @@ class _Shared(NamedTuple):
     """What all the batches read, for the table with these codes."""
 
     codes: Array
-    search: Search
-    tiers: random_cuts.Tiers
+    search: SplitParameters
+    tiers: random_splits.Tiers
     layout: Array
     """A dense table's copy by column, or a sparse one's early columns."""
 
 
 class CpuKernels:
-    place: Place = HOST
+    backend: Backend = HOST
     takes_sparse = True
 
     list_drawn = staticmethod(bootstrap.list_drawn)
@@ -54,9 +54,9 @@ class CpuKernels:
     def draw_counts(self, keys: Array, n_rows: int, n_draws: int) -> Array:
         return bootstrap.draw_counts(keys, n_rows, n_draws, self.n_threads)
 
-    def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+    def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
         per_batch = workspace_bytes(table, n_samples)
-        per_table = len(table.codebook.least) if search.random_cuts else 0  # For its tiers.
+        per_table = len(table.codebook.least) if search.random_splits else 0  # For its tiers.
         if isinstance(table.codes, SparseCodes):
             per_batch += sparse.sparse_workspace_bytes(table)
         else:
@@ -65,7 +65,9 @@ class CpuKernels:
         # A batch is large enough to hide the loop's own calls, and small enough to stay in cache.
         return Footprint(per_batch, 48 * n_samples, 2**18, per_table)
 
-    def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> CpuBatch:
+    def start(
+        self, table: EncodedTable, search: SplitParameters, samples: Samples, n_threads: int
+    ) -> CpuBatch:
         largest_node = min(samples.entry.shape[0], table.n_rows)
         shared = self._shared_for(table, search)
 
@@ -79,7 +81,7 @@ class CpuKernels:
         ]
         return CpuBatch(table, search, samples, workspaces)
 
-    def _shared_for(self, table: Table, search: Search) -> _Shared:
+    def _shared_for(self, table: EncodedTable, search: SplitParameters) -> _Shared:
         with self._lock:  # The first batch makes it.
             shared = self._shared
             if shared is None or shared.codes is not table.codes or shared.search != search:
@@ -87,7 +89,7 @@ class CpuKernels:
                     layout = sparse.early_columns(table, search)
                 else:
                     layout = gathering.by_column(table, self.n_threads)
-                tiers = random_cuts.tiers_of(table.codebook, search)
+                tiers = random_splits.tiers_of(table.codebook, search)
                 shared = self._shared = _Shared(table.codes, search, tiers, layout)
             return shared
 
@@ -101,13 +103,15 @@ class CpuKernels:
         nodes.add_class_weights(samples, slices, weights)
         return weights
 
-    def level_keys(self, table: Table, samples: Samples, slices: Slices, columns: Array) -> Array:
+    def category_keys(
+        self, table: EncodedTable, samples: Samples, slices: Slices, columns: Array
+    ) -> Array:
         seen_by = np.full(np.diff(table.codebook.first).max() + 1, -1, np.int32)
         keys = np.empty(slices.size.sum() + 1, np.int64)
-        return keys[: nodes.list_level_keys(table, samples, slices, columns, seen_by, keys)]
+        return keys[: nodes.list_category_keys(table, samples, slices, columns, seen_by, keys)]
 
     def count_missing(
-        self, table: Table, samples: Samples, slices: Slices, columns: Array
+        self, table: EncodedTable, samples: Samples, slices: Slices, columns: Array
     ) -> Array:
         counts = np.empty(slices.size.shape[0], np.int64)
         nodes.count_missing(table, samples, slices, columns, counts)
@@ -116,7 +120,7 @@ class CpuKernels:
     def find_leaves(self, forest: Forest, X: Array) -> Array:
         return route.find_leaves(forest, X, self.n_threads)
 
-    def add_answers(
+    def add_leaf_values(
         self, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
     ) -> None:
-        route.add_answers(forest, X, trees, counts, totals, self.n_threads)
+        route.add_leaf_values(forest, X, trees, counts, totals, self.n_threads)

@@ -7,9 +7,16 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import in_threads
-from gpuforest._kernels.contract import Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.contract import (
+    EncodedTable,
+    Frontier,
+    NodeConstraints,
+    Samples,
+    SplitParameters,
+    Splits,
+)
 from gpuforest._kernels.cpu import partition
 from gpuforest._kernels.cpu.compiler import for_these_types
 from gpuforest._kernels.cpu.vectors import LANES
@@ -27,7 +34,11 @@ def _padded_like(array: Array) -> Array:
 
 class CpuBatch:
     def __init__(
-        self, table: Table, search: Search, samples: Samples, workspaces: list[Workspace]
+        self,
+        table: EncodedTable,
+        search: SplitParameters,
+        samples: Samples,
+        workspaces: list[Workspace],
     ) -> None:
         self.table, self.search, self.workspaces = table, search, workspaces
         self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
@@ -41,7 +52,7 @@ class CpuBatch:
             self._kernels[kernel] = for_these_types(kernel, arguments)
         self._kernels[kernel](*arguments)
 
-    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
+    def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0])
         common = self.table, self.search, (self.samples, self.spare)
 
@@ -49,7 +60,7 @@ class CpuBatch:
             part, work = share
             own = Frontier(*(field[part] for field in frontier))
             out = Splits(*(field[part] for field in splits))
-            own_limits = NodeLimits(limits.min_leaf_weight, limits.bounds[part])
+            own_limits = NodeConstraints(limits.min_leaf_weight, limits.bounds[part])
             self._run(partition.split_nodes, *common, own, own_limits, work, out)
 
         if len(self.workspaces) == 1:

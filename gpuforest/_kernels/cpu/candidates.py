@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.scoring import Demands, Slot, best_slot
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import Bins, Choice, cuts
-from gpuforest._rules import buckets, categories
+from gpuforest._rules import binning, categories
 
 
 class Opened(NamedTuple):
@@ -28,15 +28,17 @@ def group_size(opened: Opened, work: Workspace) -> int:
 
 
 @step
-def lay_out(table: Table, search: Search, opened: Opened, count: int, work: Workspace) -> None:
+def lay_out(
+    table: EncodedTable, search: SplitParameters, opened: Opened, count: int, work: Workspace
+) -> None:
     """Give each candidate its bins and its slots. Random cuts have been found by now."""
     n_slots, node = 0, (opened.key, opened.sums.n_rows)
     for index in range(count):
         candidate = work.candidates[index]
         low, high = candidate.low, candidate.high
         if cuts.is_categorical(table, candidate.column):
-            bins = cuts.level_bins(table, search, node, candidate.column, low, high)
-        elif search.random_cuts:
+            bins = cuts.category_bins(table, search, node, candidate.column, low, high)
+        elif search.random_splits:
             start, shift, n_buckets = cuts.two_bins(candidate.found - candidate.zero, low, high)
             bins = Bins(start, shift, n_buckets, 0, False)
         else:
@@ -58,7 +60,12 @@ def lay_out(table: Table, search: Search, opened: Opened, count: int, work: Work
 
 @step
 def better_choice(
-    table: Table, search: Search, opened: Opened, count: int, work: Workspace, best: Choice
+    table: EncodedTable,
+    search: SplitParameters,
+    opened: Opened,
+    count: int,
+    work: Workspace,
+    best: Choice,
 ) -> Choice:
     """The better of `best` and the best cut in the group's filled histograms."""
     if table.kinds.shape[0]:
@@ -75,7 +82,9 @@ def better_choice(
 
 
 @step
-def _order_by_mean(table: Table, search: Search, sums: Sums, index: int, work: Workspace) -> None:
+def _order_by_mean(
+    table: EncodedTable, search: SplitParameters, sums: Sums, index: int, work: Workspace
+) -> None:
     """Sort a candidate's buckets, and leave each one's new place in its `ranks`."""
     candidate, tile, cells = work.candidates[index], index * MAX_RANKED_ROWS, work.histogram
     first, spacing = candidate.first, 1 + candidate.has_missing
@@ -89,11 +98,11 @@ def _order_by_mean(table: Table, search: Search, sums: Sums, index: int, work: W
         for channel in range(sums.n_channels if table.n_classes else 1):
             weight += cells[at(work.channel_at[channel] + slot)]
         response = cells[at(work.channel_at[at(leading)] + slot)]
-        work.level_keys[level] = categories.ordering_key(response, weight)
+        work.category_keys[level] = categories.ordering_key(response, weight)
     for level in range(n_levels):
-        key, rank = work.level_keys[level], 0
+        key, rank = work.category_keys[level], 0
         for other in range(n_levels):
-            rank += categories.comes_before(work.level_keys[other], other, key, level)
+            rank += categories.comes_before(work.category_keys[other], other, key, level)
         work.ranks[at(tile + level)] = rank
     for channel in range(sums.n_channels + (search.min_leaf_rows > 1)):
         base = (
@@ -111,21 +120,21 @@ def _order_by_mean(table: Table, search: Search, sums: Sums, index: int, work: W
 def _choice_at(slot: Slot, count: int, work: Workspace) -> Choice:
     index = 0
     for other in range(count):
-        index += work.candidates[other].stop <= slot.place
+        index += work.candidates[other].stop <= slot.position
     candidate, tile = work.candidates[at(index)], index * MAX_RANKED_ROWS
-    cut = (slot.place - candidate.first) << (1 - candidate.has_missing)
+    cut = (slot.position - candidate.first) << (1 - candidate.has_missing)
     if candidate.is_ranked:
         bucket = 0
         for value in range(tile, tile + candidate.n_values):
             bucket |= work.buckets[at(value)] * (work.ranks[at(value)] == cut >> 1)
         cut = 2 * bucket + (cut & 1)
     pattern = candidate.pattern
-    last_left = buckets.last_left_code(cut, candidate.low, candidate.shift)
+    last_left = binning.last_left_code(cut, candidate.low, candidate.shift)
     if candidate.by_mean:
         left_codes = 0
         for level in range((candidate.stop - candidate.first) >> candidate.has_missing):
             left_codes |= (work.ranks[at(tile + level)] <= cut >> 1) << (candidate.low + level)
         pattern, last_left = categories.subset_pattern(left_codes), 1
     has_missing = candidate.has_missing != 0
-    missing_left = buckets.sends_missing_left(cut, has_missing, slot.weights, pattern)
+    missing_left = binning.sends_missing_left(cut, has_missing, slot.weights, pattern)
     return Choice(slot.gain, candidate.column, pattern, last_left, missing_left)

@@ -12,7 +12,7 @@ from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.pipeline import PlainLoops
 from gpuforest._rules import primitives, routing, thresholds
-from gpuforest._rules.registry import Function, teach_with
+from gpuforest._rules.registry import Function, register_with
 
 # Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
 # function costs nothing; with it, two atomic operations.
@@ -26,9 +26,9 @@ _OPTIONS = {
 _STEP_OPTIONS = _OPTIONS | {"forceinline": True}
 
 _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
-    primitives.select: lambda mask, chosen, other: vectors.blend(mask, chosen, other),
-    primitives.larger: lambda value, other: vectors.blend(value > other, value, other),
-    primitives.smaller: lambda value, other: vectors.blend(value < other, value, other),
+    primitives.where: lambda mask, chosen, other: vectors.blend(mask, chosen, other),
+    primitives.maximum: lambda value, other: vectors.blend(value > other, value, other),
+    primitives.minimum: lambda value, other: vectors.blend(value < other, value, other),
     primitives.to_float: lambda value: vectors.as_floats(value),
     primitives.to_int: lambda value: vectors.as_ints(value),
     primitives.wrapping_product: lambda value, factor: value * factor,
@@ -48,7 +48,7 @@ def _add_each(totals: Any, values: Any) -> None:
         totals[at(index)] += values[at(index)]
 
 
-def _nearest_level(value: float, levels: Any, first: int, stop: int) -> int:
+def _nearest_category(value: float, levels: Any, first: int, stop: int) -> int:
     """Most sets fit one vector, and so take no branch that depends on their size."""
     width = vectors.width_of(levels)
     width = width if stop + width <= levels.shape[0] else 1  # `levels` has no slack at its end.
@@ -73,9 +73,9 @@ def _select(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 _OWN_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
-    primitives.select: lambda condition, chosen, other: _select(condition, chosen, other),
+    primitives.where: lambda condition, chosen, other: _select(condition, chosen, other),
     primitives.add_each: _add_each,
-    routing.nearest_level: _nearest_level,
+    routing.nearest_category: _nearest_category,
 }
 
 
@@ -89,7 +89,7 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     overload(function, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
 
 
-teach_with(_teach)
+register_with(_teach)
 
 
 def step(function: Function) -> Function:

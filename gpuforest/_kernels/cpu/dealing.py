@@ -16,8 +16,8 @@ from gpuforest._kernels.cpu.sifting import (
 from gpuforest._kernels.cpu.vectors import filled, greatest_of, least_of, load, store
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice, Node
-from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
-from gpuforest._rules.primitives import larger, select, smaller
+from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
+from gpuforest._rules.primitives import maximum, minimum, where
 
 
 @step
@@ -26,9 +26,9 @@ def take_sides(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
     size, like = node.stop - node.start, load(work.chosen, 0)
     left, right, word = filled(like, MISSING), filled(like, NO_CODE), 0
     for first in range(0, size, ITEMS):
-        code = select(item_numbers() < size - first, load(work.chosen, first), MISSING)
+        code = where(item_numbers() < size - first, load(work.chosen, first), MISSING)
         on_left, on_right = gap_ends(code, choice.last_left)
-        left, right = larger(left, on_left), smaller(right, on_right)
+        left, right = maximum(left, on_left), minimum(right, on_right)
         bits = as_bits(code_goes_left(code, choice.last_left, choice.missing_left))
         work.units[at(first >> 6)] = word = word * (first & 63 != 0) | bits << (first & 63)
     return greatest_of(left), least_of(right)

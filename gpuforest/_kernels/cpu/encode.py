@@ -16,7 +16,7 @@ from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, count_leading, load, prefetch, width_of
 from gpuforest._kernels.cpu.workspace import aligned_zeros
-from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.binning import MISSING
 from gpuforest._rules.routing import rounded_down
 
 _SEARCHES_AT_ONCE = 64
@@ -89,9 +89,9 @@ def _encode_block(
                 low, high = first >> bits * tier, last >> bits * tier
                 tier_at = index.tier_at[at(tier)]
                 for lane in range(size):
-                    place = max(found[lane] << bits, low)
-                    place += count_leading(load(index.values, tier_at + place) < values[lane])
-                    found[lane] = min(place, high)
+                    position = max(found[lane] << bits, low)
+                    position += count_leading(load(index.values, tier_at + position) < values[lane])
+                    found[lane] = min(position, high)
             for lane in range(size):
                 is_missing = values[lane] != values[lane]
                 out[at(block + lane), column] = MISSING if is_missing else found[lane] - first + 1

@@ -15,7 +15,7 @@ from gpuforest._kernels.cpu.vectors import (
 )
 from gpuforest._kernels.scalar.nodes import Extremes
 from gpuforest._rules.packing import count_of, label_of
-from gpuforest._rules.primitives import larger, select, smaller, to_float, to_int
+from gpuforest._rules.primitives import maximum, minimum, to_float, to_int, where
 
 
 @step
@@ -36,8 +36,8 @@ def extremes(samples: Samples, start: int, stop: int) -> Extremes:
         return low, high, 1.0
     heaviest = to_float(filled(lane_numbers(), 0))
     for first in range(start, stop, LANES):
-        weight = select(lane_numbers() < stop - first, _weights_from(samples, first), 0.0)
-        heaviest = larger(weight, heaviest)
+        weight = where(lane_numbers() < stop - first, _weights_from(samples, first), 0.0)
+        heaviest = maximum(weight, heaviest)
     return low, high, greatest_of(heaviest)
 
 
@@ -45,7 +45,7 @@ def extremes(samples: Samples, start: int, stop: int) -> Extremes:
 def _last_vector(values: Array, start: int, stop: int) -> tuple[int, Array]:
     """Where a slice's last vector starts; and that vector, with its first value beyond the end."""
     last = start + (stop - start - 1 & -LANES)
-    return last, select(lane_numbers() < stop - last, load(values, last), values[at(last)])
+    return last, where(lane_numbers() < stop - last, load(values, last), values[at(last)])
 
 
 @step
@@ -54,7 +54,7 @@ def _range_of(values: Array, start: int, stop: int) -> tuple[float, float]:
     greatest = least
     for first in range(start, last, LANES):
         own = load(values, first)
-        least, greatest = smaller(own, least), larger(own, greatest)
+        least, greatest = minimum(own, least), maximum(own, greatest)
     return least_of(least), greatest_of(greatest)
 
 
@@ -65,6 +65,6 @@ def _range_of_labels(entries: Array, start: int, stop: int) -> tuple[float, floa
     least = greatest = as_halves(ending)
     for first in range(start, last, LANES):
         own = as_halves(load(entries, first))
-        least, greatest = smaller(own, least), larger(own, greatest)
+        least, greatest = minimum(own, least), maximum(own, greatest)
     low, high = least_of(high_halves(least)), greatest_of(high_halves(greatest))
     return to_float(label_of(to_int(low) << 32)), to_float(label_of(to_int(high) << 32))

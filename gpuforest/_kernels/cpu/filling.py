@@ -1,7 +1,7 @@
 """From a node's gathered codes to its slots. Only the adding itself goes row by row."""
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import histogram, sides
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.quantising import Sums
@@ -14,14 +14,16 @@ from gpuforest._kernels.cpu.vectors import (
     width_of,
 )
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
-from gpuforest._rules.buckets import bucket_of
+from gpuforest._rules.binning import bin_of
 from gpuforest._rules.categories import recode
 
 _TILE_ROWS = MAX_RANKED_ROWS
 
 
 @step
-def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
+def fill(
+    table: EncodedTable, search: SplitParameters, sums: Sums, n_candidates: int, work: Workspace
+) -> None:
     size, slots = sums.n_rows, work.layout.slots
     if table.kinds.shape[0]:
         _recode_levels(size, n_candidates, work)
@@ -86,7 +88,7 @@ def _find_slots(index: int, tile: tuple[int, int], to: int, work: Workspace) -> 
         if is_ranked:
             places = load_as(codes, work.ranks, index * MAX_RANKED_ROWS + row)
         else:
-            places = bucket_of(codes, low, shift)
+            places = bin_of(codes, low, shift)
         store(slots, to + row, histogram.slot_of(layout, codes, places))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.threads import even_ranges, in_threads
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.sifting import WORD
 from gpuforest._kernels.cpu.vectors import (
@@ -35,8 +35,8 @@ from gpuforest._kernels.cpu.workspace import (
     aligned_zeros,
     most_candidates,
 )
-from gpuforest._rules.buckets import MISSING
-from gpuforest._rules.primitives import larger, smaller, to_int
+from gpuforest._rules.binning import MISSING
+from gpuforest._rules.primitives import maximum, minimum, to_int
 
 AHEAD = 48
 """How many rows ahead a pass over a node asks for codes."""
@@ -67,7 +67,7 @@ class DenseWorkspace(NamedTuple):
     """How many nodes there have been, and how many columns the latest looked at on average."""
 
 
-def by_column(table: Table, n_threads: int) -> Array:
+def by_column(table: EncodedTable, n_threads: int) -> Array:
     columns = np.empty((table.n_columns, table.n_rows), table.codes.dtype)
 
     def copy(rows: range) -> None:
@@ -79,19 +79,21 @@ def by_column(table: Table, n_threads: int) -> Array:
     return columns
 
 
-def _gathered(table: Table, search: Search, largest_node: int) -> tuple[int, int, np.dtype]:
+def _gathered(
+    table: EncodedTable, search: SplitParameters, largest_node: int
+) -> tuple[int, int, np.dtype]:
     """A run ends in a vector of slack, and runs start in different cache sets."""
     length = (largest_node // VECTOR_BYTES + 2 | 1) * VECTOR_BYTES
     dtype = np.promote_types(table.codes.dtype, np.uint16)  # Room for recoded levels.
     return min(most_candidates(table), search.max_features), length, dtype
 
 
-def _marks(search: Search, count: int, length: int) -> tuple[int, int]:
+def _marks(search: SplitParameters, count: int, length: int) -> tuple[int, int]:
     """A candidate with missing values has four cuts."""
-    return length // WORD if search.random_cuts else 0, 4 * count + LANES
+    return length // WORD if search.random_splits else 0, 4 * count + LANES
 
 
-def dense_workspace_bytes(table: Table, search: Search, largest_node: int) -> int:
+def dense_workspace_bytes(table: EncodedTable, search: SplitParameters, largest_node: int) -> int:
     count, length, dtype = _gathered(table, search, largest_node)
     return count * length * dtype.itemsize + 8 * (
         largest_node + math.prod(_marks(search, count, length))
@@ -99,7 +101,7 @@ def dense_workspace_bytes(table: Table, search: Search, largest_node: int) -> in
 
 
 def make_dense_workspace(
-    table: Table, search: Search, largest_node: int, columns: Array
+    table: EncodedTable, search: SplitParameters, largest_node: int, columns: Array
 ) -> DenseWorkspace:
     count, length, dtype = _gathered(table, search, largest_node)
     width = VECTOR_BYTES // columns.itemsize
@@ -117,7 +119,7 @@ def make_dense_workspace(
 
 
 @step
-def open_node(table: Table, size: int, max_features: int, work: Workspace) -> bool:
+def open_node(table: EncodedTable, size: int, max_features: int, work: Workspace) -> bool:
     """Say whether a node is to read by column. The forest is the same either way."""
     dense = work.layout
     dense.history[0] += 1.0
@@ -181,8 +183,8 @@ def from_column(column: Array, rows: Array, size: int, out: Array) -> tuple[int,
     below_least_real = least - 1
     for first in range(0, size, width_of(out)):
         codes = load(out, first)
-        least, greatest = smaller(least, codes), larger(greatest, codes)
-        below_least_real = smaller(below_least_real, codes - 1)
+        least, greatest = minimum(least, codes), maximum(greatest, codes)
+        below_least_real = minimum(below_least_real, codes - 1)
     low, high = to_int(least_of(below_least_real)) + 1, to_int(greatest_of(greatest))
     return low, high, least_of(least) == MISSING
 
@@ -206,7 +208,7 @@ def from_rows(codes: Array, row_at: Array, size: int, group: tuple[Array, int], 
 
 @step
 def range_by_rows(
-    table: Table, size: int, column: int, dense: DenseWorkspace
+    table: EncodedTable, size: int, column: int, dense: DenseWorkspace
 ) -> tuple[int, int, bool]:
     """A column's least and greatest code in the node, and whether any value is missing."""
     width = width_of(table.codes)
@@ -219,7 +221,7 @@ def range_by_rows(
 
 
 @step
-def _measure(table: Table, size: int, first_column: int, dense: DenseWorkspace) -> None:
+def _measure(table: EncodedTable, size: int, first_column: int, dense: DenseWorkspace) -> None:
     codes, row_at, out = table.codes, dense.row_at, dense.extremes
     if 2 * table.row_width <= width_of(codes):  # A whole load would touch two lines.
         _measure_like(load_half(codes, 0), codes, row_at, size, first_column, out)
@@ -242,8 +244,8 @@ def _measure_like(
             prefetch(codes, row_at[ahead + at(1)] + (column ^ width_of(codes)))
         one = load_as(like, codes, row_at[at(first)] + column)
         two = load_as(like, codes, row_at[at(first + 1)] + column)
-        least, greatest = smaller(least, smaller(one, two)), larger(greatest, larger(one, two))
-        below_least_real = smaller(below_least_real, smaller(one - 1, two - 1))
+        least, greatest = minimum(least, minimum(one, two)), maximum(greatest, maximum(one, two))
+        below_least_real = minimum(below_least_real, minimum(one - 1, two - 1))
     store(out, column, least)
     store(out, column + out.shape[1], below_least_real)
     store(out, column + 2 * out.shape[1], greatest)

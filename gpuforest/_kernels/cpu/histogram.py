@@ -12,13 +12,13 @@ repeats the cut before it, and so never wins. Random cuts on a dense table have 
 from typing import Any
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.vectors import VECTOR_BYTES, filled, load, store
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
-from gpuforest._rules.primitives import select
+from gpuforest._rules.binning import MISSING, N_BINS, bin_of
+from gpuforest._rules.primitives import where
 
 
 @step
@@ -33,17 +33,17 @@ def layout_of(candidate: Any) -> tuple[int, int, int]:
 
 
 @step
-def slot_of(layout: tuple[int, int, int], code: Array, place: Array) -> Array:
-    """`place` is the code's bucket, or that bucket's rank."""
+def slot_of(layout: tuple[int, int, int], code: Array, position: Array) -> Array:
+    """`position` is the code's bucket, or that bucket's rank."""
     first, stop, has_missing = layout
     if has_missing:
-        return select(code == MISSING, stop - 1, place + place + first)
-    return place + first
+        return where(code == MISSING, stop - 1, position + position + first)
+    return position + first
 
 
 @step
 def add_row(
-    table: Table, search: Search, slot: int, offset: int, sign: int, work: Workspace
+    table: EncodedTable, search: SplitParameters, slot: int, offset: int, sign: int, work: Workspace
 ) -> None:
     """Add a row to every channel that it belongs in; or, with a `sign` of -1, take it away."""
     units, response = work.units[at(offset)], work.response[at(offset)]
@@ -74,7 +74,7 @@ def add(by_class: bool, slot: int, values: tuple[int, int], channels: tuple[Arra
 @step
 def ranking_bucket(candidate: Any, code: Array) -> Array:
     """Missing values take the highest bucket, so that they do not count as below any other."""
-    return select(code == MISSING, N_BUCKETS - 1, bucket_of(code, candidate.low, candidate.shift))
+    return where(code == MISSING, N_BINS - 1, bin_of(code, candidate.low, candidate.shift))
 
 
 @step
@@ -83,12 +83,12 @@ def count_smaller(values: Array, start: int, size: int, out: Array) -> None:
         own = load(values, first)
         count = filled(own, 0)
         for other in range(start, start + size):
-            count = select(own > values[at(other)], count + 1, count)
+            count = where(own > values[at(other)], count + 1, count)
         store(out, first, count)
 
 
 @step
-def close_columns(search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
+def close_columns(search: SplitParameters, sums: Sums, n_candidates: int, work: Workspace) -> None:
     """Make running sums return to zero at each column's end, and try missing on both sides."""
     for channel in range(sums.n_channels):
         _close(work.channel_at[channel], work.channel_total[channel], n_candidates, work)

@@ -2,12 +2,12 @@
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import MIXED, Samples, Slices, Summaries, Table
+from gpuforest._kernels.contract import MIXED, EncodedTable, Samples, Slices, Summaries
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules import fixed_point
-from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.binning import MISSING
 from gpuforest._rules.packing import count_of, label_of, row_of
 
 
@@ -53,7 +53,7 @@ def add_class_weights(samples: Samples, nodes: Slices, out: Array) -> None:
 
 @kernel
 def count_missing(
-    table: Table, samples: Samples, nodes: Slices, columns: Array, out: Array
+    table: EncodedTable, samples: Samples, nodes: Slices, columns: Array, out: Array
 ) -> None:
     for index in range(nodes.size.shape[0]):
         prefetch(samples.entry, nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))])
@@ -64,8 +64,8 @@ def count_missing(
 
 
 @kernel
-def list_level_keys(
-    table: Table, samples: Samples, nodes: Slices, columns: Array, seen_by: Array, out: Array
+def list_category_keys(
+    table: EncodedTable, samples: Samples, nodes: Slices, columns: Array, seen_by: Array, out: Array
 ) -> int:
     """Write each node's codes once each, and return how many there are in all."""
     n_samples = 0

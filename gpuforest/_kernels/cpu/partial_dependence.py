@@ -24,10 +24,10 @@ from gpuforest._kernels.scalar.partial_dependence import (
     start_tree,
     totals_from,
 )
-from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.routing import goes_right
 
-BEST_WALKS = 2**21
+BEST_TRAVERSALS = 2**21
 BEST_VALUES = 2**23
 
 
@@ -41,13 +41,18 @@ def grid_totals(
     points = Items(grid.points, 1, 0, np.arange(len(grid.points), dtype=np.int32))
     marks = np.zeros((grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs))
     sweep = Sweep(rows, weights, points, np.empty(PENDING_SHAPE, np.int32), marks)
-    _sweep(forest.routes, forest.answers, (trees.start, trees.stop), grid, sweep, aside)
+    _sweep(forest.routes, forest.leaf_values, (trees.start, trees.stop), grid, sweep, aside)
     return totals_from(marks, grid)
 
 
 @kernel
 def _sweep(
-    routes: Routes, answers: Answers, trees: tuple[int, int], grid: Grid, sweep: Sweep, aside: Array
+    routes: Routes,
+    answers: LeafValues,
+    trees: tuple[int, int],
+    grid: Grid,
+    sweep: Sweep,
+    aside: Array,
 ) -> None:
     for tree in range(trees[0], trees[1]):
         start_tree(routes, tree, len(aside) - ITEMS, grid, sweep.pending)
@@ -69,7 +74,7 @@ def _sweep(
 
 
 @step
-def _fetch_children(routes: Routes, answers: Answers, tree: int, split: int) -> None:
+def _fetch_children(routes: Routes, answers: LeafValues, tree: int, split: int) -> None:
     """Siblings are stored side by side, so one fetch serves two splits, or two leaves."""
     left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
     child, leaf = routes.first_split[at(tree)] + max(left, right), ~min(left, right)

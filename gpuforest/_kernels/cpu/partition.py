@@ -2,7 +2,15 @@
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.contract import (
+    LEAF,
+    EncodedTable,
+    Frontier,
+    NodeConstraints,
+    Samples,
+    SplitParameters,
+    Splits,
+)
 from gpuforest._kernels.cpu import search as dense
 from gpuforest._kernels.cpu import sparse
 from gpuforest._kernels.cpu.candidates import Opened
@@ -21,30 +29,30 @@ from gpuforest._rules.packing import row_of
 _CACHED_BYTES = 2**19
 
 
-def _prefetch_dense_row(table: Table, row: int) -> None:
+def _prefetch_dense_row(table: EncodedTable, row: int) -> None:
     prefetch(table.codes, row * table.row_width)
     if table.row_width > width_of(table.codes):
         prefetch(table.codes, row * table.row_width + width_of(table.codes))
 
 
-def _prefetch_sparse_row(table: Table, row: int) -> None:
+def _prefetch_sparse_row(table: EncodedTable, row: int) -> None:
     rows = table.codes.by_row
     prefetch(rows.other, rows.first[at(row)])
 
 
 _prefetch_row = step_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
-_sums_sides = step_by_layout(lambda _, search: search.random_cuts, lambda _, search: False)
+_sums_sides = step_by_layout(lambda _, search: search.random_splits, lambda _, search: False)
 _is_cached = step_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda table: False)
 _best_split = step_by_layout(dense.best_split, sparse.best_split)
 
 
 @kernel
 def split_nodes(
-    table: Table,
-    search: Search,
+    table: EncodedTable,
+    search: SplitParameters,
     buffers: tuple[Samples, Samples],
     frontier: Frontier,
-    limits: NodeLimits,
+    limits: NodeConstraints,
     work: Workspace,
     out: Splits,
 ) -> None:
@@ -71,7 +79,7 @@ def split_nodes(
 
 
 @step
-def _demands(limits: NodeLimits, frontier: Frontier, index: int, node: Node) -> Demands:
+def _demands(limits: NodeConstraints, frontier: Frontier, index: int, node: Node) -> Demands:
     least = least_side_weight(limits.min_leaf_weight[at(frontier.tree[index])], node.weight_scale)
     if limits.bounds.shape[1]:
         return Demands(node, least, True, limits.bounds[index, 0], limits.bounds[index, 1])
@@ -80,7 +88,7 @@ def _demands(limits: NodeLimits, frontier: Frontier, index: int, node: Node) -> 
 
 @step
 def _prefetch(
-    table: Table, buffers: tuple[Samples, Samples], frontier: Frontier, index: int
+    table: EncodedTable, buffers: tuple[Samples, Samples], frontier: Frontier, index: int
 ) -> None:
     """A small node has too few rows to hide the wait for them behind one another."""
     samples, moved = buffers

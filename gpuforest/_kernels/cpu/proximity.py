@@ -9,9 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._kernels.cooccurrence import (
+    LAST_ROW,
+    ROW_BITS,
+    Cooccurrences,
+    Pairs,
+    closeness,
+    share_of,
+)
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import prefetch
-from gpuforest._kernels.meetings import LAST_ROW, ROW_BITS, Meetings, Pairs, closeness, share_of
 
 _LARGE_LEAF = 64
 _SEARCH_DIVISOR = 2  # The search gives up after half of the steps that counting takes.
@@ -20,7 +27,7 @@ _SPENT = 2**62
 
 
 class Work(NamedTuple):
-    n_meetings: Array
+    n_cooccurrences: Array
     """int32 (others): zero between rows."""
     met: Array
     """int32 (others + 1): those with a count."""
@@ -33,7 +40,7 @@ class Work(NamedTuple):
     """int64 (trees): the row's leaf, as a slice of the tree's `members`."""
 
 
-def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:
+def nearest(meetings: Cooccurrences, rows: range, top_k: int) -> Pairs:
     n_trees, n_others = meetings.members.shape
     top_k = min(top_k, n_others)
     work = Work(
@@ -48,11 +55,11 @@ def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:
 
 
 @kernel
-def _list_nearest(meetings: Meetings, rows: tuple[int, int], work: Work, out: Pairs) -> int:
+def _list_nearest(meetings: Cooccurrences, rows: tuple[int, int], work: Work, out: Pairs) -> int:
     n_pairs, top_k = 0, work.best.shape[0]
     for row in range(rows[0], rows[1]):
         if meetings.is_square:
-            work.n_meetings[row] = 1  # So that it is never listed as newly met.
+            work.n_cooccurrences[row] = 1  # So that it is never listed as newly met.
         n_met, is_settled = _search(meetings, row, _find_members(meetings, row, work), work)
         if not is_settled:
             _forget(n_met, work)
@@ -64,16 +71,16 @@ def _list_nearest(meetings: Meetings, rows: tuple[int, int], work: Work, out: Pa
         for index in range(min(n_met, top_k)):
             other = LAST_ROW - (work.best[index] & LAST_ROW) if n_met > top_k else work.met[index]
             out.row[n_pairs], out.other[n_pairs] = row, other
-            out.share[n_pairs] = share_of(meetings, row, other, work.n_meetings[at(other)])
+            out.share[n_pairs] = share_of(meetings, row, other, work.n_cooccurrences[at(other)])
             n_pairs += 1
         _forget(n_met, work)
         if meetings.is_square:
-            work.n_meetings[row] = 0
+            work.n_cooccurrences[row] = 0
     return n_pairs
 
 
 @step
-def _find_members(meetings: Meetings, row: int, work: Work) -> int:
+def _find_members(meetings: Cooccurrences, row: int, work: Work) -> int:
     """Note where the members of a row's leaves are, start to fetch them, and say how many."""
     n_members = 0
     for tree in range(meetings.leaves.shape[1]):
@@ -87,21 +94,21 @@ def _find_members(meetings: Meetings, row: int, work: Work) -> int:
 
 
 @step
-def _count(meetings: Meetings, work: Work) -> int:
+def _count(meetings: Cooccurrences, work: Work) -> int:
     """Count all of a row's meetings, and say how many rows it met."""
     n_met = 0
     for tree in range(meetings.leaves.shape[1]):
         members = meetings.members[at(tree)]
         for index in range(work.start[tree], work.stop[tree]):
             work.met[at(n_met)] = other = members[at(index)]
-            before = work.n_meetings[at(other)]
-            work.n_meetings[at(other)] = before + 1
+            before = work.n_cooccurrences[at(other)]
+            work.n_cooccurrences[at(other)] = before + 1
             n_met += before == 0
     return n_met
 
 
 @step
-def _search(meetings: Meetings, row: int, n_members: int, work: Work) -> tuple[int, bool]:
+def _search(meetings: Cooccurrences, row: int, n_members: int, work: Work) -> tuple[int, bool]:
     """Go through a row's leaves from the smallest, comparing it in full with each new member.
 
     A row that was in none of the leaves so far can meet it only in the rest. Returns how many rows
@@ -123,7 +130,7 @@ def _search(meetings: Meetings, row: int, n_members: int, work: Work) -> tuple[i
             if closeness(n_unvisited / n_trees, other) <= work.best[0]:
                 break  # Later members lose ties too.
             steps_left -= 1
-            if work.n_meetings[at(other)] == 0:
+            if work.n_cooccurrences[at(other)] == 0:
                 work.met[at(n_met)], n_met = other, n_met + 1
                 steps_left -= _STEPS_PER_FETCH + _compare(meetings, row, other, work)
             if steps_left < 0:
@@ -132,7 +139,7 @@ def _search(meetings: Meetings, row: int, n_members: int, work: Work) -> tuple[i
 
 
 @step
-def _compare(meetings: Meetings, row: int, other: int, work: Work) -> int:
+def _compare(meetings: Cooccurrences, row: int, other: int, work: Work) -> int:
     """Offer a row, unless it soon misses too often to be kept. Returns the trees looked at."""
     own, theirs = meetings.leaves[at(row)], meetings.other_leaves[at(other)]
     n_trees, n_misses = own.shape[0], 0
@@ -140,16 +147,16 @@ def _compare(meetings: Meetings, row: int, other: int, work: Work) -> int:
     for tree in range(n_trees):
         n_misses += own[at(tree)] != theirs[at(tree)]
         if n_misses > most_misses:
-            work.n_meetings[at(other)] = 1
+            work.n_cooccurrences[at(other)] = 1
             return tree
-    work.n_meetings[at(other)] = n_trees - n_misses
+    work.n_cooccurrences[at(other)] = n_trees - n_misses
     _offer(meetings, row, other, work)
     return n_trees
 
 
 @step
-def _offer(meetings: Meetings, row: int, other: int, work: Work) -> None:
-    key = closeness(share_of(meetings, row, other, work.n_meetings[at(other)]), other)
+def _offer(meetings: Cooccurrences, row: int, other: int, work: Work) -> None:
+    key = closeness(share_of(meetings, row, other, work.n_cooccurrences[at(other)]), other)
     if key > work.best[0]:
         _replace_least(work.best, key)
 
@@ -169,7 +176,7 @@ def _replace_least(heap: Array, key: int) -> None:
 @step
 def _forget(n_met: int, work: Work) -> None:
     for index in range(n_met):
-        work.n_meetings[at(work.met[at(index)])] = 0
+        work.n_cooccurrences[at(work.met[at(index)])] = 0
 
 
 def sums_over_leaves(leaves: Array, most_leaves: int, values: Array) -> Array:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Samples, Table
+from gpuforest._kernels.contract import EncodedTable, Samples
 from gpuforest._kernels.cpu.channels import use_channel, use_present_classes
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import LANES, filled, lane_numbers, load, store, sum_of
@@ -11,7 +11,7 @@ from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace
 from gpuforest._kernels.scalar import Node
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of
-from gpuforest._rules.primitives import select
+from gpuforest._rules.primitives import where
 
 
 class Sums(NamedTuple):
@@ -25,7 +25,9 @@ class Sums(NamedTuple):
 
 
 @step
-def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: Workspace) -> Sums:
+def quantise(
+    table: EncodedTable, samples: Samples, node: Node, are_left: bool, work: Workspace
+) -> Sums:
     """Fill the workspace's entries for the node's rows and channels."""
     size = node.stop - node.start
     greatest_label = int(node.greatest_target)
@@ -33,19 +35,19 @@ def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: W
     for first in range(0, size, LANES):
         inside, entry = lane_numbers() < size - first, load(samples.entry, node.start + first)
         if samples.weight.shape[0]:
-            weight = select(inside, load(samples.weight, node.start + first), 0.0)
+            weight = where(inside, load(samples.weight, node.start + first), 0.0)
             units = fixed_point.weight_units(weight, node.weight_scale)
         else:
             units = count_of(entry)
-        units = select(inside, units, 0)
+        units = where(inside, units, 0)
         if table.n_classes:
             response = label_of(entry) * (work.channel_size & 0xFFFFFFFF)
             if are_left:
                 store(work.label, first, label_of(entry))
-            all_second += select(label_of(entry) == greatest_label, units, 0)
+            all_second += where(label_of(entry) == greatest_label, units, 0)
         else:
             inside &= not table.responses.shape[0]  # Those have their moments taken below.
-            target = select(inside, load(samples.target, node.start + first), node.origin)
+            target = where(inside, load(samples.target, node.start + first), node.origin)
             response = fixed_point.moment_units(units, target, node.origin, node.target_scale)
             all_second += response
         all_units += units
@@ -69,7 +71,7 @@ def quantise(table: Table, samples: Samples, node: Node, are_left: bool, work: W
 
 
 @step
-def _use_responses(table: Table, samples: Samples, node: Node, work: Workspace) -> None:
+def _use_responses(table: EncodedTable, samples: Samples, node: Node, work: Workspace) -> None:
     n_responses = table.responses.shape[1]
     for response in range(n_responses):
         use_channel(work, response + 1, response + 1, 0)

@@ -6,7 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.cpu import tiles
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.matrix import Matrix, as_matrix
-from gpuforest._kernels.cpu.walks import (
+from gpuforest._kernels.cpu.traversal import (
     WALKS_AT_ONCE,
     Outputs,
     Task,
@@ -16,8 +16,8 @@ from gpuforest._kernels.cpu.walks import (
     in_tasks,
     is_wanted,
 )
-from gpuforest._kernels.scalar.walks import add_answer, answers_of, root_of
-from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._kernels.scalar.traversal import add_leaf_value, leaf_values_of, root_of
+from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _BYTES_PER_TASK = 2**23  # Of the table. A task takes its rows through one tree after another.
 _WALKS_WORTH_A_THREAD = 20_000
@@ -32,7 +32,7 @@ def find_leaves(forest: Forest, X: Array, n_threads: int) -> Array:
     return leaves
 
 
-def add_answers(
+def add_leaf_values(
     forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array, n_threads: int
 ) -> None:
     outputs = Outputs(_NO_LEAVES, totals, _NO_COUNTS if counts is None else counts)
@@ -48,7 +48,7 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 
     def route_part(task: Task) -> None:
         scratch = np.empty((5, WALKS_AT_ONCE), np.int64), empty_lists(2)
-        _route_rows(forest.routes, forest.answers, matrix, task, scratch, outputs)
+        _route_rows(forest.routes, forest.leaf_values, matrix, task, scratch, outputs)
 
     longest = max(_BYTES_PER_TASK // (X.shape[1] * X.itemsize), WALKS_AT_ONCE)
     in_tasks(route_part, X.shape[0], trees, longest, n_threads)
@@ -57,7 +57,7 @@ def _route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: 
 @kernel
 def _route_rows(
     routes: Routes,
-    answers: Answers,
+    answers: LeafValues,
     X: Matrix,
     task: Task,
     scratch: tuple[Array, Array],
@@ -69,20 +69,20 @@ def _route_rows(
     walks = Walks(fields[2], fields[3], fields[4], lists[0], lists[1])
     tree, row = task.first_tree, task.first_row
     while tree < task.stop_tree:
-        n_walks = n_walking = 0
-        while tree < task.stop_tree and n_walks < WALKS_AT_ONCE:
-            index, root = at(n_walks), root_of(routes, tree)
+        n_traversals = n_walking = 0
+        while tree < task.stop_tree and n_traversals < WALKS_AT_ONCE:
+            index, root = at(n_traversals), root_of(routes, tree)
             wanted = is_wanted(out, task, tree, row)
             rows[index], trees[index], walks.reference[index] = row, tree, root
             walks.first_split[index] = routes.first_split[at(tree)]
-            walks.row_at[index], walks.walking[at(n_walking)] = row * X.row_step, n_walks
-            n_walks, n_walking = n_walks + wanted, n_walking + (wanted & (root >= 0))
+            walks.row_at[index], walks.walking[at(n_walking)] = row * X.row_step, n_traversals
+            n_traversals, n_walking = n_traversals + wanted, n_walking + (wanted & (root >= 0))
             tree, row = (tree, row + 1) if row + 1 < task.stop_row else (tree + 1, task.first_row)
         descend(routes, (X.values, X.column_step), routes.column.shape[0], n_walking, walks)
-        for walk in range(n_walks):
+        for walk in range(n_traversals):
             leaf = ~walks.reference[walk]
             if out.leaves.shape[0]:
                 out.leaves[at(rows[walk]), at(trees[walk])] = leaf
             else:
-                own = answers_of(routes, answers, trees[walk])
-                add_answer(answers, own, leaf, out.totals[at(rows[walk])])
+                own = leaf_values_of(routes, answers, trees[walk])
+                add_leaf_value(answers, own, leaf, out.totals[at(rows[walk])])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.quantising import Sums
@@ -21,7 +21,7 @@ from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Node, add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.gains import GINI, NO_GAIN
-from gpuforest._rules.primitives import larger, select, to_float
+from gpuforest._rules.primitives import maximum, to_float, where
 
 _TWO_COUNTS, _TWO_CHANNELS, _ANY = range(3)
 _LOW_HALF = 2**32 - 1
@@ -43,14 +43,14 @@ class Demands(NamedTuple):
 
 class Slot(NamedTuple):
     gain: float
-    place: int
+    position: int
     weights: tuple[float, float]
 
 
 @step
 def best_slot(
-    table: Table,
-    search: Search,
+    table: EncodedTable,
+    search: SplitParameters,
     sums: Sums,
     asked: tuple[Demands, float],
     n_slots: int,
@@ -69,8 +69,8 @@ def best_slot(
 @step
 def _best_by(
     case: int,
-    table: Table,
-    search: Search,
+    table: EncodedTable,
+    search: SplitParameters,
     sums: Sums,
     asked: tuple[Demands, float],
     n_slots: int,
@@ -117,23 +117,23 @@ def _best_by(
                 constraint = direction, demands.lower, demands.upper
                 moments = load(work.channel_sums, LANES), second_total
                 allowed = allows_means(demands.node, constraint, moments, weights)
-                gain = select(allowed, gain, NO_GAIN)
+                gain = where(allowed, gain, NO_GAIN)
         if case == _ANY or demands.least_weight > 1.0:  # Else an empty side has given 0 / 0.
             allowed = gains.both_reach(weights[0], weights[1], demands.least_weight)
-            gain = select(allowed, gain, NO_GAIN)
+            gain = where(allowed, gain, NO_GAIN)
         if search.min_leaf_rows > 1:
             row_sums = _advance(sums, _take(work, rows_channel(work) + first), row_sums)
             allowed = gains.both_reach(row_sums, sums.n_rows - row_sums, search.min_leaf_rows)
-            gain = select(allowed, gain, NO_GAIN)
-        best_first = select(gain > best_gain, first, best_first)
-        best_gain = larger(gain, best_gain)
+            gain = where(allowed, gain, NO_GAIN)
+        best_first = where(gain > best_gain, first, best_first)
+        best_gain = maximum(gain, best_gain)
         store(work.side_weights, 2 * first, weights[0])
         store(work.side_weights, 2 * first + LANES, weights[1])
 
     top = greatest_of(best_gain)
-    place = least_of(select(best_gain == top, best_first + lane_numbers(), n_slots))
-    stored, left_at = work.side_weights, 2 * place - (place & LANES - 1)
-    return Slot(top, place, (stored[at(left_at)], stored[at(left_at + LANES)]))
+    position = least_of(where(best_gain == top, best_first + lane_numbers(), n_slots))
+    stored, left_at = work.side_weights, 2 * position - (position & LANES - 1)
+    return Slot(top, position, (stored[at(left_at)], stored[at(left_at + LANES)]))
 
 
 @step
@@ -188,7 +188,7 @@ def _gains_of_pairs(sums: Sums, weights: _Pair, work: Workspace) -> Array:
 
 
 @step
-def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Array:
+def _take_all_sums(table: EncodedTable, sums: Sums, first: int, work: Workspace) -> Array:
     """Advance every channel's running sums by one vector, and return the weight on the left."""
     left = filled(lane_numbers(), 0)
     for channel in range(sums.n_channels):
@@ -200,7 +200,9 @@ def _take_all_sums(table: Table, sums: Sums, first: int, work: Workspace) -> Arr
 
 
 @step
-def _gains(table: Table, criterion: int, sums: Sums, weights: _Pair, work: Workspace) -> Array:
+def _gains(
+    table: EncodedTable, criterion: int, sums: Sums, weights: _Pair, work: Workspace
+) -> Array:
     zeros = filled(weights[0], 0.0)
     tally = zeros, zeros, zeros
     for channel in range(0 if table.n_classes else 1, sums.n_channels):

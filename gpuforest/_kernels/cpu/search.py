@@ -1,17 +1,19 @@
 """A node's walk through its own order of the columns, on a dense table."""
 
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Search, Table
-from gpuforest._kernels.cpu import candidates, filling, gathering, random_cuts
+from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
+from gpuforest._kernels.cpu import candidates, filling, gathering, random_splits
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import load, load_as, store, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import Choice
-from gpuforest._rules import buckets, draws, gains
+from gpuforest._rules import binning, draws, gains
 
 
-def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
+def best_split(
+    table: EncodedTable, search: SplitParameters, opened: Opened, work: Workspace
+) -> Choice:
     """Also leaves the rows' codes in the chosen column in `work.chosen`."""
     size, dense = opened.sums.n_rows, work.layout
     group_size = min(candidates.group_size(opened, work), dense.gathered.shape[0])
@@ -32,19 +34,19 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
                 low, high, has_missing = gathering.from_column(codes, work.row, size, out)
             else:
                 low, high, has_missing = gathering.range_by_rows(table, size, column, dense)
-            varies = buckets.varies(low, high, has_missing)
+            varies = binning.varies(low, high, has_missing)
             candidate = work.candidates[at(count)]
             candidate.column, candidate.has_missing = column, has_missing
             candidate.low, candidate.high, candidate.n_values = low, high, size
             position, count, n_varying = position + 1, count + varies, n_varying + varies
         if count == 0:
             break
-        longest = random_cuts.open_runs(table, size, count, work) if search.random_cuts else 0
+        longest = random_splits.open_runs(table, size, count, work) if search.random_splits else 0
         if not by_column:
             group = work.candidates, count
             gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
         if longest > 1:
-            random_cuts.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
+            random_splits.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         filling.fill(table, search, opened.sums, count, work)
         best = candidates.better_choice(table, search, opened, count, work, best)

@@ -11,7 +11,7 @@ from gpuforest._kernels.cpu.compiler import kernel
 from gpuforest._kernels.cpu.vectors import LANES, VECTOR_BYTES
 from gpuforest._kernels.scalar.shap import Lanes, Trees, explain_tree, stack_height
 from gpuforest._kernels.scalar.shap_survey import Survey, blank_survey, points_for, survey_tree
-from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _MOST_LANES = 128
 _MOST_BYTES = 2**26
@@ -21,9 +21,9 @@ class Explainer:
     """See `portable.shap.Explainer`."""
 
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        routes, answers, place = forest.routes, forest.answers, kernels.place
+        routes, answers, backend = forest.routes, forest.leaf_values, kernels.backend
         n_splits = routes.first_split[trees.stop] - routes.first_split[trees.start]
-        survey = blank_survey(place, trees, n_splits)
+        survey = blank_survey(backend, trees, n_splits)
 
         def survey_part(part: range) -> None:
             bounds = trees.start + part.start, trees.start + part.stop
@@ -31,7 +31,7 @@ class Explainer:
 
         parts = even_ranges(len(trees), len(trees), kernels.n_threads)
         in_threads(survey_part, parts, kernels.n_threads)
-        self._trees = Trees(routes, answers, survey, points_for(place, survey), 0)
+        self._trees = Trees(routes, answers, survey, points_for(backend, survey), 0)
         self._height = stack_height(int(survey.extent[:, 0].max()), self._trees.points.size.max())
         self.bytes_per_row = 8 * (int(self._height) + 2 * n_columns)
         self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
@@ -60,7 +60,7 @@ def _aligned(height: int, width: int) -> Array:
 
 @kernel
 def _survey(
-    routes: Routes, answers: Answers, weight: Array, trees: tuple[int, int], survey: Survey
+    routes: Routes, answers: LeafValues, weight: Array, trees: tuple[int, int], survey: Survey
 ) -> None:
     for tree in range(trees[0], trees[1]):
         survey_tree(routes, answers, weight, tree, survey)

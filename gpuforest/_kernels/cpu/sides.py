@@ -7,22 +7,24 @@ otherwise reach by running sums. A vector holds the same 64 rows under eight cut
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.histogram import rows_channel
 from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, first_bits, load_word
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, store
 from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace
-from gpuforest._rules.buckets import MAX_CODE, code_goes_left, last_left_code
-from gpuforest._rules.primitives import select
+from gpuforest._rules.binning import MAX_CODE, code_goes_left, last_left_code
+from gpuforest._rules.primitives import where
 
 _Word = tuple[Array, int, int]
 """The bits of some cuts, those of the rows that are in the node, and the first row's offset."""
 
 
 @step
-def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Workspace) -> None:
+def fill(
+    table: EncodedTable, search: SplitParameters, sums: Sums, n_candidates: int, work: Workspace
+) -> None:
     size, goes_left = sums.n_rows, work.layout.goes_left
     _mark_left(work.candidates, n_candidates, work.layout.gathered, size, goes_left)
     for first in range(0, size, WORD):
@@ -37,7 +39,7 @@ def fill(table: Table, search: Search, sums: Sums, n_candidates: int, work: Work
 
 
 @step
-def _add_weights(table: Table, sums: Sums, word: _Word, slot: int, work: Workspace) -> None:
+def _add_weights(table: EncodedTable, sums: Sums, word: _Word, slot: int, work: Workspace) -> None:
     """The rows of one class go together."""
     left, waiting, first = word
     while waiting:
@@ -56,7 +58,7 @@ def _add_weights(table: Table, sums: Sums, word: _Word, slot: int, work: Workspa
 
 
 @step
-def _add_moments(table: Table, word: _Word, slot: int, work: Workspace) -> None:
+def _add_moments(table: EncodedTable, word: _Word, slot: int, work: Workspace) -> None:
     (left, rows, first), n_responses = word, table.responses.shape[1]
     if not table.responses.shape[0]:
         _add(_sum_left(left, rows, work.response, first, 1), work.channel_size + slot, work)
@@ -91,7 +93,7 @@ def _sum_left(left: Array, rows: int, values: Array, first: int, spacing: int) -
     sums = filled(left, 0)
     while rows:
         row = trailing_zeros(rows)
-        sums += select(left << WORD - 1 - row < 0, values[at(first + row * spacing)], 0)
+        sums += where(left << WORD - 1 - row < 0, values[at(first + row * spacing)], 0)
         rows &= rows - 1
     return sums
 

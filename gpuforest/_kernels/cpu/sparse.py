@@ -12,14 +12,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import LEAF, Search, Table
-from gpuforest._kernels.cpu import candidates, histogram, random_cuts
+from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
+from gpuforest._kernels.cpu import candidates, histogram, random_splits
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
 from gpuforest._kernels.scalar import Choice
-from gpuforest._rules import buckets, draws, gains
+from gpuforest._rules import binning, draws, gains
 from gpuforest._rules.primitives import to_int
 
 _CODE_BITS, _CODE_MASK = 16, 0xFFFF
@@ -44,16 +44,16 @@ class SparseWorkspace(NamedTuple):
     is_held: Array
 
 
-def sparse_workspace_bytes(table: Table) -> int:
+def sparse_workspace_bytes(table: EncodedTable) -> int:
     return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 22 * table.n_columns + 2**15
 
 
-def early_columns(table: Table, search: Search) -> Array:
+def early_columns(table: EncodedTable, search: SplitParameters) -> Array:
     is_early = table.codes.inverses < min(draws.patience(search.max_features), table.n_columns)
     return np.packbits(is_early, bitorder="little")
 
 
-def make_sparse_workspace(table: Table, is_early: Array) -> SparseWorkspace:
+def make_sparse_workspace(table: EncodedTable, is_early: Array) -> SparseWorkspace:
     n_stored = table.codes.by_row.code.shape[0] + 1
     return SparseWorkspace(
         listed=np.empty(n_stored, np.int64),
@@ -67,7 +67,9 @@ def make_sparse_workspace(table: Table, is_early: Array) -> SparseWorkspace:
     )
 
 
-def best_split(table: Table, search: Search, opened: Opened, work: Workspace) -> Choice:
+def best_split(
+    table: EncodedTable, search: SplitParameters, opened: Opened, work: Workspace
+) -> Choice:
     """Also leaves the rows' codes in the chosen column in `work.chosen`."""
     size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.layout
     order = draws.column_order(opened.key, table.n_shuffles, n_columns)
@@ -103,9 +105,9 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
             position += 1
         if count == 0:
             break
-        longest = random_cuts.open_runs(table, size, count, work) if search.random_cuts else 0
+        longest = random_splits.open_runs(table, size, count, work) if search.random_splits else 0
         if longest > 1:
-            random_cuts.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
+            random_splits.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
         candidates.lay_out(table, search, opened, count, work)
         for index in range(count):
             _fill(table, search, opened, index, work)
@@ -129,7 +131,7 @@ def best_split(table: Table, search: Search, opened: Opened, work: Workspace) ->
 
 
 @step
-def _scans_rows(table: Table, max_features: int, size: int) -> bool:
+def _scans_rows(table: EncodedTable, max_features: int, size: int) -> bool:
     """Whether the node's rows hold fewer entries than the columns that it would walk."""
     n_stored = table.codes.by_row.code.shape[0]
     n_walked = min(table.n_columns, 3 * max_features)
@@ -138,7 +140,11 @@ def _scans_rows(table: Table, max_features: int, size: int) -> bool:
 
 @step
 def _scan_rows(
-    table: Table, order: tuple[int, int, int], window: tuple[int, int], size: int, work: Workspace
+    table: EncodedTable,
+    order: tuple[int, int, int],
+    window: tuple[int, int],
+    size: int,
+    work: Workspace,
 ) -> None:
     """Chain up the node's entries whose columns have a position in the window."""
     rows, inverses, lists, n_found = table.codes.by_row, table.codes.inverses, work.layout, 0
@@ -187,7 +193,9 @@ def _list_found(lists: SparseWorkspace, position: int, n_listed: int) -> int:
 
 
 @step
-def _look_ahead(table: Table, order: tuple[int, int, int], first: int, columns_at: Array) -> None:
+def _look_ahead(
+    table: EncodedTable, order: tuple[int, int, int], first: int, columns_at: Array
+) -> None:
     """Most columns hold so few entries that waiting for them is the greater part of the work."""
     columns, stop = table.codes.by_column, min(first + _COLUMNS_AHEAD, table.n_columns)
     for position in range(first, stop):
@@ -201,7 +209,7 @@ def _look_ahead(table: Table, order: tuple[int, int, int], first: int, columns_a
 
 
 @step
-def _list_column(table: Table, column: int, lists: SparseWorkspace, n_listed: int) -> int:
+def _list_column(table: EncodedTable, column: int, lists: SparseWorkspace, n_listed: int) -> int:
     columns = table.codes.by_column
     stop = columns.first[at(column + 1)]
     for first in range(columns.first[at(column)], stop, 64):
@@ -218,28 +226,30 @@ def _list_column(table: Table, column: int, lists: SparseWorkspace, n_listed: in
 
 @step
 def _describe(
-    table: Table, column: int, run: tuple[int, int], size: int, work: Workspace, index: int
+    table: EncodedTable, column: int, run: tuple[int, int], size: int, work: Workspace, index: int
 ) -> bool:
     """Write a listed column's range as candidate `index`, and say whether it varies."""
     if run[0] == run[1]:
         return False
     has_zeros = run[1] - run[0] < size
     zero = to_int(table.codes.zero_code[at(column)])
-    low, high = (zero, zero) if has_zeros else (buckets.NO_CODE, buckets.MISSING)
+    low, high = (zero, zero) if has_zeros else (binning.NO_CODE, binning.MISSING)
     has_missing = False
     for entry in range(run[0], run[1]):
         code = work.layout.listed[at(entry)] & _CODE_MASK
-        has_missing |= code == buckets.MISSING
-        low, high = min(low, buckets.NO_CODE if code == buckets.MISSING else code), max(high, code)
+        has_missing |= code == binning.MISSING
+        low, high = min(low, binning.NO_CODE if code == binning.MISSING else code), max(high, code)
     candidate = work.candidates[at(index)]
     candidate.column, candidate.low, candidate.high = column, low, high
     candidate.has_missing, candidate.n_values = has_missing, run[1] - run[0] + has_zeros
     candidate.first_listed, candidate.stop_listed = run
-    return buckets.varies(low, high, has_missing)
+    return binning.varies(low, high, has_missing)
 
 
 @step
-def _fill(table: Table, search: Search, opened: Opened, index: int, work: Workspace) -> None:
+def _fill(
+    table: EncodedTable, search: SplitParameters, opened: Opened, index: int, work: Workspace
+) -> None:
     candidate, tile, listed = work.candidates[index], index * MAX_RANKED_ROWS, work.layout.listed
     first, n_stored = candidate.first_listed, candidate.stop_listed - candidate.first_listed
     zero, has_zeros = (
@@ -267,7 +277,7 @@ def _fill(table: Table, search: Search, opened: Opened, index: int, work: Worksp
 
 @step
 def _slot(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
-    place = buckets.bucket_of(code, candidate.low, candidate.shift)
+    position = binning.bin_of(code, candidate.low, candidate.shift)
     if candidate.is_ranked:
-        place = work.ranks[at(ranked_as)]
-    return histogram.slot_of(histogram.layout_of(candidate), code, place)
+        position = work.ranks[at(ranked_as)]
+    return histogram.slot_of(histogram.layout_of(candidate), code, position)

@@ -13,8 +13,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
-from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
-from gpuforest._kernels.cpu.walks import (
+from gpuforest._kernels.cpu.traversal import (
     WALKS_AT_ONCE,
     Outputs,
     Task,
@@ -24,10 +23,11 @@ from gpuforest._kernels.cpu.walks import (
     in_tasks,
     is_wanted,
 )
+from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
 from gpuforest._kernels.cpu.workspace import aligned_zeros
-from gpuforest._kernels.scalar.walks import TreeAnswers, add_label, label_at
-from gpuforest._model.forest import Answers, Forest, Routes
-from gpuforest._rules.primitives import select, to_float
+from gpuforest._kernels.scalar.traversal import TreeLeafValues, add_label, label_at
+from gpuforest._model.forest import Forest, LeafValues, Routes
+from gpuforest._rules.primitives import to_float, where
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 
 _ROWS = WALKS_AT_ONCE
@@ -64,7 +64,7 @@ def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: i
     def route_part(task: Task) -> None:
         scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), empty_lists(4)
         tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch)
-        _route_tiles(forest.routes, forest.answers, tiles, task, outputs)
+        _route_tiles(forest.routes, forest.leaf_values, tiles, task, outputs)
 
     # A task reads every tree once, so larger trees are worth more rows, even beyond the cache.
     tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
@@ -84,12 +84,14 @@ def _as_tiles(X: Array) -> Array:
 
 
 @kernel
-def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out: Outputs) -> None:
+def _route_tiles(
+    routes: Routes, answers: LeafValues, tiles: Tiles, task: Task, out: Outputs
+) -> None:
     every_row, wanted, reference = tiles.lists[0], tiles.lists[1], tiles.reference
     for walk in range(_ROWS):
         every_row[walk] = wanted[walk] = walk
     for tree in range(task.first_tree, task.stop_tree):
-        own = scalar.answers_of(routes, answers, tree)
+        own = scalar.leaf_values_of(routes, answers, tree)
         walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[2], tiles.lists[3])
         n_splits = routes.first_split[at(tree + 1)] - walks.first_split
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
@@ -97,15 +99,15 @@ def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out
             tile, first_row = tiles.values[index], task.first_row + index * _ROWS
             n_rows = min(_ROWS, task.stop_row - first_row)
             _pass_crown(routes, (tree, thresholds), tile, n_rows, reference)
-            n_walks = n_walking = 0
+            n_traversals = n_walking = 0
             for first in range(0, n_rows, ITEMS):
                 n_items, items = min(ITEMS, n_rows - first), load(every_row, first)
                 bits = (1 << n_items) - 1
                 if out.counts.shape[0]:
                     for lane in range(n_items):
                         bits ^= (not is_wanted(out, task, tree, first_row + first + lane)) << lane
-                    append_chosen(wanted, n_walks, items, bits)
-                n_walks += bit_count(bits)
+                    append_chosen(wanted, n_traversals, items, bits)
+                n_traversals += bit_count(bits)
                 bits &= _at_splits(reference, first)
                 n_walking = append_chosen(walks.walking, n_walking, items, bits)
             descend(routes, (tile, _ROWS), n_splits, n_walking, walks)
@@ -115,15 +117,15 @@ def _route_tiles(routes: Routes, answers: Answers, tiles: Tiles, task: Task, out
                     out.leaves[at(first_row + walk), at(tree)] = ~reference[walk]
                 continue
             labels = walks.walking
-            for listed in range(n_walks):  # In a loop of their own, these loads overlap.
+            for listed in range(n_traversals):  # In a loop of their own, these loads overlap.
                 labels[listed] = label_at(answers, own, ~reference[at(wanted[listed])])
-            arrived = wanted, n_walks, labels, first_row
+            arrived = wanted, n_traversals, labels, first_row
             if out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
-                _add_answers(answers, own, arrived, out.totals)
+                _add_leaf_values(answers, own, arrived, out.totals)
             elif out.totals.shape[1] == 2:
-                _add_answers(answers, own, arrived, out.totals)
+                _add_leaf_values(answers, own, arrived, out.totals)
             else:
-                _add_answers(answers, own, arrived, out.totals)
+                _add_leaf_values(answers, own, arrived, out.totals)
 
 
 @step
@@ -136,11 +138,11 @@ def _at_splits(reference: Array, first: int) -> int:
 
 
 @step
-def _add_answers(
-    answers: Answers, tree: TreeAnswers, arrived: tuple[Array, int, Array, int], totals: Array
+def _add_leaf_values(
+    answers: LeafValues, tree: TreeLeafValues, arrived: tuple[Array, int, Array, int], totals: Array
 ) -> None:
-    wanted, n_walks, labels, first_row = arrived
-    for listed in range(n_walks):
+    wanted, n_traversals, labels, first_row = arrived
+    for listed in range(n_traversals):
         add_label(answers, tree, labels[listed], totals[at(first_row + wanted[listed])])
 
 
@@ -167,11 +169,11 @@ def _pass_crown(
                     reached = _past_number(reached, values, (thresholds[number], False), fork)
                 continue
             own = int(routes.threshold[at(split)])
-            start, stop = routes.first_level[at(own)], routes.first_level[at(own + 1)]
-            if stop - start <= _CROWN_LEVELS and routes.levels[at(stop - 1)] <= _EXACT_LEVELS:
+            start, stop = routes.first_category[at(own)], routes.first_category[at(own + 1)]
+            if stop - start <= _CROWN_LEVELS and routes.categories[at(stop - 1)] <= _EXACT_LEVELS:
                 values = _four_vectors(tile, ~column * _ROWS + row)
-                go_left = routes.levels_left[at(own)], missing_left
-                sides = _sides_by_level(values, routes.levels[start:stop], go_left)
+                go_left = routes.categories_left[at(own)], missing_left
+                sides = _sides_by_level(values, routes.categories[start:stop], go_left)
                 reached = _all_moved(reached, sides, fork)
         one, two, three, four = reached
         store(out, row, one)
@@ -228,5 +230,5 @@ def _all_moved(references: _Four, sides: _Four, fork: _Fork) -> _Four:
 @step
 def _moved(references: Array, is_right: Array, fork: _Fork) -> Array:
     number, left, right = fork
-    child = select(is_right, filled(references, right), left)
-    return select(references == number, child, references)
+    child = where(is_right, filled(references, right), left)
+    return where(references == number, child, references)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Table
+from gpuforest._kernels.contract import EncodedTable
 from gpuforest._kernels.cpu.vectors import LANES, VECTOR_BYTES
-from gpuforest._rules.buckets import N_BUCKETS
-from gpuforest._rules.categories import MAX_ORDERED_LEVELS
+from gpuforest._rules.binning import N_BINS
+from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
 
 MAX_RANKED_ROWS = 128
 """In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
@@ -18,7 +18,7 @@ CLASSES_IN_A_BYTE = 256
 CLASS_COPIES = 4
 """Rows take turns at this many sums for each class, or they would wait for each other."""
 
-_MAX_SLOTS = 2 * N_BUCKETS + 1
+_MAX_SLOTS = 2 * N_BINS + 1
 
 CANDIDATE = np.dtype(
     [
@@ -67,7 +67,7 @@ class Workspace(NamedTuple):
     ranks: Array
 
     # One entry per level of a column that is being ordered by mean.
-    level_keys: Array
+    category_keys: Array
     level_sums: Array
 
     histogram: Array
@@ -77,7 +77,7 @@ class Workspace(NamedTuple):
     """For each vector of slots that is scored, its weights on the left and then on the right."""
 
     tiers: Any
-    """`random_cuts.Tiers`, shared by all threads."""
+    """`random_splits.Tiers`, shared by all threads."""
     layout: Any
     """A `DenseWorkspace` or a `SparseWorkspace`."""
 
@@ -90,26 +90,26 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     return memory[first : first + size * width].view(dtype)
 
 
-def most_candidates(table: Table) -> int:
+def most_candidates(table: EncodedTable) -> int:
     """In a group that is scored together."""
     return _sizes(table)[1]
 
 
-def _sizes(table: Table) -> tuple[int, int, int]:
+def _sizes(table: EncodedTable) -> tuple[int, int, int]:
     n_channels = max(1 + table.responses.shape[1], table.n_classes) + 1
     group = min(max(512 // n_channels, 1), 32)
     n_slots = (group * _MAX_SLOTS + 63) // 64 * 64 + LANES  # Channels fall in different cache sets.
     return n_channels, group, n_slots
 
 
-def workspace_bytes(table: Table, largest_node: int) -> int:
+def workspace_bytes(table: EncodedTable, largest_node: int) -> int:
     n_channels, _, n_slots = _sizes(table)
     per_row = 25 + 8 * table.responses.shape[1]
     per_table = 8 * (n_channels + 2) * (n_slots + 16)
     return per_row * largest_node + per_table + 8 * table.n_columns + 2**14
 
 
-def make_workspace(table: Table, largest_node: int, tiers: Any, layout: Any) -> Workspace:
+def make_workspace(table: EncodedTable, largest_node: int, tiers: Any, layout: Any) -> Workspace:
     n_channels, group, n_slots = _sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
@@ -126,8 +126,8 @@ def make_workspace(table: Table, largest_node: int, tiers: Any, layout: Any) -> 
         candidates=np.zeros(group, CANDIDATE),
         buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
-        level_keys=np.empty(MAX_ORDERED_LEVELS),
-        level_sums=np.empty(MAX_ORDERED_LEVELS, np.int64),
+        category_keys=np.empty(MAX_ORDERED_CATEGORIES),
+        level_sums=np.empty(MAX_ORDERED_CATEGORIES, np.int64),
         histogram=aligned_zeros(n_channels * n_slots, np.int64),
         channel_size=n_slots,
         side_weights=aligned_zeros(2 * n_slots, np.float64),

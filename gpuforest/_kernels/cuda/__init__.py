@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from gpuforest._kernels import slices
-from gpuforest._kernels.contract import Footprint, Samples, Search, Table
+from gpuforest._kernels.contract import EncodedTable, Footprint, Samples, SplitParameters
 from gpuforest._kernels.cuda import batch, bootstrap, encode, nodes, route
 from gpuforest._kernels.cuda.batch import CudaBatch
 from gpuforest._kernels.cuda.tiers import Tuning
@@ -12,7 +12,7 @@ from gpuforest._kernels.cuda.tiers import Tuning
 
 @dataclass
 class CudaKernels:
-    place: Place
+    backend: Backend
     n_threads: int = 1
     takes_sparse: bool = False
 
@@ -22,14 +22,16 @@ class CudaKernels:
     draw_counts = staticmethod(bootstrap.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
-    level_keys = staticmethod(slices.level_keys)
+    category_keys = staticmethod(slices.category_keys)
     count_missing = staticmethod(slices.count_missing)
     list_drawn = staticmethod(slices.list_drawn)
     find_leaves = staticmethod(route.find_leaves)
-    add_answers = staticmethod(route.add_answers)
+    add_leaf_values = staticmethod(route.add_leaf_values)
 
-    def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+    def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
         return batch.footprint(table, search, n_samples, self.tuning)
 
-    def start(self, table: Table, search: Search, samples: Samples, n_threads: int) -> CudaBatch:
+    def start(
+        self, table: EncodedTable, search: SplitParameters, samples: Samples, n_threads: int
+    ) -> CudaBatch:
         return CudaBatch(table, search, samples, self.tuning)

@@ -1,15 +1,15 @@
 """The launches that make up a level. Their number does not depend on the nodes or the trees."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._kernels.contract import (
+    EncodedTable,
     Footprint,
     Frontier,
-    NodeLimits,
+    NodeConstraints,
     Samples,
-    Search,
+    SplitParameters,
     Splits,
-    Table,
 )
 from gpuforest._kernels.cuda import large, masks, medium, partition, small
 from gpuforest._kernels.cuda.compiler import launch, launch_each
@@ -27,7 +27,9 @@ _HISTOGRAM_WORDS_PER_THREAD = 64
 _MOST_THREADS_FOR_ROOM = 128
 
 
-def footprint(table: Table, search: Search, n_samples: int, tuning: Tuning) -> Footprint:
+def footprint(
+    table: EncodedTable, search: SplitParameters, n_samples: int, tuning: Tuning
+) -> Footprint:
     words, n_slots = histogram_words(table, search, weighted=True), _slot_count(table, search)
     n_large = n_samples // tuning.block_rows[-1]
     # The spare samples, a moment, and at most one node's place in each tier's list take 64 bytes.
@@ -42,7 +44,7 @@ def footprint(table: Table, search: Search, n_samples: int, tuning: Tuning) -> F
     return Footprint(slabs, per_tree, min(_MOST_SAMPLES, _MOST_LAUNCH_COST // cost))
 
 
-def _slot_count(table: Table, search: Search) -> int:
+def _slot_count(table: EncodedTable, search: SplitParameters) -> int:
     """As many as the columns that a node may look at before it has to take any split."""
     return min(table.n_columns, draws.patience(search.max_features))
 
@@ -55,27 +57,29 @@ def _slab_count(n_words: int, tuning: Tuning) -> int:
 
 
 class CudaBatch:
-    def __init__(self, table: Table, search: Search, samples: Samples, tuning: Tuning) -> None:
+    def __init__(
+        self, table: EncodedTable, search: SplitParameters, samples: Samples, tuning: Tuning
+    ) -> None:
         self.search, self.tuning = search, tuning
-        self.place = place = place_of(samples.entry)
-        self.samples, self.spare = samples, Samples(*map(place.xp.empty_like, samples))
-        self.table = table._replace(codes=table.codes.reshape(-1).view(place.xp.int32))
+        self.backend = backend = backend_of(samples.entry)
+        self.samples, self.spare = samples, Samples(*map(backend.xp.empty_like, samples))
+        self.table = table._replace(codes=table.codes.reshape(-1).view(backend.xp.int32))
         self.code_bits = 8 * table.codes.itemsize
         weighted = samples.weight.shape[0] > 0
         self.variant = variant_for(table, search, weighted)
         self.histogram_words = histogram_words(table, search, weighted)
         n_slots, n_samples = _slot_count(table, search), samples.entry.shape[0]
         self.gathered = Gathered(
-            place.empty((n_slots, n_samples), "uint16"),
-            place.empty((n_slots if self.code_bits > 16 else 0, n_samples), "uint16"),
-            place.empty(0 if table.responses.shape[0] else samples.target.shape[0], "int64"),
+            backend.empty((n_slots, n_samples), "uint16"),
+            backend.empty((n_slots if self.code_bits > 16 else 0, n_samples), "uint16"),
+            backend.empty(0 if table.responses.shape[0] else samples.target.shape[0], "int64"),
         )
 
-    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
-        out = Splits.unset(self.place, frontier.size.shape[0])
+    def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
+        out = Splits.unset(self.backend, frontier.size.shape[0])
         given = self.variant, self.table, self.code_bits, self.search
         level = Level(*given, self.samples, self.spare, self.gathered, frontier, limits, out)
-        tiers, chunks = sort_by_size(self.place, level, self.tuning)
+        tiers, chunks = sort_by_size(self.backend, level, self.tuning)
         # The longest kernels go first: the host queues the rest while they run.
         if chunks.members.shape[0]:
             self._split_large(level, chunks)
@@ -97,7 +101,7 @@ class CudaBatch:
             threads *= 2
         arguments = level, members, undecided
         if n_slabs := min(count, _slab_count(n_words, self.tuning)):
-            slabs = self.place.empty((n_slabs, n_words), "uint32")
+            slabs = self.backend.empty((n_slabs, n_words), "uint32")
             launch(medium.split_medium_in_slabs, n_slabs, threads, *arguments, slabs)
         else:
             launch(medium.split_medium, count, threads, *arguments, shared_bytes=4 * n_words)
@@ -106,7 +110,11 @@ class CudaBatch:
         n_nodes, n_chunks = chunks.members.shape[0], chunks.owner.shape[0]
         threads = self.tuning.block_threads[1]
         in_shared = not _slab_count(self.histogram_words, self.tuning)
-        common = level, chunks, large.make_scratch(self.place, level, chunks, self.histogram_words)
+        common = (
+            level,
+            chunks,
+            large.make_scratch(self.backend, level, chunks, self.histogram_words),
+        )
         launch(large.gather_codes, n_chunks, threads, *common)
         launch(large.list_candidates, n_chunks, threads, *common)
         launch(
@@ -125,6 +133,6 @@ class CudaBatch:
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
         count = parents.shape[0]
-        out = Frontier.unset(self.place, 2 * count), Splits.unset(self.place, count)
+        out = Frontier.unset(self.backend, 2 * count), Splits.unset(self.backend, count)
         launch_each(partition.open_children, count, (frontier, splits), parents, out)
         return out

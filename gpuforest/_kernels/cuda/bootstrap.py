@@ -3,13 +3,13 @@
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
 from gpuforest._rules.draws import drawn_row
 
 
 def draw_counts(keys: Array, n_rows: int, n_draws: int) -> Array:
-    counts = place_of(keys).zeros((keys.shape[0], n_rows), "int32")
+    counts = backend_of(keys).zeros((keys.shape[0], n_rows), "int32")
     launch_each(_count_draws, keys.shape[0] * n_draws, keys, n_draws, counts)
     return counts
 

@@ -11,7 +11,7 @@ from gpuforest._kernels.cuda.compiler import cuda, device_function
 from gpuforest._kernels.cuda.groups import WARP
 from gpuforest._kernels.cuda.intrinsics import Int, int32, own_share, strides, uint32
 from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at
-from gpuforest._rules import buckets, draws
+from gpuforest._rules import binning, draws
 from gpuforest._rules.primitives import element, unsigned
 
 RANGE_WORDS = 3
@@ -138,7 +138,7 @@ def _gather_column(
     """Copy every `stride`-th code, and return the words of their range."""
     column = column_at(level, element(level.frontier.key, index), position)
     gathered, slot = level.gathered, slot_of(level, position)
-    least, high, below_low = int32(buckets.NO_CODE), int32(0), uint32(buckets.NO_CODE - 1)
+    least, high, below_low = int32(binning.NO_CODE), int32(0), uint32(binning.NO_CODE - 1)
     for sample in strides(rows[0], rows[1], stride):
         code = code_at(level, element(level.samples.entry, sample), column)
         gathered.codes[unsigned(slot), unsigned(sample)] = np.uint16(code)
@@ -146,7 +146,7 @@ def _gather_column(
             gathered.upper_halves[unsigned(slot), unsigned(sample)] = np.uint16(code >> 16)
         least, high = min(least, code), max(high, code)
         below_low = min(below_low, uint32(code - 1))  # The code for missing wraps round.
-    return int32(buckets.NO_CODE - 1 - int32(below_low)), high, int32(least == buckets.MISSING)
+    return int32(binning.NO_CODE - 1 - int32(below_low)), high, int32(least == binning.MISSING)
 
 
 @device_function
@@ -154,16 +154,16 @@ def _own_range(ranges: Array, count: Int) -> tuple[Int, Int, bool]:
     """Each lane of a warp reads the range of one of `count` columns."""
     lane = cuda.threadIdx.x & (WARP - 1)
     if lane >= count:
-        return int32(buckets.NO_CODE), int32(buckets.MISSING), False
+        return int32(binning.NO_CODE), int32(binning.MISSING), False
     first = lane * RANGE_WORDS
-    low, high = int32(buckets.NO_CODE - element(ranges, first)), element(ranges, first + 1)
+    low, high = int32(binning.NO_CODE - element(ranges, first)), element(ranges, first + 1)
     return low, high, element(ranges, first + 2) != 0
 
 
 @device_function
 def count_varying(ranges: Array, count: Int) -> Int:
     low, high, has_missing = _own_range(ranges, count)
-    varying = groups.ballot(groups.own_group(WARP), buckets.varies(low, high, has_missing))
+    varying = groups.ballot(groups.own_group(WARP), binning.varies(low, high, has_missing))
     return groups.count_lanes(varying)
 
 
@@ -177,7 +177,7 @@ def list_candidates(
     """
     warp = groups.own_group(WARP)
     low, high, has_missing = _own_range(ranges, count)
-    varies = buckets.varies(low, high, has_missing)
+    varies = binning.varies(low, high, has_missing)
     varying = groups.ballot(warp, varies)
     rank = groups.count_lanes(varying & groups.lanes_before())
     position = int32(progress.position + warp.lane)

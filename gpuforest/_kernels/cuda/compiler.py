@@ -10,7 +10,7 @@ from gpuforest._arrays import gpu
 from gpuforest._kernels.caching import cache_on_disk
 from gpuforest._kernels.cuda import parameters
 from gpuforest._rules import primitives
-from gpuforest._rules.registry import Function, teach_with
+from gpuforest._rules.registry import Function, register_with
 
 # numba-cuda 0.30.4 uses an alias that NumPy 2.5 removed, and a time unit that it deprecated.
 vars(np).setdefault("row_stack", np.vstack)
@@ -59,7 +59,7 @@ def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     overload(function, strict=False, target="cuda", jit_options=options)(lambda *_: body)
 
 
-teach_with(_teach)
+register_with(_teach)
 
 
 def device_function(function: Function) -> Function:

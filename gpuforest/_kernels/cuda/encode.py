@@ -1,17 +1,17 @@
 """Values to codes, one thread to a value."""
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import contiguous
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels.contract import Codebook, padded_width
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
-from gpuforest._rules.buckets import MISSING
+from gpuforest._rules.binning import MISSING
 from gpuforest._rules.primitives import element, to_float
 
 
 def encode(X: Array, codebook: Codebook, dtype: str) -> Array:
     n_rows, n_columns = X.shape
-    codes = place_of(X).zeros((n_rows, padded_width(n_columns, dtype)), dtype)
+    codes = backend_of(X).zeros((n_rows, padded_width(n_columns, dtype)), dtype)
     launch_each(_encode_values, n_rows * n_columns, contiguous(X), codebook, codes)
     return codes
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function
 from gpuforest._kernels.cuda.intrinsics import Int, cast_like, int32, steps
-from gpuforest._rules.primitives import larger, smaller
+from gpuforest._rules.primitives import maximum, minimum
 
 WARP = 32
 ALL_LANES = -1
@@ -114,7 +114,7 @@ def over_group(combine: Callable[[Any, Any], Any]) -> Any:
     return reduce
 
 
-group_min, group_max, group_sum = over_group(smaller), over_group(larger), over_group(_add)
+group_min, group_max, group_sum = over_group(minimum), over_group(maximum), over_group(_add)
 
 
 def over_block(reduce_group: Any, dtype: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Search, Table
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cuda import groups
 from gpuforest._kernels.cuda.columns import Candidate, gathered_code, slot_of
 from gpuforest._kernels.cuda.compiler import cuda, device_function
@@ -36,13 +36,13 @@ from gpuforest._kernels.cuda.level import (
     weight_at,
 )
 from gpuforest._kernels.scalar import Node
-from gpuforest._rules.buckets import MISSING, N_BUCKETS, bucket_of
+from gpuforest._rules.binning import MISSING, N_BINS, bin_of
 from gpuforest._rules.categories import comes_before, ordering_key
 from gpuforest._rules.packing import label_of
 from gpuforest._rules.primitives import element, to_int, unsigned
 
-MAX_BINS = N_BUCKETS + 1
-_MASK_WORDS = N_BUCKETS // 32
+MAX_BINS = N_BINS + 1
+_MASK_WORDS = N_BINS // 32
 OCCUPANCY_SIZE = 2 * _MASK_WORDS
 
 
@@ -68,7 +68,7 @@ class Numbering(NamedTuple):
     is_compressed: bool
 
 
-def histogram_words(table: Table, search: Search, weighted: bool) -> int:
+def histogram_words(table: EncodedTable, search: SplitParameters, weighted: bool) -> int:
     """The most words that a histogram takes."""
     n_channels = (table.n_classes or 1 + table.responses.shape[1]) + (search.min_leaf_rows > 1)
     return n_channels * (1 if table.n_classes and not weighted else 2) * MAX_BINS
@@ -138,7 +138,7 @@ def rank_classes(level: Level, rows: Rows, class_ranks: Array) -> Int:
 def _bucket_at(level: Level, candidate: Candidate, slot: Int, sample: Int) -> Int:
     """A sample's bucket, or -1 if its value is missing."""
     code = int32(scalar.code_for(candidate.pattern, gathered_code(level, slot, sample)))
-    return int32(-1) if code == MISSING else int32(bucket_of(code, candidate.low, candidate.shift))
+    return int32(-1) if code == MISSING else int32(bin_of(code, candidate.low, candidate.shift))
 
 
 @device_function
@@ -275,13 +275,13 @@ def _order_by_mean(level: Level, bin_buckets: Array, histogram: Histogram) -> No
             rest, rest_missing = rest - units, rest_missing - missing
             if whole > most:
                 response, most = units, whole
-    key, place = ordering_key(response, weight), 1
+    key, backend = ordering_key(response, weight), 1
     for lane in steps(0, histogram.n_bins - 1):
-        place += comes_before(groups.from_lane(warp, key, lane), lane, key, warp.lane)
+        backend += comes_before(groups.from_lane(warp, key, lane), lane, key, warp.lane)
     for channel in steps(0, histogram.n_channels):
         value = read(histogram, channel, own, is_wide)
         cuda.syncwarp(warp.mask)
         if has_bin:
-            _write(histogram, channel, place, is_wide, value)
+            _write(histogram, channel, backend, is_wide, value)
     if has_bin:
-        bin_buckets[unsigned(place)] = warp.lane
+        bin_buckets[unsigned(backend)] = warp.lane

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._kernels.cuda import columns, groups, histogram, partition
 from gpuforest._kernels.cuda.columns import (
     CANDIDATE_WORDS,
@@ -59,7 +59,7 @@ class Scratch(NamedTuple):
     histograms: Array
 
 
-def _fields(search: Search, n_slots: int, histogram_words: int) -> list[tuple[Any, str]]:
+def _fields(search: SplitParameters, n_slots: int, histogram_words: int) -> list[tuple[Any, str]]:
     """The shape and the type of one node's part of each array."""
     return [
         ((3,), "float64"),
@@ -71,15 +71,15 @@ def _fields(search: Search, n_slots: int, histogram_words: int) -> list[tuple[An
     ]
 
 
-def bytes_per_node(search: Search, n_slots: int, histogram_words: int) -> int:
+def bytes_per_node(search: SplitParameters, n_slots: int, histogram_words: int) -> int:
     fields = _fields(search, n_slots, histogram_words)
     return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in fields)
 
 
-def make_scratch(place: Place, level: Level, chunks: Chunks, histogram_words: int) -> Scratch:
+def make_scratch(backend: Backend, level: Level, chunks: Chunks, histogram_words: int) -> Scratch:
     fields = _fields(level.search, level.gathered.codes.shape[0], histogram_words)
-    arrays = (place.zeros((chunks.members.shape[0], *shape), dtype) for shape, dtype in fields)
-    return Scratch(place.empty((chunks.owner.shape[0], 3), "float64"), *arrays)
+    arrays = (backend.zeros((chunks.members.shape[0], *shape), dtype) for shape, dtype in fields)
+    return Scratch(backend.empty((chunks.owner.shape[0], 3), "float64"), *arrays)
 
 
 @device_function

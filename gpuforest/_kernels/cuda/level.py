@@ -6,7 +6,14 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import Frontier, NodeLimits, Samples, Search, Splits, Table
+from gpuforest._kernels.contract import (
+    EncodedTable,
+    Frontier,
+    NodeConstraints,
+    Samples,
+    SplitParameters,
+    Splits,
+)
 from gpuforest._kernels.cuda.compiler import device_function
 from gpuforest._kernels.cuda.intrinsics import (
     Int,
@@ -57,7 +64,7 @@ _VARIANTS: dict[str, Variant] = {
 }
 
 
-def variant_for(table: Table, search: Search, weighted: bool) -> Variant:
+def variant_for(table: EncodedTable, search: SplitParameters, weighted: bool) -> Variant:
     has_more = weighted or table.kinds.shape[0] > 0 or table.responses.shape[0] > 0
     return _VARIANTS[variant_name(search, table.n_classes > 0, has_more)]
 
@@ -75,16 +82,16 @@ class Gathered(NamedTuple):
 
 class Level(NamedTuple):
     variant: Variant
-    table: Table
+    table: EncodedTable
     """Its codes are viewed as flat int32 words, so that one kernel serves every width."""
     code_bits: int
-    search: Search
+    search: SplitParameters
     samples: Samples
     moved: Samples
     """Every node of the frontier writes its slice here, whether or not it splits."""
     gathered: Gathered
     frontier: Frontier
-    limits: NodeLimits
+    limits: NodeConstraints
     out: Splits
 
 
@@ -105,7 +112,7 @@ def specialise(level: Level) -> Level:
     n_targets = 0 if has_classes(level) else samples.target.shape[0] | 1  # Visibly not zero.
     return Level(
         level.variant,
-        Table(
+        EncodedTable(
             table.codes,
             table.codebook,
             with_shape(table.kinds, (0,)),
@@ -118,7 +125,9 @@ def specialise(level: Level) -> Level:
             table.n_classes if has_classes(level) else 0,
         ),
         level.code_bits,
-        Search(gains.GINI, search.max_features, search.min_split_rows, search.min_leaf_rows, False),
+        SplitParameters(
+            gains.GINI, search.max_features, search.min_split_rows, search.min_leaf_rows, False
+        ),
         Samples(
             samples.entry,
             with_shape(samples.target, (n_targets,)),
@@ -127,7 +136,7 @@ def specialise(level: Level) -> Level:
         level.moved,
         Gathered(gathered.codes, with_shape(gathered.upper_halves, (0, 0)), gathered.moments),
         level.frontier,
-        NodeLimits(level.limits.min_leaf_weight, with_shape(level.limits.bounds, (0, 0))),
+        NodeConstraints(level.limits.min_leaf_weight, with_shape(level.limits.bounds, (0, 0))),
         level.out,
     )
 

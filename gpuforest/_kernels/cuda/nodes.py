@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import Samples, Slices, Summaries
 from gpuforest._kernels.cuda import groups
@@ -20,13 +20,13 @@ _THREAD_ROWS, _WARP_ROWS = 32, 2048
 
 
 def summarise(samples: Samples, nodes: Slices, poisson: bool) -> Summaries:
-    summaries = Summaries.unset(place_of(nodes.size), nodes.size.shape[0])
+    summaries = Summaries.unset(backend_of(nodes.size), nodes.size.shape[0])
     _launch_over(_summarise, samples, nodes, poisson, summaries)
     return summaries
 
 
 def class_weights(samples: Samples, nodes: Slices, n_classes: int) -> Array:
-    weights = place_of(nodes.size).zeros((nodes.size.shape[0], n_classes), "int64")
+    weights = backend_of(nodes.size).zeros((nodes.size.shape[0], n_classes), "int64")
     _launch_over(_add_class_weights, samples, nodes, weights)
     return weights
 

@@ -25,9 +25,9 @@ from gpuforest._kernels.scalar.partial_dependence import (
     start_tree,
     totals_from,
 )
-from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._model.forest import Forest, LeafValues, Routes
 
-BEST_WALKS = 2**26
+BEST_TRAVERSALS = 2**26
 BEST_VALUES = 2**26
 
 _BUSY_THREADS = 2**17
@@ -49,7 +49,7 @@ def grid_totals(
     forest: Forest, trees: range, X: Array, weights: Array, grid: Grid, budget: int
 ) -> Array:
     """See `portable.partial_dependence.grid_totals`."""
-    place, n_rows = forest.place, X.shape[0]
+    backend, n_rows = forest.backend, X.shape[0]
     shape = grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs
     per_thread = 8 * math.prod(shape) + 4 * (math.prod(PENDING_SHAPE) + grid.bounds[2])
     room = min(budget // 2, _MOST_BYTES)
@@ -60,27 +60,27 @@ def grid_totals(
     n_parts = min(most_parts, -(-n_rows // rows_each))
     n_threads = n_teams * n_parts
     workspace = Workspace(
-        place.empty((n_threads, rows_each), "int32"),
-        place.empty((n_threads, grid.bounds[2]), "int32"),
-        place.empty((n_threads, *PENDING_SHAPE), "int32"),
-        place.zeros((n_threads, *shape), "float64"),
+        backend.empty((n_threads, rows_each), "int32"),
+        backend.empty((n_threads, grid.bounds[2]), "int32"),
+        backend.empty((n_threads, *PENDING_SHAPE), "int32"),
+        backend.zeros((n_threads, *shape), "float64"),
     )
-    X, model = contiguous(as_float64(X)), (forest.routes, forest.answers)
+    X, model = contiguous(as_float64(X)), (forest.routes, forest.leaf_values)
     n_trees = n_teams * max(1, _WALKS_PER_THREAD // rows_each)
     for first_row in range(0, n_rows, n_parts * rows_each):
         rows = slice(first_row, min(first_row + n_parts * rows_each, n_rows))
-        table = place.xp.reshape(X[rows, :], (-1,)), rows.stop - rows.start, X.shape[1]
+        table = backend.xp.reshape(X[rows, :], (-1,)), rows.stop - rows.start, X.shape[1]
         own_weights = weights[rows] if weights.shape[0] else weights
         for first_tree in trees[::n_trees]:
             shares = first_tree, min(first_tree + n_trees, trees.stop), n_teams
             launch_each(_sweep, n_threads, *model, shares, grid, table, own_weights, workspace)
-    return totals_from(place.xp.sum(workspace.marks, axis=0), grid)
+    return totals_from(backend.xp.sum(workspace.marks, axis=0), grid)
 
 
 @kernel
 def _sweep(
     routes: Routes,
-    answers: Answers,
+    answers: LeafValues,
     trees: tuple[int, int, int],
     grid: Grid,
     X: tuple[Array, int, int],

@@ -11,7 +11,7 @@ from gpuforest._kernels.cuda.intrinsics import Int, int32, own_share, strides, u
 from gpuforest._kernels.cuda.level import Level, Rows, column_at, rows_of
 from gpuforest._kernels.cuda.search import Best, has_split
 from gpuforest._kernels.scalar import Choice, Node
-from gpuforest._rules import buckets
+from gpuforest._rules import binning
 from gpuforest._rules.primitives import element, unsigned
 
 
@@ -23,7 +23,7 @@ def record(level: Level, index: Int, node: Node, best: Best) -> None:
         column = column_at(level, element(level.frontier.key, index), best.position)
     choice = Choice(best.gain, column, best.pattern, best.last_left, best.missing_left)
     scalar.write_choice(level.search.criterion, node, choice, out, at)
-    out.left_size[at], out.left_code[at], out.right_code[at] = 0, buckets.MISSING, buckets.NO_CODE
+    out.left_size[at], out.left_code[at], out.right_code[at] = 0, binning.MISSING, binning.NO_CODE
 
 
 @device_function
@@ -38,12 +38,12 @@ def move_rows(level: Level, index: Int, rows: Rows, best: Best, taken: Array) ->
         return
     (start, stop), slot = rows_of(level, index), slot_of(level, best.position)
     warp, pattern = groups.own_group(WARP), best.pattern if level.table.kinds.shape[0] else 0
-    n_left, left_code, right_code = int32(0), int32(buckets.MISSING), int32(buckets.NO_CODE)
+    n_left, left_code, right_code = int32(0), int32(binning.MISSING), int32(binning.NO_CODE)
     for first in strides(rows[0] + cuda.threadIdx.x - warp.lane, rows[1], cuda.blockDim.x):
         n_rows = min(int32(rows[1] - first), int32(WARP))
         sample = int32(first + min(warp.lane, int32(n_rows - 1)))
         code = int32(scalar.code_for(pattern, gathered_code(level, slot, sample)))
-        left = buckets.code_goes_left(code, best.last_left, best.missing_left)
+        left = binning.code_goes_left(code, best.last_left, best.missing_left)
         lefts = groups.ballot(warp, left & (warp.lane < n_rows))
         n_lefts, claimed = groups.count_lanes(lefts), int32(0)
         if warp.lane < 2:
@@ -52,9 +52,11 @@ def move_rows(level: Level, index: Int, rows: Rows, best: Best, taken: Array) ->
         before = groups.count_lanes(lefts & groups.lanes_before())
         claimed = groups.from_lane(warp, claimed, 1 - left)
         if warp.lane < n_rows:
-            place = start + claimed + before if left else stop - 1 - claimed - (warp.lane - before)
-            scalar.move_sample(level.samples, sample, level.moved, int32(place))
-        on_left, on_right = buckets.gap_ends(code, best.last_left)
+            backend = (
+                start + claimed + before if left else stop - 1 - claimed - (warp.lane - before)
+            )
+            scalar.move_sample(level.samples, sample, level.moved, int32(backend))
+        on_left, on_right = binning.gap_ends(code, best.last_left)
         left_code, right_code = max(left_code, int32(on_left)), min(right_code, int32(on_right))
         n_left = int32(n_left + n_lefts)
 

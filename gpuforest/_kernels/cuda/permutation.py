@@ -1,11 +1,11 @@
 """What shuffling each group of columns adds to each tree's loss. A thread has one tree's row."""
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel, launch_each
 from gpuforest._kernels.scalar.permutation import Trial, column_of, donor_of, leaf_loss, step_down
-from gpuforest._kernels.scalar.walks import root_of
-from gpuforest._rules.primitives import element, select
+from gpuforest._kernels.scalar.traversal import root_of
+from gpuforest._rules.primitives import element, where
 
 _NO_GROUP = -1
 _PAST_EVERY_SPLIT = 2**31
@@ -14,9 +14,9 @@ _THREADS_PER_LAUNCH = 2**21  # Windows ends a launch after two seconds.
 
 def loss_changes(trial: Trial) -> Array:
     shuffles = trial.shuffles
-    place = place_of(shuffles.row)
-    changes = place.zeros((shuffles.first.shape[0] - 1, shuffles.n_groups), "int64")
-    longest = int(place.xp.max(place.xp.diff(shuffles.first)))
+    backend = backend_of(shuffles.row)
+    changes = backend.zeros((shuffles.first.shape[0] - 1, shuffles.n_groups), "int64")
+    longest = int(backend.xp.max(backend.xp.diff(shuffles.first)))
     n_threads = changes.shape[0] * longest
     for first in range(0, n_threads, _THREADS_PER_LAUNCH):
         count = min(_THREADS_PER_LAUNCH, n_threads - first)
@@ -35,7 +35,7 @@ def _walk(trial: Trial, tree: int, span: tuple[int, int], swap: tuple[int, int, 
         split = element(trial.routes.first_split, tree) + reference
         column = column_of(trial.routes, split)
         is_shuffled = element(trial.shuffles.group, column) == group
-        reference = step_down(trial, split, column, select(is_shuffled, donor, row))
+        reference = step_down(trial, split, column, where(is_shuffled, donor, row))
     return reference
 
 

@@ -20,7 +20,7 @@ _SEARCHES_PER_LAUNCH = 2**24  # Threads times trees. Windows ends a launch after
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
     n_rows, width = query.leaves.shape[0], 2 * query.levels.shape[0]
     found = Found(
-        kernels.place.empty((n_rows, width), "int32"), kernels.place.empty(n_rows, "int64")
+        kernels.backend.empty((n_rows, width), "int32"), kernels.backend.empty(n_rows, "int64")
     )
     leaves = contiguous(query.leaves)
     for part in even_ranges(n_rows, _SEARCHES_PER_LAUNCH // (width * leaves.shape[1])):

@@ -28,8 +28,8 @@ from gpuforest._kernels.cuda.compiler import (
     launch_each,
 )
 from gpuforest._kernels.cuda.intrinsics import four_words
-from gpuforest._kernels.scalar.walks import add_label, label_at
-from gpuforest._model.forest import Answers, Forest, Routes
+from gpuforest._kernels.scalar.traversal import add_label, label_at
+from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.primitives import element, to_int, unsigned
 
 _SHARED_OUTPUTS = 8  # Up to this many totals per row are kept in shared memory.
@@ -56,19 +56,19 @@ class Walks(NamedTuple):
 
 
 def find_leaves(forest: Forest, X: Array) -> Array:
-    leaves = forest.place.empty((X.shape[0], forest.n_trees), "int32")
+    leaves = forest.backend.empty((X.shape[0], forest.n_trees), "int32")
     _launch(_find_leaves, forest, X, forest.n_trees, 0, leaves)
     return leaves
 
 
-def add_answers(
+def add_leaf_values(
     forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
 ) -> None:
     if counts is None:
-        counts = forest.place.empty((0, 0), "int32")
+        counts = forest.backend.empty((0, 0), "int32")
     total_bytes = 8 * forest.n_outputs if forest.n_outputs <= _SHARED_OUTPUTS else 0
-    arguments = forest.answers, (trees.start, trees.stop), counts, totals
-    _launch(_add_answers, forest, X, len(trees), total_bytes, *arguments)
+    arguments = forest.leaf_values, (trees.start, trees.stop), counts, totals
+    _launch(_add_leaf_values, forest, X, len(trees), total_bytes, *arguments)
 
 
 def _launch(
@@ -76,8 +76,8 @@ def _launch(
 ) -> None:
     """`total_bytes` is the shared memory that the kernel needs for each row, beside its values."""
     n_rows, n_columns = X.shape
-    walks_per_row = max(n_trees, 1) * (1 + forest.n_outputs // _OUTPUTS_WORTH_A_WALK)
-    most_rows = THREADS * max(1, _WALKS_PER_LAUNCH // walks_per_row // THREADS)
+    traversals_per_row = max(n_trees, 1) * (1 + forest.n_outputs // _OUTPUTS_WORTH_A_WALK)
+    most_rows = THREADS * max(1, _WALKS_PER_LAUNCH // traversals_per_row // THREADS)
     row_bytes = total_bytes + 4 * n_columns
     block_rows, is_shared = _block_rows(min(n_rows, most_rows), n_trees, row_bytes)
     row_bits, shared_columns = block_rows.bit_length() - 1, n_columns if is_shared else 0
@@ -102,9 +102,9 @@ def _block_rows(n_rows: int, n_trees: int, row_bytes: int) -> tuple[int, bool]:
 def _steps_of(forest: Forest) -> Array:
     """The forest's packed splits, which are kept as long as it is."""
     if forest not in _STEPS:
-        steps = forest.place.empty((forest.routes.column.shape[0], 4), "int32")
+        steps = forest.backend.empty((forest.routes.column.shape[0], 4), "int32")
         launch_each(_pack_steps, steps.shape[0], forest.routes, steps)
-        forest.place.finish()  # The next call may be on another stream.
+        forest.backend.finish()  # The next call may be on another stream.
         _STEPS[forest] = steps
     return _STEPS[forest]
 
@@ -182,8 +182,8 @@ def _find_leaves(walks: Walks, leaves: Array) -> None:
 
 
 @kernel
-def _add_answers(
-    walks: Walks, answers: Answers, trees: tuple[int, int], counts: Array, totals: Array
+def _add_leaf_values(
+    walks: Walks, answers: LeafValues, trees: tuple[int, int], counts: Array, totals: Array
 ) -> None:
     """Each thread finds a label, and then each row's first thread adds up the row's labels."""
     row, local_row, rank = _position(walks)
@@ -205,7 +205,7 @@ def _add_answers(
         if is_wanted and counts.shape[0]:
             is_wanted = counts[unsigned(tree - trees[0]), unsigned(row)] == 0
         if is_wanted:
-            own = scalar.answers_of(walks.routes, answers, tree)
+            own = scalar.leaf_values_of(walks.routes, answers, tree)
             label = label_at(answers, own, _leaf_of(walks, tree, row, shared))
         labels[unsigned(cuda.threadIdx.x)] = label
         _wait_for_other_trees(trees_at_once)
@@ -213,7 +213,7 @@ def _add_answers(
         while adds and at < THREADS:
             label = to_int(element(labels, at))
             if label != _NO_LABEL:
-                own = scalar.answers_of(walks.routes, answers, first + (at >> walks.row_bits))
+                own = scalar.leaf_values_of(walks.routes, answers, first + (at >> walks.row_bits))
                 add_label(answers, own, label, total)
             at += 1 << walks.row_bits
         _wait_for_other_trees(trees_at_once)

@@ -13,7 +13,7 @@ from gpuforest._kernels.cuda.histogram import MAX_BINS, Histogram, read
 from gpuforest._kernels.cuda.intrinsics import Int, cast_like, int32, steps, strides
 from gpuforest._kernels.cuda.level import Level, has_only_counts, is_weighted
 from gpuforest._kernels.cuda.scoring import Constraints, Sums, as_ordered, make_scorer
-from gpuforest._rules import buckets, categories, gains
+from gpuforest._rules import binning, categories, gains
 from gpuforest._rules.primitives import element, to_int
 
 _block_max = groups.over_block(groups.group_max, np.int64)
@@ -118,8 +118,8 @@ def _describe(
     """A cut in terms of codes. `score` is its gain and the weights of its sides."""
     bucket = element(bins.bin_buckets, last_bin) if bins.is_compressed else last_bin - 1
     (gain, sides), cut, pattern = score, 2 * to_int(bucket) + side, candidate.pattern
-    last_left = int32(buckets.last_left_code(cut, candidate.low, candidate.shift))
-    missing_left = buckets.sends_missing_left(cut, candidate.has_missing, sides, pattern)
+    last_left = int32(binning.last_left_code(cut, candidate.low, candidate.shift))
+    missing_left = binning.sends_missing_left(cut, candidate.has_missing, sides, pattern)
     if candidate.by_mean:
         pattern, last_left = _subset_pattern(candidate, bins.bin_buckets, last_bin), int32(1)
     order = int32(2 * last_bin + side)

@@ -30,7 +30,7 @@ from gpuforest._kernels.cuda.scoring import (
     make_scorer,
 )
 from gpuforest._kernels.scalar import Bins, Choice
-from gpuforest._rules import buckets, categories, draws, gains
+from gpuforest._rules import binning, categories, draws, gains
 from gpuforest._rules.primitives import bit_length, element, unsigned
 
 _score = make_scorer(masks.weights_of, masks.row_counts_of, masks.sums_of)
@@ -113,19 +113,19 @@ def _try_column(
 ) -> tuple[MaskBest, Any]:
     """`own` says whether this group wants the column, then its position, number and code."""
     (is_wanted, position, column, code), (best, floor), group = own, state, small.group
-    is_missing = code == buckets.MISSING
+    is_missing = code == binning.MISSING
     missing = int32(ballot(group, is_missing) & small.lanes)
-    low = groups.group_min(group, int32(buckets.NO_CODE if is_missing else code))
+    low = groups.group_min(group, int32(binning.NO_CODE if is_missing else code))
     high = groups.group_max(group, code)
     node = element(level.frontier.key, asked.member), count_lanes(small.lanes)
     bins = Bins(0, 0, 0, 0, False)
     if is_wanted:
         bins = scalar.bins_for(level.table, level.search, node, column, low, high)
     code = int32(scalar.code_for(bins.pattern, code))
-    bucket = int32(buckets.bucket_of(code, int32(bins.low), bins.shift & 31))
+    bucket = int32(binning.bin_of(code, int32(bins.low), bins.shift & 31))
     if level.table.kinds.shape[0] and groups.any_in_warp(bins.by_mean):
-        place = _place_by_mean(level, small, code)
-        bucket = place if bins.by_mean else bucket
+        backend = _place_by_mean(level, small, code)
+        bucket = backend if bins.by_mean else bucket
     present_lefts = groups.lanes_up_to(group, bucket, 8) & small.lanes & ~missing
 
     for side in steps(0, 1 + groups.any_in_warp(is_missing)):
@@ -135,8 +135,8 @@ def _try_column(
         gain, sides, floor = _score(level, group, asked, offer, floor)
         if as_ordered(gain) > as_ordered(best.gain):  # A lane meets its cuts in order.
             cut = 2 * bucket + side
-            missing_left = buckets.sends_missing_left(cut, missing != 0, sides, bins.pattern)
-            rank = position * 2 * buckets.N_BUCKETS + cut
+            missing_left = binning.sends_missing_left(cut, missing != 0, sides, bins.pattern)
+            rank = position * 2 * binning.N_BINS + cut
             best = MaskBest(gain, rank, column, lefts, missing_left)
     return best, floor
 
@@ -145,7 +145,7 @@ def _try_column(
 def _place_by_mean(level: Level, small: SmallNode, code: Int) -> Int:
     """The number of rows whose category comes before this lane's."""
     group, first = small.group, cuda.threadIdx.x - small.group.lane
-    same = masks.lanes_equal(group, code, int32(bit_length(categories.MAX_ORDERED_LEVELS)))[0]
+    same = masks.lanes_equal(group, code, int32(bit_length(categories.MAX_ORDERED_CATEGORIES)))[0]
     own, weights = MaskCut(small, int32(same & small.lanes)), small.classes.weights
     heaviest = int32(0)
     for index in steps(0, small.classes.number):
@@ -153,12 +153,12 @@ def _place_by_mean(level: Level, small: SmallNode, code: Int) -> Int:
             heaviest = index
     response, _ = masks.sums_of(level, own, heaviest)
     key = categories.ordering_key(response, masks.weights_of(level, own)[0])
-    place = int32(0)
+    backend = int32(0)
     for lane in steps(0, group.width):
         other_key, other = from_lane(group, key, lane), from_lane(group, code, lane)
         is_earlier = categories.comes_before(other_key, other, key, code)
-        place = int32(place + (is_earlier and lane < count_lanes(small.lanes)))
-    return place
+        backend = int32(backend + (is_earlier and lane < count_lanes(small.lanes)))
+    return backend
 
 
 @device_function
@@ -174,9 +174,9 @@ def _partition(
         offset = lefts_before if left else n_left + group.lane - lefts_before
         scalar.move_sample(level.samples, sample, level.moved, int32(small.node.start + offset))
     code = code_at(level, element(level.samples.entry, sample), max(best.column, int32(0)))
-    is_right = has_row and not left and code != buckets.MISSING
-    left_code = groups.group_max(group, int32(code if left else buckets.MISSING))
-    right_code = groups.group_min(group, int32(code if is_right else buckets.NO_CODE))
+    is_right = has_row and not left and code != binning.MISSING
+    left_code = groups.group_max(group, int32(code if left else binning.MISSING))
+    right_code = groups.group_min(group, int32(code if is_right else binning.NO_CODE))
     if writes and group.lane == 0:
         choice = Choice(best.gain, best.column, 0, 0, best.missing_left)
         scalar.write_choice(level.search.criterion, small.node, choice, out, at)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place, to_host
+from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Frontier, Samples
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel, launch_each
@@ -56,16 +56,19 @@ class _Nodes(NamedTuple):
     column: Array
 
 
-def sort_by_size(place: Place, level: Level, tuning: Tuning) -> tuple[list[Array], Chunks]:
+def sort_by_size(backend: Backend, level: Level, tuning: Tuning) -> tuple[list[Array], Chunks]:
     """The members of each tier but the last, and the chunks of the last. Waits for the device.
 
     Small leaves, which are about half of a full tree's nodes, are finished here and join no tier.
     """
     n_nodes, n_samples = level.frontier.size.shape[0], level.samples.entry.shape[0]
     most_large = min(n_nodes, n_samples // tuning.block_rows[-1] + 1)
-    counts, members = place.zeros(_N_TIERS + 1, "int32"), place.empty((_N_TIERS, n_nodes), "int32")
-    first = place.empty(most_large, "int32")
-    owner = place.empty(most_large + n_samples // tuning.chunk_rows, "int32")
+    counts, members = (
+        backend.zeros(_N_TIERS + 1, "int32"),
+        backend.empty((_N_TIERS, n_nodes), "int32"),
+    )
+    first = backend.empty(most_large, "int32")
+    owner = backend.empty(most_large + n_samples // tuning.chunk_rows, "int32")
     limits = GROUP_ROWS + tuning.block_rows
     chunks = Chunks(members[_LARGE, :], first, owner, tuning.chunk_rows)
     nodes = _Nodes(

@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 
-from gpuforest._arrays.place import Place
+from gpuforest._arrays.backend import Backend
 from gpuforest._kernels import slices
 from gpuforest._kernels.contract import (
+    EncodedTable,
     Footprint,
     Frontier,
-    NodeLimits,
+    NodeConstraints,
     Samples,
-    Search,
+    SplitParameters,
     Splits,
-    Table,
 )
 from gpuforest._kernels.portable import bootstrap, encode, nodes, partition, route, search
 
 
 @dataclass
 class PortableBatch:
-    table: Table
-    search: Search
+    table: EncodedTable
+    search: SplitParameters
     samples: Samples
 
-    def split(self, frontier: Frontier, limits: NodeLimits) -> Splits:
+    def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         rows, opened = nodes.open_for_search(self.table, self.search, self.samples, frontier)
         best = search.best_splits(self.table, self.search, frontier, rows, opened, limits)
         return partition.apply_splits(self.table, self.samples, rows, best)
@@ -32,7 +32,7 @@ class PortableBatch:
 
 @dataclass
 class PortableKernels:
-    place: Place
+    backend: Backend
     n_threads: int
     takes_sparse: bool = False
 
@@ -40,19 +40,19 @@ class PortableKernels:
     draw_counts = staticmethod(bootstrap.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
-    level_keys = staticmethod(slices.level_keys)
+    category_keys = staticmethod(slices.category_keys)
     count_missing = staticmethod(slices.count_missing)
     list_drawn = staticmethod(slices.list_drawn)
     find_leaves = staticmethod(route.find_leaves)
-    add_answers = staticmethod(route.add_answers)
+    add_leaf_values = staticmethod(route.add_leaf_values)
 
-    def footprint(self, table: Table, search: Search, n_samples: int) -> Footprint:
+    def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
         # Some fifty temporaries per sample are alive while one column's cuts are scored.
-        best = 2**17 if self.place.is_host else 2**25
+        best = 2**17 if self.backend.is_host else 2**25
         per_sample = 400 + 16 * table.responses.shape[1]
         return Footprint(per_batch=0, per_tree=per_sample * n_samples, best_batch_samples=best)
 
     def start(
-        self, table: Table, search: Search, samples: Samples, n_threads: int
+        self, table: EncodedTable, search: SplitParameters, samples: Samples, n_threads: int
     ) -> PortableBatch:
         return PortableBatch(table, search, samples)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import (
     interleave,
     running_total,
@@ -17,8 +18,7 @@ from gpuforest._arrays.operations import (
     take_each,
     where_true,
 )
-from gpuforest._arrays.place import place_of, to_host
-from gpuforest._kernels.contract import Search
+from gpuforest._kernels.contract import SplitParameters
 from gpuforest._kernels.portable.nodes import NodeRows
 from gpuforest._kernels.scalar import Node, add_class, allows_means
 from gpuforest._rules import gains
@@ -54,10 +54,15 @@ class Demands(NamedTuple):
 
 
 def best_cuts(
-    n_classes: int, search: Search, rows: NodeRows, slot: Array, n_slots: Array, demands: Demands
+    n_classes: int,
+    search: SplitParameters,
+    rows: NodeRows,
+    slot: Array,
+    n_slots: Array,
+    demands: Demands,
 ) -> ScoredCuts | None:
     """Each node's best cut, or None if no node has a valid one."""
-    xp = place_of(slot).xp
+    xp = backend_of(slot).xp
     first_slot = running_total(n_slots)
     occupied, cell = _occupied_cells(take(first_slot, rows.node) + slot, int(first_slot[-1]))
     cuts = _list_cuts(occupied, first_slot)
@@ -93,7 +98,7 @@ def best_cuts(
 
 def _occupied_cells(address: Array, n_addresses: int) -> tuple[Array, Array]:
     """The sorted addresses in use, and each row's index among them."""
-    xp = place_of(address).xp
+    xp = backend_of(address).xp
     if n_addresses > 8 * address.shape[0]:
         occupied, cell = xp.unique_inverse(address)
         return occupied, to_int(cell)
@@ -103,13 +108,13 @@ def _occupied_cells(address: Array, n_addresses: int) -> tuple[Array, Array]:
 
 def _list_cuts(occupied: Array, first_slot: Array) -> Cuts:
     """A cut after each bucket; and a second, without the missing cell, where there is one."""
-    place = place_of(occupied)
-    xp = place.xp
+    backend = backend_of(occupied)
+    xp = backend.xp
     first_cell = xp.searchsorted(occupied, first_slot)
     node = xp.searchsorted(first_slot, occupied, side="right") - 1
     bucket = occupied - take(first_slot, node) - 1
     first, stop = take(first_cell, node), take(first_cell, node + 1)
-    cuts = Cuts(node, 2 * bucket, first, place.arange(occupied.shape[0]) + 1, first, stop)
+    cuts = Cuts(node, 2 * bucket, first, backend.arange(occupied.shape[0]) + 1, first, stop)
     is_real = bucket >= 0
     if bool(xp.all(is_real)):
         return cuts
@@ -136,8 +141,8 @@ def _channels(rows: NodeRows, cell: Array, n_classes: int) -> Iterator[tuple[Arr
     if not n_classes:
         yield from ((cell, rows.response[:, index]) for index in range(rows.response.shape[1]))
         return
-    place = place_of(cell)
-    bounds = place.xp.searchsorted(rows.response[:, 0], place.arange(n_classes + 1))
+    backend = backend_of(cell)
+    bounds = backend.xp.searchsorted(rows.response[:, 0], backend.arange(n_classes + 1))
     for start, stop in itertools.pairwise(to_host(bounds).tolist()):
         if start < stop:
             yield cell[start:stop], rows.units[start:stop]
@@ -145,8 +150,8 @@ def _channels(rows: NodeRows, cell: Array, n_classes: int) -> Iterator[tuple[Arr
 
 def _winners(node: Array, cuts: ScoredCuts, n_nodes: int) -> ScoredCuts:
     """Each node's first cut of greatest gain."""
-    place = place_of(node)
+    backend = backend_of(node)
     last = node.shape[0] - 1
     gain = scatter("maximum", node, cuts.gain, n_nodes, gains.NO_GAIN)
-    index = place.xp.where(cuts.gain == take(gain, node), place.arange(last + 1), last)
+    index = backend.xp.where(cuts.gain == take(gain, node), backend.arange(last + 1), last)
     return take_each(cuts, scatter("minimum", node, index, n_nodes, last))._replace(gain=gain)

@@ -4,9 +4,17 @@ import math
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take
-from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import MIXED, Frontier, Samples, Search, Slices, Summaries, Table
+from gpuforest._kernels.contract import (
+    MIXED,
+    EncodedTable,
+    Frontier,
+    Samples,
+    Slices,
+    SplitParameters,
+    Summaries,
+)
 from gpuforest._kernels.scalar import nodes as rules
 from gpuforest._kernels.scalar.nodes import Extremes, Node
 from gpuforest._kernels.slices import spread_out
@@ -54,7 +62,7 @@ def _moments(rows: _Weighed, nodes: Node, units: Array, targets: Array) -> Array
 
 
 def open_for_search(
-    table: Table, search: Search, samples: Samples, frontier: Frontier
+    table: EncodedTable, search: SplitParameters, samples: Samples, frontier: Frontier
 ) -> tuple[NodeRows, Node]:
     rows, found = _weigh(samples, Slices(frontier.start, frontier.size))
     bounds = frontier.start, frontier.start + frontier.size
@@ -77,7 +85,7 @@ def _open(samples: Samples, slices: Slices) -> tuple[_Weighed, Node, Array]:
 
 
 def summarise(samples: Samples, slices: Slices, poisson: bool) -> Summaries:
-    xp = place_of(slices.size).xp
+    xp = backend_of(slices.size).xp
     n_nodes = slices.size.shape[0]
     rows, nodes, units = _open(samples, slices)
     total = scatter("add", rows.node, units, n_nodes, 0)
@@ -100,4 +108,4 @@ def class_weights(samples: Samples, slices: Slices, n_classes: int) -> Array:
     rows, _, units = _open(samples, slices)
     shape = (slices.size.shape[0], n_classes)
     cells = rows.node * n_classes + to_int(rows.target)
-    return place_of(cells).xp.reshape(scatter("add", cells, units, math.prod(shape), 0), shape)
+    return backend_of(cells).xp.reshape(scatter("add", cells, units, math.prod(shape), 0), shape)

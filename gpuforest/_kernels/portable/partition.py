@@ -1,20 +1,20 @@
 """Moving each node's left rows to the front of its slice."""
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import interleave, scatter, take, take_each
-from gpuforest._arrays.place import place_of
-from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits, Table
+from gpuforest._kernels.contract import LEAF, EncodedTable, Frontier, Samples, Splits
 from gpuforest._kernels.portable.bins import recoded
 from gpuforest._kernels.portable.nodes import NodeRows
 from gpuforest._kernels.scalar import Choice
 from gpuforest._kernels.slices import codes_at
-from gpuforest._rules.buckets import MISSING, NO_CODE, code_goes_left, gap_ends
+from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
 
-def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Choice) -> Splits:
-    xp = place_of(rows.node).xp
+def apply_splits(table: EncodedTable, samples: Samples, rows: NodeRows, best: Choice) -> Splits:
+    xp = backend_of(rows.node).xp
     n_nodes = best.column.shape[0]
     code = codes_at(table, rows.row, take(xp.where(best.column == LEAF, 0, best.column), rows.node))
     code = recoded(table, best.pattern, rows.node, code)
@@ -39,7 +39,7 @@ def apply_splits(table: Table, samples: Samples, rows: NodeRows, best: Choice) -
 
 def open_children(frontier: Frontier, splits: Splits, parents: Array) -> tuple[Frontier, Splits]:
     (start, size, tree, key), splits = take_each(frontier, parents), take_each(splits, parents)
-    sides = place_of(key).arange(2)
+    sides = backend_of(key).arange(2)
     children = Frontier(
         start=interleave(start, start + splits.left_size),
         size=interleave(splits.left_size, size - splits.left_size),

@@ -6,8 +6,8 @@ A row is walked again for a group only if its donor would turn the other way som
 from collections.abc import Callable
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import owners, scatter, take, where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels.portable.route import _goes_right
 from gpuforest._kernels.scalar.permutation import (
     Trial,
@@ -22,11 +22,11 @@ from gpuforest._rules.primitives import to_int
 
 def loss_changes(trial: Trial) -> Array:
     shuffles = trial.shuffles
-    place = place_of(shuffles.row)
-    xp, n_groups = place.xp, shuffles.n_groups
+    backend = backend_of(shuffles.row)
+    xp, n_groups = backend.xp, shuffles.n_groups
     member = owners(xp.diff(shuffles.first))
     tree = member + shuffles.first_tree
-    detours = [place.empty(0, "int64")]
+    detours = [backend.empty(0, "int64")]
 
     def own_step(position: Array, split: Array) -> Array:
         group = _group_of(trial, split)
@@ -75,7 +75,7 @@ def _leaves(trial: Trial, tree: Array, step: Callable[[Array, Array], Array]) ->
 
 
 def _losses(trial: Trial, tree: Array, leaf: Array, row: Array) -> Array:
-    answers, label = trial.answers, ~leaf
+    answers, label = trial.leaf_values, ~leaf
     if answers.label.shape[0]:
         label = to_int(take(answers.label, take(trial.routes.first_split, tree) + tree + leaf))
     losses, is_mixed = label_loss(trial.truth, row, label), label < 0

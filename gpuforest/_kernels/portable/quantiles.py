@@ -16,8 +16,8 @@ from gpuforest._rules.primitives import to_int
 
 
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
-    place = kernels.place
-    xp = place.xp
+    backend = kernels.backend
+    xp = backend.xp
     has_say = query.leaves != LEFT_OUT
     entry = to_int(take(members.leaf, query.first_leaf + xp.where(has_say, query.leaves, 0)))
     is_pure, is_mixed = has_say & (entry >= 0), has_say & (entry < 0)

@@ -3,16 +3,23 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
-from gpuforest._arrays.place import place_of
 from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import CATEGORICAL, LEAF, Frontier, NodeLimits, Search, Table
+from gpuforest._kernels.contract import (
+    CATEGORICAL,
+    LEAF,
+    EncodedTable,
+    Frontier,
+    NodeConstraints,
+    SplitParameters,
+)
 from gpuforest._kernels.portable.bins import MeanOrder, bins_for, recoded
 from gpuforest._kernels.portable.histogram import Demands, best_cuts
 from gpuforest._kernels.portable.nodes import NodeRows
 from gpuforest._kernels.scalar import Choice, Node
 from gpuforest._kernels.slices import codes_at
-from gpuforest._rules import buckets, draws, gains
+from gpuforest._rules import binning, draws, gains
 from gpuforest._rules.primitives import any_of, to_float, to_int
 
 
@@ -27,15 +34,15 @@ class _Range(NamedTuple):
 
 
 def best_splits(
-    table: Table,
-    search: Search,
+    table: EncodedTable,
+    search: SplitParameters,
     frontier: Frontier,
     rows: NodeRows,
     nodes: Node,
-    limits: NodeLimits,
+    limits: NodeConstraints,
 ) -> Choice:
-    place = place_of(frontier.key)
-    xp = place.xp
+    backend = backend_of(frontier.key)
+    xp = backend.xp
     min_leaf_weight = take(limits.min_leaf_weight, frontier.tree)
     least_weight = gains.least_side_weight(min_leaf_weight, nodes.weight_scale)
     demands = Demands(nodes, least_weight, limits.bounds, None)
@@ -72,21 +79,21 @@ def _only(rows: NodeRows, kept: Array) -> NodeRows:
 
 
 def _measure(rows: NodeRows, column: Array, code: Array) -> _Range:
-    xp = place_of(column).xp
+    xp = backend_of(column).xp
     n_nodes = column.shape[0]
-    real = xp.where(code == buckets.MISSING, buckets.NO_CODE, code)
-    low = scatter("minimum", rows.node, real, n_nodes, buckets.NO_CODE)
-    high = scatter("maximum", rows.node, code, n_nodes, buckets.MISSING)
-    has_missing = scatter("maximum", rows.node, real, n_nodes, 0) == buckets.NO_CODE
-    varies = buckets.varies(low, high, has_missing)
+    real = xp.where(code == binning.MISSING, binning.NO_CODE, code)
+    low = scatter("minimum", rows.node, real, n_nodes, binning.NO_CODE)
+    high = scatter("maximum", rows.node, code, n_nodes, binning.MISSING)
+    has_missing = scatter("maximum", rows.node, real, n_nodes, 0) == binning.NO_CODE
+    varies = binning.varies(low, high, has_missing)
     # The others borrow a column that has values, so that looking theirs up is safe.
     column = xp.where(varies, column, xp.max(xp.where(varies, column, 0)))
     return _Range(column, xp.where(varies, low, 1), xp.where(varies, high, 1), has_missing, varies)
 
 
 def _try(
-    table: Table,
-    search: Search,
+    table: EncodedTable,
+    search: SplitParameters,
     frontier: Frontier,
     rows: NodeRows,
     code: Array,
@@ -94,27 +101,27 @@ def _try(
     demands: Demands,
 ) -> Choice | None:
     """Each node's best split in its column, or None if no node has one."""
-    xp = place_of(code).xp
+    xp = backend_of(code).xp
     bins = bins_for(table, search, frontier, span.column, span.low, span.high)
     code = recoded(table, bins.pattern, rows.node, code)
-    bucket = buckets.bucket_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
+    bucket = binning.bin_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
     by_mean, mean_order = bins.by_mean & span.varies, None
     if table.kinds.shape[0] and any_of(by_mean):
         mean_order = MeanOrder(table, rows, code, by_mean)
-        bucket = mean_order.buckets(rows.node, code, bucket)
+        bucket = mean_order.binning(rows.node, code, bucket)
     if demands.bounds.shape[1]:
         kind = take(table.kinds, span.column)
         demands = demands._replace(direction=xp.where(kind == CATEGORICAL, 0.0, to_float(kind)))
 
-    slot = xp.where(code == buckets.MISSING, 0, bucket + 1)
+    slot = xp.where(code == binning.MISSING, 0, bucket + 1)
     n_slots = xp.where(span.varies, bins.n_buckets + 1, 0)
     cuts = best_cuts(table.n_classes, search, rows, slot, n_slots, demands)
     if cuts is None:
         return None
-    pattern, last_left = bins.pattern, buckets.last_left_code(cuts.cut, bins.low, bins.shift)
+    pattern, last_left = bins.pattern, binning.last_left_code(cuts.cut, bins.low, bins.shift)
     if mean_order is not None:
         pattern = xp.where(by_mean, mean_order.patterns(cuts.cut), pattern)
         last_left = xp.where(by_mean, 1, last_left)
     weights = cuts.left_weight, cuts.right_weight
-    missing_left = buckets.sends_missing_left(cuts.cut, span.has_missing, weights, pattern)
+    missing_left = binning.sends_missing_left(cuts.cut, span.has_missing, weights, pattern)
     return Choice(cuts.gain, span.column, pattern, last_left, missing_left)

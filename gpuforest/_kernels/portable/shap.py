@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.place import Place
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable.tree_levels import (
     Level,
     alternating,
-    leaf_answers,
     levels_of,
     sides_at,
+    values_of_leaves,
 )
 from gpuforest._kernels.shapley import known_chance, left_chance, quadrature, rate_of
 from gpuforest._model.forest import Forest
@@ -45,7 +45,7 @@ class Explainer:
     """How many rows to explain at once, if memory allows."""
 
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        self._place = kernels.place
+        self._place = kernels.backend
         self._surveys = [_survey(forest.tree(tree)) for tree in trees]
         cells = max(len(s.share) * (len(quadrature(s.n_columns)[0]) + 2) for s in self._surveys)
         self.bytes_per_row = 32 * (cells + n_columns)
@@ -93,21 +93,21 @@ def _children(level: Level) -> slice:
     return slice(2 * level.splits.start + 1, 2 * level.splits.stop + 1)
 
 
-def _credits(place: Place, survey: Survey, values: Array, output: int) -> Array:
+def _credits(backend: Backend, survey: Survey, values: Array, output: int) -> Array:
     """float64 (splits, rows): what each split adds to its column.
 
     The axes of the arrays here are nodes, points and rows.
     """
-    xp, put, routes = place.xp, place.put, survey.tree.at(place).routes
+    xp, put, routes = backend.xp, backend.put, survey.tree.at(backend).routes
     n_splits, n_rows = len(survey.share), values.shape[1]
     point, weight = (put(each)[None, :, None] for each in quadrature(survey.n_columns))
     shares, priors = put(survey.share)[:, None, None], put(survey.prior)[:, None, None]
     own_values = take(values, put(survey.column))
-    sides = sides_at(routes, place.arange(n_splits), own_values, routes.column < 0)
+    sides = sides_at(routes, backend.arange(n_splits), own_values, routes.column < 0)
     goes_right = to_float(sides)[:, None, :]
 
-    agreement = place.full((2 * n_splits + 1, 1, n_rows), 1.0, "float64")
-    reach, steps = place.full((1, point.shape[1], n_rows), 1.0, "float64"), []
+    agreement = backend.full((2 * n_splits + 1, 1, n_rows), 1.0, "float64")
+    reach, steps = backend.full((1, point.shape[1], n_rows), 1.0, "float64"), []
     for level in survey.levels[:-1]:
         share, prior = shares[level.splits, ...], priors[level.splits, ...]
         agrees = take(agreement, put(survey.earlier[level.splits]))
@@ -119,7 +119,7 @@ def _credits(place: Place, survey: Survey, values: Array, output: int) -> Array:
         steps.append((chance, pull * rate_of(point, weight, prior) * reach))
         reach = alternating(reach * chance, reach * (1.0 - chance))
 
-    at_leaves = put(leaf_answers(survey.tree, np.arange(n_splits + 1), np.array([output])))
+    at_leaves = put(values_of_leaves(survey.tree, np.arange(n_splits + 1), np.array([output])))
     at_splits, credits = reach[:0, ...], []
     for level in reversed(survey.levels[1:]):
         constant = at_leaves[level.leaves, :, None]
@@ -132,9 +132,11 @@ def _credits(place: Place, survey: Survey, values: Array, output: int) -> Array:
     return xp.concat(credits[::-1])
 
 
-def _by_column(place: Place, column: Array, credits: Array, n_columns: int) -> Array:
+def _by_column(backend: Backend, column: Array, credits: Array, n_columns: int) -> Array:
     """The array API cannot scatter, so this takes differences of running sums."""
     order = np.argsort(column, stable=True)
-    sums = place.xp.cumulative_sum(take(credits, place.put(order)), axis=0, include_initial=True)
+    sums = backend.xp.cumulative_sum(
+        take(credits, backend.put(order)), axis=0, include_initial=True
+    )
     bounds = np.searchsorted(column[order], np.arange(n_columns + 1))
-    return place.xp.diff(take(sums, place.put(bounds)), axis=0)
+    return backend.xp.diff(take(sums, backend.put(bounds)), axis=0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._kernels.portable.route import _goes_right
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.outline import outline_of
@@ -36,13 +36,13 @@ def levels_of(tree: Forest) -> list[Level]:
 
 def alternating(left: Array, right: Array) -> Array:
     """From an array for each side of a level's splits, one for the nodes of the next level."""
-    xp = place_of(left).xp
+    xp = backend_of(left).xp
     return xp.reshape(xp.stack([left, right], axis=1), (2 * left.shape[0], *left.shape[1:]))
 
 
-def leaf_answers(tree: Forest, leaves: Array, outputs: Array) -> Array:
+def values_of_leaves(tree: Forest, leaves: Array, outputs: Array) -> Array:
     """float64 (leaves, outputs), on the host."""
-    answers = tree.answers
+    answers = tree.leaf_values
     if not answers.label.size:
         return answers.values[leaves[:, None], outputs]
     label = answers.label[leaves]
@@ -51,9 +51,9 @@ def leaf_answers(tree: Forest, leaves: Array, outputs: Array) -> Array:
     return shares
 
 
-def sides_at(routes: Routes, split: Array, values: Array, on_levels: Array) -> Array:
+def sides_at(routes: Routes, split: Array, values: Array, on_categories: Array) -> Array:
     """bool (splits, n): whether each of a split's `values` goes right."""
-    xp = place_of(values).xp
-    wide = xp.broadcast_arrays(split[:, None], values, on_levels[:, None])
+    xp = backend_of(values).xp
+    wide = xp.broadcast_arrays(split[:, None], values, on_categories[:, None])
     flat = [xp.reshape(each, (-1,)) for each in wide]
     return xp.reshape(_goes_right(routes, *flat), wide[0].shape)

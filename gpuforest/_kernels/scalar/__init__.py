@@ -27,21 +27,26 @@ from gpuforest._kernels.scalar.nodes import (
     units_of,
     write_summary,
 )
-from gpuforest._kernels.scalar.walks import add_answer, answers_of, next_reference, root_of
+from gpuforest._kernels.scalar.traversal import (
+    add_leaf_value,
+    leaf_values_of,
+    next_reference,
+    root_of,
+)
 
 __all__ = [
     "Bins",
     "Choice",
     "Node",
-    "add_answer",
     "add_class",
+    "add_leaf_value",
     "allows_means",
-    "answers_of",
     "bins_for",
     "code_for",
     "columns_needed",
     "direction_of",
     "extremes",
+    "leaf_values_of",
     "make_node",
     "may_split",
     "moment_of",

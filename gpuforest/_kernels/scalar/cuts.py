@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import CATEGORICAL, Search, Splits, Table
+from gpuforest._kernels.contract import CATEGORICAL, EncodedTable, SplitParameters, Splits
 from gpuforest._kernels.scalar.nodes import Node
-from gpuforest._rules import buckets, categories, draws, gains, thresholds
+from gpuforest._rules import binning, categories, draws, gains, thresholds
 from gpuforest._rules.fixed_point import mean_target
-from gpuforest._rules.primitives import element, larger, smaller, to_float, to_int
+from gpuforest._rules.primitives import element, maximum, minimum, to_float, to_int
 from gpuforest._rules.registry import rule
 
 _TWO_BUCKET_SHIFT = 16
@@ -40,23 +40,23 @@ class Choice(NamedTuple):
 
 @rule
 def range_bins(low: Array, high: Array) -> _Layout:
-    shift = buckets.bucket_shift(low, high)
-    return low, shift, buckets.bucket_of(high, low, shift) + 1
+    shift = binning.bin_shift(low, high)
+    return low, shift, binning.bin_of(high, low, shift) + 1
 
 
 @rule
 def two_bins(last_left: Array, low: Array, high: Array) -> _Layout:
     """Two buckets that meet after some code."""
     start = last_left + 1 - (1 << _TWO_BUCKET_SHIFT)
-    return start, low * 0 + _TWO_BUCKET_SHIFT, smaller(high - low, 1) + 1
+    return start, low * 0 + _TWO_BUCKET_SHIFT, minimum(high - low, 1) + 1
 
 
 @rule
 def number_bins(
-    table: Table, search: Search, key: Array, column: Array, low: Array, high: Array
+    table: EncodedTable, search: SplitParameters, key: Array, column: Array, low: Array, high: Array
 ) -> _Layout:
     """The bins of a column that has an order."""
-    if not search.random_cuts:
+    if not search.random_splits:
         return range_bins(low, high)
     least, zero = table.codebook.least, element(table.codebook.first, column) - 1
     key = draws.column_key(key, column)
@@ -66,46 +66,56 @@ def number_bins(
 
 
 @rule
-def level_shift(search: Search) -> int:
+def category_shift(search: SplitParameters) -> int:
     """The shift for levels in random order: two buckets for a random cut, else sixteen.
 
     More would only offer more cuts that are good by chance.
     """
-    return 7 if search.random_cuts else 4
+    return 7 if search.random_splits else 4
 
 
 @rule
-def may_order_levels(table: Table, search: Search) -> bool:
-    return not search.random_cuts and not table.responses.shape[0]
+def may_order_categories(table: EncodedTable, search: SplitParameters) -> bool:
+    return not search.random_splits and not table.responses.shape[0]
 
 
 @rule
 def bins_for(
-    table: Table, search: Search, node: tuple[int, int], column: int, low: int, high: int
+    table: EncodedTable,
+    search: SplitParameters,
+    node: tuple[int, int],
+    column: int,
+    low: int,
+    high: int,
 ) -> Bins:
     """The bins of a column that varies, in a node of some key and size."""
     low, high = to_int(low), to_int(high)
     if is_categorical(table, column):
-        return level_bins(table, search, node, column, low, high)
+        return category_bins(table, search, node, column, low, high)
     start, shift, n_buckets = number_bins(table, search, node[0], column, low, high)
     return Bins(start, shift, n_buckets, 0, False)
 
 
 @rule
-def is_categorical(table: Table, column: int) -> bool:
+def is_categorical(table: EncodedTable, column: int) -> bool:
     return table.kinds.shape[0] > 0 and element(table.kinds, column) == CATEGORICAL
 
 
 @rule
-def level_bins(
-    table: Table, search: Search, node: tuple[int, int], column: int, low: int, high: int
+def category_bins(
+    table: EncodedTable,
+    search: SplitParameters,
+    node: tuple[int, int],
+    column: int,
+    low: int,
+    high: int,
 ) -> Bins:
     key, n_rows = node
-    if may_order_levels(table, search) and categories.orders_by_mean(n_rows, low, high):
+    if may_order_categories(table, search) and categories.orders_by_mean(n_rows, low, high):
         return Bins(low, 0, high - low + 1, 0, True)
-    shift = level_shift(search)
+    shift = category_shift(search)
     pattern = categories.random_pattern(draws.column_key(key, column), low, high, shift)
-    return Bins(1, shift, buckets.N_BUCKETS >> shift, pattern, False)
+    return Bins(1, shift, binning.N_BINS >> shift, pattern, False)
 
 
 @rule
@@ -114,7 +124,7 @@ def code_for(pattern: int, code: int) -> int:
 
 
 @rule
-def columns_needed(search: Search, n_rows: int) -> int:
+def columns_needed(search: SplitParameters, n_rows: int) -> int:
     """All splits of two rows gain the same, so the first column that has one wins."""
     return 1 if n_rows == 2 else search.max_features
 
@@ -129,7 +139,7 @@ def add_class(
 
 
 @rule
-def direction_of(table: Table, column: int) -> float:
+def direction_of(table: EncodedTable, column: int) -> float:
     """A column's monotonic direction, or zero."""
     kind = element(table.kinds, column) if table.kinds.shape[0] else 0
     return 0.0 if kind == CATEGORICAL else to_float(kind)
@@ -148,8 +158,8 @@ def allows_means(
     """
     (direction, lower, upper), (left_moment, moment) = constraint, moments
     scale = node.origin, node.target_scale
-    left = mean_target(larger(weights[0], 1.0), left_moment, scale[0], scale[1])
-    right = mean_target(larger(weights[1], 1.0), moment - left_moment, scale[0], scale[1])
+    left = mean_target(maximum(weights[0], 1.0), left_moment, scale[0], scale[1])
+    right = mean_target(maximum(weights[1], 1.0), moment - left_moment, scale[0], scale[1])
     return gains.keeps_order(direction, left, right, lower, upper)
 
 

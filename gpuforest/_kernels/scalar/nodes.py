@@ -4,11 +4,19 @@ import math
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import MIXED, Frontier, Samples, Search, Splits, Summaries, Table
+from gpuforest._kernels.contract import (
+    MIXED,
+    EncodedTable,
+    Frontier,
+    Samples,
+    SplitParameters,
+    Splits,
+    Summaries,
+)
 from gpuforest._rules import fixed_point, gains
 from gpuforest._rules.draws import hashed
 from gpuforest._rules.packing import count_of, label_of
-from gpuforest._rules.primitives import element, larger, smaller, to_float, to_int, unsigned
+from gpuforest._rules.primitives import element, maximum, minimum, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
 
 Extremes = tuple[Array, Array, Array]
@@ -51,8 +59,8 @@ def extremes(samples: Samples, start: int, stop: int, stride: int) -> Extremes:
     sample = to_int(start)
     while sample < stop:
         target = target_of(samples, sample)
-        least, greatest = smaller(least, target), larger(greatest, target)
-        heaviest = larger(heaviest, weight_of(samples, sample))
+        least, greatest = minimum(least, target), maximum(greatest, target)
+        heaviest = maximum(heaviest, weight_of(samples, sample))
         sample += stride
     return least, greatest, heaviest
 
@@ -74,7 +82,11 @@ def make_node(samples: Samples, rows: tuple[Array, Array], found: Extremes) -> N
 
 @rule
 def search_node(
-    table: Table, search: Search, samples: Samples, rows: tuple[Array, Array], found: Extremes
+    table: EncodedTable,
+    search: SplitParameters,
+    samples: Samples,
+    rows: tuple[Array, Array],
+    found: Extremes,
 ) -> Node:
     """A node as its search needs it. Poisson and several outputs have moments from zero."""
     origin, top = found[0], found[1]
@@ -103,7 +115,7 @@ def moment_of(samples: Samples, node: Node, sample: Array, units: Array) -> Arra
 
 
 @rule
-def response_of(table: Table, node: Node, target: float, response: int, units: int) -> int:
+def response_of(table: EncodedTable, node: Node, target: float, response: int, units: int) -> int:
     """A row's moment in one column of `table.responses`, or in its only target."""
     if table.responses.shape[0]:
         target = table.responses[unsigned(to_int(target)), unsigned(response)]

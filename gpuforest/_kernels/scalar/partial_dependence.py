@@ -11,11 +11,11 @@ Along a sorted axis a leaf's points are a run, and only the run's two ends are m
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import place_of
+from gpuforest._arrays.backend import backend_of
 from gpuforest._kernels.grids import Grid
-from gpuforest._kernels.scalar.walks import next_reference, root_of
-from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import element, larger, product, to_float, to_int, unsigned
+from gpuforest._kernels.scalar.traversal import next_reference, root_of
+from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._rules.primitives import element, maximum, product, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
 
 PENDING_SHAPE = (96, 7)
@@ -57,7 +57,7 @@ class Slice(NamedTuple):
 
 
 def totals_from(marks: Array, grid: Grid) -> Array:
-    xp = place_of(marks).xp
+    xp = backend_of(marks).xp
     for axis in range(2):
         if grid.is_sorted[axis]:
             marks = xp.cumulative_sum(marks, axis=axis)
@@ -75,7 +75,7 @@ def start_tree(routes: Routes, tree: int, n_rows: int, grid: Grid, pending: Arra
 @rule
 def slice_divided(routes: Routes, split: int, grid: Grid, visit: Array) -> Slice:
     column = to_int(element(routes.column, split))
-    column = larger(column, ~column)
+    column = maximum(column, ~column)
     field = _FIRST if column == grid.column[0] else _SECOND if column == grid.column[1] else ROWS
     return Slice(field, to_int(element(visit, field)), to_int(element(visit, field + 1)))
 
@@ -137,7 +137,7 @@ def _corner(grid: Grid, axis: int, order: Array, ends: tuple[int, int], index: i
 
 @rule
 def mark_leaf(
-    routes: Routes, answers: Answers, tree: int, grid: Grid, sweep: Sweep, visit: Array
+    routes: Routes, answers: LeafValues, tree: int, grid: Grid, sweep: Sweep, visit: Array
 ) -> None:
     order, first_leaf = sweep.points.order, element(routes.first_split, tree) + tree
     weight = to_float(visit[ROWS + 1] - visit[ROWS])

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.scalar.walks import next_reference
-from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import any_of, element, product, select, to_float, to_int
+from gpuforest._kernels.scalar.traversal import next_reference
+from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._rules.primitives import any_of, element, product, to_float, to_int, where
 from gpuforest._rules.registry import rule
 
 
@@ -56,7 +56,7 @@ class Shuffles(NamedTuple):
 
 class Trial(NamedTuple):
     routes: Routes
-    answers: Answers
+    leaf_values: LeafValues
     cells: Cells
     truth: Truth
     scale: Array
@@ -74,9 +74,9 @@ def cell_at(cells: Cells, row: Array, column: Array) -> Array:
     while any_of(span > 1):
         half = span >> 1
         reached = element(cells.column, first + half) <= column
-        first, span = select(reached, first + half, first), span - half
+        first, span = where(reached, first + half, first), span - half
     is_stored = (span > 0) & (element(cells.column, first) == column)
-    return select(is_stored, first, cells.values.shape[0] - 1)
+    return where(is_stored, first, cells.values.shape[0] - 1)
 
 
 @rule
@@ -90,7 +90,7 @@ def donor_of(shuffles: Shuffles, member: Array, position: Array, group: Array) -
     """The row that gives a group's values to the one at `position`, in the `member`-th tree."""
     first, stop = element(shuffles.first, member), element(shuffles.first, member + 1)
     moved = position + element(shuffles.shift, member * shuffles.n_groups + group)
-    return element(shuffles.row, select(moved < stop, moved, moved - stop + first))
+    return element(shuffles.row, where(moved < stop, moved, moved - stop + first))
 
 
 @rule
@@ -114,7 +114,7 @@ def label_loss(truth: Truth, row: Array, label: Array) -> Array:
 
 @rule
 def leaf_loss(trial: Trial, tree: int, leaf: int, row: int) -> int:
-    answers, label = trial.answers, ~leaf
+    answers, label = trial.leaf_values, ~leaf
     if answers.label.shape[0]:
         first_leaf = element(trial.routes.first_split, tree) + tree
         label = to_int(element(answers.label, first_leaf + leaf))

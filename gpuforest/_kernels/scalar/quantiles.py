@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._model.members import WHOLE, Members
-from gpuforest._rules.primitives import any_of, element, product, select, to_float, to_int
+from gpuforest._rules.primitives import any_of, element, product, to_float, to_int, where
 from gpuforest._rules.registry import rule
 
 LEFT_OUT = -1
@@ -38,7 +38,7 @@ class Found(NamedTuple):
 def grid_position(level: Array, n_members: Array, margin: float) -> Array:
     last = to_float(n_members - 1)
     position = product(level, last + product(2.0, margin)) - margin
-    return select(position < last, select(position > 0.0, position, 0.0), last)
+    return where(position < last, where(position > 0.0, position, 0.0), last)
 
 
 @rule
@@ -46,11 +46,11 @@ def weight_needed(position: Array, side: Array, n_members: Array, n_trees: Array
     """The weight up to the grid point at or below `position` (side 0), or after that (side 1)."""
     last = n_members - 1
     point = to_int(position) + side
-    point = select(point < last, point, last)
-    exact = to_float(point) * to_float(n_trees * WHOLE) / to_float(select(last > 0, last, 1))
+    point = where(point < last, point, last)
+    exact = to_float(point) * to_float(n_trees * WHOLE) / to_float(where(last > 0, last, 1))
     # Each tree's weights are rounded. A weight that would just reach the point still does.
     needed = to_int(exact) - n_trees
-    return select(needed > 0, needed, 1)
+    return where(needed > 0, needed, 1)
 
 
 @rule
@@ -61,8 +61,8 @@ def weight_up_to(members: Members, mixed: Array, rank: Array) -> Array:
     while any_of(span > 1):
         half = span >> 1
         reached = element(members.rank, first + half) <= rank
-        first, span = select(reached, first + half, first), span - half
-    return select(element(members.rank, first) <= rank, to_int(element(members.reach, first)), 0)
+        first, span = where(reached, first + half, first), span - half
+    return where(element(members.rank, first) <= rank, to_int(element(members.reach, first)), 0)
 
 
 @rule

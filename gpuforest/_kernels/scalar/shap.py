@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.scalar.shap_survey import Points, Survey, column_of, output_bit
-from gpuforest._kernels.scalar.walks import next_reference
+from gpuforest._kernels.scalar.traversal import next_reference
 from gpuforest._kernels.shapley import known_chance, left_chance, rate_of
-from gpuforest._model.forest import Answers, Routes
+from gpuforest._model.forest import LeafValues, Routes
 from gpuforest._rules.primitives import element, product, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
 from gpuforest._rules.routing import goes_right
@@ -25,7 +25,7 @@ _PULL, _REACH, _ANSWERS, _PER_POINT = 2, 3, 4, 3
 
 class Trees(NamedTuple):
     routes: Routes
-    answers: Answers
+    leaf_values: LeafValues
     survey: Survey
     points: Points
     output: int
@@ -126,7 +126,7 @@ def _is_walked(trees: Trees, visit: Visit, side: int) -> bool:
 
 @rule
 def _answer_of(trees: Trees, tree: int, leaf: int) -> float:
-    answers = trees.answers
+    answers = trees.leaf_values
     if answers.label.shape[0]:
         label = element(answers.label, element(trees.routes.first_split, tree) + tree + leaf)
         if label >= 0:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place, to_host
+from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._kernels.shapley import quadrature
-from gpuforest._model.forest import Answers, Routes
-from gpuforest._rules.primitives import element, larger, product, smaller, to_int, unsigned
+from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._rules.primitives import element, maximum, minimum, product, to_int, unsigned
 from gpuforest._rules.registry import rule
 
 
@@ -41,18 +41,18 @@ class Points(NamedTuple):
     weight: Array
 
 
-def blank_survey(place: Place, trees: range, n_splits: int) -> Survey:
-    fields = place.empty_fields(n_splits, ("int32",) * 4 + ("int64",) + ("float64",) * 3)
-    return Survey(trees.start, place.zeros((len(trees), 2), "int32"), *fields)
+def blank_survey(backend: Backend, trees: range, n_splits: int) -> Survey:
+    fields = backend.empty_fields(n_splits, ("int32",) * 4 + ("int64",) + ("float64",) * 3)
+    return Survey(trees.start, backend.zeros((len(trees), 2), "int32"), *fields)
 
 
-def points_for(place: Place, survey: Survey) -> Points:
+def points_for(backend: Backend, survey: Survey) -> Points:
     rules = [quadrature(n_columns) for n_columns in to_host(survey.extent)[:, 1].tolist()]
     size = np.array([len(points) for points, _ in rules], np.int32)
     table = np.zeros((2, len(rules), size.max()))
     for tree, own in enumerate(rules):
         table[:, tree, : size[tree]] = own
-    return Points(*map(place.put, (size, *table)))
+    return Points(*map(backend.put, (size, *table)))
 
 
 @rule
@@ -63,12 +63,12 @@ def output_bit(output: int) -> int:
 @rule
 def column_of(routes: Routes, split: int) -> int:
     column = to_int(element(routes.column, split))
-    return larger(column, ~column)
+    return maximum(column, ~column)
 
 
 @rule
 def survey_tree(
-    routes: Routes, answers: Answers, leaf_weight: Array, tree: int, survey: Survey
+    routes: Routes, answers: LeafValues, leaf_weight: Array, tree: int, survey: Survey
 ) -> None:
     survey_steps(routes, answers, leaf_weight, tree, survey, (0, 2**62))
 
@@ -76,7 +76,7 @@ def survey_tree(
 @rule
 def survey_steps(
     routes: Routes,
-    answers: Answers,
+    answers: LeafValues,
     leaf_weight: Array,
     tree: int,
     survey: Survey,
@@ -86,7 +86,7 @@ def survey_steps(
     first = element(routes.first_split, tree)
     n_splits = element(routes.first_split, tree + 1) - first
     base = first - element(routes.first_split, survey.first_tree)
-    for step in range(steps[0], smaller(steps[1], n_splits)):
+    for step in range(steps[0], minimum(steps[1], n_splits)):
         split = n_splits - 1 - step  # Children come after their parents.
         left, total, outputs = 0.0, 0.0, 0
         for side in range(2):
@@ -102,14 +102,14 @@ def survey_steps(
         survey.weight[own], survey.share[own], survey.outputs[own] = total, left / total, outputs
 
     extent = survey.extent[tree - survey.first_tree]
-    for split in range(larger(steps[0] - n_splits, 0), smaller(steps[1] - n_splits, n_splits)):
+    for split in range(maximum(steps[0] - n_splits, 0), minimum(steps[1] - n_splits, n_splits)):
         _look_up_path(routes, first, base, split, survey)
-        extent[0] = larger(extent[0], element(survey.level, base + split))
-        extent[1] = larger(extent[1], element(survey.n_columns, base + split))
+        extent[0] = maximum(extent[0], element(survey.level, base + split))
+        extent[1] = maximum(extent[1], element(survey.n_columns, base + split))
 
 
 @rule
-def _outputs_of(answers: Answers, tree: int, first_leaf: int, leaf: int) -> int:
+def _outputs_of(answers: LeafValues, tree: int, first_leaf: int, leaf: int) -> int:
     if answers.label.shape[0]:
         label = to_int(element(answers.label, first_leaf + leaf))
         if label >= 0:

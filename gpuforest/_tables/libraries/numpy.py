@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, coded
 from gpuforest._tables.values import as_ticks, unusable
 

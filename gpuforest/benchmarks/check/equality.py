@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import HOST, on_gpu, to_host
+from gpuforest._arrays.backend import HOST, on_gpu, to_host
 from gpuforest._model.forest import Forest
 from gpuforest.benchmarks.check.cases import Case, Data, generate
 from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome, attempt

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 from unittest import mock
 
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from gpuforest._arrays.place import to_host
+from gpuforest._arrays.backend import to_host
 from tests.backends import CPU
 from tests.cases import make_case
 
@@ -43,12 +43,12 @@ def forest_and_rows(n_trees, n_columns=3, n_classes=2):
 
 def routed(kernels, forest, X):
     """The leaves, and totals that start above zero and leave out some trees for some rows."""
-    place, rng = kernels.place, np.random.default_rng(0)
+    array_backend, rng = kernels.backend, np.random.default_rng(0)
     trees = range(forest.n_trees > 1, forest.n_trees)
-    counts = place.put(rng.integers(3, size=(len(trees), len(X)), dtype=np.int32))
-    totals = place.put(rng.random((len(X), forest.n_outputs)))
-    forest, X = forest.at(place), place.put(X)
-    kernels.add_answers(forest, X, trees, counts, totals)
+    counts = array_backend.put(rng.integers(3, size=(len(trees), len(X)), dtype=np.int32))
+    totals = array_backend.put(rng.random((len(X), forest.n_outputs)))
+    forest, X = forest.at(array_backend), array_backend.put(X)
+    kernels.add_leaf_values(forest, X, trees, counts, totals)
     return to_host(kernels.find_leaves(forest, X)), to_host(totals)
 
 
@@ -99,7 +99,7 @@ def test_each_shape_of_block(
     forest, X = forest_and_rows(n_trees, n_columns, n_classes)
     actual = routed(backend.kernel_set(), forest, X)
     np.testing.assert_equal(actual, routed(CPU.kernel_set(), forest, X))
-    assert launches[1:] == [("_add_answers", n_blocks), ("_find_leaves", n_blocks)]
+    assert launches[1:] == [("_add_leaf_values", n_blocks), ("_find_leaves", n_blocks)]
 
 
 def test_ten_thousand_rows_give_each_of_132_multiprocessors_two_blocks(backend, launches):
@@ -122,7 +122,7 @@ def test_a_forest_is_packed_once_and_takes_its_packed_splits_with_it(backend, ro
     routed(kernels, forest, X)
     routed(kernels, forest, X[:1])
     assert [name for name, _ in launches].count("_pack_steps") == 1
-    steps = weakref.ref(route._STEPS[forest.at(kernels.place)])
+    steps = weakref.ref(route._STEPS[forest.at(kernels.backend)])
     del forest
     gc.collect()
     assert steps() is None

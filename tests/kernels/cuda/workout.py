@@ -40,7 +40,7 @@ def work_out(backend, n_rows):
             case = make_case(0, criterion, n_rows, ["gappy", "binary", last], n_classes=n_classes)
             case.X = case.X.astype(dtype)
             model = case.train(backend, 1, min_samples_split=min_split)
-            model.answers(case.X[:50])
+            model.predictions(case.X[:50])
             model.apply(case.X[:50])
     for file in sorted(Path(__file__).parent.glob("workout_*.py")):
         import_module(f"{__package__}.{file.stem}").work_out(backend)

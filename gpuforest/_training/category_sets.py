@@ -8,11 +8,11 @@ import itertools
 from collections.abc import Iterator
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
-from gpuforest._arrays.place import place_of, to_host
-from gpuforest._kernels.contract import Samples, Slices, Splits, Table
-from gpuforest._rules.buckets import MISSING
-from gpuforest._rules.categories import MAX_ORDERED_LEVELS
+from gpuforest._kernels.contract import EncodedTable, Samples, Slices, Splits
+from gpuforest._rules.binning import MISSING
+from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
 from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._training.job import Job
 
@@ -20,16 +20,16 @@ _THIN_ROWS_PER_CATEGORY = 2
 """With fewer rows than this for each category of a node, one more category is no surprise."""
 
 
-def columns_with_missing(table: Table, categorical: tuple[int, ...]) -> Array | None:
+def columns_with_missing(table: EncodedTable, categorical: tuple[int, ...]) -> Array | None:
     """The `has_missing` of a `Job`."""
     if not categorical:
         return None
-    has_missing = place_of(table.codes).xp.min(table.codes, axis=0) == MISSING
+    has_missing = backend_of(table.codes).xp.min(table.codes, axis=0) == MISSING
     return has_missing if to_host(has_missing)[list(categorical)].any() else None
 
 
 def side_of(nodes: Slices, splits: Splits, is_left: Array) -> Slices:
-    xp = place_of(nodes.size).xp
+    xp = backend_of(nodes.size).xp
     return Slices(
         xp.where(is_left, nodes.start, nodes.start + splits.left_size),
         xp.where(is_left, splits.left_size, nodes.size - splits.left_size),
@@ -38,10 +38,10 @@ def side_of(nodes: Slices, splits: Splits, is_left: Array) -> Slices:
 
 def count_missing(job: Job, samples: Samples, nodes: Slices, columns: Array) -> Array:
     """int64: each node's rows that have no value in its column."""
-    xp = job.kernels.place.xp
+    xp = job.kernels.backend.xp
     own = where_true(take(job.has_missing, columns))
     if not own.shape[0]:
-        return job.kernels.place.zeros(nodes.size.shape, "int64")
+        return job.kernels.backend.zeros(nodes.size.shape, "int64")
     runs = _in_runs(samples, take_each(nodes, own), take(columns, own))
     counts = xp.concat([job.kernels.count_missing(job.table, samples, *run) for run in runs])
     return scatter("add", own, counts, nodes.size.shape[0], 0)
@@ -58,42 +58,42 @@ def sends_others_left(
 
     In an isolation tree they take the side with fewer rows, where paths are shorter.
     """
-    xp, usual = job.kernels.place.xp, splits.missing_left
+    xp, usual = job.kernels.backend.xp, splits.missing_left
     n_rows = nodes.size - n_missing
     n_left = splits.left_size - n_missing * to_int(splits.missing_left)
     if job.has_missing is not None:
-        are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_LEVELS
+        are_many = take(xp.diff(job.table.codebook.first), splits.column) > MAX_ORDERED_CATEGORIES
         excess = to_float(n_left) - to_float(n_rows) * xp.where(are_many, draw, 0.5)
         usual = xp.where((n_missing > 0) & (excess != 0.0), excess > 0.0, usual)
     if not job.recipe.isolates:
         return usual
-    n_categories = xp.diff(level_sets(job, samples, nodes, splits.column)[0])
+    n_categories = xp.diff(category_sets(job, samples, nodes, splits.column)[0])
     is_thin = n_rows < _THIN_ROWS_PER_CATEGORY * n_categories
     return xp.where(is_thin, usual, 2 * n_left < n_rows)
 
 
-def level_sets(job: Job, samples: Samples, nodes: Slices, columns: Array) -> tuple[Array, Array]:
-    """`first_level` and `levels` for the categories that some nodes hold."""
-    place, codebook = job.kernels.place, job.table.codebook
-    xp = place.xp
+def category_sets(job: Job, samples: Samples, nodes: Slices, columns: Array) -> tuple[Array, Array]:
+    """`first_category` and `levels` for the categories that some nodes hold."""
+    backend, codebook = job.kernels.backend, job.table.codebook
+    xp = backend.xp
     sizes, levels = [], []
     for run, own in _in_runs(samples, nodes, columns):
-        keys = xp.sort(job.kernels.level_keys(job.table, samples, run, own), stable=False)
-        is_first = xp.concat([place.full(1, True, "bool"), keys[1:] != keys[:-1]])
+        keys = xp.sort(job.kernels.category_keys(job.table, samples, run, own), stable=False)
+        is_first = xp.concat([backend.full(1, True, "bool"), keys[1:] != keys[:-1]])
         keys = keys[is_first & (keys & 0xFFFFFFFF != MISSING)]
         node, code = keys >> 32, keys & 0xFFFFFFFF
         entry = take(codebook.first, take(own, node)) + code - 1
         levels.append(xp.astype(take(codebook.least, entry), xp.int32))
-        sizes.append(xp.diff(xp.searchsorted(node, place.arange(own.shape[0] + 1))))
+        sizes.append(xp.diff(xp.searchsorted(node, backend.arange(own.shape[0] + 1))))
     return running_total(xp.concat(sizes)), xp.concat(levels)
 
 
 def _in_runs(samples: Samples, nodes: Slices, columns: Array) -> Iterator[tuple[Slices, Array]]:
     """A row is in a node at many depths. Taking the nodes in runs bounds the memory."""
-    place = place_of(nodes.size)
+    backend = backend_of(nodes.size)
     ends, per_run = running_total(nodes.size), samples.entry.shape[0] // 2 + 1
-    marks = place.arange(int(ends[-1]) // per_run + 2) * per_run
-    bounds = sorted(set(to_host(place.xp.searchsorted(ends[:-1], marks)).tolist()))
+    marks = backend.arange(int(ends[-1]) // per_run + 2) * per_run
+    bounds = sorted(set(to_host(backend.xp.searchsorted(ends[:-1], marks)).tolist()))
     for first, stop in itertools.pairwise(bounds):
-        run = place.arange(stop - first) + first
+        run = backend.arange(stop - first) + first
         yield take_each(nodes, run), take(columns, run)

@@ -19,7 +19,7 @@ class NoRoomError(ValueError):
 
 
 @dataclass(frozen=True)
-class Place:
+class Backend:
     """An array library and one of its devices."""
 
     xp: Any
@@ -54,7 +54,7 @@ class Place:
 
         float64 is never rounded. Where the place lacks that type, the array goes to the host.
         """
-        source = place_of(array)
+        source = backend_of(array)
         if source is self or source == self:
             return array
         is_cupy = array_api_compat.is_cupy_namespace(self.xp)
@@ -100,7 +100,7 @@ class Place:
         return self.xp.arange(stop, dtype=getattr(self.xp, dtype), device=self.device)
 
 
-HOST = Place(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
+HOST = Backend(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
 _NUMPY_TYPES = (np.ndarray, np.generic)
 _BYTES_WORTH_CHECKING = 2**26
 _ROOT = Path("/")
@@ -151,29 +151,35 @@ def _number_in(file: str, label: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def check_room(place: Place, n_rows: int, width: int, what: str, n_copies: int = 1) -> None:
+def check_room(backend: Backend, n_rows: int, width: int, what: str, n_copies: int = 1) -> None:
     """Refuse a float64 matrix that the host has no memory for. A GPU refuses it by itself."""
     needed = 8 * n_rows * width * n_copies
-    if needed > _BYTES_WORTH_CHECKING and place.is_host and needed > (free := place.free_bytes()):
+    if (
+        needed > _BYTES_WORTH_CHECKING
+        and backend.is_host
+        and needed > (free := backend.free_bytes())
+    ):
         raise NoRoomError(
             f"{what} ({n_rows:,} x {width:,} values) need {needed:,} bytes of memory, but only "
             f"{free:,} are free."
         )
 
 
-def on_gpu(index: int | None) -> Place:
+def on_gpu(index: int | None) -> Backend:
     """CuPy on a GPU; None is the current one."""
-    return Place(*gpu.open_device(index))
+    return Backend(*gpu.open_device(index))
 
 
-def working_place(home: Place) -> Place:
+def working_backend(input_backend: Backend) -> Backend:
     """Where to work on arrays of any library: CuPy or NumPy, on the same memory if possible."""
     return (
-        on_gpu(home.gpu_index) if not home.is_host and gpu.works_or_warns(home.gpu_index) else HOST
+        on_gpu(input_backend.gpu_index)
+        if not input_backend.is_host and gpu.works_or_warns(input_backend.gpu_index)
+        else HOST
     )
 
 
-def place_of(array: Any) -> Place:
+def backend_of(array: Any) -> Backend:
     """The place of an array. Frames, lists and lazy arrays count as NumPy's."""
     if isinstance(array, _NUMPY_TYPES) or not hasattr(type(array), "__dlpack_device__"):
         return HOST
@@ -183,13 +189,13 @@ def place_of(array: Any) -> Place:
     try:
         index = gpu.index_of(array)
     except BufferError:  # It is sharded, or on a device that DLPack has no name for.
-        return Place(xp, None)
-    return Place(xp, array_api_compat.device(array), index)
+        return Backend(xp, None)
+    return Backend(xp, array_api_compat.device(array), index)
 
 
 def adopted(data: Any) -> Any:
     """A NumPy or CuPy view of memory that comes with no array library. Anything else as it is."""
-    if place_of(data) is not HOST or isinstance(data, _NUMPY_TYPES):
+    if backend_of(data) is not HOST or isinstance(data, _NUMPY_TYPES):
         return data
     if hasattr(type(data), "__dlpack_device__"):
         return np.from_dlpack(data) if gpu.index_of(data) is None else gpu.adopt(data)
@@ -198,7 +204,7 @@ def adopted(data: Any) -> Any:
 
 def to_host(array: Any) -> Any:
     """An array of any library as a NumPy array. Frames and lists pass through."""
-    if place_of(array) is HOST:
+    if backend_of(array) is HOST:
         return array
     if array_api_compat.is_cupy_array(array):
         return array.get(order="A")  # Changing the order would take a second copy on the GPU.

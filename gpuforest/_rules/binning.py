@@ -10,11 +10,11 @@ missing on the right is the split "missing or not".
 
 from gpuforest._arrays import Array
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import bit_length, larger, product, select
+from gpuforest._rules.primitives import bit_length, maximum, product, where
 from gpuforest._rules.registry import rule
 
 MISSING = 0
-N_BUCKETS = 256
+N_BINS = 256
 MAX_CODE = 65_535
 """Of a numeric column. A categorical one has a code for every level."""
 NO_CODE = 2**30 + 1
@@ -28,13 +28,13 @@ def varies(low: Array, high: Array, has_missing: Array) -> Array:
 
 
 @rule
-def bucket_shift(low: Array, high: Array) -> Array:
+def bin_shift(low: Array, high: Array) -> Array:
     """The least shift that fits the codes from `low` to `high` into the buckets."""
-    return bit_length(larger(high - low, N_BUCKETS - 1)) - 8
+    return bit_length(maximum(high - low, N_BINS - 1)) - 8
 
 
 @rule
-def bucket_of(code: Array, low: Array, shift: Array) -> Array:
+def bin_of(code: Array, low: Array, shift: Array) -> Array:
     return (code - low) >> shift
 
 
@@ -53,9 +53,9 @@ def sends_missing_left(
     Among levels in random order, most new rows bring one that the node did not hold. There the
     side is drawn in proportion to weight, so that a forest averages over both.
     """
-    needed = select(pattern > 0, uniform(pattern >> 9), 0.5)
+    needed = where(pattern > 0, uniform(pattern >> 9), 0.5)
     unseen_left = product(weights[0], 1.0 - needed) >= product(weights[1], needed)
-    return select(has_missing, (cut & 1) == 0, unseen_left)
+    return where(has_missing, (cut & 1) == 0, unseen_left)
 
 
 @rule
@@ -66,4 +66,4 @@ def code_goes_left(code: Array, last_left: Array, missing_left: Array) -> Array:
 @rule
 def gap_ends(code: Array, last_left: Array) -> tuple[Array, Array]:
     """A row's bids for the greatest code left of a cut, and for the least code right of it."""
-    return select(code > last_left, MISSING, code), select(code > last_left, code, NO_CODE)
+    return where(code > last_left, MISSING, code), where(code > last_left, code, NO_CODE)

@@ -10,7 +10,7 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.cpu.compiler import at, routine, step, step_by_layout
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen
 from gpuforest._kernels.cpu.vectors import load, prefetch
-from gpuforest._kernels.scalar.walks import next_by_level, next_by_number
+from gpuforest._kernels.scalar.traversal import next_by_category, next_by_number
 from gpuforest._model.forest import Routes
 
 _MOST_WALKS = 2**24  # Of one task, which runs to its end after Ctrl-C.
@@ -27,7 +27,7 @@ class Walks(NamedTuple):
     reference: Array
     walking: Array
     """The walks that have not reached a leaf."""
-    on_levels: Array
+    on_categories: Array
 
 
 class Task(NamedTuple):
@@ -88,7 +88,9 @@ def descend(
     of the trees that the walks are in.
     """
     while n_walking:
-        n_on_levels = _set_levels_apart(routes, n_walking, walks) if routes.levels.shape[0] else 0
+        n_on_levels = (
+            _set_levels_apart(routes, n_walking, walks) if routes.categories.shape[0] else 0
+        )
         n_walking = _pass_numbers(routes, cells, n_splits, n_walking - n_on_levels, walks)
         if n_on_levels:
             n_walking = _pass_levels(routes, cells, n_on_levels, n_walking, walks)
@@ -101,11 +103,11 @@ def _pass_levels(
     for first in range(0, n_on_levels, ITEMS):
         go_on = 0
         for lane in range(min(ITEMS, n_on_levels - first)):
-            walk = walks.on_levels[at(first + lane)]
+            walk = walks.on_categories[at(first + lane)]
             split, row_at = _position_of(walks, walk)
-            reference = next_by_level(routes, split, cells[0], row_at, cells[1])
+            reference = next_by_category(routes, split, cells[0], row_at, cells[1])
             go_on |= _go_on(routes, walks, (walk, reference), True) << lane
-        n_listed = append_chosen(walks.walking, n_listed, load(walks.on_levels, first), go_on)
+        n_listed = append_chosen(walks.walking, n_listed, load(walks.on_categories, first), go_on)
     return n_listed
 
 
@@ -152,17 +154,17 @@ def _set_levels_apart(routes: Routes, n_walking: int, walks: Walks) -> int:
     """Move the walks at splits on levels to their own list, and fetch their sets."""
     n_numeric, n_on_levels = 0, 0
     for first in range(0, n_walking, ITEMS):
-        n_items, on_levels = min(ITEMS, n_walking - first), 0
+        n_items, on_categories = min(ITEMS, n_walking - first), 0
         for lane in range(n_items):
             split = _position_of(walks, walks.walking[at(first + lane)])[0]
-            on_levels |= (routes.column[at(split)] < 0) << lane
-        items, numeric = load(walks.walking, first), on_levels ^ ((1 << n_items) - 1)
+            on_categories |= (routes.column[at(split)] < 0) << lane
+        items, numeric = load(walks.walking, first), on_categories ^ ((1 << n_items) - 1)
         n_numeric = append_chosen(walks.walking, n_numeric, items, numeric)
-        n_on_levels = append_chosen(walks.on_levels, n_on_levels, items, on_levels)
+        n_on_levels = append_chosen(walks.on_categories, n_on_levels, items, on_categories)
     for index in range(n_on_levels):
-        split = _position_of(walks, walks.on_levels[index])[0]
+        split = _position_of(walks, walks.on_categories[index])[0]
         number = int(routes.threshold[at(split)])
-        prefetch(routes.levels, routes.first_level[at(number)])
-        prefetch(routes.levels_left, number)
+        prefetch(routes.categories, routes.first_category[at(number)])
+        prefetch(routes.categories_left, number)
         prefetch(routes.missing_left, split)
     return n_on_levels

@@ -17,16 +17,16 @@ from gpuforest._analysis.out_of_bag import (
     Bags,
     bags_of_every_row,
     fills_leaves_as_in_training,
-    oob_answers,
+    oob_predictions,
 )
 from gpuforest._arrays import Array
-from gpuforest._arrays.place import Place, to_host
+from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.placement import Result, is_slow_on_host, kind_of_fit, place_fit
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._prediction import mean_answers
+from gpuforest._prediction import mean_predictions
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.opening import open_table
 from gpuforest._tables.rounding import find_rounded
@@ -40,7 +40,7 @@ RowJob: TypeAlias = Callable[[Any, Kernels, Forest, Array], Array]
 """An unbound method of the model, with one result for each row of a matrix."""
 
 
-class Site(ABC):
+class Executor(ABC):
     """The rows of one fit. The methods are called in the order in which they stand."""
 
     n_rows: int
@@ -71,7 +71,7 @@ class Site(ABC):
         """Trees whose leaves hold path lengths."""
 
     @abstractmethod
-    def oob_answers(self, forest: Forest, bags: Bags) -> Array:
+    def oob_predictions(self, forest: Forest, bags: Bags) -> Array:
         """NumPy (rows, outputs), for every row. One not kept is in no bags but its group's."""
 
     @abstractmethod
@@ -83,11 +83,11 @@ class Site(ABC):
         """The fitted model's results for every row, in NumPy."""
 
 
-def open_site(X: Any) -> Site:
-    return X if isinstance(X, Site) else LocalSite(X)
+def open_executor(X: Any) -> Executor:
+    return X if isinstance(X, Executor) else LocalExecutor(X)
 
 
-class LocalSite(Site):
+class LocalExecutor(Executor):
     """A table in this process."""
 
     def __init__(self, X: Any) -> None:
@@ -103,23 +103,23 @@ class LocalSite(Site):
     def prepare(self, recipe: Recipe, targets: Targets | None = None) -> None:
         kind = kind_of_fit(recipe, targets)
         self._placement = place_fit(self._model, self.features, recipe, kind)
-        self._placed: tuple[Place, Array, Array] | None = None
-        if self._table.place.is_host:
+        self._placed: tuple[Backend, Array, Array] | None = None
+        if self._table.backend.is_host:
             rounded = find_rounded(self.features.matrix, self._kept)
         else:
-            rounded = self.work(lambda kernels: find_rounded(self.matrices(kernels.place)[1]))
+            rounded = self.work(lambda kernels: find_rounded(self.matrices(kernels.backend)[1]))
         self._model._learn_rounding([rounded], self._earlier)
 
     def work(self, step: Callable[[Kernels], Result]) -> Result:
         """One step of the fit, as in `Placement.run`. If it leaves the GPU, so do later ones."""
         return self._placement.run(step)
 
-    def matrices(self, place: Place) -> tuple[Array, Array]:
-        """Every row, and the kept rows, in `place`. They are copied there once."""
-        if self._placed is None or self._placed[0] != place:
-            self._placed, matrix = None, put_matrix(place, self.features.matrix)
+    def matrices(self, backend: Backend) -> tuple[Array, Array]:
+        """Every row, and the kept rows, in `backend`. They are copied there once."""
+        if self._placed is None or self._placed[0] != backend:
+            self._placed, matrix = None, put_matrix(backend, self.features.matrix)
             kept = matrix if self._kept is None else matrix_rows(matrix, self._kept)
-            self._placed = place, matrix, kept
+            self._placed = backend, matrix, kept
         return self._placed[1:]
 
     def budget(self, kernels: Kernels) -> int:
@@ -127,7 +127,7 @@ class LocalSite(Site):
 
     def fills_leaves(self, forest: Forest, bags: Bags) -> bool:
         def step(kernels: Kernels) -> bool:
-            _, kept = self.matrices(kernels.place)
+            _, kept = self.matrices(kernels.backend)
             bagged = Bagged(kernels, forest, kept, bags, self.budget(kernels))
             return fills_leaves_as_in_training(bagged)
 
@@ -149,7 +149,7 @@ class LocalSite(Site):
 
     def grow(self, targets: Targets, recipe: Recipe, advance: Advance) -> Forest:
         def grow(kernels: Kernels, report: Advance) -> Forest:
-            _, kept = self.matrices(kernels.place)
+            _, kept = self.matrices(kernels.backend)
             return train(kernels, kept, targets, recipe, self.budget(kernels), report)
 
         return self._growing(grow, advance)
@@ -161,27 +161,27 @@ class LocalSite(Site):
 
         return self._growing(grow, advance)
 
-    def oob_answers(self, forest: Forest, bags: Bags) -> Array:
+    def oob_predictions(self, forest: Forest, bags: Bags) -> Array:
         def step(kernels: Kernels) -> Array:
             slow = is_slow_on_host(kernels, self.n_rows * forest.n_trees)
-            return interruptibly(lambda: self._oob_answers(kernels, forest, bags), slow)
+            return interruptibly(lambda: self._oob_predictions(kernels, forest, bags), slow)
 
         self._placement.expect(0, forest, self.n_rows * forest.n_outputs)
         return self.work(step)
 
-    def _oob_answers(self, kernels: Kernels, forest: Forest, bags: Bags) -> Array:
-        matrix, kept = self.matrices(kernels.place)
+    def _oob_predictions(self, kernels: Kernels, forest: Forest, bags: Bags) -> Array:
+        matrix, kept = self.matrices(kernels.backend)
         every_row = bags_of_every_row(bags, self._kept)
         X, bags = (matrix, every_row) if every_row else (kept, bags)
         own = to_host(
-            in_less_memory(partial(oob_answers, kernels, forest, X, bags), self.budget(kernels))
+            in_less_memory(partial(oob_predictions, kernels, forest, X, bags), self.budget(kernels))
         )
         if self._kept is None or every_row:
             return own
         answers = np.empty((self.n_rows, forest.n_outputs))
         rest = np.delete(np.arange(self.n_rows), self._kept)
         answers[self._kept] = own
-        answers[rest] = to_host(mean_answers(kernels, forest, matrix_rows(matrix, rest)))
+        answers[rest] = to_host(mean_predictions(kernels, forest, matrix_rows(matrix, rest)))
         return answers
 
     def describe_fit(self) -> None:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._model.forest import Answers, Routes
+from gpuforest._model.forest import LeafValues, Routes
 from gpuforest._rules.primitives import add_each, element, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
-from gpuforest._rules.routing import goes_right, level_goes_right
+from gpuforest._rules.routing import category_goes_right, goes_right
 
 
 @rule
@@ -20,7 +20,7 @@ def next_reference(routes: Routes, split: int, values: Array, row_at: int, step:
     """Take a row one level down. Its value in column `c` is `values[row_at + c * step]`."""
     if element(routes.column, split) >= 0:
         return next_by_number(routes, split, values, row_at, step)
-    return next_by_level(routes, split, values, row_at, step)
+    return next_by_category(routes, split, values, row_at, step)
 
 
 @rule
@@ -33,12 +33,12 @@ def next_by_number(routes: Routes, split: int, values: Array, row_at: int, step:
 
 
 @rule
-def next_by_level(routes: Routes, split: int, values: Array, row_at: int, step: int) -> int:
+def next_by_category(routes: Routes, split: int, values: Array, row_at: int, step: int) -> int:
     value = element(values, row_at + ~element(routes.column, split) * step)
     number = to_int(element(routes.threshold, split))
-    first, stop = element(routes.first_level, number), element(routes.first_level, number + 1)
-    sides = element(routes.levels_left, number), element(routes.missing_left, split)
-    return _child(routes, split, level_goes_right(value, routes.levels, first, stop, sides))
+    first, stop = element(routes.first_category, number), element(routes.first_category, number + 1)
+    sides = element(routes.categories_left, number), element(routes.missing_left, split)
+    return _child(routes, split, category_goes_right(value, routes.categories, first, stop, sides))
 
 
 @rule
@@ -46,20 +46,22 @@ def _child(routes: Routes, split: int, right: bool) -> int:
     return to_int(element(routes.children, 2 * split + right))
 
 
-class TreeAnswers(NamedTuple):
-    """Where one tree's entries of `Answers` start."""
+class TreeLeafValues(NamedTuple):
+    """Where one tree's entries of `LeafValues` start."""
 
     first_label: int
     first_value: int
 
 
 @rule
-def answers_of(routes: Routes, answers: Answers, tree: int) -> TreeAnswers:
-    return TreeAnswers(element(routes.first_split, tree) + tree, element(answers.first_value, tree))
+def leaf_values_of(routes: Routes, answers: LeafValues, tree: int) -> TreeLeafValues:
+    return TreeLeafValues(
+        element(routes.first_split, tree) + tree, element(answers.first_value, tree)
+    )
 
 
 @rule
-def label_at(answers: Answers, tree: TreeAnswers, leaf: int) -> int:
+def label_at(answers: LeafValues, tree: TreeLeafValues, leaf: int) -> int:
     """A pure leaf's class, or `~row` of the tree's values."""
     if answers.label.shape[0]:
         return to_int(element(answers.label, tree.first_label + leaf))
@@ -67,7 +69,7 @@ def label_at(answers: Answers, tree: TreeAnswers, leaf: int) -> int:
 
 
 @rule
-def add_label(answers: Answers, tree: TreeAnswers, label: int, total: Array) -> None:
+def add_label(answers: LeafValues, tree: TreeLeafValues, label: int, total: Array) -> None:
     if label >= 0:
         total[unsigned(label)] += 1.0
     else:
@@ -75,6 +77,6 @@ def add_label(answers: Answers, tree: TreeAnswers, label: int, total: Array) -> 
 
 
 @rule
-def add_answer(answers: Answers, tree: TreeAnswers, leaf: int, total: Array) -> None:
+def add_leaf_value(answers: LeafValues, tree: TreeLeafValues, leaf: int, total: Array) -> None:
     """Add what a leaf predicts to one row's `total`."""
     add_label(answers, tree, label_at(answers, tree, leaf), total)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import Backend, backend_of, to_host
 from gpuforest._arrays.operations import (
     concat_each,
     owners,
@@ -18,7 +19,6 @@ from gpuforest._arrays.operations import (
     take_each,
     where_true,
 )
-from gpuforest._arrays.place import Place, place_of, to_host
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._rules.primitives import element, to_float, to_int, wrapping_product
 from gpuforest._rules.registry import rule
@@ -28,7 +28,7 @@ ROW_BITS = 31
 LAST_ROW = 2**ROW_BITS - 1
 
 
-class Meetings(NamedTuple):
+class Cooccurrences(NamedTuple):
     """The leaves of some rows, and an index of the other rows that each leaf holds."""
 
     leaves: Array
@@ -66,14 +66,14 @@ def _count_bits(word: Array) -> Array:
 
 
 @rule
-def share_of(meetings: Meetings, row: Array, other: Array, n_meetings: Array) -> Array:
+def share_of(meetings: Cooccurrences, row: Array, other: Array, n_cooccurrences: Array) -> Array:
     if not meetings.left_out.shape[0]:
-        return to_float(n_meetings) / meetings.leaves.shape[1]
+        return to_float(n_cooccurrences) / meetings.leaves.shape[1]
     n_trees = 0
     for word in range(meetings.left_out.shape[0]):
         bits = meetings.left_out[word, :]
         n_trees = n_trees + _count_bits(element(bits, row) & element(bits, other))
-    return to_float(n_meetings) / to_float(n_trees)
+    return to_float(n_cooccurrences) / to_float(n_trees)
 
 
 @rule
@@ -82,20 +82,20 @@ def closeness(share: Array, other: Array) -> Array:
     return (to_int(share * 2.0**ROW_BITS) << ROW_BITS) | (LAST_ROW - other)
 
 
-def _at_once(place: Place) -> int:
-    return 2**21 if place.is_host else 2**25
+def _at_once(backend: Backend) -> int:
+    return 2**21 if backend.is_host else 2**25
 
 
-def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:
+def nearest(meetings: Cooccurrences, rows: range, top_k: int) -> Pairs:
     """For each of `rows`, the `top_k` closest of the others that it meets."""
-    place = place_of(meetings.leaves)
-    xp = place.xp
+    backend = backend_of(meetings.leaves)
+    xp = backend.xp
     leaves = meetings.leaves[rows.start : rows.stop, :]
     slot = meetings.first_leaf + xp.maximum(leaves, 0)
     start = take(meetings.first_member, slot)
     size = xp.where(leaves < 0, 0, take(meetings.first_member, slot + 1) - start)
-    start = start + place.arange(leaves.shape[1]) * meetings.members.shape[1]
-    run = to_host(running_total(xp.sum(size, axis=1)))[:-1] // _at_once(place)
+    start = start + backend.arange(leaves.shape[1]) * meetings.members.shape[1]
+    run = to_host(running_total(xp.sum(size, axis=1)))[:-1] // _at_once(backend)
     parts, bounds = [], [0, *(np.flatnonzero(np.diff(run)) + 1).tolist(), len(rows)]
     for first, stop in itertools.pairwise(bounds):
         pairs = _all_pairs(meetings, rows.start + first, start[first:stop, :], size[first:stop, :])
@@ -103,17 +103,17 @@ def nearest(meetings: Meetings, rows: range, top_k: int) -> Pairs:
     return concat_each(parts)
 
 
-def _all_pairs(meetings: Meetings, first_row: int, start: Array, size: Array) -> Pairs:
+def _all_pairs(meetings: Cooccurrences, first_row: int, start: Array, size: Array) -> Pairs:
     """`start` and `size`, as (rows, trees), give the members of some rows' leaves."""
-    place = place_of(size)
-    xp, n_trees = place.xp, size.shape[1]
+    backend = backend_of(size)
+    xp, n_trees = backend.xp, size.shape[1]
     start, size = xp.reshape(start, (-1,)), to_int(xp.reshape(size, (-1,)))
     leaf = owners(size)
-    member = place.arange(leaf.shape[0]) + take(start - running_total(size)[:-1], leaf)
+    member = backend.arange(leaf.shape[0]) + take(start - running_total(size)[:-1], leaf)
     row, other = first_row + leaf // n_trees, take(xp.reshape(meetings.members, (-1,)), member)
     keys = row << ROW_BITS | other
     keys = xp.sort(keys[row != other] if meetings.is_square else keys, stable=False)
-    fenced = xp.concat([place.full(1, -1, "int64"), keys, place.full(1, -2, "int64")])
+    fenced = xp.concat([backend.full(1, -1, "int64"), keys, backend.full(1, -2, "int64")])
     bounds = where_true(xp.diff(fenced) != 0)
     keys = take(keys, bounds[:-1])
     row, other = keys >> ROW_BITS, keys & LAST_ROW
@@ -122,11 +122,11 @@ def _all_pairs(meetings: Meetings, first_row: int, start: Array, size: Array) ->
 
 
 def _closest(pairs: Pairs, top_k: int) -> Pairs:
-    place = place_of(pairs.row)
-    xp = place.xp
+    backend = backend_of(pairs.row)
+    xp = backend.xp
     order = xp.argsort(-closeness(pairs.share, to_int(pairs.other)), stable=False)
     order = take(order, xp.argsort(take(pairs.row, order), stable=True))
-    rank = place.arange(order.shape[0]) - xp.searchsorted(pairs.row, pairs.row)
+    rank = backend.arange(order.shape[0]) - xp.searchsorted(pairs.row, pairs.row)
     return take_each(pairs, order[rank < top_k])
 
 
@@ -135,11 +135,13 @@ def sums_over_leaves(leaves: Array, most_leaves: int, values: Array) -> Array:
 
     `leaves` is int32 (trees, rows), and the values are not negative.
     """
-    place = place_of(leaves)
-    xp, n_rows = place.xp, leaves.shape[1]
-    totals = place.zeros(n_rows, "int64")
-    for trees in even_ranges(leaves.shape[0], _at_once(place) // max(n_rows, most_leaves)):
-        slot = leaves[trees.start : trees.stop, :] + most_leaves * place.arange(len(trees))[:, None]
+    backend = backend_of(leaves)
+    xp, n_rows = backend.xp, leaves.shape[1]
+    totals = backend.zeros(n_rows, "int64")
+    for trees in even_ranges(leaves.shape[0], _at_once(backend) // max(n_rows, most_leaves)):
+        slot = (
+            leaves[trees.start : trees.stop, :] + most_leaves * backend.arange(len(trees))[:, None]
+        )
         repeated = xp.tile(values, (len(trees),))
         sums = scatter("add", xp.reshape(slot, (-1,)), repeated, most_leaves * len(trees), 0)
         totals += xp.sum(take(sums, slot), axis=0)

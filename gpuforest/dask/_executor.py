@@ -22,10 +22,10 @@ from gpuforest._analysis.out_of_bag import (
     trees_that_check,
 )
 from gpuforest._arrays import Array, gpu
-from gpuforest._arrays.place import HOST
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import even_ranges
+from gpuforest._estimators.executors import Advance, Executor, RowJob, run_on_host
 from gpuforest._estimators.placement import kind_of_fit
-from gpuforest._estimators.sites import Advance, RowJob, Site, run_on_host
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.opening import check_size
@@ -47,7 +47,7 @@ _NO_ROWS = np.empty(0, np.int64)
 Start = Callable[[Recipe, str], Future]
 
 
-class ClusterSite(Site):
+class ClusterExecutor(Executor):
     def __init__(self, spread: Spread) -> None:
         self._spread = spread
         self.n_rows = int(spread.bounds[-1])
@@ -245,7 +245,7 @@ class ClusterSite(Site):
         self._ran_on = done[0].device, done[0].kernels
         return Forest.join(done.pop(0).forest for _ in range(len(done)))
 
-    def oob_answers(self, forest: Forest, bags: Bags) -> Array:
+    def oob_predictions(self, forest: Forest, bags: Bags) -> Array:
         spread, bounds, weighted = self._spread, self._bounds, self._weighted
         if every_row := bags_of_every_row(bags, self._kept):
             bags, bounds, weighted = every_row, spread.bounds, [Weighted(None)] * len(weighted)
@@ -253,7 +253,7 @@ class ClusterSite(Site):
         def start() -> list[Future]:
             by_partition = zip(*self._draw_bags(bags, bounds), strict=True)
             schema, (trees,) = spread.shared("schema", self._model._schema), spread.send([forest])
-            task = partial(_tasks.oob_answers, settings=self._settings, owner=self._owner)
+            task = partial(_tasks.oob_predictions, settings=self._settings, owner=self._owner)
             return [
                 spread.submit(
                     partial(task, weighted=weighted[at]),

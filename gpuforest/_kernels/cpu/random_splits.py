@@ -11,14 +11,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import Codebook, Search, Table
+from gpuforest._kernels.contract import Codebook, EncodedTable, SplitParameters
 from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.sifting import as_bits
 from gpuforest._kernels.cpu.vectors import loading, prefetch
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import cuts
 from gpuforest._rules.draws import column_key
-from gpuforest._rules.primitives import larger, select, smaller
+from gpuforest._rules.primitives import maximum, minimum, where
 from gpuforest._rules.thresholds import random_threshold
 
 _BITS, _N_UPPER_TIERS = 4, 4
@@ -36,8 +36,8 @@ class Tiers(NamedTuple):
     upper_at: Array
 
 
-def tiers_of(codebook: Codebook, search: Search) -> Tiers:
-    least, slack = codebook.least[: None if search.random_cuts else 0], np.zeros(_FAN)
+def tiers_of(codebook: Codebook, search: SplitParameters) -> Tiers:
+    least, slack = codebook.least[: None if search.random_splits else 0], np.zeros(_FAN)
     upper = [least[:: _FAN**tier] for tier in range(1, _N_UPPER_TIERS + 1)]
     return Tiers(
         least if len(least) >= _FAN else np.concatenate([least, slack]),
@@ -47,18 +47,18 @@ def tiers_of(codebook: Codebook, search: Search) -> Tiers:
 
 
 @step
-def open_runs(table: Table, size: int, count: int, work: Workspace) -> int:
+def open_runs(table: EncodedTable, size: int, count: int, work: Workspace) -> int:
     """Give each candidate the run of the codebook that its cut falls in. Return the longest."""
     book, longest = table.codebook, 0
     for index in range(count):
         own = work.candidates[index]
         own.zero = zero = book.first[at(own.column)] - 1
         is_drawn = (size > 2) & ~cuts.is_categorical(table, own.column)  # Any cut parts two rows.
-        length = select(is_drawn, own.high - own.low, 1)
-        own.found, own.last = zero + own.low, zero + own.low + larger(length - 1, 0)
+        length = where(is_drawn, own.high - own.low, 1)
+        own.found, own.last = zero + own.low, zero + own.low + maximum(length - 1, 0)
         prefetch(book.least, own.found)
         prefetch(book.least, own.last + 1)
-        longest = larger(longest, length)
+        longest = maximum(longest, length)
     return longest
 
 
@@ -76,17 +76,17 @@ def find_cuts(tiers: Tiers, key: int, candidates: Array, count: int, longest: in
         bits, start = _BITS * tier, tiers.upper_at[at(tier - 1)]
         for index in range(count):
             own = candidates[index]
-            place = own.found >> bits
-            reached = as_bits(_load_fan(tiers.upper, start + place) <= own.threshold)
-            own.found = larger(_advanced(place, reached, own.last >> bits) << bits, own.found)
+            position = own.found >> bits
+            reached = as_bits(_load_fan(tiers.upper, start + position) <= own.threshold)
+            own.found = maximum(_advanced(position, reached, own.last >> bits) << bits, own.found)
     for index in range(count):
         own = candidates[index]
-        start = smaller(own.found, least.shape[0] - _FAN)
+        start = minimum(own.found, least.shape[0] - _FAN)
         reached = as_bits(_load_fan(least, start) <= own.threshold) >> own.found - start
         own.found = _advanced(own.found, reached, own.last)
 
 
 @step
-def _advanced(place: int, reached: int, last: int) -> int:
-    """Bit 0 is for `place` itself. Like those beyond `last`, it may be of another column."""
-    return smaller(place + trailing_zeros(~reached >> 1), last)
+def _advanced(position: int, reached: int, last: int) -> int:
+    """Bit 0 is for `position` itself. Like those beyond `last`, it may be of another column."""
+    return minimum(position + trailing_zeros(~reached >> 1), last)
