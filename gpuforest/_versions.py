@@ -43,21 +43,14 @@ def _gpus() -> list[tuple[str, str]]:
     problems = [gpu.problem(index) for index in range(gpu.count())] or [gpu.problem()]
     if all(problems):
         return [("Status", f"Only the CPU will be used. {problems[0]}")]
-    from cupy.cuda import runtime
-
-    problem = gpu.compiler_problem()
+    runtime, problem = gpu.cuda().runtime, gpu.compiler_problem()
     facts = [
         ("Status", f"Only the slower, portable kernels work. {problem}" if problem else "Ready"),
         ("CUDA driver", _cuda_version(runtime.driverGetVersion())),
         ("CUDA runtime", _cuda_version(runtime.runtimeGetVersion())),
     ]
     for index, own_problem in enumerate(problems):
-        if own_problem:
-            facts.append((f"cuda:{index}", own_problem))
-            continue
-        device = runtime.getDeviceProperties(index)
-        kind = f"{device['name'].decode()}, sm_{device['major']}{device['minor']}"
-        facts.append((f"cuda:{index}", f"{kind}, {device['totalGlobalMem'] / 2**30:.0f} GiB"))
+        facts.append((f"cuda:{index}", own_problem or gpu.describe(index)))
     return facts
 
 
@@ -66,7 +59,7 @@ def _cuda_version(number: int) -> str:
 
 
 def installed(names: re.Pattern[str]) -> list[tuple[str, str]]:
-    """Versions from metadata: a package that fails to import is the one to be told about."""
+    """The versions of the matching packages. Metadata also lists one that fails to import."""
     found = {
         (name, package.version)
         for package in metadata.distributions()

@@ -1,5 +1,4 @@
 import re
-import sys
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -42,7 +41,7 @@ def test_each_gpu_is_described(report, monkeypatch, problem, status):
         getDeviceCount=lambda: 2,
         getDeviceProperties=lambda _: device,
     )
-    monkeypatch.setitem(sys.modules, "cupy.cuda", SimpleNamespace(runtime=runtime))
+    monkeypatch.setattr(gpu, "cuda", lambda: SimpleNamespace(runtime=runtime))
     monkeypatch.setattr(gpu, "problem", lambda _: None)
     monkeypatch.setattr(gpu, "count", lambda: 2)
     monkeypatch.setattr(gpu, "compiler_problem", lambda: problem)

@@ -1,11 +1,13 @@
-"""Where arrays live, and moving them from one place to another."""
+"""Backends, each an array library on a device, and moving arrays between them."""
 
 import contextlib
+import functools
+import os
 import re
 import sys
-from collections.abc import Iterator
+import time
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import array_api_compat
@@ -15,7 +17,7 @@ from gpuforest._arrays import Array, gpu, pool
 
 
 class NoRoomError(ValueError):
-    """Work was refused because it needs more memory than its place can spare."""
+    """Work was refused because it needs more memory than its device has free."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,11 @@ class Backend:
         return self.gpu_index is None
 
     def made_current(self) -> contextlib.AbstractContextManager[Any]:
+        """A context in which CuPy, and so every kernel, works on this backend's GPU."""
         if self.gpu_index is None:
             return contextlib.nullcontext()
-        return gpu.made_current(self.gpu_index)
+        pool.watch(self.gpu_index)
+        return gpu.cuda().Device(self.gpu_index)
 
     def finish(self) -> None:
         """Wait for queued work, so that its results may be used from any stream."""
@@ -50,9 +54,9 @@ class Backend:
             return _free_host_bytes() if self.gpu_index is None else pool.free_bytes()
 
     def put(self, array: Array) -> Array:
-        """`array` in this place: the same memory where that is possible, else a copy.
+        """`array` on this backend: the same memory where that is possible, else a copy.
 
-        float64 is never rounded. Where the place lacks that type, the array goes to the host.
+        float64 is never rounded. If the backend lacks that type, the array goes to the host.
         """
         source = backend_of(array)
         if source is self or source == self:
@@ -67,14 +71,14 @@ class Backend:
         if source.is_host or self.is_host:
             return self.xp.asarray(to_host(array), device=self.device)
         if array_api_compat.is_cupy_array(array):
-            with source.made_current():  # Neither JAX nor another GPU takes an array with gaps.
+            with source.made_current():  # Neither JAX nor another GPU takes a strided array.
                 array = source.xp.ascontiguousarray(array)
         elif is_cupy:
             return self.put(self.xp.from_dlpack(_exportable(array)))
         return self.xp.asarray(self.xp.from_dlpack(_exportable(array)), device=self.device)
 
     def _lacks_float64(self) -> bool:
-        """As JAX does unless `jax_enable_x64` is set, and PyTorch on Apple's GPUs."""
+        """JAX lacks it unless `jax_enable_x64` is set, and so does PyTorch on Apple's GPUs."""
         if array_api_compat.is_torch_namespace(self.xp):
             return self.device is not None and self.device.type == "mps"
         if array_api_compat.is_jax_namespace(self.xp):
@@ -103,7 +107,7 @@ class Backend:
 HOST = Backend(np, "cpu")  # NumPy meets the standard by itself, and a wrapper would cost time.
 _NUMPY_TYPES = (np.ndarray, np.generic)
 _BYTES_WORTH_CHECKING = 2**26
-_ROOT = Path("/")
+_ROOT = ""  # Tests put a folder of their own before each path.
 _CGROUP_VERSIONS = (
     ("", "sys/fs/cgroup", "memory.max", ("anon", "shmem")),
     (
@@ -113,52 +117,52 @@ _CGROUP_VERSIONS = (
         ("total_rss", "total_shmem"),
     ),
 )
-"""Of cgroup v2 and v1: the controller, the mount, the limit, and what the kernel cannot reclaim."""
+"""For cgroup v2 and v1: the controller, the mount, the limit's file, and the unreclaimable uses."""
 _NO_LIMIT = 2**62
 
 
 def _free_host_bytes() -> int:
     """Linux kills a process that outgrows memory. Other systems swap, and so set no limit here."""
-    free = sys.maxsize
-    if (kilobytes := _number_in("proc/meminfo", "MemAvailable:")) is not None:
-        free = 1024 * kilobytes
+    kilobytes = _number_in(_text_of(f"{_ROOT}/proc/meminfo"), "MemAvailable:")
+    free = sys.maxsize if kilobytes is None else 1024 * kilobytes
     # That is the whole machine's. A container, a Slurm job or a service has limits of its own.
-    return max(0, min([free, *_free_bytes_of_cgroups()]))
+    for limit, usage_file, uses in _cgroup_limits(_ROOT, int(time.monotonic())):
+        usage = _text_of(usage_file)
+        free = min(free, limit - sum(_number_in(usage, name) or 0 for name in uses))
+    return max(0, free)
 
 
-def _free_bytes_of_cgroups() -> Iterator[int]:
-    """Under the limit of this process's cgroup, and under those of the cgroups above it."""
-    memberships = _text_of("proc/self/cgroup")
-    for controller, mount, limit_file, held in _CGROUP_VERSIONS:
+@functools.lru_cache(1)
+def _cgroup_limits(root: str, second: int) -> list[tuple[int, str, tuple[str, str]]]:
+    """The limits of this process's cgroups and their parents, read once in each `second`."""
+    memberships, limits = _text_of(f"{root}/proc/self/cgroup"), []
+    for controller, mount, limit_file, uses in _CGROUP_VERSIONS:
         found = re.search(rf"^\d+:{controller}:/(.*)", memberships, re.MULTILINE)
         own = PurePosixPath(found[1] if found else "")
         # A container may be told a path that it cannot see. Its own cgroup is then the top one.
-        for folder in (f"{mount}/{each}" for each in (own, *own.parents)):
-            limit = _number_in(f"{folder}/{limit_file}", "")
+        for folder in (f"{root}/{mount}/{each}" for each in (own, *own.parents)):
+            limit = _number_in(_text_of(f"{folder}/{limit_file}"), "")
             if limit is not None and limit < _NO_LIMIT:
-                yield limit - sum(_number_in(f"{folder}/memory.stat", name) or 0 for name in held)
+                limits.append((limit, f"{folder}/memory.stat", uses))
+    return limits
 
 
-def _text_of(file: str) -> str:
-    try:
-        return (_ROOT / file).read_text(errors="surrogateescape")
-    except OSError:
-        return ""
+def _text_of(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        return os.fsdecode(file.read())
+    return ""
 
 
-def _number_in(file: str, label: str) -> int | None:
-    found = re.search(rf"^{label} *(\d+)", _text_of(file), re.MULTILINE)
+def _number_in(text: str, label: str) -> int | None:
+    found = re.search(rf"\n{label} *(\d+)", f"\n{text}")
     return int(found[1]) if found else None
 
 
 def check_room(backend: Backend, n_rows: int, width: int, what: str, n_copies: int = 1) -> None:
     """Refuse a float64 matrix that the host has no memory for. A GPU refuses it by itself."""
     needed = 8 * n_rows * width * n_copies
-    if (
-        needed > _BYTES_WORTH_CHECKING
-        and backend.is_host
-        and needed > (free := backend.free_bytes())
-    ):
+    is_checked = needed > _BYTES_WORTH_CHECKING and backend.is_host
+    if is_checked and needed > (free := backend.free_bytes()):
         raise NoRoomError(
             f"{what} ({n_rows:,} x {width:,} values) need {needed:,} bytes of memory, but only "
             f"{free:,} are free."
@@ -167,20 +171,20 @@ def check_room(backend: Backend, n_rows: int, width: int, what: str, n_copies: i
 
 def on_gpu(index: int | None) -> Backend:
     """CuPy on a GPU; None is the current one."""
-    return Backend(*gpu.open_device(index))
+    import array_api_compat.cupy as xp
+
+    device = gpu.cuda().Device(index)
+    return Backend(xp, device, device.id)
 
 
 def working_backend(input_backend: Backend) -> Backend:
     """Where to work on arrays of any library: CuPy or NumPy, on the same memory if possible."""
-    return (
-        on_gpu(input_backend.gpu_index)
-        if not input_backend.is_host and gpu.works_or_warns(input_backend.gpu_index)
-        else HOST
-    )
+    index = input_backend.gpu_index
+    return on_gpu(index) if index is not None and gpu.works_or_warns(index) else HOST
 
 
 def backend_of(array: Any) -> Backend:
-    """The place of an array. Frames, lists and lazy arrays count as NumPy's."""
+    """The backend of an array. Frames, lists and lazy arrays count as NumPy's."""
     if isinstance(array, _NUMPY_TYPES) or not hasattr(type(array), "__dlpack_device__"):
         return HOST
     if not array_api_compat.is_array_api_obj(array):
@@ -194,7 +198,7 @@ def backend_of(array: Any) -> Backend:
 
 
 def adopted(data: Any) -> Any:
-    """A NumPy or CuPy view of memory that comes with no array library. Anything else as it is."""
+    """View a bare DLPack or CUDA buffer as a NumPy or CuPy array. Other data passes through."""
     if backend_of(data) is not HOST or isinstance(data, _NUMPY_TYPES):
         return data
     if hasattr(type(data), "__dlpack_device__"):

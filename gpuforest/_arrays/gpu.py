@@ -1,7 +1,4 @@
-"""Every use of CuPy that the array API does not cover, but for its memory pool.
-
-Importing this touches no GPU.
-"""
+"""Whether a GPU works, and the CuPy calls that the array API lacks. Importing it uses no GPU."""
 
 import functools
 import importlib.util
@@ -14,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest._arrays import Array, pool
+from gpuforest._arrays import Array
 
 _DLPACK_GPU_KINDS = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _INSTALL = (
@@ -38,10 +35,17 @@ _abandoned: set[int] = set()
 _warned: set[Hashable] = set()
 
 
+def cuda() -> Any:
+    """`cupy.cuda`, imported at its first use."""
+    import cupy
+
+    return cupy.cuda
+
+
 def forget() -> None:
-    """Forget what is known of the GPUs. What works in a parent does not in its forked child."""
-    for memory in (_probed, _abandoned, _warned):
-        memory.clear()
+    """Clear what is known of the GPUs. A GPU that works in a parent fails in its forked child."""
+    for known in (_probed, _abandoned, _warned):
+        known.clear()
     _shared_problem.cache_clear()
     compiler_problem.cache_clear()
 
@@ -104,7 +108,7 @@ def is_out_of_memory(error: Exception) -> bool:
 def is_failure(error: Exception) -> bool:
     """Whether `error` came out of the driver, CuPy, the compiler or a launch.
 
-    Between them those raise almost every type, so this goes by where the error was raised.
+    Those libraries raise almost every type of error, so the test is where it was raised.
     """
     if isinstance(error, Warning):  # The user asked for it to be raised.
         return False
@@ -114,7 +118,7 @@ def is_failure(error: Exception) -> bool:
 
 
 def abandon(index: int) -> None:
-    """Give a GPU no more work that the CPU may do. After a fault, CUDA fails until the exit."""
+    """Keep device="auto" off a GPU. After a fault, CUDA fails until the process ends."""
     _abandoned.add(index)
 
 
@@ -139,14 +143,14 @@ def compiler_problem() -> str | None:
 
 
 def is_installed() -> bool:
-    """Whether CuPy is there, and so whether the user hopes for a GPU."""
+    """Whether CuPy is installed, which suggests that the user expects to use a GPU."""
     return sys.modules.get("cupy") is not None or importlib.util.find_spec("cupy") is not None
 
 
 def warn_once(message: str, topic: Hashable = None) -> None:
     """Warn once of each `topic`, which by default is the message.
 
-    Python's own memory of warnings is wiped whenever any library changes the filters.
+    Python's own record of shown warnings is reset whenever any library changes the filters.
     """
     topic = message if topic is None else topic
     if topic not in _warned:
@@ -164,17 +168,18 @@ def works_or_warns(index: int | None) -> bool:
 
 def count() -> int:
     """The GPUs that this process can see, whether or not they work."""
-    if _shared_problem():
-        return 0
-    import cupy
-
-    return cupy.cuda.runtime.getDeviceCount()
+    return 0 if _shared_problem() else cuda().runtime.getDeviceCount()
 
 
 def current_index() -> int:
-    import cupy
+    return cuda().runtime.getDevice()
 
-    return cupy.cuda.runtime.getDevice()
+
+def describe(index: int) -> str:
+    """The GPU's model, compute capability and memory."""
+    device = cuda().runtime.getDeviceProperties(index)
+    model, gibibytes = device["name"].decode(), device["totalGlobalMem"] / 2**30
+    return f"{model}, sm_{device['major']}{device['minor']}, {gibibytes:.0f} GiB"
 
 
 def index_of(array: Array) -> int | None:
@@ -211,32 +216,11 @@ def upload(array: Array) -> Array:
     return copy
 
 
-def open_device(index: int | None) -> tuple[Any, Any, int]:
-    """The namespace, device object and index of a GPU; None is the current one."""
-    import array_api_compat.cupy as xp
-    import cupy
-
-    device = cupy.cuda.Device(index)
-    return xp, device, device.id
-
-
-def made_current(index: int) -> Any:
-    """A context in which CuPy, and so every kernel, works on this GPU."""
-    import cupy
-
-    pool.watch(index)
-    return cupy.cuda.Device(index)
-
-
 def current_stream() -> int:
     """The address of CuPy's current stream; zero for the default one."""
-    import cupy
-
-    return cupy.cuda.get_current_stream().ptr
+    return cuda().get_current_stream().ptr
 
 
 def synchronize() -> None:
     """Wait for the work queued on the current stream."""
-    import cupy
-
-    cupy.cuda.get_current_stream().synchronize()
+    cuda().get_current_stream().synchronize()

@@ -20,10 +20,8 @@ _PRODUCTS_AT_ONCE = 2**22
 
 def take(array: Array, index: Array) -> Array:
     """`array[index]` along the first axis, for an index of any shape."""
-    return array.take(index, axis=0) if hasattr(array, "take") else _standard_take(array, index)
-
-
-def _standard_take(array: Array, index: Array) -> Array:
+    if hasattr(array, "take"):
+        return array.take(index, axis=0)
     xp = backend_of(array).xp
     taken = xp.take(array, xp.reshape(index, (-1,)), axis=0)
     return xp.reshape(taken, index.shape + array.shape[1:])
@@ -39,7 +37,7 @@ def concat_each(records: Sequence[Record]) -> Record:
 
 
 def bytes_of(arrays: Array) -> int:
-    """The size of an array, or of nested tuples of them. Twins in one tuple count once."""
+    """The size of an array, or of nested tuples of them. One that a tuple repeats counts once."""
     if isinstance(arrays, tuple):
         return sum(map(bytes_of, {id(array): array for array in arrays}.values()))
     xp = backend_of(arrays).xp
@@ -68,7 +66,7 @@ def interleave(first: Array, second: Array) -> Array:
 
 
 def owners(sizes: Array) -> Array:
-    """For groups of these sizes laid end to end, the group of each element."""
+    """For segments of these sizes laid end to end, the segment of each element."""
     backend = backend_of(sizes)
     xp = backend.xp
     if backend.is_host:
@@ -78,7 +76,7 @@ def owners(sizes: Array) -> Array:
 
 
 def contiguous(array: Array) -> Array:
-    """`array` in C order with no gaps, as kernels need it."""
+    """`array` made C-contiguous, as kernels need it."""
     xp = backend_of(array).xp
     if hasattr(xp, "ascontiguousarray"):
         return xp.ascontiguousarray(array)
@@ -119,7 +117,7 @@ def sum_of_outer_products(left: Array, right: Array) -> Array:
 def scatter(
     how: Literal["add", "minimum", "maximum"], index: Array, values: Array, size: int, fill: float
 ) -> Array:
-    """Combine `values` by their `index` into `size` slots that start at `fill`.
+    """Combine `values` by their `index` into `size` results that start at `fill`.
 
     Integers are non-negative. Sums are of int64 only, so their order does not matter.
     """
@@ -129,11 +127,10 @@ def scatter(
     if not hasattr(getattr(xp, how), "at"):
         return getattr(xp, how)(out, _standard_scatter(how, index, values, size, fill))
     combine_at = getattr(xp, how).at
-    if not array_api_compat.is_cupy_array(values):
-        combine_at(out, index, values)
-    elif values.dtype == xp.int64:  # CuPy scatters 64-bit integers only when they are unsigned.
+    is_cupy = array_api_compat.is_cupy_array(values)
+    if is_cupy and values.dtype == xp.int64:  # CuPy scatters 64-bit integers only if unsigned.
         combine_at(out.view(xp.uint64), index, values.view(xp.uint64))
-    elif values.dtype == xp.float64:  # CuPy's atomic minimum and maximum round these to float32.
+    elif is_cupy and values.dtype == xp.float64:  # Its atomic minimum and maximum use float32.
         keys = _reverse_negatives(out.view(xp.int64)) ^ _SIGN_BIT
         given = _reverse_negatives(values.view(xp.int64)) ^ _SIGN_BIT
         combine_at(keys.view(xp.uint64), index, given.view(xp.uint64))

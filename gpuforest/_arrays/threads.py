@@ -2,8 +2,9 @@
 
 numba's own parallel layers are not all safe under fork or with concurrent callers.
 
-Python hears Ctrl-C only in the main thread, and only between calls to compiled code. So long work
-goes to other threads while that one waits. When it stops waiting, they stop at their next item.
+Python handles Ctrl-C only in the main thread, and only between calls to compiled code. Long work
+therefore runs in other threads while the main thread waits. If the wait is interrupted, those
+threads stop before their next item.
 """
 
 import contextlib
@@ -20,8 +21,8 @@ import joblib
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_abandoned = contextvars.ContextVar[tuple[threading.Event, ...]]("abandoned", default=())
-"""An event for each pool that this thread works for, set once nobody waits for that pool."""
+_cancel_events = contextvars.ContextVar[tuple[threading.Event, ...]]("cancel_events", default=())
+"""One event for each enclosing thread pool. It is set when that pool's work is cancelled."""
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -29,11 +30,11 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None:
         n_jobs = int(n_jobs)  # A NumPy integer would overflow once it is multiplied by bytes.
         return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
-    # joblib tells its worker processes their share of the cores in this variable.
-    share, n_cores = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count()
+    # joblib limits the threads of its worker processes through this variable.
+    limit, n_cores = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count()
     if worker := dask_worker():
-        share = str(worker.state.nthreads)
-    return max(1, min(n_cores, int(share))) if share.isdecimal() else n_cores
+        limit = str(worker.state.nthreads)
+    return max(1, min(n_cores, int(limit))) if limit.isdecimal() else n_cores
 
 
 def dask_worker() -> Any:
@@ -46,7 +47,7 @@ def dask_worker() -> Any:
 
 def check_cancelled() -> None:
     """Stop this thread's work if its result is no longer wanted, after an error or Ctrl-C."""
-    for event in _abandoned.get():
+    for event in _cancel_events.get():
         if event.is_set():
             raise CancelledError
 
@@ -54,34 +55,34 @@ def check_cancelled() -> None:
 def each_in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_threads: int, slow: bool = False
 ) -> Generator[Result, None, None]:
-    """Yield `function` of each item, in order. Closing the iterator drops the items not begun.
+    """Yield `function` of each item, in order. Closing the iterator cancels the rest.
 
-    `slow` says that one item may take longer than Ctrl-C should wait. It is for work on the host:
-    CuPy's current device and stream do not carry over to another thread.
+    `slow` keeps even a single item off the main thread, so that Ctrl-C need not wait for it. Use
+    it only for work on the host: CuPy's current device and stream differ in another thread.
     """
     main = threading.main_thread()  # Once it has ended, Python starts no more pools.
-    must_listen = slow and threading.current_thread() is main
-    if (min(n_threads, len(items)) <= 1 and not must_listen) or not main.is_alive():
+    frees_main_thread = slow and threading.current_thread() is main
+    if (min(n_threads, len(items)) <= 1 and not frees_main_thread) or not main.is_alive():
         for item in items:
             check_cancelled()
             yield function(item)
         return
-    abandoned = threading.Event()
-    events = (*_abandoned.get(), abandoned)
+    cancelled = threading.Event()
+    events = (*_cancel_events.get(), cancelled)
 
     def work_on(item: Item) -> Result:
         check_cancelled()
         return function(item)
 
-    pool = ThreadPoolExecutor(n_threads, "gpuforest", _abandoned.set, (events,))
+    pool = ThreadPoolExecutor(n_threads, "gpuforest", _cancel_events.set, (events,))
     try:
         yield from pool.map(work_on, items)
     except MemoryError:
-        abandoned.set()
-        pool.shutdown(cancel_futures=True)  # The caller may try again, once the others let go.
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)  # Wait for the threads' memory, as the caller may retry.
         raise
     finally:
-        abandoned.set()
+        cancelled.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
@@ -100,7 +101,7 @@ def interruptibly(function: Callable[[], Result], slow: bool) -> Result:
 
 
 def even_ranges(total: int, longest: int, n_threads: int = 1) -> list[range]:
-    """Cut `range(total)` into near-equal parts, the same number for each thread."""
+    """Divide `range(total)` into near-equal parts, the same number for each thread."""
     rounds = -(-total // (max(1, longest) * n_threads))
     parts = min(total, rounds * n_threads)
     return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]

@@ -44,7 +44,7 @@ def test_a_large_table_travels_with_no_pinned_copy(backend, stub, layout):
     assert machine.pinned.used_bytes <= before
 
 
-def test_another_library_gets_results_with_no_gaps(backend):
+def test_another_library_gets_results_that_are_contiguous(backend):
     def from_dlpack(array):
         assert array.flags.c_contiguous
         return array

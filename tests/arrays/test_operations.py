@@ -45,7 +45,7 @@ def test_outer_products_add_up_to_the_matrix_product(backend, monkeypatch):
     assert to_host(got).tolist() == (left.T @ right).tolist()
 
 
-def test_owners_passes_over_empty_groups(backend):
+def test_owners_passes_over_empty_segments(backend):
     sizes = backend.array(np.array([0, 2, 0, 0, 1, 3, 0], np.int32))
     assert to_host(operations.owners(sizes)).tolist() == [1, 1, 4, 5, 5, 5]
 

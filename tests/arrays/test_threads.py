@@ -6,12 +6,12 @@ from gpuforest._arrays import threads
 
 
 @pytest.mark.parametrize(
-    ("n_jobs", "share", "count"),
+    ("n_jobs", "limit", "count"),
     [(None, "", 8), (None, "3", 3), (None, "99", 8), (5, "3", 5), (-1, "", 8), (-2, "", 7)],
 )
-def test_the_meaning_of_n_jobs(monkeypatch, n_jobs, share, count):
+def test_the_meaning_of_n_jobs(monkeypatch, n_jobs, limit, count):
     monkeypatch.setattr(threads.joblib, "cpu_count", lambda: 8)
-    monkeypatch.setenv("OMP_NUM_THREADS", share)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert threads.thread_count(n_jobs) == count
 
 
