@@ -26,8 +26,8 @@ def _splits(forest: Forest) -> tuple[Array, Array, Array]:
     """Each split's tree, its column, and its share of the tree's gain."""
     with forest.backend.made_current():
         sizes = np.diff(to_host(forest.routes.first_split))
-        column, gain = to_host(forest.routes.column), to_host(forest.statistics.gain)
-    column = np.where(column < 0, ~column, column).astype(np.int64)
+        column = to_host(forest.routes.feature).astype(np.int64)
+        gain = to_host(forest.statistics.gain)
     tree = np.repeat(np.arange(forest.n_trees), sizes)
     tree_gain = np.bincount(tree, gain, forest.n_trees)
     return tree, column, gain / np.where(tree_gain > 0, tree_gain, 1.0)[tree]

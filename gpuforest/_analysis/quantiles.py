@@ -33,7 +33,7 @@ def cells_at_once(backend: Backend) -> int:
 
 
 def first_leaves(forest: Forest) -> Array:
-    return forest.routes.first_split[:-1] + forest.backend.arange(forest.n_trees)
+    return forest.routes.first_leaf[:-1]
 
 
 def quantiles_of_leaves(

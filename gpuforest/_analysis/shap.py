@@ -86,15 +86,9 @@ def _runs_of_trees(
 def _expected_answers(forest: Forest) -> Array:
     total = np.zeros(forest.n_outputs)
     for tree in map(forest.tree, range(forest.n_trees)):
-        label, weight = (
-            tree.leaf_values.label,
-            tree.statistics.weight / tree.statistics.weight.sum(),
-        )
-        if label.size:
-            # Pure leaves count towards their class, and the others towards their row of values.
-            n_mixed = len(tree.leaf_values.values)
-            sums = np.bincount(label + n_mixed, weight, n_mixed + forest.n_outputs)
-            weight = sums[:n_mixed][::-1]
-            total += sums[n_mixed:]
-        total += np.einsum("l,lo->o", weight, tree.leaf_values.values)
+        weight = tree.statistics.weight / tree.statistics.weight.sum()
+        label, _ = tree.decode_leaves(*tree.all_leaves())
+        is_pure = label >= 0  # The other leaves have the rows of values, in order.
+        total += np.bincount(label[is_pure], weight[is_pure], forest.n_outputs)
+        total += np.einsum("l,lo->o", weight[~is_pure], tree.leaf_values.values)
     return total / forest.n_trees

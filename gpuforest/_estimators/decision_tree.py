@@ -16,9 +16,8 @@ from gpuforest._estimators.class_weight import ClassWeight
 from gpuforest._estimators.recipes import make_recipe, seed_from
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
-from gpuforest._prediction import leaf_nodes
-from gpuforest._prediction.nodes import Nodes
-from gpuforest._prediction.paths import decision_paths
+from gpuforest._prediction import decision_paths, leaf_nodes
+from gpuforest._prediction.tree import FittedTree
 from gpuforest._training.recipe import Sampling
 
 # A price from the pruning path must cut its link, though pruning adds the gains in another order.
@@ -50,14 +49,14 @@ class BaseDecisionTree(Supervised):
         data.executor.describe_fit()
 
     @property
-    def tree_(self) -> Nodes:
+    def tree_(self) -> FittedTree:
         return self._nodes
 
     @cached_property
-    def _nodes(self) -> Nodes:
+    def _nodes(self) -> FittedTree:
         self._check_fitted()
         n_columns = self.n_features_in_
-        return Nodes(self._forest, 0, n_columns, self._n_classes, self._fitted_criterion)
+        return FittedTree(self._forest, n_columns, self._n_classes, self._fitted_criterion)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

@@ -15,8 +15,7 @@ from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._prediction import leaf_nodes
-from gpuforest._prediction.paths import decision_paths
+from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.recipe import Recipe
 

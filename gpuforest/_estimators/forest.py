@@ -18,7 +18,7 @@ from gpuforest._estimators.supervised import Supervised, TrainingSet
 from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._prediction.by_tree import tree_classes, tree_means
+from gpuforest._prediction import tree_classes, tree_means
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.recipe import Recipe, Sampling

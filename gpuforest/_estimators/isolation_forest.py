@@ -22,8 +22,7 @@ from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels, SplitParameters
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
-from gpuforest._prediction import mean_predictions
-from gpuforest._prediction.by_tree import tree_means
+from gpuforest._prediction import mean_predictions, tree_means
 from gpuforest._rules import gains
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_weights

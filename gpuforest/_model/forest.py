@@ -1,4 +1,4 @@
-"""A fitted forest: flat arrays that hold every tree, in any place.
+"""A fitted forest: flat arrays that hold every tree, on any backend.
 
 Splits and leaves are numbered apart, each in level order within its tree. A tree of `s` splits
 has `s + 1` leaves. A *reference* is a split's number, or `~number` for a leaf:
@@ -10,10 +10,13 @@ has `s + 1` leaves. A *reference* is a split's number, or `~number` for a leaf:
     leaf 1  leaf 2
 
 Counted together in level order, the children of split `j` are nodes `2j + 1` and `2j + 2`.
+
+Array code decodes splits and leaves through the methods here. Compiled kernels have one scalar
+form of the same logic, in `_kernels/scalar`.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,20 +24,22 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, backend_of
-from gpuforest._arrays.operations import owners, running_total, take
+from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.sparse_values import SparseValues
+from gpuforest._rules import routing
+from gpuforest._rules.primitives import maximum, to_float, to_int, where
 
 FORMAT_VERSION = 2
 
 
 class Routes(NamedTuple):
-    """What it takes to send a row to its leaves."""
+    """The splits of all the trees, which route a row to its leaves."""
 
     first_split: Array
-    """int64 (trees + 1): where each tree's splits start. Its leaves start at this plus `tree`."""
+    """int64 (trees + 1): where each tree's splits start."""
     column: Array
-    """int32 (splits): the column, or `~column` for a split on a set of levels."""
+    """int32 (splits): the column, or `~column` for a split on a category set."""
     threshold: Array
     """float64 (splits): values up to and including this go left. Or the set's number."""
     missing_left: Array
@@ -42,11 +47,81 @@ class Routes(NamedTuple):
     children: Array
     """int32 (2 * splits): references to each split's left and right child."""
     first_category: Array
-    """int64 (sets + 1): where each set starts in `levels`."""
+    """int64 (sets + 1): where each set starts in `categories`."""
     categories: Array
     """int32: the sorted categories of one side of a split, set after set."""
     categories_left: Array
     """bool (sets): whether that side is the left. Every other category takes the other side."""
+
+    @property
+    def first_leaf(self) -> Array:
+        """int64 (trees + 1): where each tree's leaves start."""
+        return self.first_split + backend_of(self.column).arange(self.first_split.shape[0])
+
+    @property
+    def is_categorical(self) -> Array:
+        """bool (splits): whether each split has a category set. The sets are in this order."""
+        return self.column < 0
+
+    @property
+    def feature(self) -> Array:
+        """int32 (splits): the column that each split reads."""
+        return maximum(self.column, ~self.column)
+
+    @property
+    def numeric_threshold(self) -> Array:
+        """float64 (splits): the threshold, or NaN for a category set."""
+        return where(self.is_categorical, np.nan, self.threshold)
+
+    @property
+    def set_sizes(self) -> Array:
+        return self.first_category[1:] - self.first_category[:-1]
+
+    def feature_at(self, split: Array) -> Array:
+        return self._replace(column=take(self.column, split)).feature
+
+    def category_set(self, split: int) -> tuple[Array, bool]:
+        """The categories of one categorical split, and whether they go left."""
+        number = int(self.threshold[split])
+        start, stop = map(int, self.first_category[number : number + 2])
+        return self.categories[start:stop], bool(self.categories_left[number])
+
+    def goes_right(self, split: Array, value: Array) -> Array:
+        """Whether each value takes the right side of its split. Both arrays are flat."""
+        threshold, missing_left = take(self.threshold, split), take(self.missing_left, split)
+        right = routing.goes_right(value, threshold, missing_left)
+        if self.categories.shape[0]:
+            has_set = take(self.column, split) < 0
+            number = to_int(threshold[has_set])
+            bounds = take(self.first_category, number), take(self.first_category, number + 1)
+            sides = take(self.categories_left, number), missing_left[has_set]
+            right[has_set] = routing.category_goes_right(
+                value[has_set], self.categories, *bounds, sides
+            )
+        return right
+
+    def child(self, split: Array, value: Array) -> Array:
+        """int64: the reference to the child that each value goes to."""
+        return to_int(take(self.children, 2 * split + to_int(self.goes_right(split, value))))
+
+    def descend(self, tree: Array, step: Callable[[Array, Array], Array]) -> Array:
+        """The leaf in which each traversal of a `tree` ends, numbered within that tree.
+
+        `step` takes the indices of the unfinished traversals and their splits, and calls `child`.
+        """
+        first_split = take(self.first_split, tree)
+        reference = -to_int(take(self.first_split, tree + 1) == first_split)  # ~0 for a lone leaf.
+        while (active := where_true(is_active := reference >= 0)).shape[0]:
+            reference[is_active] = step(active, take(first_split, active) + take(reference, active))
+        return ~reference
+
+    def node_numbers(self, leaves: Array) -> Array:
+        """Renumber `leaves` (rows, trees) among all the nodes of their trees, in level order."""
+        xp, first_child = backend_of(leaves).xp, 2 * self.first_split[:-1]
+        # Leaves appear among the children in their own order, except those that are a whole tree.
+        positions = xp.concat([where_true(self.children < 0), first_child[:1]])
+        position = take(positions, xp.searchsorted(positions[:-1], first_child) + leaves)
+        return xp.where(xp.diff(self.first_split) > 0, position - first_child + 1, 0)
 
 
 class LeafValues(NamedTuple):
@@ -57,14 +132,23 @@ class LeafValues(NamedTuple):
     label: Array
     """int32 (leaves): a pure leaf's class, or `~row` of `values`. Empty if each leaf has a row."""
     values: Array
-    """float64 (rows, width): class shares or means, output after output."""
+    """float64 (rows, width): class probabilities or means, output after output."""
+
+    def predictions(self, label: Array, row: Array) -> Array:
+        """float64 (..., width): what some leaves predict, given `Forest.decode_leaves` of them."""
+        if not self.label.shape[0]:
+            return take(self.values, row)
+        one_hot = to_float(label[..., None] == backend_of(label).arange(self.values.shape[1]))
+        if not self.values.shape[0]:
+            return one_hot
+        return where((label < 0)[..., None], take(self.values, row), one_hot)
 
 
 class Statistics(NamedTuple):
-    """What training saw. The figures of inner nodes follow from those of their leaves."""
+    """Training statistics. Those of inner nodes follow from those of their leaves."""
 
     gain: Array
-    """float64 (splits): the node's weight times its fall in impurity."""
+    """float64 (splits): the node's weight times its impurity decrease."""
     n_rows: Array
     """int32 (leaves): distinct training rows."""
     weight: Array
@@ -80,15 +164,16 @@ class Units(NamedTuple):
     weight: float
 
 
-def each_output(shares: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
-    """Cut class shares that stand side by side into one matrix for each output."""
+def each_output(probabilities: Array, n_classes: int | tuple[int, ...]) -> list[Array]:
+    """Separate the class probabilities of several outputs into one matrix for each."""
     if isinstance(n_classes, int):
-        return [shares]
+        return [probabilities]
     bounds = itertools.accumulate(n_classes, initial=0)
-    return [shares[:, start:stop] for start, stop in itertools.pairwise(bounds)]
+    return [probabilities[:, start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
 _OFFSETS = ("first_split", "first_value", "first_category", "first_entry")
+_PER_LEAF = ("label", "n_rows", "weight", "impurity")
 _SPLITS_WORTH_THREADS = 100_000
 
 
@@ -100,7 +185,7 @@ class Forest:
         self.units = units
         self.routes = Routes(*(arrays[name] for name in Routes._fields))
         self.stored_leaf_values = LeafValues(*(arrays[name] for name in LeafValues._fields))
-        """`answers`, but with no rows of `values` if `sparse_values` holds those."""
+        """`leaf_values`, but with no rows of `values` if `sparse_values` holds those."""
         self.sparse_values: SparseValues | None = None
         if "first_entry" in arrays:
             self.sparse_values = SparseValues(*(arrays[name] for name in SparseValues._fields))
@@ -113,7 +198,7 @@ class Forest:
 
     @cached_property
     def leaf_values(self) -> LeafValues:
-        """With dense `values`, which a forest of many classes builds only when asked."""
+        """The leaves with dense `values`, which a forest of many classes builds on demand."""
         if self.sparse_values is None:
             return self.stored_leaf_values
         with self.backend.made_current():
@@ -121,21 +206,40 @@ class Forest:
         self.backend.finish()
         return self.stored_leaf_values._replace(values=values)
 
+    def replace(self, **arrays: Array) -> "Forest":
+        """A forest with these arrays in place of this one's. It shares the others."""
+        return Forest(self.arrays | arrays, self.units)
+
+    def all_leaves(self) -> tuple[Array, Array]:
+        """The tree of every leaf, and the leaf's number within that tree."""
+        first_leaf = self.routes.first_leaf
+        tree = owners(first_leaf[1:] - first_leaf[:-1])
+        return tree, self.backend.arange(tree.shape[0]) - take(first_leaf, tree)
+
+    def decode_leaves(self, tree: Array, leaf: Array) -> tuple[Array, Array]:
+        """Each leaf's class, or a negative number if it has a row of values; and that row, or 0.
+
+        Leaves are numbered within their trees. The row is one of `leaf_values.values`, and of
+        `sparse_values` if the forest has those.
+        """
+        first_value, labels, _ = self.stored_leaf_values
+        if not labels.shape[0]:
+            return ~leaf, take(first_value, tree) + leaf
+        label = to_int(take(labels, take(self.routes.first_leaf, tree) + leaf))
+        return label, where(label < 0, take(first_value, tree) + ~label, 0)
+
     @classmethod
     def join(cls, forests: Iterable["Forest"], n_threads: int = 1) -> "Forest":
         """All the trees, in order.
 
-        Each part is let go once it is copied, the newest first: its memory is then the first that
-        the allocator can hand back, which keeps the peak near the size of the result.
+        Each part is freed once it is copied, the newest first. The allocator can return that
+        memory soonest, which keeps the peak near the size of the result.
         """
         waiting = list(forests)
         if len(waiting) == 1:
             return waiting[0]
-        backend, units, parts = (
-            waiting[0].backend,
-            waiting[0].units,
-            [each.arrays for each in waiting],
-        )
+        backend, units = waiting[0].backend, waiting[0].units
+        parts = [each.arrays for each in waiting]
         del waiting
         xp = backend.xp
         arrays = {
@@ -184,7 +288,7 @@ class Forest:
         return any(forest.backend == backend for forest in (self, *self._copies))
 
     def backed_up(self) -> "Forest":
-        """This forest where a GPU's failure cannot lose it. `at` still finds the GPU's arrays."""
+        """A copy on the host, which survives a GPU's failure. Its `at` reuses the GPU's arrays."""
         if self.backend.is_host:
             return self
         backup = Forest(self.at(HOST).arrays, self.units)
@@ -192,46 +296,41 @@ class Forest:
         return backup
 
     def drop_copies(self) -> None:
-        """Free the memory of the copies that `at`, `as_votes` and `answers` made."""
+        """Free the memory of the copies that `at`, `as_votes` and `leaf_values` made."""
         vars(self).pop("leaf_values", None)
         self._copies, self._votes = [], None
 
     def tree(self, index: int) -> "Forest":
         """One tree as a forest on the host. The large arrays are views."""
         forest = self.at(HOST)
-        routes, answers, statistics = forest.routes, forest.stored_leaf_values, forest.statistics
+        routes, stored = forest.routes, forest.stored_leaf_values
         first, stop = routes.first_split[index : index + 2].tolist()
         splits, leaves = slice(first, stop), slice(first + index, stop + index + 1)
-        column, threshold = routes.column[splits], routes.threshold[splits]
-        sets = threshold[column < 0].astype(np.int64)  # A tree's sets are numbered in a row.
+        has_set, threshold = routes.column[splits] < 0, routes.threshold[splits]
+        sets = threshold[has_set].astype(np.int64)  # A tree's sets have consecutive numbers.
         first_category = routes.first_category[:1]
         if sets.size:
             first_category = routes.first_category[sets[0] : sets[-1] + 2]
-            threshold = np.where(column < 0, threshold - sets[0], threshold)
-        first_value, stop_value = answers.first_value[index : index + 2].tolist()
+            threshold = np.where(has_set, threshold - sets[0], threshold)
+        first_value, stop_value = stored.first_value[index : index + 2].tolist()
         arrays = {
+            **{name: forest.arrays[name][splits] for name in ("column", "missing_left", "gain")},
+            **{name: forest.arrays[name][leaves] for name in _PER_LEAF},
             "first_split": np.array([0, stop - first], np.int64),
-            "column": column,
             "threshold": threshold,
-            "missing_left": routes.missing_left[splits],
             "children": routes.children[2 * first : 2 * stop],
             "first_category": first_category - first_category[0],
             "categories": routes.categories[first_category[0] : first_category[-1]],
             "categories_left": routes.categories_left[sets],
             "first_value": np.array([0, stop_value - first_value], np.int64),
-            "label": answers.label[leaves],
-            "values": answers.values[first_value:stop_value],
-            "gain": statistics.gain[splits],
-            "n_rows": statistics.n_rows[leaves],
-            "weight": statistics.weight[leaves],
-            "impurity": statistics.impurity[leaves],
+            "values": stored.values[first_value:stop_value],
         }
         if forest.sparse_values is not None:
             arrays |= forest.sparse_values.rows(first_value, stop_value)._asdict()
         return Forest(arrays, self.units)
 
     def as_votes(self, n_classes: int | tuple[int, ...]) -> "Forest":
-        """These trees, with each leaf wholly for its first most likely class. It is built once."""
+        """These trees, with each leaf voting for its first most probable class. It is cached."""
         if self._votes is None and self.sparse_values is not None:
             self._votes = self._with_pure_leaves()
         if self._votes is None:
@@ -239,11 +338,11 @@ class Forest:
                 outputs = each_output(self.leaf_values.values, n_classes)
                 xp = self.backend.xp
                 is_best = [
-                    xp.argmax(shares, axis=1, keepdims=True) == self.backend.arange(shares.shape[1])
-                    for shares in outputs
+                    xp.argmax(each, axis=1, keepdims=True) == self.backend.arange(each.shape[1])
+                    for each in outputs
                 ]
                 values = xp.astype(xp.concat(is_best, axis=1), xp.float64)
-            self._votes = Forest(self.arrays | {"values": values}, self.units)
+            self._votes = self.replace(values=values)
         return self._votes
 
     def _with_pure_leaves(self) -> "Forest":
@@ -254,12 +353,12 @@ class Forest:
         pure = {"label": label, "first_value": np.zeros(self.n_trees + 1, np.int64)}
         return self._without_sparse_values({name: self.backend.put(a) for name, a in pure.items()})
 
-    def _without_sparse_values(self, answers: dict[str, Array]) -> "Forest":
+    def _without_sparse_values(self, arrays: dict[str, Array]) -> "Forest":
         kept = {name: a for name, a in self.arrays.items() if name not in SparseValues._fields}
-        return Forest(kept | answers, self.units)
+        return Forest(kept | arrays, self.units)
 
     def followed_by(self, later: "Forest", poisson: bool) -> "Forest":
-        """Join the trees of two fits, whose units and forms of answer may differ."""
+        """Join the trees of two fits, whose units and forms of leaf values may differ."""
         units = Units(*map(max, self.units, later.units))
         parts = [part._in_units(units, poisson) for part in (self.at(later.backend), later)]
         if any(part.sparse_values is None for part in parts):
@@ -285,11 +384,8 @@ class Forest:
     def _with_labels(self) -> "Forest":
         if self.stored_leaf_values.label.shape[0]:
             return self
-        xp, first = self.backend.xp, self.leaf_values.first_value
-        row = self.backend.arange(self.leaf_values.values.shape[0]) - take(
-            first, owners(xp.diff(first))
-        )
-        return Forest(self.arrays | {"label": xp.astype(~row, xp.int32)}, self.units)
+        xp = self.backend.xp
+        return self.replace(label=xp.astype(~self.all_leaves()[1], xp.int32))
 
     def differences(self, other: "Forest") -> list[str]:
         """The names of the parts that are not equal bit for bit."""

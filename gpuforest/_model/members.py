@@ -23,4 +23,4 @@ class Members(NamedTuple):
     rank: Array
     """int32 (members), sorted within a leaf."""
     reach: Array
-    """int32 (members): the weight of the leaf's members up to this one. The last is `WHOLE`."""
+    """int32 (members): the cumulative weight within the leaf. Its last value is `WHOLE`."""

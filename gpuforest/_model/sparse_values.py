@@ -18,7 +18,7 @@ class SparseValues(NamedTuple):
     first_entry: Array
     """int64 (rows + 1): where each row's entries start."""
     entry_class: Array
-    """int32 (entries): rising within a row."""
+    """int32 (entries): increasing within a row."""
     entry_value: Array
     """float64 (entries)"""
 
@@ -39,7 +39,7 @@ class SparseValues(NamedTuple):
         return backend_of(self.first_entry).put(matrix)
 
     def best_classes(self) -> Array:
-        """On the host: the first most probable class of each row."""
+        """The first most probable class of each row. The arrays must be on the host."""
         first, classes, values = self
         is_best = values == np.maximum.reduceat(values, first[:-1]).repeat(np.diff(first))
         best = np.flatnonzero(is_best)

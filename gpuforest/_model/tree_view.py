@@ -1,6 +1,5 @@
 """One tree of a forest, in the form of scikit-learn's `tree_`."""
 
-import itertools
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._model.forest import Forest
+from gpuforest._model.outline import Outline, outline_of
 
 NO_CHILD = -1
 UNDEFINED = -2
@@ -18,7 +18,7 @@ class CategorySet(NamedTuple):
     """A split on categories. Every category that is not listed goes the other way."""
 
     categories: Array
-    """int32, sorted: the levels' numbers, as `gpuforest.export.encode` gives them."""
+    """int32, sorted: the categories' codes, as `gpuforest.export.encode` gives them."""
     go_left: bool
 
 
@@ -26,7 +26,7 @@ class TreeView:
     """A fitted tree as read-only NumPy arrays, with one entry for each node.
 
     The attributes have the names, shapes and meanings that they have in scikit-learn. Nodes are
-    numbered level by level from 0 at the root, as `apply` numbers them. Each array is worked out
+    numbered level by level from 0 at the root, as `apply` numbers them. Each array is computed
     when it is first read.
 
     Attributes
@@ -43,31 +43,23 @@ class TreeView:
     missing_go_to_left : ndarray of shape (nodes,)
         This holds for splits on categories too.
     is_categorical : ndarray of shape (nodes,)
-        Whether the node splits on a set of levels, which `category_set` gives.
+        Whether the node splits on a set of categories, which `category_set` gives.
     n_node_samples, weighted_n_node_samples, impurity : ndarray of shape (nodes,)
         The node's distinct training rows, their weight, and the criterion's value.
     value : ndarray of shape (nodes, outputs, max_n_classes)
-        Class shares, or the mean target.
+        Class probabilities, or the mean target.
     """
 
     def __init__(
-        self,
-        forest: Forest,
-        tree_index: int,
-        n_features: int,
-        n_classes: int | tuple[int, ...],
-        criterion: str,
+        self, tree: Forest, n_features: int, n_classes: int | tuple[int, ...], criterion: str
     ) -> None:
-        self._arguments = forest, tree_index, n_features, n_classes, criterion
-        self._forest = forest = forest.at(HOST)
-        self._index, self._criterion, self._has_classes = tree_index, criterion, bool(n_classes)
-        first, stop = forest.routes.first_split[tree_index : tree_index + 2].tolist()
-        self._splits = slice(first, stop)
-        self._leaves = slice(first + tree_index, stop + tree_index + 1)
-        self.n_leaves: int = stop - first + 1
+        self._arguments = tree, n_features, n_classes, criterion
+        self._tree = tree = tree.at(HOST)
+        self._criterion, self._has_classes = criterion, bool(n_classes)
+        self.n_leaves: int = len(tree.statistics.weight)
         self.node_count: int = 2 * self.n_leaves - 1
         self.n_features = n_features
-        widths = np.array(n_classes or [1] * forest.n_outputs, np.intp, ndmin=1)
+        widths = np.array(n_classes or [1] * tree.n_outputs, np.intp, ndmin=1)
         self.n_classes = _read_only(widths)
         self.n_outputs, self.max_n_classes = len(widths), int(widths.max())
 
@@ -80,7 +72,7 @@ class TreeView:
 
     @property
     def max_depth(self) -> int:
-        return len(self._level_starts) - 2
+        return len(self._outline.left_children)
 
     @cached_property
     def children_left(self) -> Array:
@@ -92,48 +84,41 @@ class TreeView:
 
     @cached_property
     def feature(self) -> Array:
-        column = self._forest.routes.column[self._splits]
-        return self._at_splits(np.where(column < 0, ~column, column), UNDEFINED, np.intp)
+        return self._at_splits(self._tree.routes.feature, UNDEFINED, np.intp)
 
     @cached_property
     def threshold(self) -> Array:
-        routes, own = self._forest.routes, self._splits
-        numbers = np.where(routes.column[own] < 0, np.nan, routes.threshold[own])
-        return self._at_splits(numbers, UNDEFINED, np.float64)
+        return self._at_splits(self._tree.routes.numeric_threshold, UNDEFINED, np.float64)
 
     @cached_property
     def missing_go_to_left(self) -> Array:
-        return self._at_splits(self._forest.routes.missing_left[self._splits], 0, np.uint8)
+        return self._at_splits(self._tree.routes.missing_left, 0, np.uint8)
 
     @cached_property
     def is_categorical(self) -> Array:
-        return self._at_splits(self._forest.routes.column[self._splits] < 0, False, np.bool_)
+        return self._at_splits(self._tree.routes.is_categorical, False, np.bool_)
 
     def category_set(self, node: int) -> CategorySet:
-        """The levels that a categorical split sends one way, and which way that is."""
+        """The categories that a categorical split sends one way, and which way that is."""
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on categories.")
-        routes = self._forest.routes
-        split = self._splits.start + self.children_left[node] // 2
-        number = int(routes.threshold[split])
-        categories = routes.categories[
-            routes.first_category[number] : routes.first_category[number + 1]
-        ]
-        return CategorySet(_read_only(categories), bool(routes.categories_left[number]))
+        categories, go_left = self._tree.routes.category_set(self.children_left[node] // 2)
+        return CategorySet(_read_only(categories), go_left)
 
     @cached_property
     def n_node_samples(self) -> Array:
-        return _read_only(self._totals(self._forest.statistics.n_rows[self._leaves], np.intp))
+        return _read_only(self._outline.subtree_sums(self._tree.statistics.n_rows.astype(np.intp)))
 
     @cached_property
     def weighted_n_node_samples(self) -> Array:
         with np.errstate(over="ignore"):
-            return _read_only(self._weight * self._forest.units.weight)
+            return _read_only(self._weight * self._tree.units.weight)
 
     @cached_property
     def value(self) -> Array:
-        answers = self._leaf_answers()
-        means = self._means(answers) * self._forest.units.target
+        tree = self._tree
+        at_leaves = tree.leaf_values.predictions(*tree.decode_leaves(*tree.all_leaves()))
+        means = self._means(at_leaves) * tree.units.target
         is_real = np.arange(self.max_n_classes) < self.n_classes[:, None]
         padded = np.zeros((self.node_count, *is_real.shape))
         padded[:, is_real] = means
@@ -143,85 +128,55 @@ class TreeView:
     def impurity(self) -> Array:
         if self._has_classes:
             return _read_only(_class_impurity(self.value, self._criterion).mean(axis=1))
-        statistics = self._forest.statistics
-        means = self._means(statistics.impurity[self._leaves], statistics.gain[self._splits])
-        return _read_only(self._as_impurity(means))
+        statistics = self._tree.statistics
+        return _read_only(self._as_impurity(self._means(statistics.impurity, statistics.gain)))
 
     def compute_node_depths(self) -> Array:
         """The number of nodes on the path to each node: 1 at the root."""
-        return np.repeat(np.arange(1, self.max_depth + 2), np.diff(self._level_starts))
+        return self._outline.depth + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
-        """Each column's fall in impurity, or with `normalize` its share of the whole fall."""
-        gain = self._forest.statistics.gain[self._splits]
-        totals = np.bincount(self.feature[self._is_split], gain, self.n_features)
+        """Each column's impurity decrease, or with `normalize` its fraction of the total."""
+        totals = np.bincount(self._tree.routes.feature, self._tree.statistics.gain, self.n_features)
         if normalize:
             return totals / (totals.sum() or 1.0)
         return self._as_impurity(totals / self._weight[0])
 
     @cached_property
-    def _is_split(self) -> Array:
-        children = self._forest.routes.children[2 * self._splits.start : 2 * self._splits.stop]
-        return np.concatenate([[self.n_leaves > 1], children >= 0])
-
-    @cached_property
-    def _level_starts(self) -> list[int]:
-        """The first node of each level, and then the number of nodes."""
-        splits_so_far, starts = np.cumsum(self._is_split), [0, 1]
-        while starts[-1] < self.node_count:
-            starts.append(2 * int(splits_so_far[starts[-1] - 1]) + 1)
-        return starts
+    def _outline(self) -> Outline:
+        return outline_of(self._tree)
 
     @cached_property
     def _weight(self) -> Array:
-        return self._totals(self._forest.statistics.weight[self._leaves])
+        return self._outline.subtree_sums(self._tree.statistics.weight)
 
     def _at_splits(self, values: Array, at_leaves: float, dtype: type) -> Array:
         nodes: Array = np.full(self.node_count, at_leaves, dtype)
-        nodes[self._is_split] = values
+        nodes[self._outline.is_split] = values
         return _read_only(nodes)
 
-    def _totals(self, at_leaves: Array, dtype: type = float, at_splits: Array = None) -> Array:
-        """Each node's sum over its subtree, from the deepest level up."""
-        totals: Array = np.zeros((self.node_count, *at_leaves.shape[1:]), dtype)
-        totals[~self._is_split] = at_leaves
-        if at_splits is not None:
-            totals[self._is_split] = at_splits
-        categories = [slice(*ends) for ends in itertools.pairwise(self._level_starts)]
-        for below, level in itertools.pairwise(reversed(categories)):
-            totals[level][self._is_split[level]] += totals[below][0::2] + totals[below][1::2]
-        return totals
-
-    def _means(self, at_leaves: Array, gain: Array = None) -> Array:
+    def _means(self, at_leaves: Array, gain: Array = 0) -> Array:
         """Weighted means over each node's leaves, plus its subtree's `gain` per unit of weight."""
         weight = self._weight if at_leaves.ndim == 1 else self._weight[:, None]
-        means = self._totals(at_leaves * weight[~self._is_split], at_splits=gain) / weight
-        means[~self._is_split] = at_leaves  # To the last bit, as `predict` gives them.
+        is_leaf = ~self._outline.is_split
+        means = self._outline.subtree_sums(at_leaves * weight[is_leaf], gain) / weight
+        means[is_leaf] = at_leaves  # To the last bit, as `predict` gives them.
         return means
-
-    def _leaf_answers(self) -> Array:
-        answers = self._forest.leaf_values
-        rows = answers.values[slice(*answers.first_value[self._index : self._index + 2])]
-        if not answers.label.size:
-            return rows
-        label = answers.label[self._leaves]
-        shares = (label[:, None] == np.arange(rows.shape[1])).astype(np.float64)
-        shares[label < 0] = rows[~label[label < 0]]
-        return shares
 
     def _as_impurity(self, values: Array) -> Array:
         """From the forest's units to the user's. The variance of huge targets may be infinite."""
-        unit = self._forest.units.target
+        unit = self._tree.units.target
         with np.errstate(over="ignore"):
             return values * unit if self._criterion == "poisson" else values * unit * unit
 
 
-def _class_impurity(shares: Array, criterion: str) -> Array:
+def _class_impurity(probabilities: Array, criterion: str) -> Array:
     if criterion == "gini":
-        return (shares * (1.0 - shares)).sum(axis=-1)
+        return (probabilities * (1.0 - probabilities)).sum(axis=-1)
     if criterion == "misclassification":
-        return 1.0 - shares.max(axis=-1)
-    return 0.0 - (shares * np.log2(np.where(shares > 0.0, shares, 1.0))).sum(axis=-1)
+        return 1.0 - probabilities.max(axis=-1)
+    logs = np.log2(np.where(probabilities > 0.0, probabilities, 1.0))
+    return 0.0 - (probabilities * logs).sum(axis=-1)
 
 
 def _read_only(array: Array) -> Array:

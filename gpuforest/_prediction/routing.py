@@ -1,4 +1,4 @@
-"""The kernels' two ways to route rows, for dense and sparse tables alike."""
+"""The kernels' `find_leaves` and `add_leaf_values`, extended to sparse tables and sparse leaves."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ _GPU_WINDOW_VALUES = 2**26
 
 def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
     """See `Kernels.find_leaves`."""
-    if forest.sparse_values is not None:  # The same splits, and no leaves to make dense.
+    if forest.sparse_values is not None:  # The same splits, without building dense leaves.
         forest = forest.as_votes(forest.n_outputs)
     if not sparse.issparse(X):
         return kernels.find_leaves(forest, X)
@@ -54,7 +54,7 @@ def add_leaf_values(
 
 
 def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:
-    """Show a few rows at a time as a dense matrix. Only stored entries are written and wiped."""
+    """Visit a few rows at a time as a dense matrix. Only stored entries are written and cleared."""
     backend = kernels.backend
     n_values = _WINDOW_VALUES if backend.is_host else _GPU_WINDOW_VALUES
     height = min(X.shape[0], max(1, n_values // X.shape[1]))

@@ -36,20 +36,20 @@ def add_leaves(
     The host adds in tree order, so the sums are the kernels' to the last bit.
     """
     backend, forest = forest.backend, forest.at(HOST)
-    sparse, arrays, own = forest.sparse_values, forest.arrays, slice(trees.start, trees.stop)
+    sparse, leaves = forest.sparse_values, to_host(leaves)[:, trees.start : trees.stop]
     assert sparse is not None
-    label = arrays["label"][arrays["first_split"][own] + np.array(trees) + to_host(leaves)[:, own]]
-    row, tree = np.nonzero(np.ones(label.shape, bool) if counts is None else to_host(counts).T == 0)
-    label = label[row, tree]
+    row, tree = np.nonzero(
+        np.ones(leaves.shape, bool) if counts is None else to_host(counts).T == 0
+    )
+    label, value_row = forest.decode_leaves(trees.start + tree, leaves[row, tree])
     is_mixed = label < 0
-    value_row = np.where(is_mixed, arrays["first_value"][own][tree] + ~label, 0)
     first = sparse.first_entry[value_row]
     sizes = np.where(is_mixed, sparse.first_entry[value_row + 1] - first, 1)
     entry = np.arange(sizes.sum()) + (first - running_total(sizes)[:-1]).repeat(sizes)
     is_mixed = is_mixed.repeat(sizes)
     classes = np.where(is_mixed, sparse.entry_class[entry], label.repeat(sizes))
     sums = np.require(to_host(totals), requirements=("C", "W"))
-    cells = row.repeat(sizes) * forest.n_outputs + classes
-    np.add.at(sums.reshape(-1), cells, np.where(is_mixed, sparse.entry_value[entry], 1.0))
+    flat_index = row.repeat(sizes) * forest.n_outputs + classes
+    np.add.at(sums.reshape(-1), flat_index, np.where(is_mixed, sparse.entry_value[entry], 1.0))
     if sums is not totals:
         totals[...] = backend.put(sums)

@@ -142,7 +142,7 @@ def _tree(model: Any, kind: Any, n_levels: Array, counts: Array, votes: bool = F
     exported = _unfitted(kind, model)
     # Not `tree_`, whose impurities may be by a criterion that the export does not name.
     exported.criterion = _known_criterion(model._fitted_criterion)
-    view = TreeView(model._forest, 0, model.n_features_in_, model._n_classes, exported.criterion)
+    view = TreeView(model._forest, model.n_features_in_, model._n_classes, exported.criterion)
     values = _votes(view) if votes else view.value
     if n_levels.max() < 0 and view.is_categorical.any():
         cuts = _level_runs.cuts_of(model._forest.at(HOST), view, counts)

@@ -43,7 +43,7 @@ def check_rewriting(model: Any) -> None:
     else:
         most, reason = MOST_ADDED_NODES, f"add more than {MOST_ADDED_NODES:,} nodes"
     for tree in map(forest.tree, range(forest.n_trees)):
-        view = TreeView(tree, 0, model.n_features_in_, 0, "squared_error")
+        view = TreeView(tree, model.n_features_in_, 0, "squared_error")
         cuts = _level_runs.cuts_of(tree, view, n_levels)
         n_added += _level_runs.count_nodes(tree, cuts) - view.node_count
         if n_added > most:

@@ -89,7 +89,7 @@ def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
 
 
 def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
-    view = TreeView(tree, 0, n_columns, n_classes, "squared_error")
+    view = TreeView(tree, n_columns, n_classes, "squared_error")
     is_leaf, on_categories = view.children_left < 0, view.is_categorical
     is_numeric, missing_left = ~is_leaf & ~on_categories, view.missing_go_to_left.astype(bool)
     # nvForest reads `<= inf` as `< inf`. With the children swapped, `< -inf` is the same test.

@@ -32,7 +32,7 @@ def grow(X, targets, criterion):
         np.array([1, 2]), Sampling(len(X), False), search, StoppingParameters(4, None, 0.0, 0.0)
     )
     forest = train(PortableKernels(HOST, 1), X, targets, recipe, 2**28, lambda _: None)
-    return TreeView(forest, 1, X.shape[1], targets.n_classes, criterion)
+    return TreeView(forest.tree(1), X.shape[1], targets.n_classes, criterion)
 
 
 def level_order(tree):
@@ -91,7 +91,7 @@ def test_equals_the_tree_of_scikit_learn(criterion, n_classes, n_outputs):
 def test_leaves_are_those_of_apply_and_predict(backend):
     X = np.random.default_rng(0).integers(0, 4, (80, 2)).astype(float)
     model = backend.fit(backend.classifier(3), X, (X[:, 0] * X[:, 1] > 2) + (np.arange(80) < 9) * 1)
-    trees = [TreeView(model._forest, tree, 2, 3, "gini") for tree in range(3)]
+    trees = [TreeView(model._forest.tree(tree), 2, 3, "gini") for tree in range(3)]
     leaves = backend.call(model.apply, X).T
     shares = [tree.value[own, 0] for tree, own in zip(trees, leaves, strict=True)]
     assert_allclose(np.mean(shares, axis=0), backend.call(model.predict_proba, X), atol=1e-15)
@@ -100,7 +100,7 @@ def test_leaves_are_those_of_apply_and_predict(backend):
 def test_a_split_on_categories_gives_its_levels():
     X = np.array([[0.0], [1.0], [1.0], [1.0], [2.0]])
     model = RandomForestRegressor(**ONE_WHOLE_TREE, categorical_features=[0], random_state=0)
-    tree = TreeView(model.fit(X, [5, 1, 1, 1, 5])._forest, 0, 1, 0, "squared_error")
+    tree = TreeView(model.fit(X, [5, 1, 1, 1, 5])._forest, 1, 0, "squared_error")
     assert tree.is_categorical.tolist() == (tree.children_left >= 0).tolist()
     assert np.isnan(tree.threshold[0])
     categories, go_left = tree.category_set(0)
@@ -113,7 +113,7 @@ def test_a_split_on_categories_gives_its_levels():
 
 def test_a_tree_of_one_leaf():
     model = RandomForestClassifier(**ONE_WHOLE_TREE).fit(np.zeros((4, 2)), [0, 1, 1, 1])
-    tree = TreeView(model._forest, 0, 2, 2, "misclassification")
+    tree = TreeView(model._forest, 2, 2, "misclassification")
     assert (tree.node_count, tree.n_leaves, tree.max_depth) == (1, 1, 0)
     assert (tree.value.tolist(), tree.impurity.tolist()) == ([[[0.25, 0.75]]], [0.25])
     assert_array_equal(tree.compute_feature_importances(), np.zeros(2), strict=True)
@@ -122,14 +122,14 @@ def test_a_tree_of_one_leaf():
 def test_a_tree_deeper_than_the_recursion_limit():
     model = RandomForestClassifier(**ONE_WHOLE_TREE | {"kernels": "compiled"}, max_features=None)
     model.fit(np.eye(2200, 1100), np.arange(2200) < 1100)
-    tree = TreeView(model._forest, 0, 1100, 2, "gini")
+    tree = TreeView(model._forest, 1100, 2, "gini")
     assert tree.max_depth == 1100
     assert (tree.n_node_samples[0], tree.value[0].tolist()) == (2200, [[0.5, 0.5]])
 
 
 def test_arrays_are_read_only_also_after_pickling():
     model = RandomForestRegressor(**ONE_WHOLE_TREE).fit([[0.0], [1.0]], [-1e300, 1e300])
-    tree = TreeView(model._forest, 0, 1, 0, "squared_error")
+    tree = TreeView(model._forest, 1, 0, "squared_error")
     assert tree.impurity.tolist() == [np.inf, 0.0, 0.0]
     copy = pickle.loads(pickle.dumps(tree))
     assert copy.value.ravel().tolist() == [0.0, -1e300, 1e300]

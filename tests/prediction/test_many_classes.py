@@ -58,7 +58,7 @@ def test_sparse_leaves_predict_as_dense_ones(backend, in_small_steps, voting):
     assert_array_equal(backend.call(model.predict, X), probabilities.argmax(axis=1))
     assert_array_equal(backend.call(model.predict_trees, X), dense.predict_trees(X))
     assert_array_equal(model.oob_decision_function_, dense.oob_decision_function_)
-    assert "answers" not in vars(model._forest)
+    assert "leaf_values" not in vars(model._forest)
     assert_array_equal(to_host(model._forest.leaf_values.values), dense._forest.leaf_values.values)
 
 
@@ -131,4 +131,4 @@ def test_exports_that_cannot_be_held_are_refused_while_the_leaves_are_sparse(mon
     for convert in (export.to_onnx, export.to_sklearn, export.to_treelite):
         with pytest.raises(ValueError, match="bytes"):
             convert(model)
-    assert "answers" not in vars(model._forest)
+    assert "leaf_values" not in vars(model._forest)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import owners, scatter, take, where_true
-from gpuforest._kernels.portable.route import _goes_right
 from gpuforest._kernels.scalar.permutation import (
     Trial,
     answer_loss,
@@ -61,8 +60,7 @@ def _group_of(trial: Trial, split: Array) -> Array:
 def _step_down(trial: Trial, split: Array, row: Array) -> Array:
     routes = trial.routes
     value = take(trial.cells.values, cell_at(trial.cells, row, column_of(routes, split)))
-    right = _goes_right(routes, split, value, take(routes.column, split) < 0)
-    return to_int(take(routes.children, 2 * split + to_int(right)))
+    return routes.child(split, value)
 
 
 def _leaves(trial: Trial, tree: Array, step: Callable[[Array, Array], Array]) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
-from gpuforest._kernels.portable.route import _goes_right
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.outline import outline_of
 
@@ -56,4 +55,4 @@ def sides_at(routes: Routes, split: Array, values: Array, on_categories: Array) 
     xp = backend_of(values).xp
     wide = xp.broadcast_arrays(split[:, None], values, on_categories[:, None])
     flat = [xp.reshape(each, (-1,)) for each in wide]
-    return xp.reshape(_goes_right(routes, *flat), wide[0].shape)
+    return xp.reshape(routes.goes_right(*flat[:2]), wide[0].shape)

@@ -9,22 +9,21 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.tree_view import TreeView
-from gpuforest._prediction import leaf_nodes
-from gpuforest._prediction.paths import decision_paths
+from gpuforest._prediction import decision_paths, leaf_nodes
 
 _KERNELS = PortableKernels(HOST, 1)
 
 
-class Nodes(TreeView):
-    """The arrays of one tree, and routing for rows that are already numbers, as in scikit-learn."""
+class FittedTree(TreeView):
+    """The arrays of one tree, with scikit-learn's two methods for rows that are already encoded."""
 
     def apply(self, X: Any) -> Array:
         """The node that each row ends in."""
-        return leaf_nodes(_KERNELS, self._forest, self._checked(X))[:, 0]
+        return leaf_nodes(_KERNELS, self._tree, self._checked(X))[:, 0]
 
     def decision_path(self, X: Any) -> Any:
         """A CSR matrix (rows, nodes) with a one for each node that a row passes."""
-        return decision_paths(_KERNELS, self._forest, self._checked(X))[0]
+        return decision_paths(_KERNELS, self._tree, self._checked(X))[0]
 
     def _checked(self, X: Any) -> Array:
         X = (sparse.csr_array if sparse.issparse(X) else np.asarray)(X, dtype=np.float64)
