@@ -28,7 +28,7 @@ def add_directives(_app, page, source):
     if page == "index":
         for section in source[0].split("\n## ")[1:]:
             caption = section.partition("\n")[0]
-            pages = "\n".join(re.findall(r"^\| \[.*?\]\((.*?)\.md\)", section, re.MULTILINE))
+            pages = "\n".join(re.findall(r"^- \[.*?\]\((.*?)\.md\)", section, re.MULTILINE))
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}\n```\n"
     if page == "api":
         for module in dict.fromkeys(

@@ -1,4 +1,4 @@
-"""Bagged regression trees on ten rows: who drew what, and where out-of-bag answers come from."""
+"""Bagged regression trees on ten rows: their bootstrap samples and out-of-bag predictions."""
 
 import numpy as np
 from matplotlib import pyplot

@@ -1,4 +1,4 @@
-"""A fit on two Dask workers. The table is never gathered, yet the forest is one machine's."""
+"""Two Dask workers grow the same forest as one machine, without gathering the table."""
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +11,7 @@ from gpuforest import RandomForestClassifier
 
 
 def read_part(number):
-    """Stands for one file of `dd.read_parquet`."""
+    """Generate a partition, in place of one file of `dd.read_parquet`."""
     rng = np.random.default_rng(number)
     port, wind = rng.choice(["Oban", "Mull", "Islay"], 5000), rng.gamma(4, 5, 5000)
     late = wind + 10 * (port == "Mull") + rng.normal(0, 4, 5000) > 28
@@ -30,8 +30,8 @@ if __name__ == "__main__":  # With processes=True, each worker imports this file
     cluster = LocalCluster(n_workers=2, processes=False, **loopback)
     with cluster, Client(cluster):
         gpuforest.dask.fit(model, X, y)
-        share_late = gpuforest.dask.predict(model, X).mean().compute()
-    print(f"Out-of-bag accuracy: {model.oob_score_:.3f}. Predicted late: {share_late:.1%}")
+        fraction_late = gpuforest.dask.predict(model, X).mean().compute()
+    print(f"Out-of-bag accuracy: {model.oob_score_:.3f}. Predicted late: {fraction_late:.1%}")
 
     X, y = X.compute(), y.compute()
     on_one_machine = clone(model).fit(X, y)

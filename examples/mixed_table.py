@@ -1,4 +1,4 @@
-"""A table of numbers, text, dates and gaps, from the first fit to a checked model."""
+"""Tune, explain and test a forest on numbers, text, dates and missing values."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 from gpuforest import RandomForestClassifier, plotting
 
-# Made-up customers. Their town and their number say nothing about who leaves.
+# The customers are generated. Their town and their number say nothing about who leaves.
 rng, n_rows = np.random.default_rng(0), 4000
 days = rng.integers(0, 1500, n_rows)
 X = pd.DataFrame(
@@ -31,7 +31,7 @@ X, X_test, y, y_test = train_test_split(X, y, train_size=2000, stratify=y, rando
 figure, axes = pyplot.subplots(2, 3, figsize=(12, 7), layout="constrained")
 curve, tuning, importances, proximities, roc, calibration = axes.flat
 
-# Out-of-bag scores tune max_features with one fit for each value, and no rows set aside.
+# Out-of-bag scores tune max_features with one fit for each value, and no validation set.
 settings = {"min_samples_leaf": 5, "oob_score": "neg_brier_score", "random_state": 0}
 forests = {
     count: RandomForestClassifier(150, max_features=count, **settings).fit(X, y)
@@ -51,6 +51,6 @@ test = {"X": X_test, "y": y_test, "pos_label": "left", "name": "Forest"}
 RocCurveDisplay.from_estimator(model, **test, plot_chance_level=True, ax=roc)
 CalibrationDisplay.from_estimator(model, **test, n_bins=10, strategy="quantile", ax=calibration)
 roc.set(title="ROC", xlabel="False positive rate", ylabel="True positive rate", aspect="auto")
-calibration.set(title="Calibration", xlabel="Predicted chance of leaving", ylabel="Share who left")
+calibration.set(title="Calibration", xlabel="Predicted probability", ylabel="Fraction who left")
 
 pyplot.show()

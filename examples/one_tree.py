@@ -1,4 +1,4 @@
-"""One tree, the regions that it cuts, and the three impurities that can choose its splits."""
+"""One tree, its decision regions, and the three impurities that can choose its splits."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ X, y = iris.data[["sepal length (cm)", "petal width (cm)"]], iris.target_names[i
 
 for criterion in ("gini", "entropy", "misclassification"):
     tree = DecisionTreeClassifier(criterion=criterion, max_depth=2, random_state=0).fit(X, y)
-    print(f"{criterion}: {tree.tree_.impurity[0]:.3f} at the root, {tree.score(X, y):.0%} right")
+    print(f"{criterion}: {tree.tree_.impurity[0]:.3f} at the root, {tree.score(X, y):.0%} correct")
 
 tree = DecisionTreeClassifier(max_leaf_nodes=4, random_state=0).fit(X, y)
 print(to_text(tree))
@@ -35,16 +35,16 @@ for name, colour in zip(tree.classes_, colours, strict=True):
 axes["regions"].set(xlabel=X.columns[0], ylabel=X.columns[1])
 axes["regions"].legend(loc="lower right")
 
-# Gini and entropy curve, so they reward a purer child even when no prediction changes.
-share = np.linspace(0, 1, 201)
+# Gini and entropy are concave, so they reward a purer child even when no prediction changes.
+fraction = np.linspace(0, 1, 201)
 impurities = {
-    "entropy": entropy([share, 1 - share], base=2),
-    "gini": 2 * share * (1 - share),
-    "misclassification": np.minimum(share, 1 - share),
+    "entropy": entropy([fraction, 1 - fraction], base=2),
+    "gini": 2 * fraction * (1 - fraction),
+    "misclassification": np.minimum(fraction, 1 - fraction),
 }
 for (name, values), style in zip(impurities.items(), ("-", "--", ":"), strict=True):
-    axes["impurities"].plot(share, values, style, color="black", label=name)
-axes["impurities"].set(xlabel="Share of one of two classes", ylabel="Impurity", ylim=(0, 1.3))
+    axes["impurities"].plot(fraction, values, style, color="black", label=name)
+axes["impurities"].set(xlabel="Fraction in the first class", ylabel="Impurity", ylim=(0, 1.3))
 axes["impurities"].legend(ncols=3, loc="upper center")
 
 pyplot.show()

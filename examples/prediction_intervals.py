@@ -1,4 +1,4 @@
-"""Intervals that widen where the target is noisy, and hold the share of new rows that you ask."""
+"""Prediction intervals widen where the target is noisy, and reach the requested coverage."""
 
 import numpy as np
 from matplotlib import pyplot
@@ -7,7 +7,7 @@ from gpuforest import RandomForestQuantileRegressor
 
 rng = np.random.default_rng(0)
 x = rng.uniform(0, 10, 8000)
-y = 3 * np.sin(x) + (0.2 + x / 5) * rng.gumbel(size=8000)  # The noise grows, and is lopsided.
+y = 3 * np.sin(x) + (0.2 + x / 5) * rng.gumbel(size=8000)  # The noise grows, and is skewed.
 X, X_test, y, y_test = x[:4000, None], x[4000:, None], y[:4000], y[4000:]
 
 # With one column, the trees differ little. Larger leaves keep the quantiles from being ragged.

@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from gpuforest import RandomForestClassifier
 
-# Made-up tickets. Money goes to billing, and a fault to the team for that kind of product.
+# In these generated tickets, payments go to billing and faults go to the product's team.
 rng, n_rows = np.random.default_rng(0), 2000
 money, faults = ["invoice", "refund", "charge"], ["broken", "frozen", "error"]
 filler = [f"word{number}" for number in range(1000)]
@@ -23,15 +23,15 @@ X = pd.DataFrame(
 repairs = np.where(X["product"].isin(["router", "phone"]), "hardware", "software")
 y = np.where(np.isin(topic, money), "billing", repairs)
 
-# Left as text, each message would be one level of a category. A sparse matrix holds only numbers,
-# so the product gets a column for each of its levels.
+# Left as text, each message would be a category of its own. A sparse matrix holds only numbers,
+# so the product is one-hot encoded.
 words = (TfidfVectorizer(), "message")
 product = (OneHotEncoder(handle_unknown="ignore"), ["product"])
 for name, columns in {"Words alone": [words], "Words and product": [words, product]}.items():
     table = make_column_transformer(*columns, verbose_feature_names_out=False)
     forest = RandomForestClassifier(oob_score=True, random_state=0)
     model = make_pipeline(table, forest).fit(X, y)
-    print(f"{name}: {forest.oob_score_:.0%} right out of bag, {forest.n_features_in_:,} columns")
+    print(f"{name}: {forest.oob_score_:.0%} out-of-bag accuracy, {forest.n_features_in_:,} columns")
 
 print(pd.Series(forest.feature_importances_, table.get_feature_names_out()).nlargest(6).round(3))
 new = pd.DataFrame({"message": ["It is frozen again", "I want a refund"], "product": "router"})

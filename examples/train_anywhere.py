@@ -8,7 +8,7 @@ from gpuforest import RandomForestClassifier
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-# The default, device="auto", falls back unasked. It would keep a table this small on the CPU.
+# The default, device="auto", falls back by itself, but keeps a table this small on the CPU.
 model = RandomForestClassifier(device="cuda", oob_score=True, random_state=0)
 try:
     model.fit(X_train, y_train)

@@ -12,7 +12,7 @@ from tests.trees import assert_same_forest
 
 pytestmark = pytest.mark.only_on("cuda")
 
-# A little above the counts in docs/gpu.md, which vary a little with the CUDA toolkit.
+# A little above the counts that count_work prints, which vary a little with the CUDA toolkit.
 MOST_WORK = {
     "two classes": Work(12_000, 60, 300, 14_500, 360),
     "100 classes": Work(132_000, 650, 7_900, 175_000, 7_800),
