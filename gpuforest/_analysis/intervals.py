@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest._analysis.quantiles import Levels
+from gpuforest._analysis.quantiles import WantedQuantiles
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 
 # A row is out of bag in a third of the trees, so its band must not narrow with fewer trees.
 # Levels away from the tails, at Weibull's plotting positions, keep their meaning down to ten.
-BAND = Levels(np.array([0.1, 0.5, 0.9]), margin=1.0)
+BAND = WantedQuantiles(np.array([0.1, 0.5, 0.9]), margin=1.0)
 
 MOST_ROWS = 20_000
 """This many fix a coverage of 90% to within 0.2 points, as one standard error."""

@@ -33,4 +33,4 @@ def true_values(truth: Truth) -> Array:
 def gaps(truth: Truth, answers: Array, values: Array) -> Array:
     """How far each column of `answers` is above the truth, given those rows' `true_values`."""
     wanted = backend_of(values).xp.take(values, truth.output, axis=1)
-    return answers - (to_float(wanted == truth.level) if truth.level.shape[0] else wanted)
+    return answers - (to_float(wanted == truth.label) if truth.label.shape[0] else wanted)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest._analysis.quantiles import cells_at_once, first_leaves
+from gpuforest._analysis.quantiles import first_leaves, pairs_at_once
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import owners, running_total, scatter, take, where_true
@@ -46,7 +46,7 @@ def _counts_by_group(
     kernels: Kernels, runs: Sequence[Run], n_rows: int, budget: int
 ) -> Iterator[tuple[range, Array]]:
     """A few trees at a time, with their counts as (trees, rows)."""
-    cells = min(budget // _BYTES_PER_CELL, cells_at_once(kernels.backend))
+    cells = min(budget // _BYTES_PER_CELL, pairs_at_once(kernels.backend))
     for first, recipe in runs:
         for part in even_ranges(len(recipe.seeds), cells // n_rows):
             seeds = recipe.seeds[part.start : part.stop]

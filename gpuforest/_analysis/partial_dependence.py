@@ -1,4 +1,4 @@
-"""A forest's mean answer over some rows, with one or two columns set to each point of a grid."""
+"""The mean prediction over some rows, with one or two columns set to each point of a grid."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -9,13 +9,13 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import take
 from gpuforest._arrays.threads import each_in_threads, even_ranges
-from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.choice import analysis_kernels, scalar_kernels
 from gpuforest._kernels.contract import Kernels
-from gpuforest._kernels.grids import NO_COLUMN, Grid
+from gpuforest._kernels.scalar.partial_dependence import NO_COLUMN, Grid
 from gpuforest._model.forest import Forest
 from gpuforest._tables.matrices import is_sparse
 
-_COPIES_OF_GRID = 4  # That a thread holds at once.
+_COPIES_OF_GRID = 4  # A thread holds this many at once.
 
 
 class Axis(NamedTuple):
@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     points: Array
     """float64 on the host, in any order."""
     has_categories: bool
-    """Whether the column is split on sets of levels."""
+    """Whether the column is categorical."""
 
 
 class Sample(NamedTuple):
@@ -33,8 +33,8 @@ class Sample(NamedTuple):
 
 
 def bytes_needed(forest: Forest, axes: Sequence[Axis]) -> int:
-    cells = np.prod([len(axis.points) + 1.0 for axis in axes]) * 2 ** (2 - len(axes))
-    return int(8 * _COPIES_OF_GRID * cells * forest.n_outputs)
+    n_points = np.prod([len(axis.points) + 1.0 for axis in axes]) * 2 ** (2 - len(axes))
+    return int(8 * _COPIES_OF_GRID * n_points * forest.n_outputs)
 
 
 def grid_means(
@@ -45,7 +45,8 @@ def grid_means(
     budget: int,
     report_trees: Callable[[int], object],
 ) -> Array:
-    """float64 (points of each axis..., outputs), in the kernels' place."""
+    """float64 (points of each axis..., outputs), on the kernels' backend."""
+    result_backend, kernels = kernels.backend, scalar_kernels(kernels)
     backend, module = kernels.backend, analysis_kernels(kernels, "partial_dependence")
     forest, (X, weights), (n_rows, n_columns) = forest.at(backend), sample, sample.X.shape
     grid, orders = _grid(backend, axes)
@@ -58,14 +59,13 @@ def grid_means(
 
     def totals_for(task: tuple[range, range]) -> Array:
         trees, rows = task[0], slice(task[1].start, task[1].stop)
-        part = backend.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        part = backend.put(X[rows].toarray() if is_sparse(X) else X[rows, :])
         return module.grid_totals(forest, trees, part, backend.put(weights[rows]), grid, budget)
 
     totals = backend.zeros((*grid.shape, forest.n_outputs), "float64")
     tasks = [(trees, rows) for trees in runs for rows in parts]
-    for (trees, rows), own in zip(
-        tasks, each_in_threads(totals_for, tasks, n_threads), strict=True
-    ):
+    results = each_in_threads(totals_for, tasks, n_threads)
+    for (trees, rows), own in zip(tasks, results, strict=True):
         totals += own
         if rows.stop == n_rows:
             report_trees(len(trees))
@@ -73,7 +73,7 @@ def grid_means(
     totals /= forest.n_trees * float(weights.sum() if len(weights) else n_rows)
     means = take(totals * forest.units.target, backend.put(np.argsort(orders[0])))
     means = backend.xp.take(means, backend.put(np.argsort(orders[1])), axis=1)
-    return means if len(axes) == 2 else means[:, 0, :]
+    return result_backend.put(means if len(axes) == 2 else means[:, 0, :])
 
 
 def _grid(backend: Backend, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
@@ -81,10 +81,10 @@ def _grid(backend: Backend, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
     first, second = [*axes, Axis(NO_COLUMN, np.zeros(1), True)][:2]
     orders = [np.argsort(first.points), np.argsort(second.points)]
     points = np.concatenate([first.points[orders[0]], second.points[orders[1]]])
-    is_sorted = _is_cut_in_two(first), _is_cut_in_two(second)
+    is_sorted = _is_ordered(first), _is_ordered(second)
     bounds = 0, len(first.points), len(points)
     return Grid((first.column, second.column), is_sorted, bounds, backend.put(points)), orders
 
 
-def _is_cut_in_two(axis: Axis) -> bool:
+def _is_ordered(axis: Axis) -> bool:
     return not axis.has_categories and not np.isnan(axis.points).any()

@@ -1,5 +1,5 @@
 """Permutation importance (Breiman, 2001): each tree's loss on the rows that it left out, with a
-group of columns shuffled among those rows, less its loss with none shuffled.
+group of columns shuffled among those rows, minus its loss with none shuffled.
 """
 
 import contextlib
@@ -15,14 +15,14 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._arrays.operations import contiguous, running_total, take, where_true
 from gpuforest._arrays.threads import each_in_threads
-from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.choice import analysis_kernels, scalar_kernels
 from gpuforest._kernels.scalar.permutation import Cells, Shuffles, Trial
 from gpuforest._rules import draws
 from gpuforest._tables.matrices import is_sparse, matrix_rows
 from gpuforest._training.recipe import Targets
 
-_HOST_WALKS_AT_ONCE = 2**18  # Rows x trees. Small batches share out well among threads.
-_GPU_WALKS_AT_ONCE = 2**24
+_HOST_TRAVERSALS_AT_ONCE = 2**18  # Rows x trees. Small batches divide well among threads.
+_GPU_TRAVERSALS_AT_ONCE = 2**24
 _WEIGHT_UNITS = 2.0**32
 
 
@@ -34,12 +34,12 @@ class Question(NamedTuple):
     seed: int
 
 
-class Layer(NamedTuple):
+class DisjointGroups(NamedTuple):
     """Groups that share no column, so that one pass serves them all."""
 
     numbers: list[int]
     first_column: Array
-    """Of each group. It keys the group's shuffle, whatever the other groups are."""
+    """Each group's first column. It seeds the group's shuffle, whatever the other groups are."""
     group: Array
     """See `Shuffles`."""
 
@@ -48,8 +48,9 @@ def permutation_importances(
     bagged: Bagged, targets: Targets, question: Question, report_trees: Report
 ) -> Array:
     """float64 (groups, trees), on the host. NaN for a tree that left out too little to shuffle."""
-    kernels, forest = bagged.kernels, bagged.forest
+    kernels = scalar_kernels(bagged.kernels)
     backend, (n_rows, n_columns) = kernels.backend, bagged.X.shape
+    forest = bagged.forest.at(backend)
     xp, loss_changes = backend.xp, analysis_kernels(kernels, "permutation").loss_changes
     order = row_order(question.seed, n_rows)
     cells, placed_order = _cells(backend, matrix_rows(bagged.X, order)), backend.put(order)
@@ -62,10 +63,10 @@ def permutation_importances(
     layers = _layers(backend, question.groups, n_columns)
 
     def importances_in(batch: Batch) -> Array:
-        is_out = xp.take(bagged.counts(batch) == 0, placed_order, axis=1)
-        cell = where_true(xp.reshape(is_out, (-1,)))
-        first = xp.searchsorted(cell, backend.arange(len(batch.trees) + 1) * n_rows)
-        row, sizes = cell % n_rows, np.diff(to_host(first))
+        is_out = xp.take(backend.put(bagged.counts(batch) == 0), placed_order, axis=1)
+        pair = where_true(xp.reshape(is_out, (-1,)))
+        first = xp.searchsorted(pair, backend.arange(len(batch.trees) + 1) * n_rows)
+        row, sizes = pair % n_rows, np.diff(to_host(first))
         changes = np.empty((len(batch.trees), len(question.groups)))
         for layer in layers:
             shift = shifts(question.seed, batch.seeds, sizes, layer.first_column)
@@ -78,8 +79,8 @@ def permutation_importances(
         divisor = np.where((sizes > 1) & (weight > 0), weight * per_loss, math.nan)
         return changes.T / divisor * unit * unit
 
-    walks = _HOST_WALKS_AT_ONCE if backend.is_host else _GPU_WALKS_AT_ONCE
-    batches = bagged.batches(max(1, min(walks // n_rows, forest.n_trees // kernels.n_threads)))
+    at_once = _HOST_TRAVERSALS_AT_ONCE if backend.is_host else _GPU_TRAVERSALS_AT_ONCE
+    batches = bagged.batches(max(1, min(at_once // n_rows, forest.n_trees // kernels.n_threads)))
     importances = np.empty((len(question.groups), forest.n_trees))
     with contextlib.closing(each_in_threads(importances_in, batches, kernels.n_threads)) as parts:
         for batch, part in zip(batches, parts, strict=True):
@@ -94,9 +95,9 @@ def row_order(seed: int, n_rows: int) -> Array:
 
 
 def shifts(seed: int, tree_seeds: Array, sizes: Array, first_columns: Array) -> Array:
-    """int64 (trees, groups): how far round a list of `sizes` rows each one's donor is.
+    """int64 (trees, groups): the distance from each row to its donor, in a list of `sizes` rows.
 
-    In a list in random order, that is as good as a shuffle of its own that leaves no row in place.
+    The list is in random order, so a shift is as good as a permutation that fixes no row.
     """
     keys = draws.hashed(draws.scramble(tree_seeds), np.array([seed]))[:, None]
     n_others = np.maximum(sizes - 1, 0)[:, None]
@@ -112,14 +113,16 @@ def _integers_per_loss(targets: Targets, unit: float) -> float:
 
 def _cells(backend: Backend, X: Array) -> Cells:
     if not is_sparse(X):
-        values = backend.xp.reshape(contiguous(X), (-1,))
+        values = backend.xp.reshape(contiguous(backend.put(X)), (-1,))
         return Cells(values, backend.empty(0, "int64"), backend.empty(0, "int32"), X.shape[1])
     arrays = np.pad(X.data, (0, 1)), X.indptr.astype(np.int64), np.pad(X.indices, (0, 1))
     values, first, column = map(backend.put, arrays)
     return Cells(values, first, backend.xp.astype(column, backend.xp.int32), X.shape[1])
 
 
-def _layers(backend: Backend, groups: Sequence[Sequence[int]], n_columns: int) -> list[Layer]:
+def _layers(
+    backend: Backend, groups: Sequence[Sequence[int]], n_columns: int
+) -> list[DisjointGroups]:
     layers, waiting = [], list(range(len(groups)))
     while waiting:
         group_of: dict[int, int] = {}
@@ -134,6 +137,6 @@ def _layers(backend: Backend, groups: Sequence[Sequence[int]], n_columns: int) -
         group = np.full(n_columns, len(numbers), np.int32)
         group[list(group_of)] = list(group_of.values())
         first_column = np.array([min(groups[number]) for number in numbers])
-        layers.append(Layer(numbers, first_column, backend.put(group)))
+        layers.append(DisjointGroups(numbers, first_column, backend.put(group)))
         waiting = clashing
     return layers

@@ -1,4 +1,4 @@
-"""Proximity (Breiman and Cutler): the share of the trees in which two rows reach the same leaf."""
+"""Proximity (Breiman and Cutler): the fraction of trees in which two rows reach one leaf."""
 
 import contextlib
 import math
@@ -22,12 +22,12 @@ from gpuforest._prediction.routing import find_leaves
 from gpuforest._rules.primitives import to_int
 
 _HOST_ROWS_AT_ONCE, _GPU_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**10, 2**14, 2**22
-_CELLS_WORTH_A_THREAD = 200_000
+_LEAVES_WORTH_A_THREAD = 200_000
 _TOLERANCE = 1e-8
 
 
 def cooccurrences_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None) -> Cooccurrences:
-    """Of the rows of `X` with those of `Y`, or with one another."""
+    """The co-occurrences of the rows of `X` with those of `Y`, or with one another."""
     leaves = contiguous(find_leaves(kernels, forest, X))
     others = None if Y is None else contiguous(find_leaves(kernels, forest, Y))
     return _indexed(kernels, forest, leaves, others, kernels.backend.empty((0, 0), "int64"))
@@ -74,44 +74,42 @@ def _indexed(
 
 
 def _blocks(
-    kernels: Kernels, meetings: Cooccurrences, top_k: int, report_rows: Report
+    kernels: Kernels, found: Cooccurrences, top_k: int, report_rows: Report
 ) -> Iterator[tuple[range, Any]]:
-    """Runs of rows, each with a CSR matrix of its `top_k` closest others."""
-    nearest, n_others = analysis_kernels(kernels, "proximity").nearest, meetings.members.shape[1]
+    """Ranges of rows, each with a CSR matrix of its `top_k` closest others."""
+    nearest, n_others = analysis_kernels(kernels, "proximity").nearest, found.members.shape[1]
 
     def block_of(rows: range) -> Any:
-        row, other, share = map(to_host, nearest(meetings, rows, top_k))
+        row, other, proximity = map(to_host, nearest(found, rows, top_k))
         first = np.searchsorted(row, np.arange(rows.start, rows.stop + 1))
-        return sparse.csr_matrix((share, other, first), (len(rows), n_others))
+        return sparse.csr_matrix((proximity, other, first), (len(rows), n_others))
 
     most_rows = _HOST_ROWS_AT_ONCE if kernels.backend.is_host else _GPU_ROWS_AT_ONCE
     longest = min(most_rows, _PAIRS_AT_ONCE // top_k)
-    runs = even_ranges(meetings.leaves.shape[0], longest, kernels.n_threads)
+    runs = even_ranges(found.leaves.shape[0], longest, kernels.n_threads)
     with contextlib.closing(each_in_threads(block_of, runs, kernels.n_threads)) as blocks:
         for rows, block in zip(runs, blocks, strict=True):
             yield rows, block
             report_rows(len(rows))
 
 
-def all_proximities(kernels: Kernels, meetings: Cooccurrences, report_rows: Report) -> Array:
+def all_proximities(kernels: Kernels, found: Cooccurrences, report_rows: Report) -> Array:
     """float64 (rows, others), on the host. A row's proximity to itself is left at zero."""
-    shares = np.zeros((meetings.leaves.shape[0], meetings.members.shape[1]))
-    for rows, block in _blocks(kernels, meetings, shares.shape[1], report_rows):
-        block.toarray(out=shares[rows.start : rows.stop])
-    return shares
+    proximities = np.zeros((found.leaves.shape[0], found.members.shape[1]))
+    for rows, block in _blocks(kernels, found, proximities.shape[1], report_rows):
+        block.toarray(out=proximities[rows.start : rows.stop])
+    return proximities
 
 
-def top_proximities(
-    kernels: Kernels, meetings: Cooccurrences, top_k: int, report_rows: Report
-) -> Any:
+def top_proximities(kernels: Kernels, found: Cooccurrences, top_k: int, report_rows: Report) -> Any:
     """The same as a CSR matrix, with at most `top_k` entries in each row."""
-    shape = meetings.leaves.shape[0], meetings.members.shape[1]
+    shape = found.leaves.shape[0], found.members.shape[1]
     if not top_k:
         return sparse.csr_matrix(shape)
-    blocks = _blocks(kernels, meetings, min(top_k, shape[1]), report_rows)
-    shares = sparse.vstack([block for _, block in blocks], "csr")
-    shares.sort_indices()
-    return shares
+    blocks = _blocks(kernels, found, min(top_k, shape[1]), report_rows)
+    proximities = sparse.vstack([block for _, block in blocks], "csr")
+    proximities.sort_indices()
+    return proximities
 
 
 def embedding(
@@ -126,10 +124,10 @@ def embedding(
     sums_over_leaves = analysis_kernels(kernels, "proximity").sums_over_leaves
     leaves = contiguous(find_leaves(kernels, forest, X).T)
     most_leaves = int(backend.xp.max(leaves)) + 1
-    n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _CELLS_WORTH_A_THREAD))
+    n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _LEAVES_WORTH_A_THREAD))
     runs = even_ranges(forest.n_trees, forest.n_trees, n_threads)
 
-    def times_meetings(values: Array) -> Array:
+    def times_cooccurrences(values: Array) -> Array:
         placed = backend.put(values)
         parts = [leaves[trees.start : trees.stop, :] for trees in runs]
         sums = in_threads(
@@ -139,16 +137,16 @@ def embedding(
 
     # The sums are of integers, so they are the same on every device and with any threads.
     bits = min(52, 61 - (n_rows * forest.n_trees).bit_length())
-    of_offset = times_meetings(np.full(n_rows, 2**bits))
+    of_offset = times_cooccurrences(np.full(n_rows, 2**bits))
 
     def product(vector: Array) -> Array:
         centred = vector - vector.mean()
         scale = math.ldexp(1.0, bits - math.frexp(np.abs(centred).max())[1])
-        sums = times_meetings(np.rint(centred * scale).astype(np.int64) + 2**bits) - of_offset
-        shares = sums / (scale * forest.n_trees)
+        sums = times_cooccurrences(np.rint(centred * scale).astype(np.int64) + 2**bits) - of_offset
+        proximities = sums / (scale * forest.n_trees)
         report_passes(1)
         # Adding the identity moves no eigenvector, and spares ARPACK a matrix that is all zero.
-        return shares - shares.mean() + vector
+        return proximities - proximities.mean() + vector
 
     start = np.random.default_rng(0).normal(size=n_rows)
     matrix = LinearOperator((n_rows, n_rows), product, dtype=np.float64)

@@ -17,17 +17,17 @@ from gpuforest._prediction.routing import find_leaves
 INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 
-class Levels(NamedTuple):
+class WantedQuantiles(NamedTuple):
     """The quantiles that are wanted."""
 
-    levels: Array
-    """float64 (levels), on the host."""
+    quantiles: Array
+    """float64 (quantiles), on the host."""
     interpolation: str = "linear"
     margin: float = 0.0
     """See `Query`."""
 
 
-def cells_at_once(backend: Backend) -> int:
+def pairs_at_once(backend: Backend) -> int:
     """How many pairs of a row and a tree to work on together."""
     return 2**22 if backend.is_host else 2**26
 
@@ -37,14 +37,14 @@ def first_leaves(forest: Forest) -> Array:
 
 
 def quantiles_of_leaves(
-    kernels: Kernels, members: Members, first_leaf: Array, leaves: Array, wanted: Levels
+    kernels: Kernels, members: Members, first_leaf: Array, leaves: Array, wanted: WantedQuantiles
 ) -> Array:
-    """float64 (rows, levels). All the arrays are in the kernels' place."""
-    xp, levels = kernels.backend.xp, kernels.backend.put(wanted.levels)
-    query = Query(leaves, first_leaf, levels, wanted.margin)
+    """float64 (rows, quantiles). All the arrays are on the kernels' backend."""
+    xp, quantiles = kernels.backend.xp, kernels.backend.put(wanted.quantiles)
+    query = Query(leaves, first_leaf, quantiles, wanted.margin)
     found = analysis_kernels(kernels, "quantiles").find_ranks(kernels, members, query)
     lower, higher = (take(members.values, found.ranks[:, side::2]) for side in (0, 1))
-    position = grid_position(levels, found.n_members[:, None], wanted.margin)
+    position = grid_position(quantiles, found.n_members[:, None], wanted.margin)
     fraction = position - xp.floor(position)
     match wanted.interpolation:
         case "lower":
@@ -55,21 +55,21 @@ def quantiles_of_leaves(
             return xp.where(xp.round(position) > position, higher, lower)
         case "midpoint":
             fraction = xp.ceil(fraction) / 2.0
-    # Halves cannot overflow. The bound keeps rounding from putting two levels out of order.
+    # Halves cannot overflow. The bound keeps rounding from putting two quantiles out of order.
     step = fraction * (higher / 2.0 - lower / 2.0)
     return xp.minimum(lower + step + step, higher)
 
 
 def predict_quantiles(
-    kernels: Kernels, forest: Forest, X: Array, outputs: Sequence[Members], wanted: Levels
+    kernels: Kernels, forest: Forest, X: Array, outputs: Sequence[Members], wanted: WantedQuantiles
 ) -> Array:
-    """float64 (rows, outputs, levels). `outputs` is in the kernels' place."""
+    """float64 (rows, outputs, quantiles). `outputs` is on the kernels' backend."""
     backend = kernels.backend
     forest = forest.at(backend)
     first_leaf = first_leaves(forest)
-    result = backend.empty((X.shape[0], len(outputs), len(wanted.levels)), "float64")
-    width = forest.n_trees + 8 * len(wanted.levels)
-    for part in even_ranges(X.shape[0], cells_at_once(backend) // width):
+    result = backend.empty((X.shape[0], len(outputs), len(wanted.quantiles)), "float64")
+    width = forest.n_trees + 8 * len(wanted.quantiles)
+    for part in even_ranges(X.shape[0], pairs_at_once(backend) // width):
         rows = slice(part.start, part.stop)
         leaves = find_leaves(kernels, forest, X if len(part) == X.shape[0] else X[rows, :])
         for at, members in enumerate(outputs):

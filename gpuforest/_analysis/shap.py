@@ -1,4 +1,4 @@
-"""SHAP values of a forest's mean answer, in pieces that fit a budget."""
+"""SHAP values of a forest's mean prediction, in batches that fit a memory budget."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.threads import even_ranges, in_threads
-from gpuforest._kernels.choice import analysis_kernels
+from gpuforest._kernels.choice import analysis_kernels, scalar_kernels
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._tables.matrices import is_sparse
@@ -23,9 +23,9 @@ _GPU_VISITS_PER_REPORT = 2**33
 
 class Explained(NamedTuple):
     values: Array
-    """float64 (rows, columns, outputs), in the kernels' place."""
+    """float64 (rows, columns, outputs), on the kernels' backend."""
     expected: Array
-    """float64 (outputs), on the host: the mean answer over the trees' own samples."""
+    """float64 (outputs), on the host: the mean prediction over the trees' own samples."""
 
 
 def explain(
@@ -36,20 +36,21 @@ def explain(
     budget: int,
     report_trees: Callable[[int], object],
 ) -> Explained:
+    result_backend, kernels = kernels.backend, scalar_kernels(kernels)
     backend, (n_rows, n_columns) = kernels.backend, X.shape
-    expected = _expected_answers(forest.at(HOST))
-    # An output's class shares sum to one, so its commonest class follows from the others.
-    groups = each_output(np.arange(forest.n_outputs)[None], n_classes) if n_classes else []
-    implied = {int(own[expected[own].argmax()]): own.tolist() for (own,) in groups}
+    expected = _expected_values(forest.at(HOST))
+    # An output's class probabilities sum to one, so its commonest class follows from the others.
+    by_output = each_output(np.arange(forest.n_outputs)[None], n_classes) if n_classes else []
+    implied = {int(own[expected[own].argmax()]): own.tolist() for (own,) in by_output}
     outputs = [output for output in range(forest.n_outputs) if output not in implied]
     values = backend.zeros((n_rows, n_columns, forest.n_outputs), "float64")
 
     def add(explainer: Any, n_threads: int, task: tuple[slice, int]) -> None:
         rows, output = task
-        part = backend.put(X[rows].toarray()) if is_sparse(X) else X[rows, :]
+        part = backend.put(X[rows].toarray() if is_sparse(X) else X[rows, :])
         values[rows, :, output] += explainer.explain(as_float64(part.T), output, n_threads).T
 
-    for trees in _runs_of_trees(kernels, forest, X.shape, budget):
+    for trees in _ranges_of_trees(kernels, forest, X.shape, budget):
         module = analysis_kernels(kernels, "shap")
         explainer = module.Explainer(kernels, forest.at(backend), trees, n_columns)
         fitting = max(1, budget // 2 // explainer.bytes_per_row)
@@ -57,20 +58,20 @@ def explain(
         longest = min(explainer.best_rows, fitting // n_threads)
         parts = even_ranges(n_rows, longest, n_threads if n_rows > longest else 1)
         tasks = [(slice(part.start, part.stop), output) for part in parts for output in outputs]
-        spare = max(1, n_threads // max(1, len(tasks)))  # These share out the trees of one task.
+        spare = max(1, n_threads // max(1, len(tasks)))  # These divide the trees of one task.
         in_threads(functools.partial(add, explainer, spare), tasks, n_threads)
         report_trees(len(trees))
 
     for output, own in implied.items():
         values[:, :, output] -= backend.xp.sum(values[:, :, own[0] : own[-1] + 1], axis=2)
     values *= forest.units.target / forest.n_trees
-    return Explained(values, expected * forest.units.target)
+    return Explained(result_backend.put(values), expected * forest.units.target)
 
 
-def _runs_of_trees(
+def _ranges_of_trees(
     kernels: Kernels, forest: Forest, shape: tuple[int, int], budget: int
 ) -> Iterator[range]:
-    """Short enough to show progress, but with more work in each than adding up its results."""
+    """Each range is short enough to show progress, yet costs more than adding up its results."""
     on_gpu = not kernels.backend.is_host
     visits = _GPU_VISITS_PER_REPORT if on_gpu else _VISITS_PER_REPORT * kernels.n_threads
     wanted = max(visits // shape[0], 4 * shape[1])
@@ -83,7 +84,7 @@ def _runs_of_trees(
         start = stop
 
 
-def _expected_answers(forest: Forest) -> Array:
+def _expected_values(forest: Forest) -> Array:
     total = np.zeros(forest.n_outputs)
     for tree in map(forest.tree, range(forest.n_trees)):
         weight = tree.statistics.weight / tree.statistics.weight.sum()

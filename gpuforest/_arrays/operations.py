@@ -9,13 +9,11 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
-from gpuforest._arrays.threads import even_ranges
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 """A named tuple of arrays that share their first axis."""
 
 _SIGN_BIT = -(2**63)
-_PRODUCTS_AT_ONCE = 2**22
 
 
 def take(array: Array, index: Array) -> Array:
@@ -100,18 +98,6 @@ def float_bits(values: Array) -> Array:
     if hasattr(values, "view"):
         return values.view(backend.xp.int64)
     return backend.put(np.from_dlpack(values).view(np.int64))
-
-
-def sum_of_outer_products(left: Array, right: Array) -> Array:
-    """`left.T @ right` for two matrices. CuPy's own needs cuBLAS, which no extra installs."""
-    backend = backend_of(left)
-    if backend.is_host:
-        return left.T @ right
-    total = backend.zeros((left.shape[1], right.shape[1]), "float64")
-    for part in even_ranges(left.shape[0], _PRODUCTS_AT_ONCE // math.prod(total.shape)):
-        rows = slice(part.start, part.stop)
-        total += backend.xp.sum(left[rows, :, None] * right[rows, None, :], axis=0)
-    return total
 
 
 def scatter(

@@ -11,9 +11,8 @@ from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.threads import thread_count
 from gpuforest._estimators import costs
 from gpuforest._kernels.choice import choose_backend, choose_kernels, index_named
-from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.contract import Kernels, variant_name
 from gpuforest._kernels.portable import PortableKernels
-from gpuforest._kernels.variants import variant_name
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import is_sparse

@@ -27,7 +27,7 @@ from gpuforest._analysis.members import (
 )
 from gpuforest._analysis.quantiles import (
     INTERPOLATIONS,
-    Levels,
+    WantedQuantiles,
     predict_quantiles,
 )
 from gpuforest._arrays import Array
@@ -218,7 +218,9 @@ class RandomForestQuantileRegressor(ForestRegressor):
         self._placed_members.append((backend, outputs))
         return outputs
 
-    def _quantiles(self, wanted: Levels, kernels: Kernels, forest: Forest, X: Array) -> Array:
+    def _quantiles(
+        self, wanted: WantedQuantiles, kernels: Kernels, forest: Forest, X: Array
+    ) -> Array:
         return predict_quantiles(kernels, forest, X, self._members_at(kernels.backend), wanted)
 
     def _job_for(self, quantiles: Any, interpolation: str) -> Callable[..., Array]:
@@ -228,7 +230,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
             return mean_predictions
         if (levels := _levels_of(quantiles)) is None:
             raise ValueError(f"quantiles must be {_QUANTILES}. Got {quantiles!r}.")
-        return functools.partial(self._quantiles, Levels(levels, interpolation))
+        return functools.partial(self._quantiles, WantedQuantiles(levels, interpolation))
 
     def predict(
         self, X: Any, quantiles: Quantiles | None = None, interpolation: str = "linear"

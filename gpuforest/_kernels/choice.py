@@ -1,6 +1,7 @@
 """From `device` and `kernels` to a kernel set. A compiler is imported only when it is chosen."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from gpuforest._arrays import gpu
@@ -57,9 +58,18 @@ def choose_kernels(kernels: str, backend: Backend, n_threads: int) -> Kernels:
     return CudaKernels(backend)
 
 
+def scalar_kernels(kernels: Kernels) -> Kernels:
+    """The set for an analysis that has no array form. The portable set hands it to the host."""
+    if isinstance(kernels, PortableKernels):
+        return choose_kernels("auto", HOST, kernels.n_threads)
+    return kernels
+
+
 def analysis_kernels(kernels: Kernels, name: str) -> ModuleType:
-    """The set's own module for one analysis. Each set has one, with the same functions.
+    """The module that runs one analysis: the set's own if it has one, else the shared one.
 
     It is imported at first use, so a program that only fits and predicts never pays for it.
     """
-    return import_module(f"{type(kernels).__module__}.{name}")
+    own = f"{type(kernels).__module__}.{name}"
+    shared = "cooccurrence" if name == "proximity" else f"scalar.{name}"
+    return import_module(own if find_spec(own) else f"gpuforest._kernels.{shared}")

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._model.forest import Forest
+from gpuforest._rules import gains
 
 LEAF = -1
 """The column of a node that does not split."""
@@ -50,7 +51,7 @@ class SparseCodes(NamedTuple):
 
 
 CATEGORICAL = 2
-"""The kind of a column of unordered levels. Others have their monotonic direction: -1, 0 or 1."""
+"""The kind of a categorical column. Any other's kind is its monotonic direction: -1, 0 or 1."""
 
 
 class EncodedTable(NamedTuple):
@@ -84,7 +85,17 @@ class SplitParameters(NamedTuple):
     min_split_rows: int
     min_leaf_rows: int
     random_splits: bool = False
-    """Whether a column offers one cut, drawn at random, and not all of them."""
+    """Whether a column offers one split candidate, drawn at random, instead of all of them."""
+
+
+def variant_name(search: SplitParameters, has_classes: bool, has_more: bool) -> str:
+    """The variant of the cuda level kernels that a fit needs. Asking imports nothing of CUDA.
+
+    `has_more` stands for weights, categories, monotonic constraints or several outputs.
+    """
+    if has_more or search.random_splits or search.criterion != gains.GINI:
+        return "general"
+    return "classes" if has_classes else "regression"
 
 
 class Samples(NamedTuple):
@@ -95,7 +106,7 @@ class Samples(NamedTuple):
     target: Array
     """float64: the target, or its row of `responses`. Empty where `entry` holds a class."""
     weight: Array
-    """float64: the count times the row's weight. Empty where the count says it all."""
+    """float64: the count times the row's weight. Empty if rows have no weights."""
 
 
 class NodeConstraints(NamedTuple):
@@ -179,13 +190,13 @@ class Batch(Protocol):
     def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         """Find each node's best split, and move its left rows to the front of its slice.
 
-        Every slice that was ever a node keeps its set of rows.
+        Rows move only within a node, so the slices of its ancestors stay valid.
         """
 
     def open_children(
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
-        """The next frontier, of two children for each of `parents`; and their splits alone."""
+        """The next frontier, with two children for each of `parents`, and the parents' splits."""
 
 
 class Footprint(NamedTuple):
@@ -199,15 +210,15 @@ class Footprint(NamedTuple):
 
 
 class Kernels(Protocol):
-    """A kernel set, bound to a place."""
+    """A kernel set, bound to a backend."""
 
     backend: Backend
     n_threads: int
-    """How many threads may call the set at once, with gain."""
+    """How many threads can usefully call the set at once."""
     takes_sparse: bool
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
-        """The `codes` of a `EncodedTable`."""
+        """The `codes` of an `EncodedTable`."""
 
     def draw_counts(self, keys: Array, n_rows: int, n_draws: int) -> Array:
         """int32 (trees, rows): how often each tree's bootstrap draws each row."""
@@ -243,7 +254,7 @@ class Kernels(Protocol):
     def add_leaf_values(
         self, forest: Forest, X: Array, trees: range, counts: Array | None, totals: Array
     ) -> None:
-        """Add the trees' answers, in tree order, to `totals`: float64 (rows, outputs).
+        """Add the trees' predictions, in tree order, to `totals`: float64 (rows, outputs).
 
-        With `counts`, (len(trees), rows), a tree answers only for the rows it did not draw.
+        With `counts`, (len(trees), rows), a tree predicts only the rows that it did not draw.
         """

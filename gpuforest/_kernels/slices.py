@@ -10,7 +10,7 @@ from gpuforest._rules.primitives import to_float, to_int
 
 
 def spread_out(nodes: Slices) -> tuple[Array, Array]:
-    """For each sample of each node in turn: the node, and the sample's index."""
+    """List every sample of every node. Returns each one's node and its index in the samples."""
     node = owners(nodes.size)
     skipped = nodes.start - running_total(nodes.size)[:-1]
     return node, backend_of(node).arange(node.shape[0]) + take(skipped, node)
@@ -36,10 +36,10 @@ def list_drawn(counts: Array, rows: Samples) -> tuple[Samples, Array]:
     xp = backend.xp
     n_trees, n_rows = counts.shape
     counts = xp.reshape(counts, (-1,))
-    cell = where_true(counts != 0)
-    row = cell if n_trees == 1 else cell - cell // n_rows * n_rows
-    bounds = xp.astype(xp.searchsorted(cell, backend.arange(n_trees + 1) * n_rows), xp.int32)
-    count = to_int(take(counts, cell))
+    drawn = where_true(counts != 0)
+    row = drawn if n_trees == 1 else drawn - drawn // n_rows * n_rows
+    bounds = xp.astype(xp.searchsorted(drawn, backend.arange(n_trees + 1) * n_rows), xp.int32)
+    count = to_int(take(counts, drawn))
     target = take(rows.target, row) if rows.target.shape[0] else rows.target
     weight = take(rows.weight, row) * to_float(count) if rows.weight.shape[0] else rows.weight
     return Samples(with_count(take(rows.entry, row), count), target, weight), bounds

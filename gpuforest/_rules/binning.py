@@ -1,11 +1,11 @@
-"""Node-local bins: a node cuts a column over its own range of codes.
+"""Node-local bins: each node bins a column over its own range of codes.
 
 A code is a value's rank in its column, from 1; 0 is missing. Bins get finer as nodes get
 smaller, until each holds one code.
 
-A *cut* is `2 * bucket + side`: buckets up to `bucket` go left, and missing values go left if
-`side` is 0, else right. Of two cuts with equal gain, the lower wins. The last bucket with
-missing on the right is the split "missing or not".
+A split candidate is numbered `2 * bin_index + side`. Bins up to `bin_index` go left, and missing
+values go left if `side` is 0, else right. Of two candidates with equal gain, the lower number
+wins. The last bin with missing values on the right is the split "missing or not".
 """
 
 from gpuforest._arrays import Array
@@ -16,7 +16,7 @@ from gpuforest._rules.registry import rule
 MISSING = 0
 N_BINS = 256
 MAX_CODE = 65_535
-"""Of a numeric column. A categorical one has a code for every level."""
+"""The limit for a numeric column. A categorical column has a code for every category."""
 NO_CODE = 2**30 + 1
 """The least code of a set of rows that has only missing values. Its greatest is `MISSING`."""
 
@@ -29,7 +29,7 @@ def varies(low: Array, high: Array, has_missing: Array) -> Array:
 
 @rule
 def bin_shift(low: Array, high: Array) -> Array:
-    """The least shift that fits the codes from `low` to `high` into the buckets."""
+    """The least shift that fits the codes from `low` to `high` into `N_BINS` bins."""
     return bit_length(maximum(high - low, N_BINS - 1)) - 8
 
 
@@ -39,23 +39,23 @@ def bin_of(code: Array, low: Array, shift: Array) -> Array:
 
 
 @rule
-def last_left_code(cut: Array, low: Array, shift: Array) -> Array:
-    """The greatest code that `cut` sends left."""
-    return low + (((cut >> 1) + 1) << shift) - 1
+def last_left_code(candidate: Array, low: Array, shift: Array) -> Array:
+    """The greatest code that `candidate` sends left."""
+    return low + (((candidate >> 1) + 1) << shift) - 1
 
 
 @rule
 def sends_missing_left(
-    cut: Array, has_missing: Array, weights: tuple[Array, Array], pattern: Array
+    candidate: Array, has_missing: Array, weights: tuple[Array, Array], pattern: Array
 ) -> Array:
     """A node that saw no missing value sends later ones to its heavier child.
 
-    Among levels in random order, most new rows bring one that the node did not hold. There the
-    side is drawn in proportion to weight, so that a forest averages over both.
+    Where categories are in random order, most new rows have one that the node did not hold. The
+    side is then drawn in proportion to weight, so that a forest averages over both sides.
     """
     needed = where(pattern > 0, uniform(pattern >> 9), 0.5)
     unseen_left = product(weights[0], 1.0 - needed) >= product(weights[1], needed)
-    return where(has_missing, (cut & 1) == 0, unseen_left)
+    return where(has_missing, (candidate & 1) == 0, unseen_left)
 
 
 @rule
@@ -65,5 +65,5 @@ def code_goes_left(code: Array, last_left: Array, missing_left: Array) -> Array:
 
 @rule
 def gap_ends(code: Array, last_left: Array) -> tuple[Array, Array]:
-    """A row's bids for the greatest code left of a cut, and for the least code right of it."""
+    """A row's terms in the maximum of the left side's codes and the minimum of the right's."""
     return where(code > last_left, MISSING, code), where(code > last_left, code, NO_CODE)

@@ -1,8 +1,8 @@
-"""How a node lines up the levels of a categorical column, so that it can cut them like numbers.
+"""How a node orders the categories of a column, so that it can split them like numbers.
 
-Ordering levels by their mean target overfits when they are many or thinly filled. So a node does
-that only for a few well-filled levels, where it finds the best subset. Otherwise it puts the
-levels in a random order of its own.
+Ordering categories by their mean target overfits when they are many or have few rows each. So a
+node does that only for a few well-filled categories, where it finds the best subset. Otherwise it
+puts the categories in a random order of its own.
 
 A *pattern* recodes a column. Zero leaves the codes alone; a positive pattern hashes them onto
 1 to 256; a negative one has a set bit for each code that goes right.
@@ -18,7 +18,7 @@ MAX_ORDERED_CATEGORIES = 32
 _ROWS_PER_CATEGORY = 4
 
 LAST = 2.0**1000
-"""The `ordering_key` of a level that the node does not hold."""
+"""The `ordering_key` of a category that the node does not hold."""
 
 
 @rule
@@ -28,13 +28,13 @@ def orders_by_mean(n_rows: Array, low: Array, high: Array) -> Array:
 
 @rule
 def ordering_key(response: Array, weight: Array) -> Array:
-    """A level's mean target, or its share of the node's heaviest class (the first, on a tie)."""
+    """A category's mean target, or its fraction of the node's heaviest class (first on a tie)."""
     return where(weight > 0, to_float(response) / to_float(maximum(weight, 1)), LAST)
 
 
 @rule
-def comes_before(key: Array, level: Array, other_key: Array, other_category: Array) -> Array:
-    return (key < other_key) | ((key == other_key) & (level < other_category))
+def comes_before(key: Array, category: Array, other_key: Array, other_category: Array) -> Array:
+    return (key < other_key) | ((key == other_key) & (category < other_category))
 
 
 @rule
@@ -56,9 +56,9 @@ def _pattern_from(key: Array, low: Array) -> Array:
 
 @rule
 def random_pattern(key: Array, low: Array, high: Array, shift: int) -> Array:
-    """A random order in which code `low` has the first bucket and `high` has another.
+    """A random order in which code `low` has the first bin and `high` has another.
 
-    A column that varies then always offers a cut, however its other levels collide.
+    A column that varies then always offers a split, however its other categories collide.
     """
     pattern = _pattern_from(key, low)
     collides = (low < high) & ((hashed_bin(pattern, high) >> shift) == 0)

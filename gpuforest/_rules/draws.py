@@ -113,35 +113,36 @@ def column_at(
 ) -> Array:
     """The column at `position` in a node's `column_order`."""
     inner, rotation, outer = order
-    turned = to_int(element(shuffles, inner + position)) + rotation
-    return to_int(element(shuffles, outer + where(turned < n_columns, turned, turned - n_columns)))
+    rotated = to_int(element(shuffles, inner + position)) + rotation
+    rotated = where(rotated < n_columns, rotated, rotated - n_columns)
+    return to_int(element(shuffles, outer + rotated))
 
 
 @rule
-def turned_place(
+def rotated_position(
     inverses: Array, n_columns: int, order: tuple[Array, Array, Array], column: Array
 ) -> Array:
     """Undo the last two steps of `column_at`, given the inverse of each shuffle.
 
-    The column's position stands at this place in the inverse of the first shuffle.
+    The inverse of the first shuffle holds the column's position at the index that is returned.
     """
     _, rotation, outer = order
-    turned = to_int(element(inverses, outer + column)) - rotation
-    return turned + (n_columns & (turned >> 63))
+    rotated = to_int(element(inverses, outer + column)) - rotation
+    return rotated + (n_columns & (rotated >> 63))
 
 
 @rule
 def wants_column(position: Array, n_varying: Array, max_features: int) -> Array:
-    """Whether a node that has met `n_varying` usable columns looks at the one at `position`.
+    """Whether a node that has found `n_varying` usable columns examines the one at `position`.
 
     A node that has no valid split when this turns false takes the next column that gives one.
     """
-    return (n_varying < max_features) & (position < patience(max_features))
+    return (n_varying < max_features) & (position < max_columns_searched(max_features))
 
 
 @rule
-def patience(max_features: int) -> int:
-    """How far into its order a node looks for columns that vary."""
+def max_columns_searched(max_features: int) -> int:
+    """How many columns a node examines, at most, in search of `max_features` that vary."""
     return 8 * max_features
 
 

@@ -1,11 +1,11 @@
-"""The gain of a cut: the node's weight times its fall in impurity.
+"""The gain of a split: the node's weight times its decrease in impurity.
 
-Arguments are the integer sums of `fixed_point`, as float64. Each formula gives a cut and its
+Arguments are the integer sums of `fixed_point`, as float64. Each formula gives a split and its
 mirror image the same bits, and none subtracts two large scores that nearly cancel.
 
-A gain is built in a *tally*: start from `NO_CLASSES`, call `add_class` for the classes in index
-order, then `class_gain`. A class with no weight changes nothing. In regression each output's
-moment stands where a class's weight would: Gini is the squared error of the one-hot classes, and
+A gain is accumulated in `GainTerms`: start from `NO_CLASSES`, call `add_class` for the classes in
+index order, then `class_gain`. A class with no weight changes nothing. In regression each output's
+moment takes the place of a class's weight: Gini is the squared error of the one-hot classes, and
 their entropy is their Poisson deviance.
 """
 
@@ -27,9 +27,9 @@ GINI, ENTROPY, MISCLASSIFICATION, POISSON = range(4)
 SQUARED_ERROR = GINI
 
 NO_GAIN = -1.0
-"""Stands for a cut that is not allowed. Every allowed cut gains zero or more."""
+"""The gain of a split that is not allowed. Every allowed split gains zero or more."""
 
-Tally = tuple[Array, Array, Array]
+GainTerms = tuple[Array, Array, Array]
 NO_CLASSES = (0.0, 0.0, 0.0)
 
 _ROOT_TWO = math.sqrt(2.0)
@@ -58,7 +58,7 @@ def contrast(left: Array, right: Array, left_weight: Array, right_weight: Array)
 
 @rule
 def contrast_gain(total_contrast: Array, left_weight: Array, right_weight: Array) -> Array:
-    """The fall in squared error."""
+    """The decrease in squared error."""
     return total_contrast / (left_weight * right_weight * (left_weight + right_weight))
 
 
@@ -69,10 +69,15 @@ def _information(part: Array, side_weight: Array, whole: Array, weight: Array) -
 
 @rule
 def add_class(
-    criterion: int, tally: Tally, left: Array, right: Array, left_weight: Array, right_weight: Array
-) -> Tally:
-    """Take in one class, which weighs `left` and `right` on the two sides."""
-    total, most_left, most_right = tally
+    criterion: int,
+    terms: GainTerms,
+    left: Array,
+    right: Array,
+    left_weight: Array,
+    right_weight: Array,
+) -> GainTerms:
+    """Add the term of one class, which weighs `left` and `right` on the two sides."""
+    total, most_left, most_right = terms
     if criterion == GINI:
         return total + contrast(left, right, left_weight, right_weight), most_left, most_right
     whole = left + right
@@ -87,8 +92,8 @@ def add_class(
 
 
 @rule
-def class_gain(criterion: int, tally: Tally, left_weight: Array, right_weight: Array) -> Array:
-    total, most_left, most_right = tally
+def class_gain(criterion: int, terms: GainTerms, left_weight: Array, right_weight: Array) -> Array:
+    total, most_left, most_right = terms
     if criterion == GINI:
         return contrast_gain(total, left_weight, right_weight)
     if criterion == MISCLASSIFICATION:
@@ -98,14 +103,14 @@ def class_gain(criterion: int, tally: Tally, left_weight: Array, right_weight: A
 
 @rule
 def keeps_order(direction: Array, left: Array, right: Array, lower: Array, upper: Array) -> Array:
-    """Whether children of these means suit a monotonic column and their node's bounds."""
+    """Whether children of these means satisfy a monotonic constraint and the node's bounds."""
     inside = (minimum(left, right) >= lower) & (maximum(left, right) <= upper)
     return inside & ((right - left) * direction >= 0.0)
 
 
 @rule
 def both_reach(left: Array, right: Array, least: Array) -> Array:
-    """Whether both sides of a cut are large enough, in rows or in weight."""
+    """Whether both sides of a split are large enough, in rows or in weight."""
     return (left >= least) & (right >= least)
 
 
@@ -123,15 +128,15 @@ def may_split(n_rows: Array, least_target: Array, greatest_target: Array, min_ro
 
 @rule
 def beats(gain: Array, rank: Array, best_gain: Array, best_rank: Array) -> Array:
-    """The order of cuts: greatest gain, then earliest column, then lowest cut.
+    """The order of split candidates: greatest gain, then earliest column, then lowest bin.
 
-    A search that meets cuts in order of rank needs only `gain > best_gain`.
+    A search that visits candidates in order of rank needs only `gain > best_gain`.
     """
     return (gain > best_gain) | ((gain == best_gain) & (rank < best_rank))
 
 
 @rule
 def unscaled_gain(criterion: int, gain: Array, weight_scale: Array, target_scale: Array) -> Array:
-    """A gain out of its node's units, so that it compares with those of other nodes."""
+    """A gain without its node's scales, so that it can be compared with those of other nodes."""
     gain = gain / weight_scale / target_scale
     return gain / target_scale if criterion == GINI else gain

@@ -1,4 +1,4 @@
-"""A tree's sample of a row in one int64, so that moving it is one load and one store.
+"""A sample (a row in one tree) packed into one int64, which moves with one load and one store.
 
     bit 62     43 42     30 29      0
         | class  |  count  |   row   |

@@ -1,4 +1,4 @@
-"""The few operations that are spelled differently for arrays and for compiled scalars."""
+"""The few operations that are written differently for arrays and for compiled scalars."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import as_float64, take
 from gpuforest._rules.registry import compiled_as, rule
+
+_SCALARS = (int, float, np.generic)
 
 
 def _namespace(array: Array) -> Any:
@@ -36,12 +38,14 @@ def any_of(flags: Array) -> bool:
 
 @compiled_as(lambda value: np.float64(value))
 def to_float(value: Array) -> Array:
-    return as_float64(value)
+    return np.float64(value) if isinstance(value, _SCALARS) else as_float64(value)
 
 
 @compiled_as(lambda value: np.int64(value))
 def to_int(value: Array) -> Array:
     """Round towards zero, to int64."""
+    if isinstance(value, _SCALARS):
+        return np.int64(value)
     xp = _namespace(value)
     return xp.astype(value, xp.int64, copy=False)
 
@@ -95,6 +99,12 @@ def power_of_two(power: Array) -> Array:
     if hasattr(xp, "ldexp"):
         return xp.ldexp(xp.ones_like(power, dtype=xp.float64), xp.astype(power, xp.int32))
     return 2.0 ** to_float(power)
+
+
+@rule
+def add_at(totals: Array, index: int, value: int) -> None:
+    """`totals[index] += value`. The cuda set's form of this is atomic."""
+    totals[index] += value
 
 
 @rule

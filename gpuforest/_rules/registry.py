@@ -1,7 +1,7 @@
 """The list of functions that compiled kernels may call.
 
-A rule is plain Python, and runs as it stands on whole arrays. Each compiled kernel set hands
-this list to its own compiler, so this package needs no compiler itself.
+A rule is plain Python, and runs unchanged on whole arrays. Each compiled kernel set registers
+this list with its own compiler, so this package needs no compiler itself.
 """
 
 from collections.abc import Callable
@@ -12,15 +12,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 SCALAR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """For each function, the code that a kernel compiles in its place."""
 
-_Teacher = Callable[[Callable[..., Any], Callable[..., Any]], None]
-_TEACHERS: list[_Teacher] = []
+_Registrar = Callable[[Callable[..., Any], Callable[..., Any]], None]
+_REGISTRARS: list[_Registrar] = []
 
 
-def register_with(teacher: _Teacher) -> None:
-    """Hand a compiler each function and its scalar form, those of later imports too."""
-    _TEACHERS.append(teacher)
+def register_with(registrar: _Registrar) -> None:
+    """Call `registrar` with every function and its scalar form, including later imports."""
+    _REGISTRARS.append(registrar)
     for function, scalar_form in SCALAR_FORMS.items():
-        teacher(function, scalar_form)
+        registrar(function, scalar_form)
 
 
 def rule(function: Function) -> Function:
@@ -33,8 +33,8 @@ def compiled_as(scalar_form: Callable[..., Any]) -> Callable[[Function], Functio
 
     def register(function: Function) -> Function:
         SCALAR_FORMS[function] = scalar_form
-        for teacher in _TEACHERS:
-            teacher(function, scalar_form)
+        for registrar in _REGISTRARS:
+            registrar(function, scalar_form)
         return function
 
     return register

@@ -9,22 +9,23 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
 from gpuforest._rules.primitives import any_of, element, maximum, minimum, to_float, where
 from gpuforest._rules.registry import rule
-from gpuforest._rules.thresholds import halved, point_between
+from gpuforest._rules.thresholds import LARGEST_FLOAT, narrow_range, point_between
 
-_HUGE = 1.7976931348623157e308
+MAX_SHIFT = 2.0**-40
+"""The most that a threshold is moved away from a float32, relative to its size."""
 _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
 
 
-def threshold_between(left: Array, right: Array, share: Array = 0.5) -> Array:
-    """A threshold with `left <= threshold < right`: `share` of the way along, where that is one."""
-    finite = (abs(left) <= _HUGE) & (abs(right) <= _HUGE)
-    point = point_between(where(finite, left, math.nan), where(finite, right, math.nan), share)
+def threshold_between(left: Array, right: Array, fraction: Array = 0.5) -> Array:
+    """A threshold with `left <= threshold < right`: `fraction` of the way along, if possible."""
+    finite = (abs(left) <= LARGEST_FLOAT) & (abs(right) <= LARGEST_FLOAT)
+    point = point_between(where(finite, left, math.nan), where(finite, right, math.nan), fraction)
     point = where((left <= point) & (point < right), point, left)
     is_wide = (float_bits(left) | float_bits(right)) & _BEYOND_FLOAT32 != 0
-    return _leaning(point, left, right, is_wide & finite) if any_of(is_wide) else point
+    return _away_from_float32(point, left, right, is_wide & finite) if any_of(is_wide) else point
 
 
-def _leaning(point: Array, left: Array, right: Array, wanted: Array) -> Array:
+def _away_from_float32(point: Array, left: Array, right: Array, wanted: Array) -> Array:
     """Move a threshold by at most a trillionth, away from its nearest float32.
 
     In a column of decimals, the middle of a gap is often a value too, as 0.2 is for 0.1 and 0.3.
@@ -35,14 +36,14 @@ def _leaning(point: Array, left: Array, right: Array, wanted: Array) -> Array:
     wanted = wanted & (rest != 0)
     low, high = where(wanted, left, 0.0), where(wanted, right, 0.0)
     size, part_of_gap = maximum(abs(low), abs(high)), high * 2.0**-28 - low * 2.0**-28
-    hair = maximum(size * 2.0**-50, minimum(size * 2.0**-40, part_of_gap))
+    nudge = maximum(size * 2.0**-50, minimum(size * MAX_SHIFT, part_of_gap))
     with np.errstate(over="ignore"):
-        moved = point + where((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -hair, hair)
+        moved = point + where((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -nudge, nudge)
     return where(wanted & (left <= moved) & (moved < right), moved, point)
 
 
 def rounded_down(thresholds: Array, dtype: DTypeLike) -> Array:
-    """Thresholds in a narrower type, whose every value takes the same side as before.
+    """Thresholds in a narrower type, such that every value of that type keeps its side.
 
     The nearest number of that type may be the first value on the right.
     """
@@ -58,13 +59,11 @@ def goes_right(value: Array, threshold: Array, missing_left: Array) -> Array:
 
 @rule
 def category_goes_right(
-    value: Array, levels: Array, first: Array, stop: Array, sides: tuple[Array, Array]
+    value: Array, categories: Array, first: Array, stop: Array, sides: tuple[Array, Array]
 ) -> Array:
-    """The sorted `levels[first:stop]` take one side, and every other category the other."""
-    is_member = to_float(element(levels, nearest_category(value, levels, first, stop))) == to_float(
-        value
-    )
-    return member_goes_right(value, is_member, sides)
+    """The sorted `categories[first:stop]` take one side, and every other category the other."""
+    nearest = element(categories, nearest_category(value, categories, first, stop))
+    return member_goes_right(value, to_float(nearest) == to_float(value), sides)
 
 
 @rule
@@ -76,6 +75,6 @@ def member_goes_right(value: Array, is_member: Array, sides: tuple[Array, Array]
 
 
 @rule
-def nearest_category(value: Array, levels: Array, first: Array, stop: Array) -> Array:
-    """Where the value is among `levels[first:stop]`, if it is. The cpu set has a vector form."""
-    return halved(value, levels, (first, stop), 1)[0]
+def nearest_category(value: Array, categories: Array, first: Array, stop: Array) -> Array:
+    """The value's index in `categories[first:stop]`, if present. The cpu set has a vector form."""
+    return narrow_range(value, categories, (first, stop), 1)[0]

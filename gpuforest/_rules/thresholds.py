@@ -5,23 +5,24 @@ from gpuforest._rules.draws import uniform
 from gpuforest._rules.primitives import any_of, element, minimum, product, to_float, where
 from gpuforest._rules.registry import rule
 
-_HUGE = 1.7976931348623157e308
+LARGEST_FLOAT = 1.7976931348623157e308
 
 
 @rule
-def point_between(left: Array, right: Array, share: Array) -> Array:
-    """Does not overflow, however far apart the finite ends are."""
-    return product(left, 1.0 - share) + product(right, share)
+def point_between(left: Array, right: Array, fraction: Array) -> Array:
+    """Linear interpolation that cannot overflow, however far apart the finite ends are."""
+    return product(left, 1.0 - fraction) + product(right, fraction)
 
 
 @rule
 def _finite(value: Array, instead: Array) -> Array:
-    return where(abs(value) <= _HUGE, value, where(abs(instead) <= _HUGE, instead, 0.0))
+    instead = where(abs(instead) <= LARGEST_FLOAT, instead, 0.0)
+    return where(abs(value) <= LARGEST_FLOAT, value, instead)
 
 
 @rule
 def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Array:
-    """A point between two entries. An infinite end gives way to the next value."""
+    """A point between two entries. An infinite end is replaced by its neighbour."""
     second = minimum(low + 1, high)
     start = _finite(element(ordered, low), element(ordered, second))
     stop = _finite(element(ordered, high), element(ordered, high - (second - low)))
@@ -29,10 +30,13 @@ def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Arr
 
 
 @rule
-def halved(
+def narrow_range(
     value: Array, ordered: Array, bounds: tuple[Array, Array], longest: int
 ) -> tuple[Array, Array]:
-    """The start and length of a run, at most `longest`, that holds the value if any does."""
+    """Bisect to a range of at most `longest` entries that holds the value, if any range does.
+
+    Returns its start and its length.
+    """
     first, span = bounds[0], bounds[1] - bounds[0]
     while any_of(span > longest):
         half = span >> 1

@@ -38,13 +38,6 @@ def test_scatter_tells_neighbouring_floats_apart_at_every_size(backend, how, fil
     assert to_host(got).tolist() == pairs[:, 1].tolist()
 
 
-def test_outer_products_add_up_to_the_matrix_product(backend, monkeypatch):
-    monkeypatch.setattr(operations, "_PRODUCTS_AT_ONCE", 30)
-    left, right = np.arange(21.0).reshape(7, 3), np.arange(28.0).reshape(7, 4)
-    got = operations.sum_of_outer_products(backend.array(left), backend.array(right))
-    assert to_host(got).tolist() == (left.T @ right).tolist()
-
-
 def test_owners_passes_over_empty_segments(backend):
     sizes = backend.array(np.array([0, 2, 0, 0, 1, 3, 0], np.int32))
     assert to_host(operations.owners(sizes)).tolist() == [1, 1, 4, 5, 5, 5]

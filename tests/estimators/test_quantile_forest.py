@@ -80,7 +80,7 @@ def test_sorting_and_bisection_agree_in_any_batches_and_threads(monkeypatch):
     model = forest(20, min_samples_leaf=3, n_jobs=2).fit(rows, target)
     expected = model.predict(rows, [0.3, 0.8])
     monkeypatch.setattr(cpu_quantiles, "_MEMBERS_PER_BISECTION", 0)
-    monkeypatch.setattr(quantiles, "cells_at_once", lambda _: 5000)
+    monkeypatch.setattr(quantiles, "pairs_at_once", lambda _: 5000)
     np.testing.assert_array_equal(model.predict(rows[:700], [0.3, 0.8]), expected[:700])
 
 
@@ -137,7 +137,7 @@ def test_sparse_rows_and_rows_of_no_weight_change_nothing():
 def test_warm_starts_refits_and_small_batches_equal_one_fit(most, monkeypatch):
     settings = {"min_samples_leaf": 3, "max_samples_leaf": most}
     expected = forest(7, **settings).fit(X, y)
-    monkeypatch.setattr("gpuforest._analysis.members.cells_at_once", lambda _: 200)
+    monkeypatch.setattr("gpuforest._analysis.members.pairs_at_once", lambda _: 200)
     model = forest(2, **settings).fit(X[:30], -y[:30])
     model.predict(X)
     model.fit(X, y).set_params(warm_start=True, n_estimators=7).fit(X, y)

@@ -1,9 +1,12 @@
-"""Small tables, and the answer that SHAP values and partial dependence are about."""
+"""Small tables, and the prediction that SHAP values and partial dependence are about."""
 
 import numpy as np
 import pytest
 
 import gpuforest
+from gpuforest._arrays.backend import HOST
+from gpuforest._kernels import choice
+from gpuforest._kernels.portable import PortableKernels
 from tests.estimators.family import build
 
 KINDS = {
@@ -20,8 +23,13 @@ KINDS = {
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
+def without_compiler(monkeypatch):
+    """Run the analyses in plain Python, as on a machine where numba cannot be used."""
+    monkeypatch.setattr(choice, "choose_kernels", lambda *_: PortableKernels(HOST, 1))
+
+
 def fitted(kind, backend):
-    """A model on four columns with NaN, the last of them levels. It predicts on `backend`."""
+    """A model on four columns with NaN, the last of them categorical. It predicts on `backend`."""
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(60, 2)), rng.integers(0, 6, (60, 2))])
     number = 1e3 * (X[:, 0] * X[:, 1] + X[:, 3] % 2 + 0.3 * X[:, 2])

@@ -8,7 +8,8 @@ from sklearn import inspection
 import gpuforest
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.inspection import partial_dependence
-from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame
+from tests.backends import BACKENDS
+from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame, without_compiler
 
 
 def by_brute_force(model, X, columns, grid_values, weights=None):
@@ -34,6 +35,14 @@ def test_each_kind_of_model(backend, kind):
     result = partial_dependence(model, backend.array(X), [0, 3], grid_resolution=5)
     assert backend_of(result.average) == backend_of(backend.array(X))
     assert_equals_brute_force(result, model, X, [0, 3])
+
+
+@each_kind
+def test_plain_python_equals_brute_force(monkeypatch, kind):
+    model, X = fitted(kind, BACKENDS["numpy"])
+    without_compiler(monkeypatch)
+    result = partial_dependence(model, X, [0, 3], sample_weight=np.arange(60), grid_resolution=3)
+    assert_equals_brute_force(result, model, X, [0, 3], weights=np.arange(60))
 
 
 @pytest.mark.parametrize("columns", [[0], [3], [1, 0], [3, 2]])

@@ -3,8 +3,9 @@ import pytest
 
 from gpuforest._analysis import permutation
 from gpuforest.inspection import impurity_importance, oob_permutation_importance
-from tests.backends import CPU
+from tests.backends import BACKENDS, CPU
 from tests.cases import plain_table
+from tests.inspection.effects import without_compiler
 from tests.inspection.fitted import CASES, as_votes, fitted
 
 
@@ -49,6 +50,14 @@ def test_it_is_the_rise_in_each_trees_loss_and_the_same_on_every_backend(backend
     assert np.array_equal(result.importances, oob_permutation_importance(*case.on(CPU)).importances)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_plain_python_gives_the_same_bits(monkeypatch, name):
+    compiled = oob_permutation_importance(*fitted(name).on(CPU))
+    without_compiler(monkeypatch)
+    plain = oob_permutation_importance(*fitted(name).on(BACKENDS["numpy"]))
+    assert np.array_equal(plain.importances, compiled.importances)
+
+
 @pytest.mark.parametrize("name", ["regression", "classes", "several classes"])
 def test_overlapping_groups_with_weights_and_the_brier_score(backend, name):
     case, groups, weights = fitted(name), [[2, 0], [1], [0, 1, 3]], np.arange(60) % 5
@@ -68,7 +77,7 @@ def test_threads_and_batches_change_nothing_but_the_seed_does(monkeypatch):
     expected = oob_permutation_importance(model, X, y).importances
     other = oob_permutation_importance(model, X, y, random_state=1).importances
     assert (other != expected).all()
-    monkeypatch.setattr(permutation, "_HOST_WALKS_AT_ONCE", 3000)
+    monkeypatch.setattr(permutation, "_HOST_TRAVERSALS_AT_ONCE", 3000)
     monkeypatch.setattr("gpuforest._kernels.cpu.permutation._MOST_DETOURS", 1)
     model.set_params(n_jobs=3)
     assert np.array_equal(oob_permutation_importance(model, X, y).importances, expected)

@@ -44,7 +44,9 @@ def test_dense_and_top_k_agree_with_comparing_every_pair(backend, name, n_trees,
 
 @pytest.mark.parametrize("top_k", [1, 7, 10**12])
 def test_rows_against_other_rows_a_few_at_a_time(backend, top_k, monkeypatch):
-    monkeypatch.setattr("gpuforest._kernels.cooccurrence._at_once", lambda array_backend: 150)
+    monkeypatch.setattr(
+        "gpuforest._kernels.cooccurrence._entries_at_once", lambda array_backend: 150
+    )
     monkeypatch.setattr("gpuforest._analysis.proximity._HOST_ROWS_AT_ONCE", 9)
     case = fitted("classes")
     model, X, _ = case.on(backend)

@@ -9,7 +9,8 @@ import gpuforest
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.export import encode, to_sklearn
 from gpuforest.inspection import shap_values
-from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame
+from tests.backends import BACKENDS
+from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame, without_compiler
 
 
 def goes_left(tree, node, row):
@@ -75,6 +76,15 @@ def test_values_are_those_of_the_definition(backend, kind):
     np.testing.assert_allclose(to_host(result.values), expected, atol=1e-10, strict=True)
     assert len(result.output_names) == np.atleast_3d(expected).shape[2]
     assert_sums_to_prediction(model, X, result)
+
+
+@each_kind
+def test_plain_python_gives_the_values_of_the_definition(monkeypatch, kind):
+    model, X = fitted(kind, BACKENDS["numpy"])
+    without_compiler(monkeypatch)
+    values = np.atleast_3d(shap_values(model, X[:2]).values)
+    expected = [by_definition(model, row) for row in encode(model, X[:2])]
+    np.testing.assert_allclose(values, expected, atol=1e-10)
 
 
 def along_a_chain(tree, row):

@@ -8,9 +8,9 @@ import gpuforest
 KERNEL = """
 import numba
 from gpuforest._kernels.caching import cache_on_disk
-from gpuforest._rules.draws import patience
+from gpuforest._rules.draws import max_columns_searched
 
-rule = numba.njit(patience)
+rule = numba.njit(max_columns_searched)
 
 @cache_on_disk
 @numba.njit
@@ -40,5 +40,5 @@ def test_the_disk_cache_notices_an_edit_to_a_rule_in_another_file(tmp_path):
     (package / "_kernels" / "slices.py").write_text("# Not among the kernel's imports.")
     assert run() == "8 read"
     with (package / "_rules" / "draws.py").open("a") as rules:
-        rules.write("\n\ndef patience(max_features):\n    return 11\n")
+        rules.write("\n\ndef max_columns_searched(max_features):\n    return 11\n")
     assert run() == "11 compiled"

@@ -28,15 +28,18 @@ def permutation(model):
 @pytest.mark.parametrize(
     ("use", "limits"),
     [
-        (shap, {"shap._STEPS_PER_LAUNCH": 7, "shap._MOST_TEAMS": 2}),
+        (shap, {"shap._STEPS_PER_LAUNCH": 7, "shap._MOST_TREES_AT_ONCE": 2}),
         (shap, {"shap._STEPS_PER_LAUNCH": 1}),
         (
             dependence,
-            {"partial_dependence._WALKS_PER_THREAD": 4, "partial_dependence._BUSY_THREADS": 3},
+            {"partial_dependence._TRAVERSALS_PER_THREAD": 4, "partial_dependence._BUSY_THREADS": 3},
         ),
         (
             dependence,
-            {"partial_dependence._WALKS_PER_THREAD": 4, "partial_dependence._BUSY_THREADS": 20},
+            {
+                "partial_dependence._TRAVERSALS_PER_THREAD": 4,
+                "partial_dependence._BUSY_THREADS": 20,
+            },
         ),
         (permutation, {"permutation._THREADS_PER_LAUNCH": 17}),
         (lambda model: model.predict(X, [0.1, 0.7]), {"quantiles._SEARCHES_PER_LAUNCH": 300}),

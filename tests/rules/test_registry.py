@@ -115,7 +115,7 @@ CALLS = [
     (draws.drawn_row, words(), ints(0, 2**31), 2**30 - 1),
     (draws.column_order, words(), 1024, 13),
     (draws.column_at, SHUFFLES, 13, order(), ints(0, 13)),
-    (draws.turned_place, SHUFFLES, 13, order(), ints(0, 13)),
+    (draws.rotated_position, SHUFFLES, 13, order(), ints(0, 13)),
     (draws.wants_column, ints(14, 18), ints(0, 4), 2),
     (binning.bin_shift, ints(1, 4), 2 ** ints(2, 16) + ints(0, 4)),
     (binning.bin_of, ints(999, 2**16), ints(-(2**16), 999), ints(0, 17)),
@@ -237,22 +237,23 @@ def test_every_public_rule_is_listed():
     unlisted = {rule.__name__ for rule in rules - {call[0] for call in CALLS}}
     # These have no array of results to compare, or are steps of `category_goes_right`.
     assert {name for name in unlisted if name[0] != "_"} == {
+        "add_at",
         "add_each",
         "any_of",
-        "halved",
+        "narrow_range",
         "member_goes_right",
         "nearest_category",
-        "patience",
+        "max_columns_searched",
         "unsigned",
     }
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 13, 64, 5000])
-def test_turned_place_helps_to_invert_column_at(n_columns):
+def test_rotated_position_helps_to_invert_column_at(n_columns):
     shuffles = draws.column_shuffles(n_columns)
     inverses = np.argsort(shuffles.reshape(-1, n_columns)).astype(np.uint32).ravel()
     order = draws.column_order(words()[:, None], len(shuffles) // n_columns, n_columns)
     positions = np.arange(n_columns)
     columns = draws.column_at(shuffles, n_columns, order, positions)
-    turned = draws.turned_place(inverses, n_columns, order, columns)
+    turned = draws.rotated_position(inverses, n_columns, order, columns)
     assert (inverses[order[0] + turned] == positions).all()

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import histogram
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.quantising import Sums
 from gpuforest._kernels.cpu.scoring import Demands, Slot, best_slot
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
-from gpuforest._kernels.scalar import Bins, Choice, cuts
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Bins, Choice
 from gpuforest._rules import binning, categories
 
 
@@ -36,23 +36,23 @@ def lay_out(
     for index in range(count):
         candidate = work.candidates[index]
         low, high = candidate.low, candidate.high
-        if cuts.is_categorical(table, candidate.column):
-            bins = cuts.category_bins(table, search, node, candidate.column, low, high)
+        if growing.is_categorical(table, candidate.column):
+            bins = growing.category_bins(table, search, node, candidate.column, low, high)
         elif search.random_splits:
-            start, shift, n_buckets = cuts.two_bins(candidate.found - candidate.zero, low, high)
-            bins = Bins(start, shift, n_buckets, 0, False)
+            start, shift, n_bins = growing.two_bins(candidate.found - candidate.zero, low, high)
+            bins = Bins(start, shift, n_bins, 0, False)
         else:
-            start, shift, n_buckets = cuts.range_bins(low, high)
-            bins = Bins(start, shift, n_buckets, 0, False)
+            start, shift, n_bins = growing.range_bins(low, high)
+            bins = Bins(start, shift, n_bins, 0, False)
         candidate.low, candidate.shift = bins.low, bins.shift
         candidate.pattern, candidate.by_mean = bins.pattern, bins.by_mean
         candidate.is_ranked, candidate.first = False, n_slots
         if opened.sums.are_left:
-            n_slots += 2 * bins.n_buckets if candidate.has_missing else 1
+            n_slots += 2 * bins.n_bins if candidate.has_missing else 1
         else:
             n_values = candidate.n_values
-            is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_buckets)
-            n_places = bins.n_buckets - (bins.n_buckets - n_values) * is_ranked
+            is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_bins)
+            n_places = bins.n_bins - (bins.n_bins - n_values) * is_ranked
             candidate.is_ranked = is_ranked
             n_slots += (n_places << candidate.has_missing) + candidate.has_missing
         candidate.stop = n_slots
@@ -74,7 +74,7 @@ def better_choice(
                 _order_by_mean(table, search, opened.sums, index, work)
     if not opened.sums.are_left:
         histogram.close_columns(search, opened.sums, count, work)
-    direction = scalar.direction_of(table, work.candidates[0].column)
+    direction = growing.direction_of(table, work.candidates[0].column)
     direction = direction if opened.demands.is_bounded else 0.0
     n_slots = work.candidates[at(count - 1)].stop
     slot = best_slot(table, search, opened.sums, (opened.demands, direction), n_slots, work)

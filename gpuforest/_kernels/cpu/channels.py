@@ -7,7 +7,7 @@ from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.sifting import WORD, as_bits, bit_count, first_bits, load_word
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, store
 from gpuforest._kernels.cpu.workspace import CLASS_COPIES, Workspace
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules.packing import label_of
 
 _ROWS_FOR_COPIES = 32

@@ -52,7 +52,7 @@ def _nearest_category(value: float, levels: Any, first: int, stop: int) -> int:
     """Most sets fit one vector, and so take no branch that depends on their size."""
     width = vectors.width_of(levels)
     width = width if stop + width <= levels.shape[0] else 1  # `levels` has no slack at its end.
-    first, span = thresholds.halved(value, levels, (first, stop), width)
+    first, span = thresholds.narrow_range(value, levels, (first, stop), width)
     if width == 1:
         return first
     is_below = vectors.as_floats(vectors.load(levels, first)) < value

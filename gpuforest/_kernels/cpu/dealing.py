@@ -15,7 +15,7 @@ from gpuforest._kernels.cpu.sifting import (
 )
 from gpuforest._kernels.cpu.vectors import filled, greatest_of, least_of, load, store
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._kernels.scalar import Choice, Node
+from gpuforest._kernels.scalar.growing import Choice, Node
 from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.primitives import maximum, minimum, where
 

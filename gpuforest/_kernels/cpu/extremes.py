@@ -13,7 +13,7 @@ from gpuforest._kernels.cpu.vectors import (
     least_of,
     load,
 )
-from gpuforest._kernels.scalar.nodes import Extremes
+from gpuforest._kernels.scalar.growing import Extremes
 from gpuforest._rules.packing import count_of, label_of
 from gpuforest._rules.primitives import maximum, minimum, to_float, to_int, where
 
@@ -27,7 +27,7 @@ def _weights_from(samples: Samples, first: int) -> Array:
 
 @step
 def extremes(samples: Samples, start: int, stop: int) -> Extremes:
-    """`scalar.extremes`, a vector at a time."""
+    """`growing.extremes`, a vector at a time."""
     if samples.target.shape[0]:
         low, high = _range_of(samples.target, start, stop)
     else:

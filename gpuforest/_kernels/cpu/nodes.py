@@ -1,11 +1,11 @@
 """What the rows of finished nodes add up to, and which levels they hold."""
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import MIXED, EncodedTable, Samples, Slices, Summaries
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import prefetch
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules import fixed_point
 from gpuforest._rules.binning import MISSING
 from gpuforest._rules.packing import count_of, label_of, row_of
@@ -14,7 +14,7 @@ from gpuforest._rules.packing import count_of, label_of, row_of
 @step
 def _open(samples: Samples, nodes: Slices, index: int) -> Node:
     start, stop = nodes.start[index], nodes.start[index] + nodes.size[index]
-    return scalar.make_node(samples, (start, stop), scalar.extremes(samples, start, stop, 1))
+    return growing.make_node(samples, (start, stop), growing.extremes(samples, start, stop, 1))
 
 
 @step
@@ -36,10 +36,10 @@ def summarise(samples: Samples, nodes: Slices, poisson: bool, out: Summaries) ->
             _summarise_counts(samples.entry, nodes, index, out)
             continue
         node = _open(samples, nodes, index)
-        units, moment = scalar.sum_units(samples, node, node.start, 1)
+        units, moment = growing.sum_units(samples, node, node.start, 1)
         mean = fixed_point.mean_target(units, moment, node.origin, node.target_scale)
-        spread = scalar.sum_spread(samples, node, poisson, mean, node.start, 1)
-        scalar.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+        spread = growing.sum_spread(samples, node, poisson, mean, node.start, 1)
+        growing.write_summary(samples, node, (units, mean, spread, poisson), out, index)
 
 
 @kernel
@@ -48,7 +48,7 @@ def add_class_weights(samples: Samples, nodes: Slices, out: Array) -> None:
         node = _open(samples, nodes, index)
         for sample in range(node.start, node.stop):
             label = label_of(samples.entry[at(sample)])
-            out[index, at(label)] += scalar.units_of(samples, node, sample)
+            out[index, at(label)] += growing.units_of(samples, node, sample)
 
 
 @kernel

@@ -8,19 +8,19 @@ from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.matrix import as_matrix
 from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, bit_count, gather, store_chosen
 from gpuforest._kernels.cpu.vectors import load, prefetch, store
-from gpuforest._kernels.grids import Grid
 from gpuforest._kernels.scalar.partial_dependence import (
     NODE,
     PENDING_SHAPE,
     ROWS,
+    Grid,
     Items,
     Slice,
     Sweep,
     branch,
-    divide_points,
     item_goes_right,
     mark_leaf,
-    slice_divided,
+    partition_points,
+    slice_to_partition,
     start_tree,
     totals_from,
 )
@@ -65,11 +65,11 @@ def _sweep(
                 continue
             split = first_split + visit[NODE]
             _fetch_children(routes, answers, tree, split)
-            divided = slice_divided(routes, split, grid, visit)
+            divided = slice_to_partition(routes, split, grid, visit)
             if divided.field == ROWS:
                 middle = _divide_rows(routes, split, sweep.rows, divided, aside)
             else:
-                middle = divide_points(routes, split, grid, sweep.points, divided)
+                middle = partition_points(routes, split, grid, sweep.points, divided)
             top = branch(routes, split, divided, middle, sweep.pending, top)
 
 
@@ -87,7 +87,7 @@ def _fetch_children(routes: Routes, answers: LeafValues, tree: int, split: int) 
 
 @step
 def _divide_rows(routes: Routes, split: int, rows: Items, part: Slice, aside: Array) -> int:
-    """`divide_items`, a vector at a time. The rows that go right wait in `aside`."""
+    """`partition_items`, a vector at a time. The rows that go right wait in `aside`."""
     order, column = rows.order, routes.column[at(split)]
     threshold, missing_left = routes.threshold[at(split)], routes.missing_left[at(split)]
     beyond, middle, index = load(order, part.stop), part.start, part.start

@@ -1,7 +1,6 @@
 """Splitting the nodes of a level, each while its rows are still in cache."""
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import (
     LEAF,
     EncodedTable,
@@ -22,7 +21,8 @@ from gpuforest._kernels.cpu.quantising import quantise
 from gpuforest._kernels.cpu.scoring import Demands
 from gpuforest._kernels.cpu.vectors import prefetch, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
 
@@ -63,19 +63,19 @@ def split_nodes(
         start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
         if frontier.size[index] >= search.min_split_rows:
             found = extremes(samples, start, stop)
-            node = scalar.search_node(table, search, samples, (start, stop), found)
-            if scalar.may_split(node, search.min_split_rows):
+            node = growing.search_node(table, search, samples, (start, stop), found)
+            if growing.may_split(node, search.min_split_rows):
                 sums = quantise(table, samples, node, _sums_sides(table, search), work)
                 opened = Opened(frontier.key[index], sums, _demands(limits, frontier, index, node))
                 choice = _best_split(table, search, opened, work)
                 if choice.column != LEAF:
-                    scalar.write_choice(search.criterion, node, choice, out, index)
+                    growing.write_choice(search.criterion, node, choice, out, index)
                     out.left_code[index], out.right_code[index] = take_sides(node, choice, work)
                     out.left_size[index] = move_rows(buffers, node, work.units)
                     continue
         out.column[index] = LEAF
         for sample in range(start, stop):
-            scalar.move_sample(samples, sample, moved, sample)
+            growing.move_sample(samples, sample, moved, sample)
 
 
 @step
@@ -111,4 +111,4 @@ def open_children(
     level: tuple[Frontier, Splits], parents: Array, out: tuple[Frontier, Splits]
 ) -> None:
     for rank in range(parents.shape[0]):
-        scalar.open_children(level, at(parents[rank]), rank, out)
+        growing.open_children(level, at(parents[rank]), rank, out)

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.scalar.permutation import Trial, column_of, donor_of, leaf_loss, step_down
-from gpuforest._kernels.scalar.traversal import root_of
+from gpuforest._kernels.scalar.permutation import Trial, donor_of, leaf_loss, step_down
+from gpuforest._kernels.scalar.traversal import column_of, root_of
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_DETOURS = 128, 4, 2**20
 

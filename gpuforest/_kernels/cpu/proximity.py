@@ -15,7 +15,7 @@ from gpuforest._kernels.cooccurrence import (
     Cooccurrences,
     Pairs,
     closeness,
-    share_of,
+    proximity_of,
 )
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.vectors import prefetch
@@ -71,7 +71,9 @@ def _list_nearest(meetings: Cooccurrences, rows: tuple[int, int], work: Work, ou
         for index in range(min(n_met, top_k)):
             other = LAST_ROW - (work.best[index] & LAST_ROW) if n_met > top_k else work.met[index]
             out.row[n_pairs], out.other[n_pairs] = row, other
-            out.share[n_pairs] = share_of(meetings, row, other, work.n_cooccurrences[at(other)])
+            out.proximity[n_pairs] = proximity_of(
+                meetings, row, other, work.n_cooccurrences[at(other)]
+            )
             n_pairs += 1
         _forget(n_met, work)
         if meetings.is_square:
@@ -156,7 +158,7 @@ def _compare(meetings: Cooccurrences, row: int, other: int, work: Work) -> int:
 
 @step
 def _offer(meetings: Cooccurrences, row: int, other: int, work: Work) -> None:
-    key = closeness(share_of(meetings, row, other, work.n_cooccurrences[at(other)]), other)
+    key = closeness(proximity_of(meetings, row, other, work.n_cooccurrences[at(other)]), other)
     if key > work.best[0]:
         _replace_least(work.best, key)
 

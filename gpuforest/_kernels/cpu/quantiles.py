@@ -48,7 +48,9 @@ class Tally(NamedTuple):
 
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
     (n_rows, n_trees), n_values = query.leaves.shape, len(members.values)
-    found = Found(np.empty((n_rows, 2 * len(query.levels)), np.int32), np.empty(n_rows, np.int64))
+    found = Found(
+        np.empty((n_rows, 2 * len(query.quantiles)), np.int32), np.empty(n_rows, np.int64)
+    )
     n_words = n_values // 64 + 1
 
     def find_part(rows: range) -> None:
@@ -74,7 +76,7 @@ def _find_ranks(
             _mark(members, n_trees, tally)
             n_sorted = _list_ranks(_list_words(tally), tally)
         for column in range(width):
-            position = grid_position(query.levels[column >> 1], n_members, query.margin)
+            position = grid_position(query.quantiles[column >> 1], n_members, query.margin)
             needed = weight_needed(position, column & 1, n_members, n_trees)
             if n_sorted:
                 found.ranks[row, column] = _first_reaching(needed, n_sorted, tally)

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import EncodedTable, Samples
 from gpuforest._kernels.cpu.channels import use_channel, use_present_classes
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import LANES, filled, lane_numbers, load, store, sum_of
 from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import count_of, label_of, row_of
 from gpuforest._rules.primitives import where
@@ -79,6 +79,6 @@ def _use_responses(table: EncodedTable, samples: Samples, node: Node, work: Work
         target, units = samples.target[at(node.start + offset)], work.units[offset]
         work.response[offset] = offset * n_responses
         for response in range(n_responses):
-            moment = scalar.response_of(table, node, target, response, units)
+            moment = growing.response_of(table, node, target, response, units)
             work.moments[at(offset * n_responses + response)] = moment
             work.channel_total[response + 1] += moment

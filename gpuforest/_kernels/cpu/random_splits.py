@@ -16,7 +16,7 @@ from gpuforest._kernels.cpu.compiler import at, routine, step
 from gpuforest._kernels.cpu.sifting import as_bits
 from gpuforest._kernels.cpu.vectors import loading, prefetch
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._kernels.scalar import cuts
+from gpuforest._kernels.scalar import growing
 from gpuforest._rules.draws import column_key
 from gpuforest._rules.primitives import maximum, minimum, where
 from gpuforest._rules.thresholds import random_threshold
@@ -53,7 +53,9 @@ def open_runs(table: EncodedTable, size: int, count: int, work: Workspace) -> in
     for index in range(count):
         own = work.candidates[index]
         own.zero = zero = book.first[at(own.column)] - 1
-        is_drawn = (size > 2) & ~cuts.is_categorical(table, own.column)  # Any cut parts two rows.
+        is_drawn = (size > 2) & ~growing.is_categorical(
+            table, own.column
+        )  # Any cut parts two rows.
         length = where(is_drawn, own.high - own.low, 1)
         own.found, own.last = zero + own.low, zero + own.low + maximum(length - 1, 0)
         prefetch(book.least, own.found)

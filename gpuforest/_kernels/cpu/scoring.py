@@ -18,7 +18,7 @@ from gpuforest._kernels.cpu.vectors import (
     store,
 )
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._kernels.scalar import Node, add_class, allows_means
+from gpuforest._kernels.scalar.growing import Node, add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.gains import GINI, NO_GAIN
 from gpuforest._rules.primitives import maximum, to_float, where

@@ -1,13 +1,13 @@
 """A node's walk through its own order of the columns, on a dense table."""
 
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import candidates, filling, gathering, random_splits
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import load, load_as, store, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
-from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules import binning, draws, gains
 
 
@@ -18,7 +18,7 @@ def best_split(
     size, dense = opened.sums.n_rows, work.layout
     group_size = min(candidates.group_size(opened, work), dense.gathered.shape[0])
     order = draws.column_order(opened.key, table.n_shuffles, table.n_columns)
-    max_features = scalar.columns_needed(search, size)
+    max_features = growing.columns_needed(search, size)
     by_column = gathering.open_node(table, size, max_features, work)
     best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
     position, n_varying = 0, 0
@@ -52,7 +52,7 @@ def best_split(
         best = candidates.better_choice(table, search, opened, count, work, best)
         _keep_codes(best.column, size, count, work)
     for offset in range(size if best.pattern < 0 else 0):  # A subset is known only once chosen.
-        work.chosen[offset] = scalar.code_for(best.pattern, work.chosen[offset])
+        work.chosen[offset] = growing.code_for(best.pattern, work.chosen[offset])
     if max_features == search.max_features:
         gathering.note_tried(position, dense)
     return best

@@ -11,14 +11,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import candidates, histogram, random_splits
 from gpuforest._kernels.cpu.candidates import Opened
 from gpuforest._kernels.cpu.compiler import at, step
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
-from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules import binning, draws, gains
 from gpuforest._rules.primitives import to_int
 
@@ -34,7 +34,7 @@ class SparseWorkspace(NamedTuple):
     columns_at: Array
     """The column at each position in the node's order, once it has been looked up."""
     is_early: Array
-    """A bit for each of the table's `inverses`: whether a node's patience reaches that far."""
+    """A bit for each of the table's `inverses`: whether a node's search reaches that far."""
 
     # The entries found by scanning rows, chained by their column's position in the node's order.
     found: Array
@@ -49,7 +49,9 @@ def sparse_workspace_bytes(table: EncodedTable) -> int:
 
 
 def early_columns(table: EncodedTable, search: SplitParameters) -> Array:
-    is_early = table.codes.inverses < min(draws.patience(search.max_features), table.n_columns)
+    is_early = table.codes.inverses < min(
+        draws.max_columns_searched(search.max_features), table.n_columns
+    )
     return np.packbits(is_early, bitorder="little")
 
 
@@ -73,7 +75,7 @@ def best_split(
     """Also leaves the rows' codes in the chosen column in `work.chosen`."""
     size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.layout
     order = draws.column_order(opened.key, table.n_shuffles, n_columns)
-    max_features = scalar.columns_needed(search, size)
+    max_features = growing.columns_needed(search, size)
     by_row = _scans_rows(table, max_features, size)
     scanned = 0 if by_row else n_columns  # The positions for which rows need no more scanning.
     for offset in range(0 if by_row else size):
@@ -90,7 +92,11 @@ def best_split(
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             if position == scanned and by_row:
-                scanned = n_columns if scanned else min(draws.patience(max_features), n_columns)
+                scanned = (
+                    n_columns
+                    if scanned
+                    else min(draws.max_columns_searched(max_features), n_columns)
+                )
                 _scan_rows(table, order, (position, scanned), size, work)
                 continue
             if not (by_row or position % _COLUMNS_AHEAD):
@@ -155,7 +161,7 @@ def _scan_rows(
         row = to_int(work.row[offset])
         for entry in range(rows.first[at(row)], rows.first[at(row + 1)]):
             column = to_int(rows.other[at(entry)])
-            turned = at(order[0] + draws.turned_place(inverses, table.n_columns, order, column))
+            turned = at(order[0] + draws.rotated_position(inverses, table.n_columns, order, column))
             if window[0] or lists.is_early[turned >> at(3)] >> (turned & at(7)) & at(1):
                 position = to_int(inverses[turned])
                 if window[0] <= position < window[1]:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
 from gpuforest._kernels.cpu.compiler import at, kernel, step
 from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
 from gpuforest._kernels.cpu.traversal import (
@@ -25,7 +24,13 @@ from gpuforest._kernels.cpu.traversal import (
 )
 from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
 from gpuforest._kernels.cpu.workspace import aligned_zeros
-from gpuforest._kernels.scalar.traversal import TreeLeafValues, add_label, label_at
+from gpuforest._kernels.scalar.traversal import (
+    TreeLeafValues,
+    add_label,
+    label_at,
+    leaf_values_of,
+    root_of,
+)
 from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.primitives import to_float, where
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
@@ -91,7 +96,7 @@ def _route_tiles(
     for walk in range(_ROWS):
         every_row[walk] = wanted[walk] = walk
     for tree in range(task.first_tree, task.stop_tree):
-        own = scalar.leaf_values_of(routes, answers, tree)
+        own = leaf_values_of(routes, answers, tree)
         walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[2], tiles.lists[3])
         n_splits = routes.first_split[at(tree + 1)] - walks.first_split
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
@@ -155,7 +160,7 @@ def _pass_crown(
     first, width = routes.first_split[at(tree)], width_of(tile)
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
     for row in range(0, n_rows, 4 * width):
-        root = filled(load(out, 0), scalar.root_of(routes, tree))
+        root = filled(load(out, 0), root_of(routes, tree))
         reached = root, root, root, root
         for number in range(n_splits):
             split = first + number

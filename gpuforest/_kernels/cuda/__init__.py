@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gpuforest._arrays.backend import Backend
 from gpuforest._kernels import slices
 from gpuforest._kernels.contract import EncodedTable, Footprint, Samples, SplitParameters
-from gpuforest._kernels.cuda import batch, bootstrap, encode, nodes, route
+from gpuforest._kernels.cuda import batch, inputs, nodes, route
 from gpuforest._kernels.cuda.batch import CudaBatch
 from gpuforest._kernels.cuda.tiers import Tuning
 
@@ -18,8 +18,8 @@ class CudaKernels:
 
     tuning = Tuning()
 
-    encode = staticmethod(encode.encode)
-    draw_counts = staticmethod(bootstrap.draw_counts)
+    encode = staticmethod(inputs.encode)
+    draw_counts = staticmethod(inputs.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
     category_keys = staticmethod(slices.category_keys)

@@ -11,7 +11,7 @@ from gpuforest._kernels.contract import (
     SplitParameters,
     Splits,
 )
-from gpuforest._kernels.cuda import large, masks, medium, partition, small
+from gpuforest._kernels.cuda import large, medium, partition, small
 from gpuforest._kernels.cuda.compiler import launch, launch_each
 from gpuforest._kernels.cuda.histogram import histogram_words
 from gpuforest._kernels.cuda.level import Gathered, Level, variant_for
@@ -24,17 +24,17 @@ _WORDS_THAT_DOUBLE_THE_COST = 4096
 _SLAB_BYTES = 2**28
 _MOST_SLABS = 2048
 _HISTOGRAM_WORDS_PER_THREAD = 64
-_MOST_THREADS_FOR_ROOM = 128
+_MOST_WIDENED_THREADS = 128
 
 
 def footprint(
     table: EncodedTable, search: SplitParameters, n_samples: int, tuning: Tuning
 ) -> Footprint:
-    words, n_slots = histogram_words(table, search, weighted=True), _slot_count(table, search)
+    words, n_buffers = histogram_words(table, search, weighted=True), _buffer_count(table, search)
     n_large = n_samples // tuning.block_rows[-1]
-    # The spare samples, a moment, and at most one node's place in each tier's list take 64 bytes.
-    per_sample = 64 + n_slots * max(table.codes.itemsize, 2)
-    per_tree = n_samples * per_sample + n_large * large.bytes_per_node(search, n_slots, words)
+    # The spare samples, a moment, and at most one node's entry in each tier's list take 64 bytes.
+    per_sample = 64 + n_buffers * max(table.codes.itemsize, 2)
+    per_tree = n_samples * per_sample + n_large * large.bytes_per_node(search, n_buffers, words)
     slab_bytes = 4 * (table.n_classes + words)
     slabs = slab_bytes * _slab_count(table.n_classes + words, tuning)
     slabs_per_tree = slab_bytes * (n_samples // GROUP_ROWS[-1])
@@ -44,9 +44,9 @@ def footprint(
     return Footprint(slabs, per_tree, min(_MOST_SAMPLES, _MOST_LAUNCH_COST // cost))
 
 
-def _slot_count(table: EncodedTable, search: SplitParameters) -> int:
-    """As many as the columns that a node may look at before it has to take any split."""
-    return min(table.n_columns, draws.patience(search.max_features))
+def _buffer_count(table: EncodedTable, search: SplitParameters) -> int:
+    """One for each column that a node may examine before it accepts any valid split."""
+    return min(table.n_columns, draws.max_columns_searched(search.max_features))
 
 
 def _slab_count(n_words: int, tuning: Tuning) -> int:
@@ -68,10 +68,10 @@ class CudaBatch:
         weighted = samples.weight.shape[0] > 0
         self.variant = variant_for(table, search, weighted)
         self.histogram_words = histogram_words(table, search, weighted)
-        n_slots, n_samples = _slot_count(table, search), samples.entry.shape[0]
+        n_buffers, n_samples = _buffer_count(table, search), samples.entry.shape[0]
         self.gathered = Gathered(
-            backend.empty((n_slots, n_samples), "uint16"),
-            backend.empty((n_slots if self.code_bits > 16 else 0, n_samples), "uint16"),
+            backend.empty((n_buffers, n_samples), "uint16"),
+            backend.empty((n_buffers if self.code_bits > 16 else 0, n_samples), "uint16"),
             backend.empty(0 if table.responses.shape[0] else samples.target.shape[0], "int64"),
         )
 
@@ -87,17 +87,17 @@ class CudaBatch:
             threads = self.tuning.block_threads[size]
             self._split_medium(level, tiers[len(GROUP_ROWS) + size], threads, False)
         for members, n_rows in zip(tiers, GROUP_ROWS, strict=False):
-            width = max(n_rows, masks.LEAST_WIDTH)
-            blocks = -(-members.shape[0] * width // masks.BLOCK_THREADS)
+            width = max(n_rows, small.LEAST_WIDTH)
+            blocks = -(-members.shape[0] * width // small.BLOCK_THREADS)
             log_width = width.bit_length() - 1
-            launch(small.split_small, blocks, masks.BLOCK_THREADS, level, members, log_width)
+            launch(small.split_small, blocks, small.BLOCK_THREADS, level, members, log_width)
         self.samples, self.spare = self.spare, self.samples
         return out
 
     def _split_medium(self, level: Level, members: Array, threads: int, undecided: bool) -> None:
         count, n_words = members.shape[0], self.table.n_classes + self.histogram_words
         # Few blocks fit on a GPU if their histograms are large, so each then brings more warps.
-        while threads < min(n_words // _HISTOGRAM_WORDS_PER_THREAD, _MOST_THREADS_FOR_ROOM):
+        while threads < min(n_words // _HISTOGRAM_WORDS_PER_THREAD, _MOST_WIDENED_THREADS):
             threads *= 2
         arguments = level, members, undecided
         if n_slabs := min(count, _slab_count(n_words, self.tuning)):

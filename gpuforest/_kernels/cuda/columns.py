@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
-from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.groups import WARP
-from gpuforest._kernels.cuda.intrinsics import Int, int32, own_share, strides, uint32
+from gpuforest._kernels.cuda.intrinsics import Int, block_strides, int32, strides, uint32
 from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at
+from gpuforest._kernels.cuda.subwarp import WARP
+from gpuforest._kernels.scalar import growing
 from gpuforest._rules import binning, draws
 from gpuforest._rules.primitives import element, unsigned
 
@@ -18,22 +18,22 @@ RANGE_WORDS = 3
 """`NO_CODE - low`, `high` and `has_missing`: each starts at zero and merges by maximum."""
 
 CANDIDATE_WORDS = 8
-"""The int64 fields of a `Candidate`, as they lie in a list."""
+"""The int64 fields of a `CandidateColumn`, as they lie in a list."""
 
 RANGES_SIZE, CANDIDATES_SIZE = WARP * RANGE_WORDS, WARP * CANDIDATE_WORDS
 
 _COLUMNS_PER_WARP = 8
 
 
-class Candidate(NamedTuple):
-    """A column that varies in a node. From `low` on, the fields are those of `scalar.Bins`."""
+class CandidateColumn(NamedTuple):
+    """A column that varies in a node. From `low` on, the fields are those of `growing.Bins`."""
 
     position: Int
     column: Int
     has_missing: bool
     low: Int
     shift: Int
-    n_buckets: Int
+    n_bins: Int
     pattern: int
     by_mean: bool
 
@@ -46,9 +46,9 @@ class Progress(NamedTuple):
 
 
 @device_function
-def candidate_at(level: Level, candidates: Array, index: Int) -> Candidate:
+def candidate_at(level: Level, candidates: Array, index: Int) -> CandidateColumn:
     first, has_categories = index * CANDIDATE_WORDS, level.table.kinds.shape[0] > 0
-    return Candidate(
+    return CandidateColumn(
         int32(element(candidates, first)),
         int32(element(candidates, first + 1)),
         element(candidates, first + 2) != 0,
@@ -61,15 +61,15 @@ def candidate_at(level: Level, candidates: Array, index: Int) -> Candidate:
 
 
 @device_function
-def slot_of(level: Level, position: Int) -> Int:
-    """Slots are used again only by a node that has found no split in any of them."""
-    n_slots = uint32(level.gathered.codes.shape[0])
-    return int32(position if position < n_slots else uint32(position) % n_slots)
+def buffer_of(level: Level, position: Int) -> Int:
+    """Buffers are reused only by a node that has found no split in any of them."""
+    n_buffers = uint32(level.gathered.codes.shape[0])
+    return int32(position if position < n_buffers else uint32(position) % n_buffers)
 
 
 @device_function
-def gathered_code(level: Level, slot: Int, sample: Int) -> Int:
-    at = unsigned(slot), unsigned(sample)
+def gathered_code(level: Level, buffer: Int, sample: Int) -> Int:
+    at = unsigned(buffer), unsigned(sample)
     if level.gathered.upper_halves.shape[0]:
         return int32(level.gathered.codes[at] | int32(level.gathered.upper_halves[at]) << 16)
     return int32(level.gathered.codes[at])
@@ -98,8 +98,8 @@ def next_count(level: Level, progress: Progress) -> Int:
     count = min(max(level.search.max_features - n_varying, 1), WARP)
     if position > n_varying:
         count = int32(uint32(count * min(position + 1, 1024)) // uint32(n_varying + 1))
-    free_slots = level.gathered.codes.shape[0] - slot_of(level, position)
-    return int32(max(min(count, WARP, free_slots, level.table.n_columns - position), 1))
+    free_buffers = level.gathered.codes.shape[0] - buffer_of(level, position)
+    return int32(max(min(count, WARP, free_buffers, level.table.n_columns - position), 1))
 
 
 @device_function
@@ -110,7 +110,7 @@ def gather(level: Level, index: Int, rows: Rows, first: Int, count: Int, ranges:
     table, and writes few runs of the gathered codes.
     """
     cuda.syncthreads()  # The last call's ranges may still be in use.
-    for word in own_share(0, count * RANGE_WORDS):
+    for word in block_strides(0, count * RANGE_WORDS):
         ranges[unsigned(word)] = 0
     cuda.syncthreads()
 
@@ -137,15 +137,15 @@ def _gather_column(
 ) -> tuple[Int, Int, Int]:
     """Copy every `stride`-th code, and return the words of their range."""
     column = column_at(level, element(level.frontier.key, index), position)
-    gathered, slot = level.gathered, slot_of(level, position)
+    gathered, buffer = level.gathered, buffer_of(level, position)
     least, high, below_low = int32(binning.NO_CODE), int32(0), uint32(binning.NO_CODE - 1)
     for sample in strides(rows[0], rows[1], stride):
         code = code_at(level, element(level.samples.entry, sample), column)
-        gathered.codes[unsigned(slot), unsigned(sample)] = np.uint16(code)
+        gathered.codes[unsigned(buffer), unsigned(sample)] = np.uint16(code)
         if gathered.upper_halves.shape[0]:
-            gathered.upper_halves[unsigned(slot), unsigned(sample)] = np.uint16(code >> 16)
+            gathered.upper_halves[unsigned(buffer), unsigned(sample)] = np.uint16(code >> 16)
         least, high = min(least, code), max(high, code)
-        below_low = min(below_low, uint32(code - 1))  # The code for missing wraps round.
+        below_low = min(below_low, uint32(code - 1))  # The code for missing wraps around.
     return int32(binning.NO_CODE - 1 - int32(below_low)), high, int32(least == binning.MISSING)
 
 
@@ -163,8 +163,8 @@ def _own_range(ranges: Array, count: Int) -> tuple[Int, Int, bool]:
 @device_function
 def count_varying(ranges: Array, count: Int) -> Int:
     low, high, has_missing = _own_range(ranges, count)
-    varying = groups.ballot(groups.own_group(WARP), binning.varies(low, high, has_missing))
-    return groups.count_lanes(varying)
+    varying = subwarp.ballot(subwarp.own_subwarp(WARP), binning.varies(low, high, has_missing))
+    return subwarp.count_lanes(varying)
 
 
 @device_function
@@ -173,20 +173,20 @@ def list_candidates(
 ) -> tuple[Int, Int]:
     """List the gathered columns that vary. Return how many are wanted, and how many there are.
 
-    Every warp comes to the same answer, and the first one writes the list.
+    Every warp gets the same result, and the first one writes the list.
     """
-    warp = groups.own_group(WARP)
+    warp = subwarp.own_subwarp(WARP)
     low, high, has_missing = _own_range(ranges, count)
     varies = binning.varies(low, high, has_missing)
-    varying = groups.ballot(warp, varies)
-    rank = groups.count_lanes(varying & groups.lanes_before())
+    varying = subwarp.ballot(warp, varies)
+    rank = subwarp.count_lanes(varying & subwarp.lanes_before())
     position = int32(progress.position + warp.lane)
     wanted = draws.wants_column(position, progress.n_varying + rank, level.search.max_features)
     if varies and cuda.threadIdx.x < WARP:
         key, size = element(level.frontier.key, index), element(level.frontier.size, index)
         column = column_at(level, key, position)
-        bins = scalar.bins_for(level.table, level.search, (key, size), column, low, high)
+        bins = growing.bins_for(level.table, level.search, (key, size), column, low, high)
         own = out[unsigned(rank * CANDIDATE_WORDS) :]
         own[0], own[1], own[2] = position, column, has_missing
         own[3], own[4], own[5], own[6], own[7] = bins
-    return groups.count_lanes(groups.ballot(warp, varies & wanted)), groups.count_lanes(varying)
+    return subwarp.count_lanes(subwarp.ballot(warp, varies & wanted)), subwarp.count_lanes(varying)

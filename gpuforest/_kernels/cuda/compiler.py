@@ -1,4 +1,4 @@
-"""The one module that names the CUDA compiler, and the one door through which kernels launch."""
+"""The one module that names the CUDA compiler, and through which every kernel is launched."""
 
 import warnings
 from collections.abc import Callable
@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuforest._arrays import gpu
 from gpuforest._kernels.caching import cache_on_disk
-from gpuforest._kernels.cuda import parameters
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import Function, register_with
 
@@ -43,6 +42,7 @@ THREADS = 256
 """The most threads in a block."""
 
 _COMPILED: dict[tuple[Any, ...], Any] = {}
+_SCALARS = (int, float, np.generic)
 
 fast_divide = libdevice.fast_fdividef
 """A float32 quotient that may be wrong in its last two bits."""
@@ -50,16 +50,17 @@ fast_divide = libdevice.fast_fdividef
 _CUDA_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.product: lambda left, right: libdevice.dmul_rn(left, right),
     primitives.bit_length: lambda value: 32 - cuda.clz(np.int32(value)),
+    primitives.add_at: lambda totals, index, value: cuda.atomic.add(totals, index, value),
 }
 
 
-def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     body = _CUDA_FORMS.get(function, body)
     options = {"forceinline": True}
     overload(function, strict=False, target="cuda", jit_options=options)(lambda *_: body)
 
 
-register_with(_teach)
+register_with(_register)
 
 
 def device_function(function: Function) -> Function:
@@ -88,10 +89,49 @@ def _queue(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes
     """The last steps of numba-cuda's own launch, on parameters that are flat already."""
     values: list[Any] = []
     kinds = [kernel]
-    parameters.flatten(arguments, values, kinds)
+    _flatten(arguments, values, kinds)
     if (compiled := _COMPILED.get(key := tuple(kinds))) is None:
-        signature = tuple(map(kernel.typeof_pyval, parameters.stand_in(arguments)))
+        signature = tuple(map(kernel.typeof_pyval, _stand_in(arguments)))
         compiled = _COMPILED[key] = kernel.compile(signature)
     function = compiled.library.get_cufunc().kernel  # It is loaded once for each GPU.
     grid = core.LaunchConfig(grid=blocks, block=threads, shmem_size=shared_bytes)
     core.launch(core.Stream.from_handle(gpu.current_stream()), grid, function, *values)
+
+
+def _flatten(values: tuple[Any, ...], parameters: list[Any], kinds: list[Any]) -> None:
+    """Append the parameters that carry `values`, and all that their compiled types depend on.
+
+    numba-cuda would find the types and unpack the values at every launch, which for a level's
+    records takes ten times as long.
+    """
+    kinds += type(values), len(values)
+    for value in values:
+        if isinstance(value, tuple):
+            _flatten(value, parameters, kinds)
+        elif isinstance(value, _SCALARS):
+            kinds.append(type(value))
+            parameters.append(value)
+        else:
+            if not value.flags.c_contiguous:
+                raise ValueError("A kernel takes only arrays in C order, with no gaps.")
+            shape, step = value.shape, value.itemsize
+            kinds += value.dtype.char, len(shape)
+            # The first two words are for an owner of the memory, which device arrays lack.
+            parameters += 0, 0, value.size, step, value.data.ptr, *shape
+            parameters += (step,) if len(shape) == 1 else _strides(shape, step)
+
+
+def _strides(shape: tuple[int, ...], step: int) -> list[int]:
+    """An array's own stride may be anything along an axis of length one."""
+    strides = []
+    for length in reversed(shape):
+        strides.append(step)
+        step *= length
+    return strides[::-1]
+
+
+def _stand_in(value: Any) -> Any:
+    """A value on the host that has the same compiled type."""
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_stand_in, value))
+    return value if isinstance(value, _SCALARS) else np.empty((0,) * len(value.shape), value.dtype)

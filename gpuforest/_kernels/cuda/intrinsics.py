@@ -48,9 +48,11 @@ def _next_step(context: Any, builder: Any, signature: Any, values: Any, result: 
     builder.store(builder.add(value, state.step, flags=["nsw", "nuw"]), state.next)
 
 
-def _start_steps(context: Any, builder: Any, start: Any, stop: Any, step: Any) -> Any:
+def _start_steps(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """`values` are the start, the stop and, unless it is 1, the step."""
     state = context.make_helper(builder, _STEPS)
-    state.next, state.stop, state.step = cgutils.alloca_once_value(builder, start), stop, step
+    start, state.stop, state.step = (*values, ir.IntType(32)(1))[:3]
+    state.next = cgutils.alloca_once_value(builder, start)
     return state._getvalue()
 
 
@@ -58,35 +60,27 @@ def _start_steps(context: Any, builder: Any, start: Any, stop: Any, step: Any) -
 def steps(_: Any, start: Any, stop: Any) -> Any:
     """`range(start, stop)` for a `for` loop, in int32. `start` must not be negative.
 
-    Each turn of numba's own `range` takes twice the instructions, and most of them in 64 bits.
+    Each iteration of numba's own `range` takes twice the instructions, and most of them in 64 bits.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _start_steps(context, builder, values[0], values[1], ir.IntType(32)(1))
-
-    return _STEPS(_INT32, _INT32), emit
+    return _STEPS(_INT32, _INT32), _start_steps
 
 
 @intrinsic
 def strides(_: Any, start: Any, stop: Any, stride: Any) -> Any:
     """The same for `range(start, stop, stride)`, with a positive stride."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _start_steps(context, builder, *values)
-
-    return _STEPS(_INT32, _INT32, _INT32), emit
+    return _STEPS(_INT32, _INT32, _INT32), _start_steps
 
 
 @intrinsic
-def own_share(_: Any, start: Any, stop: Any) -> Any:
-    """This thread's share of `steps(start, stop)`, when the threads of a block take turns."""
+def block_strides(_: Any, start: Any, stop: Any) -> Any:
+    """This thread's part of `steps(start, stop)`, when the threads of a block take turns."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         thread, n_threads = (
             cuda.nvvmutils.call_sreg(builder, name) for name in ("tid.x", "ntid.x")
         )
         first = builder.add(values[0], thread, flags=["nsw"])
-        return _start_steps(context, builder, first, values[1], n_threads)
+        return _start_steps(context, builder, signature, (first, values[1], n_threads))
 
     return _STEPS(_INT32, _INT32), emit
 

@@ -4,7 +4,7 @@ The steps of the medium kernel become five launches, since blocks cannot wait fo
 
     gather_codes -> list_candidates -> build_histograms -> choose_splits -> partition_rows
 
-A node that finds no split among the columns it wanted is left to the medium kernel.
+A node that finds no split among its first columns is left to the medium kernel.
 """
 
 import math
@@ -14,18 +14,19 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import SplitParameters
-from gpuforest._kernels.cuda import columns, groups, histogram, partition
-from gpuforest._kernels.cuda.columns import (
-    CANDIDATE_WORDS,
-    RANGE_WORDS,
-    RANGES_SIZE,
-)
+from gpuforest._kernels.cuda import columns, histogram, partition, subwarp
+from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, RANGES_SIZE
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
-from gpuforest._kernels.cuda.groups import WARP
-from gpuforest._kernels.cuda.histogram import MAX_BINS, Numbering
-from gpuforest._kernels.cuda.intrinsics import Int, by_reference, int32, own_share, steps, uint32
+from gpuforest._kernels.cuda.histogram import MAX_LENGTH, Numbering
+from gpuforest._kernels.cuda.intrinsics import (
+    Int,
+    block_strides,
+    by_reference,
+    int32,
+    steps,
+    uint32,
+)
 from gpuforest._kernels.cuda.level import (
     Level,
     Rows,
@@ -37,8 +38,10 @@ from gpuforest._kernels.cuda.level import (
 from gpuforest._kernels.cuda.medium import UNDECIDED, block_extremes
 from gpuforest._kernels.cuda.scoring import constraints_of, count_sums
 from gpuforest._kernels.cuda.search import Best, RunningSums, block_best, has_split, no_best, search
+from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.cuda.tiers import Chunks
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules import gains
 from gpuforest._rules.primitives import element, unsigned
 
@@ -46,24 +49,24 @@ _N_CANDIDATES, _POSITION, _PATTERN, _LAST_LEFT = range(4)
 
 
 class Scratch(NamedTuple):
-    """What one launch leaves for the next. All but the first start at zero, with a row per node."""
+    """What one launch passes to the next. All but the first start at zero, with a row per node."""
 
     chunk_extremes: Array
     """float64 (chunks, 3)"""
     extremes: Array
     ranges: Array
     candidates: Array
-    findings: Array
+    results: Array
     taken: Array
     """See `move_rows`."""
     histograms: Array
 
 
-def _fields(search: SplitParameters, n_slots: int, histogram_words: int) -> list[tuple[Any, str]]:
+def _fields(search: SplitParameters, n_buffers: int, histogram_words: int) -> list[tuple[Any, str]]:
     """The shape and the type of one node's part of each array."""
     return [
         ((3,), "float64"),
-        (((n_slots + WARP) * RANGE_WORDS,), "int32"),
+        (((n_buffers + WARP) * RANGE_WORDS,), "int32"),
         (((search.max_features + WARP) * CANDIDATE_WORDS,), "int64"),
         ((4,), "int64"),
         ((2,), "int32"),
@@ -71,8 +74,8 @@ def _fields(search: SplitParameters, n_slots: int, histogram_words: int) -> list
     ]
 
 
-def bytes_per_node(search: SplitParameters, n_slots: int, histogram_words: int) -> int:
-    fields = _fields(search, n_slots, histogram_words)
+def bytes_per_node(search: SplitParameters, n_buffers: int, histogram_words: int) -> int:
+    fields = _fields(search, n_buffers, histogram_words)
     return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in fields)
 
 
@@ -112,7 +115,7 @@ def gather_codes(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     while columns.wants_more(level, progress):
         count = columns.next_count(level, progress)
         columns.gather(level, index, rows, progress.position, count, ranges)
-        for word in own_share(0, count * RANGE_WORDS):
+        for word in block_strides(0, count * RANGE_WORDS):
             merged = unsigned(progress.position * RANGE_WORDS + word)
             cuda.atomic.max(scratch.ranges[member], merged, element(ranges, word))
         progress = columns.advance(progress, count, columns.count_varying(ranges, count))
@@ -127,16 +130,17 @@ def list_candidates(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     if not has_one_target(level) and cuda.blockIdx.x != first_chunk:
         return
     least, greatest, heaviest = math.inf, -math.inf, 0.0
-    for chunk in own_share(0, (stop - start - 1) // chunks.n_rows + 1):
+    for chunk in block_strides(0, (stop - start - 1) // chunks.n_rows + 1):
         own = scratch.chunk_extremes[first_chunk + chunk]
         least, greatest, heaviest = min(least, own[0]), max(greatest, own[1]), max(heaviest, own[2])
-    found = groups.block_extremes((least, greatest, heaviest))
+    found = subwarp.block_extremes((least, greatest, heaviest))
     node = open_node(level, (start, stop), found)
     histogram.store_moments(level, node, rows)
     if cuda.blockIdx.x != first_chunk or cuda.threadIdx.x >= WARP:
         return
 
-    progress, may_split = columns.no_progress(), scalar.may_split(node, level.search.min_split_rows)
+    progress = columns.no_progress()
+    may_split = growing.may_split(node, level.search.min_split_rows)
     while may_split and columns.wants_more(level, progress):
         count = int32(min(WARP, level.table.n_columns - progress.position))
         ranges = scratch.ranges[member, progress.position * RANGE_WORDS :]
@@ -146,7 +150,7 @@ def list_candidates(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     if cuda.threadIdx.x == 0:
         own = scratch.extremes[member]
         own[0], own[1], own[2] = found
-        scratch.findings[member, _N_CANDIDATES] = progress.n_varying
+        scratch.results[member, _N_CANDIDATES] = progress.n_varying
 
 
 @kernel
@@ -155,21 +159,21 @@ def build_histograms(given: Level, chunks: Chunks, scratch: Scratch, in_shared: 
     level = by_reference(specialise(given))
     chunk, rank = divmod(uint32(cuda.blockIdx.x), uint32(level.search.max_features))
     member, _, rows = _own_chunk(level, chunks, int32(chunk))
-    if int32(rank) >= scratch.findings[member, _N_CANDIDATES]:
+    if int32(rank) >= scratch.results[member, _N_CANDIDATES]:
         return
     candidate = columns.candidate_at(level, scratch.candidates[member], int32(rank))
-    node, n_buckets = _node_of(level, chunks, scratch, member), candidate.n_buckets
+    node, n_bins = _node_of(level, chunks, scratch, member), candidate.n_bins
     n_sums = count_sums(level, level.table.n_classes)
-    whole = histogram.histogram_in(level, scratch.histograms[member, rank], n_buckets, n_sums)
-    own = histogram.histogram_in(level, cuda.shared.array(0, uint32), n_buckets, n_sums)
+    whole = histogram.histogram_in(level, scratch.histograms[member, rank], n_bins, n_sums)
+    own = histogram.histogram_in(level, cuda.shared.array(0, uint32), n_bins, n_sums)
     unused = cuda.shared.array(0, int32)
     dense = Numbering(unused, unused, unused, False)
     if not in_shared:
-        histogram.fill(level, node, rows, candidate, dense, whole)
+        histogram.add_rows(level, node, rows, candidate, dense, whole)
         return
     histogram.clear(own.words, own.n_channels * own.channel_words)
     cuda.syncthreads()
-    histogram.fill(level, node, rows, candidate, dense, own)
+    histogram.add_rows(level, node, rows, candidate, dense, own)
     cuda.syncthreads()
     histogram.merge(level, own, whole)
 
@@ -178,25 +182,25 @@ def build_histograms(given: Level, chunks: Chunks, scratch: Scratch, in_shared: 
 def choose_splits(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     """One block to a node."""
     level, member = by_reference(specialise(given)), unsigned(cuda.blockIdx.x)
-    bin_buckets = cuda.shared.array(MAX_BINS, np.uint8)
+    bin_at = cuda.shared.array(MAX_LENGTH, np.uint8)
     index, node = chunks.members[member], _node_of(level, chunks, scratch, member)
-    n_classes, found = int32(level.table.n_classes), scratch.findings[member]
-    asked, best, floor = constraints_of(level, index, node, n_classes), no_best(), np.float32(0)
+    n_classes, found = int32(level.table.n_classes), scratch.results[member]
+    limits, best, floor = constraints_of(level, index, node, n_classes), no_best(), np.float32(0)
     for rank in steps(0, found[_N_CANDIDATES]):
         candidate = columns.candidate_at(level, scratch.candidates[member], rank)
         words = scratch.histograms[member, unsigned(rank)]
-        built = histogram.histogram_in(level, words, candidate.n_buckets, asked.n_sums)
-        histogram.accumulate(level, candidate, bin_buckets, built)
+        built = histogram.histogram_in(level, words, candidate.n_bins, limits.n_sums)
+        histogram.accumulate(level, candidate, bin_at, built)
         cuda.syncthreads()
-        bins = RunningSums(built, bin_buckets, False)
-        best, floor = search(level, asked, candidate, bins, (best, floor))
+        bins = RunningSums(built, bin_at, False)
+        best, floor = search(level, limits, candidate, bins, (best, floor))
         cuda.syncthreads()
     best = block_best(best)
     if cuda.threadIdx.x == 0:
         partition.record(level, index, node, best)
         found[_POSITION], found[_PATTERN] = best.position, best.pattern
         found[_LAST_LEFT] = best.last_left
-        if not has_split(best) and scalar.may_split(node, level.search.min_split_rows):
+        if not has_split(best) and growing.may_split(node, level.search.min_split_rows):
             level.out.column[index] = UNDECIDED
 
 
@@ -204,7 +208,7 @@ def choose_splits(given: Level, chunks: Chunks, scratch: Scratch) -> None:
 def partition_rows(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     level = by_reference(specialise(given))
     member, index, rows = _own_chunk(level, chunks, cuda.blockIdx.x)
-    found, missing_left = scratch.findings[member], element(level.out.missing_left, index)
+    found, missing_left = scratch.results[member], element(level.out.missing_left, index)
     gain = 0.0 if element(level.out.column, index) >= 0 else gains.NO_GAIN
     position, last_left = int32(found[_POSITION]), int32(found[_LAST_LEFT])
     best = Best(gain, position, int32(0), found[_PATTERN], last_left, missing_left)

@@ -1,11 +1,10 @@
-"""What every kernel that splits nodes is given, and the variants that it is compiled in."""
+"""What every kernel that splits nodes is given, and the variants in which it is compiled."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import (
     EncodedTable,
     Frontier,
@@ -13,6 +12,7 @@ from gpuforest._kernels.contract import (
     Samples,
     SplitParameters,
     Splits,
+    variant_name,
 )
 from gpuforest._kernels.cuda.compiler import device_function
 from gpuforest._kernels.cuda.intrinsics import (
@@ -23,8 +23,8 @@ from gpuforest._kernels.cuda.intrinsics import (
     uint32,
     with_shape,
 )
-from gpuforest._kernels.scalar import Node
-from gpuforest._kernels.variants import variant_name
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules import draws, gains
 from gpuforest._rules.packing import count_of, row_of
 from gpuforest._rules.primitives import element
@@ -52,9 +52,9 @@ class General(NamedTuple):
 
 
 Variant = PlainClasses | PlainRegression | General
-"""Kernels are compiled apart for each, so the plain ones carry no code or registers for the rest.
+"""Each has its own compiled kernels, so the plain ones spend no code or registers on the rest.
 
-Each costs its users some seconds of compiling.
+Each variant costs its users some seconds of compiling.
 """
 
 _VARIANTS: dict[str, Variant] = {
@@ -73,7 +73,7 @@ class Gathered(NamedTuple):
     """Scratch arrays in the order of the samples, so that a level gathers each code only once."""
 
     codes: Array
-    """uint16 (slots, samples). The column at a position of a node's order is in its `slot_of`."""
+    """uint16 (buffers, samples). `buffer_of` gives the buffer for a position in a node's order."""
     upper_halves: Array
     """The same for the upper 16 bits, where codes have 32. Else it has no rows."""
     moments: Array
@@ -105,7 +105,7 @@ def has_classes(level: Level) -> bool:
 
 @device_function
 def specialise(level: Level) -> Level:
-    """The same level, with constants in place of all that its variant says about it."""
+    """The same level, with compile-time constants for all that its variant fixes."""
     if is_instance(level.variant, General):
         return level
     table, search, samples, gathered = level.table, level.search, level.samples, level.gathered
@@ -166,7 +166,7 @@ def rows_of(level: Level, index: Int) -> Rows:
 @device_function
 def open_node(level: Level, rows: Rows, extremes: tuple[float, float, float]) -> Node:
     """The node, with each scale that is always 1 as a constant."""
-    node = scalar.search_node(level.table, level.search, level.samples, rows, extremes)
+    node = growing.search_node(level.table, level.search, level.samples, rows, extremes)
     return Node(
         node.start,
         node.stop,
@@ -181,7 +181,7 @@ def open_node(level: Level, rows: Rows, extremes: tuple[float, float, float]) ->
 @device_function
 def weight_at(level: Level, node: Node, sample: Int, entry: int) -> Int:
     """A sample's weight in the node's units."""
-    units = scalar.units_of(level.samples, node, sample) if is_weighted(level) else count_of(entry)
+    units = growing.units_of(level.samples, node, sample) if is_weighted(level) else count_of(entry)
     return cast_like(level.variant.zero_weight, units)
 
 

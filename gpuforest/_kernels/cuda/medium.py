@@ -1,15 +1,20 @@
-"""Nodes that one block takes from start to finish, one candidate column at a time."""
+"""Nodes that one block searches and partitions, one candidate column at a time."""
 
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels import scalar
-from gpuforest._kernels.cuda import columns, groups, histogram, partition
-from gpuforest._kernels.cuda.columns import CANDIDATES_SIZE, RANGES_SIZE, Candidate
+from gpuforest._kernels.cuda import columns, histogram, partition, subwarp
+from gpuforest._kernels.cuda.columns import CANDIDATES_SIZE, RANGES_SIZE, CandidateColumn
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
-from gpuforest._kernels.cuda.groups import WARP
-from gpuforest._kernels.cuda.histogram import MAX_BINS, OCCUPANCY_SIZE, Histogram, Numbering
-from gpuforest._kernels.cuda.intrinsics import Int, by_reference, int32, own_share, strides, uint32
+from gpuforest._kernels.cuda.histogram import MAX_LENGTH, OCCUPANCY_SIZE, Histogram, Numbering
+from gpuforest._kernels.cuda.intrinsics import (
+    Int,
+    block_strides,
+    by_reference,
+    int32,
+    strides,
+    uint32,
+)
 from gpuforest._kernels.cuda.level import (
     Level,
     Rows,
@@ -20,14 +25,16 @@ from gpuforest._kernels.cuda.level import (
 )
 from gpuforest._kernels.cuda.scoring import constraints_of
 from gpuforest._kernels.cuda.search import Best, RunningSums, block_best, has_split, no_best, search
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.cuda.subwarp import WARP
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules.packing import MAX_CLASSES, label_of
 from gpuforest._rules.primitives import element, to_float
 
 UNDECIDED = -2
 """The column of a large node that found no split among its first columns."""
 
-_block_max = groups.over_block(groups.group_max, int32)
+_block_max = subwarp.over_block(subwarp.group_max, int32)
 
 
 @kernel
@@ -46,12 +53,12 @@ def split_medium_in_slabs(given: Level, members: Array, only_undecided: bool, sl
 
 @device_function
 def block_extremes(level: Level, rows: Rows) -> tuple[float, float, float]:
-    """The `scalar.extremes` of some rows. Where counts are all that is summed, in integers."""
+    """The `growing.extremes` of some rows. Where counts are all that is summed, in integers."""
     if not has_only_counts(level):
-        own = scalar.extremes(level.samples, rows[0] + cuda.threadIdx.x, rows[1], cuda.blockDim.x)
-        return groups.block_extremes(own)
+        own = growing.extremes(level.samples, rows[0] + cuda.threadIdx.x, rows[1], cuda.blockDim.x)
+        return subwarp.block_extremes(own)
     least, greatest = int32(MAX_CLASSES), int32(0)
-    for sample in own_share(rows[0], rows[1]):
+    for sample in block_strides(rows[0], rows[1]):
         label = int32(label_of(element(level.samples.entry, sample)))
         least, greatest = min(least, label), max(greatest, label)
     return to_float(int32(-_block_max(-least))), to_float(_block_max(greatest)), 1.0
@@ -65,7 +72,7 @@ def _split(level: Level, index: Int, only_undecided: bool, memory: Array) -> Non
     taken = cuda.shared.array(2, int32)
     rows, best = rows_of(level, index), no_best()
     node = open_node(level, rows, block_extremes(level, rows))
-    if scalar.may_split(node, level.search.min_split_rows):
+    if growing.may_split(node, level.search.min_split_rows):
         best = _search_node(level, index, node, memory)
     cuda.syncthreads()  # Every thread has read the node's column, and the last node's `taken`.
     if cuda.threadIdx.x == 0:
@@ -80,13 +87,13 @@ def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
     ranges = cuda.shared.array(RANGES_SIZE, int32)
     candidates = cuda.shared.array(CANDIDATES_SIZE, np.int64)
     occupancy = cuda.shared.array(OCCUPANCY_SIZE, int32)
-    bin_buckets = cuda.shared.array(MAX_BINS, np.uint8)
+    bin_at = cuda.shared.array(MAX_LENGTH, np.uint8)
     rows, n_classes = rows_of(level, index), int32(level.table.n_classes)
     class_ranks = memory[uint32(memory.shape[0] - n_classes) :]
     if n_classes > 2:
         n_classes = histogram.rank_classes(level, rows, class_ranks)
     histogram.store_moments(level, node, rows)
-    asked = constraints_of(level, index, node, n_classes)
+    limits = constraints_of(level, index, node, n_classes)
 
     best, floor, is_found = no_best(), np.float32(0), False
     progress = columns.no_progress()
@@ -102,12 +109,12 @@ def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
         done = int32(0)
         while done < n_wanted or (done < n_listed and not is_found):
             candidate = columns.candidate_at(level, candidates, done)
-            # Leaving out the empty buckets pays where there are many of them.
-            compress = candidate.n_buckets > max(rows[1] - rows[0], WARP)
-            numbering = Numbering(class_ranks, occupancy, bin_buckets, compress)
-            built = _build(level, node, candidate, numbering, memory, asked.n_sums)
-            bins = RunningSums(built, bin_buckets, compress)
-            best, floor = search(level, asked, candidate, bins, (best, floor))
+            # Leaving out the empty bins pays where there are many of them.
+            compress = candidate.n_bins > max(rows[1] - rows[0], WARP)
+            numbering = Numbering(class_ranks, occupancy, bin_at, compress)
+            built = _build(level, node, candidate, numbering, memory, limits.n_sums)
+            bins = RunningSums(built, bin_at, compress)
+            best, floor = search(level, limits, candidate, bins, (best, floor))
             is_found, done = cuda.syncthreads_or(int32(has_split(best))) != 0, int32(done + 1)
         progress = columns.advance(progress, count, n_wanted)
     return block_best(best)
@@ -117,20 +124,20 @@ def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
 def _build(
     level: Level,
     node: Node,
-    candidate: Candidate,
+    candidate: CandidateColumn,
     numbering: Numbering,
     words: Array,
     n_sums: Int,
 ) -> Histogram:
     """A candidate's histogram, as running sums."""
-    rows, n_buckets = (int32(node.start), int32(node.stop)), candidate.n_buckets
+    rows, n_bins = (int32(node.start), int32(node.stop)), candidate.n_bins
     if numbering.is_compressed:
-        n_buckets = histogram.rank_buckets(level, rows, candidate, numbering.occupancy)
-    built = histogram.histogram_in(level, words, n_buckets, n_sums)
+        n_bins = histogram.rank_bins(level, rows, candidate, numbering.occupancy)
+    built = histogram.histogram_in(level, words, n_bins, n_sums)
     histogram.clear(words, built.n_channels * built.channel_words)
     cuda.syncthreads()
-    histogram.fill(level, node, rows, candidate, numbering, built)
+    histogram.add_rows(level, node, rows, candidate, numbering, built)
     cuda.syncthreads()
-    histogram.accumulate(level, candidate, numbering.bin_buckets, built)
+    histogram.accumulate(level, candidate, numbering.bin_at, built)
     cuda.syncthreads()
     return built

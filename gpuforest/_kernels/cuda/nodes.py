@@ -5,12 +5,12 @@ from typing import Any
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import where_true
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import Samples, Slices, Summaries
-from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel, launch
-from gpuforest._kernels.cuda.groups import WARP
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.cuda.subwarp import WARP
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules.fixed_point import mean_target
 from gpuforest._rules.packing import label_of
 from gpuforest._rules.primitives import to_int
@@ -55,10 +55,10 @@ def _open(samples: Samples, nodes: Slices, index: int) -> tuple[Node, int, int]:
     start, stop = nodes.start[index], nodes.start[index] + nodes.size[index]
     together = nodes.size[index] > _THREAD_ROWS
     first, stride = (start + cuda.threadIdx.x, cuda.blockDim.x) if together else (start, 1)
-    found = scalar.extremes(samples, first, stop, stride)
+    found = growing.extremes(samples, first, stop, stride)
     if together:
-        found = groups.block_extremes(found)
-    return scalar.make_node(samples, (start, stop), found), first, stride
+        found = subwarp.block_extremes(found)
+    return growing.make_node(samples, (start, stop), found), first, stride
 
 
 @kernel
@@ -69,15 +69,15 @@ def _summarise(
     if index < 0:
         return
     node, first, stride = _open(samples, nodes, index)
-    units, moment = scalar.sum_units(samples, node, first, stride)
+    units, moment = growing.sum_units(samples, node, first, stride)
     if stride > 1:
-        units, moment = groups.block_sum(units), groups.block_sum(moment)
+        units, moment = subwarp.block_sum(units), subwarp.block_sum(moment)
     mean = mean_target(units, moment, node.origin, node.target_scale)
-    spread = scalar.sum_spread(samples, node, poisson, mean, first, stride)
+    spread = growing.sum_spread(samples, node, poisson, mean, first, stride)
     if stride > 1:
-        spread = groups.block_sum(spread)
+        spread = subwarp.block_sum(spread)
     if first == node.start:
-        scalar.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+        growing.write_summary(samples, node, (units, mean, spread, poisson), out, index)
 
 
 @kernel
@@ -93,6 +93,6 @@ def _add_class_weights(samples: Samples, nodes: Slices, larger: Array, out: Arra
             cuda.atomic.add(out[index], label, units)
             units = 0
         label = label_of(entry)
-        units += scalar.units_of(samples, node, sample)
+        units += growing.units_of(samples, node, sample)
     if units:
         cuda.atomic.add(out[index], label, units)

@@ -18,18 +18,16 @@ _SEARCHES_PER_LAUNCH = 2**24  # Threads times trees. Windows ends a launch after
 
 
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
-    n_rows, width = query.leaves.shape[0], 2 * query.levels.shape[0]
+    n_rows, width = query.leaves.shape[0], 2 * query.quantiles.shape[0]
     found = Found(
         kernels.backend.empty((n_rows, width), "int32"), kernels.backend.empty(n_rows, "int64")
     )
     leaves = contiguous(query.leaves)
     for part in even_ranges(n_rows, _SEARCHES_PER_LAUNCH // (width * leaves.shape[1])):
         rows = slice(part.start, part.stop)
-        own = (
-            query._replace(leaves=leaves[rows, :]),
-            Found(found.ranks[rows, :], found.n_members[rows]),
-        )
-        launch_each(_find_ranks, len(part) * width, members, *own)
+        own = Found(found.ranks[rows, :], found.n_members[rows])
+        own_query = query._replace(leaves=leaves[rows, :])
+        launch_each(_find_ranks, len(part) * width, members, own_query, own)
     return found
 
 
@@ -40,7 +38,7 @@ def _find_ranks(members: Members, query: Query, found: Found) -> None:
     if row >= found.ranks.shape[0]:
         return
     n_members, n_trees = count_members(members, query, row)
-    position = grid_position(query.levels[column >> 1], n_members, query.margin)
+    position = grid_position(query.quantiles[column >> 1], n_members, query.margin)
     needed = weight_needed(position, column & 1, n_members, n_trees)
     found.ranks[row, column] = least_rank(members, query, row, needed)
     if column == 0:

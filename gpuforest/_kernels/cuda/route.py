@@ -1,13 +1,13 @@
-"""Sending rows down trees. A thread takes one row through one tree at a time.
+"""Traversing trees. A thread takes one row through one tree at a time.
 
 A block has up to 256 rows. With fewer, several of its warps take the same rows through different
 trees, so that a small batch still fills the GPU. The lanes of a warp are always in the same tree,
-and one thread adds up each row's answers, in the CPU's order.
+and one thread adds up each row's leaf values, in the same order as the CPU.
 
-Lanes part ways within a few levels, and each load then costs a cache line per lane. So a split is
-packed into a *step* that one load fetches, and the block's rows wait in shared memory. Both hold
-float32. Rounding keeps order, so a value that differs from its threshold even then is on that side
-of it. Ties, missing values and sets of levels are left to the exact rule.
+Lanes diverge within a few levels, and each load then costs a cache line per lane. So a split is
+packed into 16 bytes that one load fetches, and the block's rows are kept in shared memory. Both
+hold float32. Rounding keeps order, so a value that differs from its threshold in float32 is on that
+side of it. Ties, missing values and category sets are left to the exact rule.
 """
 
 import math
@@ -18,7 +18,6 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous
-from gpuforest._kernels import scalar
 from gpuforest._kernels.cuda.compiler import (
     THREADS,
     cuda,
@@ -28,7 +27,7 @@ from gpuforest._kernels.cuda.compiler import (
     launch_each,
 )
 from gpuforest._kernels.cuda.intrinsics import four_words
-from gpuforest._kernels.scalar.traversal import add_label, label_at
+from gpuforest._kernels.scalar import traversal
 from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.primitives import element, to_int, unsigned
 
@@ -36,16 +35,16 @@ _SHARED_OUTPUTS = 8  # Up to this many totals per row are kept in shared memory.
 _SHARED_BYTES = 47 * 1024  # The block's labels take the rest of 48 KiB.
 _LEAST_BLOCK_ROWS = 32  # A warp.
 _BLOCKS_TO_FILL_A_GPU = 1024
-_WALKS_PER_LAUNCH = 2**26  # Windows ends a launch after two seconds.
-_OUTPUTS_WORTH_A_WALK = 16
+_TRAVERSALS_PER_LAUNCH = 2**26  # Windows ends a launch after two seconds.
+_OUTPUTS_PER_TRAVERSAL = 16
 _NO_LABEL = 2**31 - 1
 
-_STEPS: WeakKeyDictionary[Forest, Array] = WeakKeyDictionary()
+_PACKED: WeakKeyDictionary[Forest, Array] = WeakKeyDictionary()
 
 
-class Walks(NamedTuple):
+class RouteLaunch(NamedTuple):
     routes: Routes
-    steps: Array
+    packed: Array
     """int32 (splits, 4): the column, the threshold's bits and both children."""
     X: Array
     first_row: int
@@ -76,17 +75,17 @@ def _launch(
 ) -> None:
     """`total_bytes` is the shared memory that the kernel needs for each row, beside its values."""
     n_rows, n_columns = X.shape
-    traversals_per_row = max(n_trees, 1) * (1 + forest.n_outputs // _OUTPUTS_WORTH_A_WALK)
-    most_rows = THREADS * max(1, _WALKS_PER_LAUNCH // traversals_per_row // THREADS)
+    traversals_per_row = max(n_trees, 1) * (1 + forest.n_outputs // _OUTPUTS_PER_TRAVERSAL)
+    most_rows = THREADS * max(1, _TRAVERSALS_PER_LAUNCH // traversals_per_row // THREADS)
     row_bytes = total_bytes + 4 * n_columns
     block_rows, is_shared = _block_rows(min(n_rows, most_rows), n_trees, row_bytes)
     row_bits, shared_columns = block_rows.bit_length() - 1, n_columns if is_shared else 0
     shared_bytes = block_rows * (row_bytes if is_shared else total_bytes)
-    steps, X = _steps_of(forest), contiguous(X)
+    packed, X = _packed_splits(forest), contiguous(X)
     for first_row in range(0, n_rows, most_rows):
-        walks = Walks(forest.routes, steps, X, first_row, row_bits, shared_columns)
+        job = RouteLaunch(forest.routes, packed, X, first_row, row_bits, shared_columns)
         n_blocks = -(-min(most_rows, n_rows - first_row) // block_rows)
-        launch(kernel, n_blocks, THREADS, walks, *arguments, shared_bytes=shared_bytes)
+        launch(kernel, n_blocks, THREADS, job, *arguments, shared_bytes=shared_bytes)
 
 
 def _block_rows(n_rows: int, n_trees: int, row_bytes: int) -> tuple[int, bool]:
@@ -99,63 +98,61 @@ def _block_rows(n_rows: int, n_trees: int, row_bytes: int) -> tuple[int, bool]:
     return (fitting or sizes)[0], bool(fitting)
 
 
-def _steps_of(forest: Forest) -> Array:
+def _packed_splits(forest: Forest) -> Array:
     """The forest's packed splits, which are kept as long as it is."""
-    if forest not in _STEPS:
-        steps = forest.backend.empty((forest.routes.column.shape[0], 4), "int32")
-        launch_each(_pack_steps, steps.shape[0], forest.routes, steps)
+    if forest not in _PACKED:
+        packed = forest.backend.empty((forest.routes.column.shape[0], 4), "int32")
+        launch_each(_pack_splits, packed.shape[0], forest.routes, packed)
         forest.backend.finish()  # The next call may be on another stream.
-        _STEPS[forest] = steps
-    return _STEPS[forest]
+        _PACKED[forest] = packed
+    return _PACKED[forest]
 
 
 @kernel
-def _pack_steps(routes: Routes, steps: Array) -> None:
+def _pack_splits(routes: Routes, packed: Array) -> None:
     split = cuda.grid(1)
-    if split < steps.shape[0]:
+    if split < packed.shape[0]:
         column = routes.column[split]
         threshold = np.float32(routes.threshold[split] if column >= 0 else math.nan)
-        steps[split, 0], steps[split, 1] = max(column, 0), threshold.view(np.int32)
-        steps[split, 2], steps[split, 3] = (
-            routes.children[2 * split],
-            routes.children[2 * split + 1],
-        )
+        packed[split, 0], packed[split, 1] = max(column, 0), threshold.view(np.int32)
+        packed[split, 2] = routes.children[2 * split]
+        packed[split, 3] = routes.children[2 * split + 1]
 
 
 @device_function
-def _position(walks: Walks) -> tuple[int, int, int]:
+def _position(job: RouteLaunch) -> tuple[int, int, int]:
     """This thread's row in the table and in the block, and its rank among that row's threads."""
     thread = to_int(cuda.threadIdx.x)
-    local_row = thread & ((1 << walks.row_bits) - 1)
-    row = walks.first_row + (to_int(cuda.blockIdx.x) << walks.row_bits) + local_row
-    return row, local_row, thread >> walks.row_bits
+    local_row = thread & ((1 << job.row_bits) - 1)
+    row = job.first_row + (to_int(cuda.blockIdx.x) << job.row_bits) + local_row
+    return row, local_row, thread >> job.row_bits
 
 
 @device_function
-def _share_row(walks: Walks, row: int, rank: int, shared: Array) -> None:
-    """Column `c` goes to word `c << row_bits`, so that each lane keeps to a bank of its own."""
+def _load_shared_row(job: RouteLaunch, row: int, rank: int, shared: Array) -> None:
+    """Column `c` goes to word `c << row_bits`, so that each lane has a memory bank of its own."""
     column = rank
-    while row < walks.X.shape[0] and column < walks.shared_columns:
-        shared[unsigned(column << walks.row_bits)] = walks.X[unsigned(row), unsigned(column)]
-        column += THREADS >> walks.row_bits
+    while row < job.X.shape[0] and column < job.shared_columns:
+        shared[unsigned(column << job.row_bits)] = job.X[unsigned(row), unsigned(column)]
+        column += THREADS >> job.row_bits
     cuda.syncthreads()
 
 
 @device_function
-def _leaf_of(walks: Walks, tree: int, row: int, shared: Array) -> int:
-    routes, values = walks.routes, walks.X[unsigned(row)]
-    first_split, reference = element(routes.first_split, tree), scalar.root_of(routes, tree)
+def _leaf_of(job: RouteLaunch, tree: int, row: int, shared: Array) -> int:
+    routes, values = job.routes, job.X[unsigned(row)]
+    first_split, reference = element(routes.first_split, tree), traversal.root_of(routes, tree)
     while reference >= 0:
-        column, bits, left, right = four_words(walks.steps, first_split + reference)
+        column, bits, left, right = four_words(job.packed, first_split + reference)
         threshold = np.int32(bits).view(np.float32)
-        if walks.shared_columns:
-            value = shared[unsigned(column << walks.row_bits)]
+        if job.shared_columns:
+            value = shared[unsigned(column << job.row_bits)]
         else:
             value = np.float32(element(values, column))
         if (value < threshold) | (value > threshold):
             reference = to_int(left if value < threshold else right)
         else:
-            reference = scalar.next_reference(routes, first_split + reference, values, 0, 1)
+            reference = traversal.next_reference(routes, first_split + reference, values, 0, 1)
     return ~reference
 
 
@@ -172,27 +169,27 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @kernel
-def _find_leaves(walks: Walks, leaves: Array) -> None:
-    row, local_row, tree = _position(walks)
+def _find_leaves(job: RouteLaunch, leaves: Array) -> None:
+    row, local_row, tree = _position(job)
     shared = cuda.shared.array(0, np.float32)[local_row:]
-    _share_row(walks, row, tree, shared)
+    _load_shared_row(job, row, tree, shared)
     while row < leaves.shape[0] and tree < leaves.shape[1]:
-        leaves[unsigned(row), unsigned(tree)] = _leaf_of(walks, tree, row, shared)
-        tree += THREADS >> walks.row_bits
+        leaves[unsigned(row), unsigned(tree)] = _leaf_of(job, tree, row, shared)
+        tree += THREADS >> job.row_bits
 
 
 @kernel
 def _add_leaf_values(
-    walks: Walks, answers: LeafValues, trees: tuple[int, int], counts: Array, totals: Array
+    job: RouteLaunch, values: LeafValues, trees: tuple[int, int], counts: Array, totals: Array
 ) -> None:
     """Each thread finds a label, and then each row's first thread adds up the row's labels."""
-    row, local_row, rank = _position(walks)
-    width, trees_at_once = totals.shape[1], THREADS >> walks.row_bits
-    has_row, is_shared = row < walks.X.shape[0], width <= _SHARED_OUTPUTS
+    row, local_row, rank = _position(job)
+    width, trees_at_once = totals.shape[1], THREADS >> job.row_bits
+    has_row, is_shared = row < job.X.shape[0], width <= _SHARED_OUTPUTS
     labels = cuda.shared.array(THREADS, np.int32)
-    after_totals = 2 * width << walks.row_bits if is_shared else 0
+    after_totals = 2 * width << job.row_bits if is_shared else 0
     shared = cuda.shared.array(0, np.float32)[after_totals + local_row :]
-    _share_row(walks, row, rank, shared)
+    _load_shared_row(job, row, rank, shared)
     adds, total = has_row and rank == 0, totals[unsigned(row if has_row else 0)]
     if is_shared and adds:
         total = cuda.shared.array(0, np.float64)[local_row * width : (local_row + 1) * width]
@@ -205,17 +202,17 @@ def _add_leaf_values(
         if is_wanted and counts.shape[0]:
             is_wanted = counts[unsigned(tree - trees[0]), unsigned(row)] == 0
         if is_wanted:
-            own = scalar.leaf_values_of(walks.routes, answers, tree)
-            label = label_at(answers, own, _leaf_of(walks, tree, row, shared))
+            own = traversal.leaf_values_of(job.routes, values, tree)
+            label = traversal.label_at(values, own, _leaf_of(job, tree, row, shared))
         labels[unsigned(cuda.threadIdx.x)] = label
         _wait_for_other_trees(trees_at_once)
         at = local_row
         while adds and at < THREADS:
             label = to_int(element(labels, at))
             if label != _NO_LABEL:
-                own = scalar.leaf_values_of(walks.routes, answers, first + (at >> walks.row_bits))
-                add_label(answers, own, label, total)
-            at += 1 << walks.row_bits
+                own = traversal.leaf_values_of(job.routes, values, first + (at >> job.row_bits))
+                traversal.add_label(values, own, label, total)
+            at += 1 << job.row_bits
         _wait_for_other_trees(trees_at_once)
         first += trees_at_once
 

@@ -1,13 +1,13 @@
-"""Scoring cuts, one to a lane, whether their sums come from a histogram or from a lane mask.
+"""Scoring split candidates, one to a lane, with sums from a histogram or from a lane mask.
 
-Most GPUs run float64 at 1/32 or 1/64 of the rate of float32. So for Gini and squared error a cut is
-first *estimated* in float32, and only a cut that may be the best so far gets its exact gain.
+Most GPUs run float64 at 1/32 or 1/64 of the rate of float32. So for Gini and squared error a gain
+is first *estimated* in float32, and only a split that may be the best so far gets its exact gain.
 
 With `L` and `R` the weights of the sides, and `l` and `r` their sums for one class or moment, the
 estimate is `s**2 = sum((l * R - r * L) ** 2) / (L * R)`, which is the gain times the node's weight.
 Each `l * R - r * L` is off by at most 6 roundings of `l * R + r * L`. Over `k` classes, whose sums
-total at most `S`, `s` is then off by less than `(20 + 2 * k) * S / 2**24`. A cut whose `s` is more
-than twice that below another's has the lower exact gain, so the forest does not change.
+total at most `S`, `s` is then off by less than `(20 + 2 * k) * S / 2**24`. A split whose `s` is
+more than twice that below another's has the lower exact gain, so the forest does not change.
 """
 
 import math
@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32
 
-from gpuforest._kernels import scalar
-from gpuforest._kernels.cuda import groups
+from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.compiler import device_function, fast_divide
-from gpuforest._kernels.cuda.groups import Group
 from gpuforest._kernels.cuda.intrinsics import Int, int32, steps, uint32
 from gpuforest._kernels.cuda.level import Level, has_classes, has_only_counts, is_weighted
-from gpuforest._kernels.scalar import Node
+from gpuforest._kernels.cuda.subwarp import Subwarp
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules import fixed_point, gains
 from gpuforest._rules.primitives import element, to_float, to_int
 
@@ -35,17 +35,17 @@ _MOST_MOMENT = float32(_WIDE_SCALE * 2**fixed_point.SUM_BITS)
 _FOUR_ROUNDINGS = float32(2.0**-22)
 
 Sums = tuple[Int, Int]
-"""An integer sum to the left of a cut, and over the whole node."""
+"""An integer sum to the left of a split, and over the whole node."""
 
 
 class Constraints(NamedTuple):
-    """What a node asks of a cut."""
+    """A node, and the conditions that its split must meet."""
 
     member: Int
-    """The node's place in the frontier."""
+    """The node's index in the frontier."""
     node: Node
     least_weight: float
-    """Of a side, in the node's units. Zero where any weight will do."""
+    """The least weight of a side, in the node's units. Zero where any weight will do."""
     n_sums: Int
     """The number of moments, or one less than that of the node's classes: the last is the rest."""
 
@@ -83,39 +83,41 @@ def make_scorer(
     row_counts_of: Callable[[Level, Any], Sums],
     sums_of: Callable[[Level, Any, Any], Sums],
 ) -> Any:
-    """Make the function that scores one kind of cut, from those that give its sums.
+    """Make the function that scores one kind of split, from those that give its sums.
 
     `sums_of` also takes the index of a class, among those that the node holds, or of a moment.
     """
 
     @device_function
-    def is_allowed(level: Level, asked: Constraints, column: Any, cut: Any, weights: Sums) -> bool:
+    def is_allowed(
+        level: Level, limits: Constraints, column: Any, split: Any, weights: Sums
+    ) -> bool:
         if not 0 < weights[0] < weights[1]:
             return False
         if level.search.min_leaf_rows > 1:
-            left, whole = row_counts_of(level, cut)
+            left, whole = row_counts_of(level, split)
             if not gains.both_reach(left, whole - left, level.search.min_leaf_rows):
                 return False
         has_bounds = level.limits.bounds.shape[1] > 0
-        if not has_bounds and not as_ordered(asked.least_weight):
+        if not has_bounds and not as_ordered(limits.least_weight):
             return True
         sides = to_float(weights[0]), to_float(weights[1] - weights[0])
-        if not gains.both_reach(sides[0], sides[1], asked.least_weight):
+        if not gains.both_reach(sides[0], sides[1], limits.least_weight):
             return False
-        direction = scalar.direction_of(level.table, column) if has_bounds else 0.0
+        direction = growing.direction_of(level.table, column) if has_bounds else 0.0
         if not direction:
             return True
-        bounds, (left, whole) = level.limits.bounds[asked.member], sums_of(level, cut, 0)
+        bounds, (left, whole) = level.limits.bounds[limits.member], sums_of(level, split, 0)
         moments = (weights[0] - left, weights[1] - whole) if has_classes(level) else (left, whole)
-        return scalar.allows_means(asked.node, (direction, bounds[0], bounds[1]), moments, sides)
+        return growing.allows_means(limits.node, (direction, bounds[0], bounds[1]), moments, sides)
 
     @device_function
-    def estimate(level: Level, n_sums: Any, cut: Any, weights: Sums) -> Any:
+    def estimate(level: Level, n_sums: Any, split: Any, weights: Sums) -> Any:
         left_weight = _approximate(weights[0], is_weighted(level))
         right_weight = _approximate(weights[1] - weights[0], is_weighted(level))
         squares, total, is_wide = _ZERO, _ZERO, not has_only_counts(level)
         for index in steps(0, n_sums):
-            left, whole = sums_of(level, cut, index)
+            left, whole = sums_of(level, split, index)
             left, right = _approximate(left, is_wide), _approximate(whole - left, is_wide)
             difference = left * right_weight - right * left_weight
             squares, total = squares + difference * difference, total + difference
@@ -125,45 +127,49 @@ def make_scorer(
 
     @device_function
     def exact_gain(
-        level: Level, n_sums: Any, cut: Any, weights: Sums, sides: tuple[float, float]
+        level: Level, n_sums: Any, split: Any, weights: Sums, sides: tuple[float, float]
     ) -> float:
-        criterion, tally = level.search.criterion, gains.NO_CLASSES
+        criterion, terms = level.search.criterion, gains.NO_CLASSES
         rest = to_int(weights[0]), to_int(weights[1])
         for index in steps(0, n_sums + has_classes(level)):
-            left, whole = sums_of(level, cut, index) if index < n_sums else rest
-            tally = scalar.add_class(criterion, tally, left, whole, sides)
+            left, whole = sums_of(level, split, index) if index < n_sums else rest
+            terms = growing.add_class(criterion, terms, left, whole, sides)
             rest = rest[0] - left, rest[1] - whole
-        return gains.class_gain(criterion, tally, sides[0], sides[1])
+        return gains.class_gain(criterion, terms, sides[0], sides[1])
 
     @device_function
     def score(
-        level: Level, group: Group, asked: Constraints, offer: tuple[bool, Any, Any], floor: Any
+        level: Level,
+        group: Subwarp,
+        limits: Constraints,
+        proposal: tuple[bool, Any, Any],
+        floor: Any,
     ) -> tuple[float, tuple[float, float], Any]:
-        """Return a cut's gain, the weights of its sides, and the new floor.
+        """Return a split's gain, the weights of its sides, and the new floor.
 
-        The whole warp calls this together. `offer` says whether this lane has a cut, its column,
-        and the cut. The gain is `NO_GAIN` if it is not allowed, or its estimate is below `floor`.
+        The whole warp calls this together. `proposal` is whether this lane has a split, its column,
+        and the split. The gain is `NO_GAIN` if it is not allowed, or its estimate is below `floor`.
         """
-        (has_cut, column, cut), criterion = offer, level.search.criterion
-        weights = weights_of(level, cut)
-        wanted = has_cut and is_allowed(level, asked, column, cut, weights)
+        (has_candidate, column, split), criterion = proposal, level.search.criterion
+        weights = weights_of(level, split)
+        wanted = has_candidate and is_allowed(level, limits, column, split, weights)
         if criterion == gains.GINI and not level.table.responses.shape[0]:
-            own = estimate(level, asked.n_sums, cut, weights) if wanted else _RULED_OUT
-            if groups.any_in_warp(own >= floor):
-                top = max(groups.group_max(group, own), _ZERO)
-                floor = max(floor, _floor_below(level, top, asked.n_sums, weights[1]))
+            own = estimate(level, limits.n_sums, split, weights) if wanted else _RULED_OUT
+            if subwarp.any_in_warp(own >= floor):
+                top = max(subwarp.group_max(group, own), _ZERO)
+                floor = max(floor, _floor_below(level, top, limits.n_sums, weights[1]))
             wanted = own >= floor
         if not wanted:
             return gains.NO_GAIN, (0.0, 0.0), floor
         sides = to_float(weights[0]), to_float(weights[1] - weights[0])
-        return exact_gain(level, asked.n_sums, cut, weights, sides), sides, floor
+        return exact_gain(level, limits.n_sums, split, weights, sides), sides, floor
 
     return score
 
 
 @device_function
 def _floor_below(level: Level, estimate: Any, n_sums: Any, weight: Any) -> Any:
-    """The least estimate of any cut that may gain as much as one with this estimate."""
+    """The least estimate of any split that may gain as much as one with this estimate."""
     most = _approximate(weight, is_weighted(level)) if has_classes(level) else _MOST_MOMENT
     root = max(math.sqrt(estimate) - float32(int32(17 + n_sums)) * _FOUR_ROUNDINGS * most, _ZERO)
     return root * root

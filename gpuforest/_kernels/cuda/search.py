@@ -1,47 +1,47 @@
-"""Finding the best cut of accumulated histograms with a whole block, one thread to a bin."""
+"""Finding the best split in histograms of prefix sums with a whole block, one thread to a bin."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.cuda import groups
-from gpuforest._kernels.cuda.columns import Candidate
+from gpuforest._kernels.cuda import subwarp
+from gpuforest._kernels.cuda.columns import CandidateColumn
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.groups import WARP
-from gpuforest._kernels.cuda.histogram import MAX_BINS, Histogram, read
+from gpuforest._kernels.cuda.histogram import MAX_LENGTH, Histogram, read
 from gpuforest._kernels.cuda.intrinsics import Int, cast_like, int32, steps, strides
 from gpuforest._kernels.cuda.level import Level, has_only_counts, is_weighted
 from gpuforest._kernels.cuda.scoring import Constraints, Sums, as_ordered, make_scorer
+from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._rules import binning, categories, gains
 from gpuforest._rules.primitives import element, to_int
 
-_block_max = groups.over_block(groups.group_max, np.int64)
+_block_max = subwarp.over_block(subwarp.group_max, np.int64)
 
 
 class RunningSums(NamedTuple):
     """An accumulated histogram, and what its `Numbering` says about its bins."""
 
     histogram: Histogram
-    bin_buckets: Array
+    bin_at: Array
     is_compressed: bool
 
 
-class BinCut(NamedTuple):
+class BinSplit(NamedTuple):
     histogram: Histogram
-    last_bin: Int
-    """The last that goes left."""
+    last_index: Int
+    """The last histogram index that goes left."""
     missing_right: bool
 
 
 class Best(NamedTuple):
-    """The best cut that a thread has scored, or that a block has."""
+    """The best split that a thread has scored, or that a block has."""
 
     gain: float
     position: Int
-    """Its column's place in the node's order."""
-    cut: Int
-    """Twice its last bin, plus its side for missing values. This breaks ties within a column."""
+    """Its column's position in the node's order."""
+    split: Int
+    """Twice its last index, plus its side for missing values. This breaks ties in a column."""
     pattern: int
     last_left: Int
     missing_left: bool
@@ -58,28 +58,28 @@ def has_split(best: Best) -> bool:
 
 
 @device_function
-def _channel_sums(cut: BinCut, channel: Int, is_wide: bool) -> Sums:
-    histogram = cut.histogram
-    left = read(histogram, channel, cut.last_bin, is_wide)
-    if cut.missing_right:
+def _channel_sums(split: BinSplit, channel: Int, is_wide: bool) -> Sums:
+    histogram = split.histogram
+    left = read(histogram, channel, split.last_index, is_wide)
+    if split.missing_right:
         left -= read(histogram, channel, 0, is_wide)
-    return left, read(histogram, channel, histogram.n_bins - 1, is_wide)
+    return left, read(histogram, channel, histogram.length - 1, is_wide)
 
 
 @device_function
-def _weights(level: Level, cut: BinCut) -> Sums:
-    (left, whole), zero = _channel_sums(cut, 0, is_weighted(level)), level.variant.zero_weight
+def _weights(level: Level, split: BinSplit) -> Sums:
+    (left, whole), zero = _channel_sums(split, 0, is_weighted(level)), level.variant.zero_weight
     return cast_like(zero, left), cast_like(zero, whole)
 
 
 @device_function
-def _rows(level: Level, cut: BinCut) -> Sums:
-    return _channel_sums(cut, cut.histogram.n_sums + 1, False)
+def _rows(level: Level, split: BinSplit) -> Sums:
+    return _channel_sums(split, split.histogram.n_sums + 1, False)
 
 
 @device_function
-def _sums(level: Level, cut: BinCut, index: Int) -> Sums:
-    return _channel_sums(cut, index + 1, not has_only_counts(level))
+def _sums(level: Level, split: BinSplit, index: Int) -> Sums:
+    return _channel_sums(split, index + 1, not has_only_counts(level))
 
 
 _score = make_scorer(_weights, _rows, _sums)
@@ -88,60 +88,60 @@ _score = make_scorer(_weights, _rows, _sums)
 @device_function
 def search(
     level: Level,
-    asked: Constraints,
-    candidate: Candidate,
+    limits: Constraints,
+    candidate: CandidateColumn,
     bins: RunningSums,
     state: tuple[Best, Any],
 ) -> tuple[Best, Any]:
-    """Score this thread's share of a candidate's cuts. `state` is its best cut and its floor."""
+    """Score this thread's splits of a column. `state` is its best split so far, and its floor."""
     histogram, (best, floor) = bins.histogram, state
-    warp, stop = groups.own_group(WARP), int32(histogram.n_bins - 1 + candidate.has_missing)
+    warp, stop = subwarp.own_subwarp(WARP), int32(histogram.length - 1 + candidate.has_missing)
     for first in strides(1 + cuda.threadIdx.x - warp.lane, stop, cuda.blockDim.x):
-        last_bin = min(int32(first + warp.lane), int32(stop - 1))
-        has_cut = first + warp.lane < stop
+        last_index = min(int32(first + warp.lane), int32(stop - 1))
+        has_candidate = first + warp.lane < stop
         for side in steps(0, 1 + candidate.has_missing):
-            offer = has_cut, candidate.column, BinCut(histogram, last_bin, side == 1)
-            gain, sides, floor = _score(level, warp, asked, offer, floor)
-            if as_ordered(gain) > as_ordered(best.gain):  # A thread meets its cuts in order.
-                best = _describe(candidate, bins, last_bin, side, (gain, sides))
+            proposal = has_candidate, candidate.column, BinSplit(histogram, last_index, side == 1)
+            gain, sides, floor = _score(level, warp, limits, proposal, floor)
+            if as_ordered(gain) > as_ordered(best.gain):  # A thread meets its splits in order.
+                best = _describe(candidate, bins, last_index, side, (gain, sides))
     return best, floor
 
 
 @device_function
 def _describe(
-    candidate: Candidate,
+    candidate: CandidateColumn,
     bins: RunningSums,
-    last_bin: Int,
+    last_index: Int,
     side: Int,
     score: tuple[float, tuple[float, float]],
 ) -> Best:
-    """A cut in terms of codes. `score` is its gain and the weights of its sides."""
-    bucket = element(bins.bin_buckets, last_bin) if bins.is_compressed else last_bin - 1
-    (gain, sides), cut, pattern = score, 2 * to_int(bucket) + side, candidate.pattern
-    last_left = int32(binning.last_left_code(cut, candidate.low, candidate.shift))
-    missing_left = binning.sends_missing_left(cut, candidate.has_missing, sides, pattern)
+    """A split in terms of codes. `score` is its gain and the weights of its sides."""
+    bin_index = element(bins.bin_at, last_index) if bins.is_compressed else last_index - 1
+    (gain, sides), split, pattern = score, 2 * to_int(bin_index) + side, candidate.pattern
+    last_left = int32(binning.last_left_code(split, candidate.low, candidate.shift))
+    missing_left = binning.sends_missing_left(split, candidate.has_missing, sides, pattern)
     if candidate.by_mean:
-        pattern, last_left = _subset_pattern(candidate, bins.bin_buckets, last_bin), int32(1)
-    order = int32(2 * last_bin + side)
+        pattern, last_left = _subset_pattern(candidate, bins.bin_at, last_index), int32(1)
+    order = int32(2 * last_index + side)
     return Best(gain, candidate.position, order, pattern, last_left, missing_left)
 
 
 @device_function
-def _subset_pattern(candidate: Candidate, bin_buckets: Array, last_bin: Int) -> int:
+def _subset_pattern(candidate: CandidateColumn, bin_at: Array, last_index: Int) -> int:
     left_codes = 0
-    for index in steps(1, last_bin + 1):
-        left_codes |= 1 << (candidate.low + to_int(element(bin_buckets, index)))
+    for index in steps(1, last_index + 1):
+        left_codes |= 1 << (candidate.low + to_int(element(bin_at, index)))
     return categories.subset_pattern(left_codes)
 
 
 @device_function
 def block_best(best: Best) -> Best:
-    """The best cut of any thread, for all of them."""
+    """The best split of any thread, for all of them."""
     winner = cuda.shared.array(4, np.int64)
     top = _block_max(as_ordered(best.gain))
     if top < 0:
         return no_best()
-    rank = best.position * 2 * MAX_BINS + best.cut if as_ordered(best.gain) == top else 2**62
+    rank = best.position * 2 * MAX_LENGTH + best.split if as_ordered(best.gain) == top else 2**62
     if -rank == _block_max(-rank):
         winner[0], winner[1] = best.position, best.pattern
         winner[2], winner[3] = best.last_left, best.missing_left

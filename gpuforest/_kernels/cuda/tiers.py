@@ -6,11 +6,11 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, to_host
-from gpuforest._kernels import scalar
 from gpuforest._kernels.contract import LEAF, Frontier, Samples
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel, launch_each
 from gpuforest._kernels.cuda.intrinsics import steps
 from gpuforest._kernels.cuda.level import Level
+from gpuforest._kernels.scalar import growing
 from gpuforest._rules import gains
 
 GROUP_ROWS = (2, 4, 8, 16, 32)
@@ -36,7 +36,7 @@ _SMALL_ROWS = GROUP_ROWS[-1]
 
 
 class Chunks(NamedTuple):
-    """The large nodes, cut into chunks."""
+    """The large nodes, divided into chunks."""
 
     members: Array
     first: Array
@@ -46,7 +46,7 @@ class Chunks(NamedTuple):
     n_rows: int
 
 
-class _Nodes(NamedTuple):
+class _TierInput(NamedTuple):
     """The part of a `Level` that is the same in every variant."""
 
     frontier: Frontier
@@ -63,15 +63,13 @@ def sort_by_size(backend: Backend, level: Level, tuning: Tuning) -> tuple[list[A
     """
     n_nodes, n_samples = level.frontier.size.shape[0], level.samples.entry.shape[0]
     most_large = min(n_nodes, n_samples // tuning.block_rows[-1] + 1)
-    counts, members = (
-        backend.zeros(_N_TIERS + 1, "int32"),
-        backend.empty((_N_TIERS, n_nodes), "int32"),
-    )
+    counts = backend.zeros(_N_TIERS + 1, "int32")
+    members = backend.empty((_N_TIERS, n_nodes), "int32")
     first = backend.empty(most_large, "int32")
     owner = backend.empty(most_large + n_samples // tuning.chunk_rows, "int32")
     limits = GROUP_ROWS + tuning.block_rows
     chunks = Chunks(members[_LARGE, :], first, owner, tuning.chunk_rows)
-    nodes = _Nodes(
+    nodes = _TierInput(
         level.frontier, level.samples, level.moved, level.search.min_split_rows, level.out.column
     )
     launch_each(_assign_tiers, n_nodes, nodes, limits, counts, members, chunks)
@@ -81,28 +79,28 @@ def sort_by_size(backend: Backend, level: Level, tuning: Tuning) -> tuple[list[A
 
 
 @device_function
-def _finish_if_small_leaf(nodes: _Nodes, index: int) -> bool:
+def _finish_if_small_leaf(nodes: _TierInput, index: int) -> bool:
     start, size = nodes.frontier.start[index], nodes.frontier.size[index]
     if size > _SMALL_ROWS:
         return False
-    first = scalar.target_of(nodes.samples, start)
+    first = growing.target_of(nodes.samples, start)
     for sample in steps(start + 1, start + size):
-        target = scalar.target_of(nodes.samples, sample)
+        target = growing.target_of(nodes.samples, sample)
         if target != first:
             if gains.may_split(size, min(first, target), max(first, target), nodes.min_split_rows):
                 return False
             break
     for sample in steps(start, start + size):
-        scalar.move_sample(nodes.samples, sample, nodes.moved, sample)
+        growing.move_sample(nodes.samples, sample, nodes.moved, sample)
     nodes.column[index] = LEAF
     return True
 
 
 @kernel
 def _assign_tiers(
-    nodes: _Nodes, limits: tuple[int, ...], counts: Array, members: Array, chunks: Chunks
+    nodes: _TierInput, limits: tuple[int, ...], counts: Array, members: Array, chunks: Chunks
 ) -> None:
-    """A block counts its nodes in shared memory, and claims room for them all at once."""
+    """A block counts its nodes in shared memory, and reserves space for them all at once."""
     in_block = cuda.shared.array(_N_TIERS, np.int32)
     thread, index = cuda.threadIdx.x, cuda.grid(1)
     if thread < _N_TIERS:

@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import (
     SplitParameters,
     Splits,
 )
-from gpuforest._kernels.portable import bootstrap, encode, nodes, partition, route, search
+from gpuforest._kernels.portable import inputs, nodes, partition, route, search
 
 
 @dataclass
@@ -24,7 +24,8 @@ class PortableBatch:
 
     def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         rows, opened = nodes.open_for_search(self.table, self.search, self.samples, frontier)
-        best = search.best_splits(self.table, self.search, frontier, rows, opened, limits)
+        level = nodes.OpenLevel(self.table, self.search, frontier, opened, limits)
+        best = search.best_splits(level, rows)
         return partition.apply_splits(self.table, self.samples, rows, best)
 
     open_children = staticmethod(partition.open_children)
@@ -36,8 +37,8 @@ class PortableKernels:
     n_threads: int
     takes_sparse: bool = False
 
-    encode = staticmethod(encode.encode)
-    draw_counts = staticmethod(bootstrap.draw_counts)
+    encode = staticmethod(inputs.encode)
+    draw_counts = staticmethod(inputs.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
     category_keys = staticmethod(slices.category_keys)
@@ -47,7 +48,7 @@ class PortableKernels:
     add_leaf_values = staticmethod(route.add_leaf_values)
 
     def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
-        # Some fifty temporaries per sample are alive while one column's cuts are scored.
+        # Some fifty temporaries per sample are alive while one column's splits are scored.
         best = 2**17 if self.backend.is_host else 2**25
         per_sample = 400 + 16 * table.responses.shape[1]
         return Footprint(per_batch=0, per_tree=per_sample * n_samples, best_batch_samples=best)

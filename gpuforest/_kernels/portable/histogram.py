@@ -1,7 +1,7 @@
-"""The best cut of one column in each of many nodes.
+"""The best split of one column in each of many nodes.
 
-The nodes' histograms lie end to end, as *cells*. A node's slot 0 is for missing values, and slot
-`b + 1` for bucket `b`. Only the occupied cells are kept: a deep level would be mostly zeros.
+The nodes' histograms lie end to end. Index 0 of a node's histogram is for missing values, and index
+`b + 1` for bin `b`. Only the occupied *entries* are kept: a deep level would be mostly zeros.
 """
 
 import itertools
@@ -18,117 +18,107 @@ from gpuforest._arrays.operations import (
     take_each,
     where_true,
 )
-from gpuforest._kernels.contract import SplitParameters
-from gpuforest._kernels.portable.nodes import NodeRows
-from gpuforest._kernels.scalar import Node, add_class, allows_means
+from gpuforest._kernels.contract import CATEGORICAL
+from gpuforest._kernels.portable.nodes import NodeRows, OpenLevel
+from gpuforest._kernels.scalar.growing import add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.primitives import to_float, to_int
 
 
-class Cuts(NamedTuple):
-    """Cuts in order of node and rank. Each is given by the cells that it sends left."""
+class SplitCandidates(NamedTuple):
+    """Split candidates, by node and then by number. Each sends a range of entries left."""
 
     node: Array
-    cut: Array
+    candidate: Array
     first_left: Array
     stop_left: Array
     first_of_node: Array
     stop_of_node: Array
 
 
-class ScoredCuts(NamedTuple):
+class ScoredSplits(NamedTuple):
     gain: Array
-    cut: Array
+    candidate: Array
     left_weight: Array
     right_weight: Array
 
 
-class Demands(NamedTuple):
-    """What each node asks of a cut."""
+def best_candidates(
+    level: OpenLevel, column: Array, rows: NodeRows, index: Array, lengths: Array
+) -> ScoredSplits | None:
+    """Each node's best split, or None if no node has a valid one."""
+    xp, (table, search, frontier, nodes, limits) = backend_of(index).xp, level
+    first_index = running_total(lengths)
+    occupied, entry = _occupied_entries(take(first_index, rows.node) + index, int(first_index[-1]))
+    splits = _list_candidates(occupied, first_index)
+    size = occupied.shape[0]
 
-    nodes: Node
-    least_weight: Array
-    bounds: Array
-    direction: Array | None
-    """Of the node's present column, if any column is monotonic."""
-
-
-def best_cuts(
-    n_classes: int,
-    search: SplitParameters,
-    rows: NodeRows,
-    slot: Array,
-    n_slots: Array,
-    demands: Demands,
-) -> ScoredCuts | None:
-    """Each node's best cut, or None if no node has a valid one."""
-    xp = backend_of(slot).xp
-    first_slot = running_total(n_slots)
-    occupied, cell = _occupied_cells(take(first_slot, rows.node) + slot, int(first_slot[-1]))
-    cuts = _list_cuts(occupied, first_slot)
-    n_cells = occupied.shape[0]
-
-    left_weight, right_weight = _sides(*_sums(cuts, n_cells, cell, rows.units))
-    valid = gains.both_reach(left_weight, right_weight, take(demands.least_weight, cuts.node))
+    left_weight, right_weight = _sides(*_sums(splits, size, entry, rows.units))
+    least = gains.least_side_weight(take(limits.min_leaf_weight, frontier.tree), nodes.weight_scale)
+    valid = gains.both_reach(left_weight, right_weight, take(least, splits.node))
     if search.min_leaf_rows > 1:
-        n_rows = _sides(*_sums(cuts, n_cells, cell, xp.ones_like(cell)))
+        n_rows = _sides(*_sums(splits, size, entry, xp.ones_like(entry)))
         valid = valid & gains.both_reach(*n_rows, search.min_leaf_rows)
-    if demands.direction is not None:
-        response = rows.response[:, 0] * rows.units if n_classes else rows.response[:, 0]
-        direction, bounds = take(demands.direction, cuts.node), take(demands.bounds, cuts.node)
+    if limits.bounds.shape[1]:
+        response = rows.response[:, 0] * rows.units if table.n_classes else rows.response[:, 0]
+        kind = take(table.kinds, take(column, splits.node))
+        bounds = take(limits.bounds, splits.node)
+        direction = xp.where(kind == CATEGORICAL, 0.0, to_float(kind))
         in_order = allows_means(
-            take_each(demands.nodes, cuts.node),
+            take_each(nodes, splits.node),
             (direction, bounds[:, 0], bounds[:, 1]),
-            _sums(cuts, n_cells, cell, response),
+            _sums(splits, size, entry, response),
             (left_weight, right_weight),
         )
         valid = valid & (in_order | (direction == 0.0))
     valid = where_true(valid)
     if not valid.shape[0]:
         return None
-    cuts = take_each(cuts, valid)
+    splits = take_each(splits, valid)
     weights = take(left_weight, valid), take(right_weight, valid)
 
-    tally = (xp.zeros_like(weights[0]),) * 3
-    for own_cell, units in _channels(rows, cell, n_classes):
-        tally = add_class(search.criterion, tally, *_sums(cuts, n_cells, own_cell, units), weights)
-    gain = gains.class_gain(search.criterion, tally, *weights)
-    return _winners(cuts.node, ScoredCuts(gain, cuts.cut, *weights), n_slots.shape[0])
+    terms = (xp.zeros_like(weights[0]),) * 3
+    for own_entry, units in _channels(rows, entry, table.n_classes):
+        left, whole = _sums(splits, size, own_entry, units)
+        terms = add_class(search.criterion, terms, left, whole, weights)
+    gain = gains.class_gain(search.criterion, terms, *weights)
+    return _winners(splits.node, ScoredSplits(gain, splits.candidate, *weights), lengths.shape[0])
 
 
-def _occupied_cells(address: Array, n_addresses: int) -> tuple[Array, Array]:
+def _occupied_entries(address: Array, n_addresses: int) -> tuple[Array, Array]:
     """The sorted addresses in use, and each row's index among them."""
     xp = backend_of(address).xp
     if n_addresses > 8 * address.shape[0]:
-        occupied, cell = xp.unique_inverse(address)
-        return occupied, to_int(cell)
+        occupied, entry = xp.unique_inverse(address)
+        return occupied, to_int(entry)
     used = scatter("maximum", address, xp.ones_like(address), n_addresses, 0)
     return where_true(used > 0), take(running_total(used), address)
 
 
-def _list_cuts(occupied: Array, first_slot: Array) -> Cuts:
-    """A cut after each bucket; and a second, without the missing cell, where there is one."""
+def _list_candidates(occupied: Array, first_index: Array) -> SplitCandidates:
+    """One candidate after each bin, and a second with missing values on the right, if any."""
     backend = backend_of(occupied)
     xp = backend.xp
-    first_cell = xp.searchsorted(occupied, first_slot)
-    node = xp.searchsorted(first_slot, occupied, side="right") - 1
-    bucket = occupied - take(first_slot, node) - 1
-    first, stop = take(first_cell, node), take(first_cell, node + 1)
-    cuts = Cuts(node, 2 * bucket, first, backend.arange(occupied.shape[0]) + 1, first, stop)
-    is_real = bucket >= 0
+    first_entry = xp.searchsorted(occupied, first_index)
+    node = xp.searchsorted(first_index, occupied, side="right") - 1
+    bin_index = occupied - take(first_index, node) - 1
+    first, stop = take(first_entry, node), take(first_entry, node + 1)
+    stop_left = backend.arange(occupied.shape[0]) + 1
+    splits = SplitCandidates(node, 2 * bin_index, first, stop_left, first, stop)
+    is_real = bin_index >= 0
     if bool(xp.all(is_real)):
-        return cuts
-    missing_right = cuts._replace(cut=cuts.cut + 1, first_left=first + 1)
-    both = Cuts(*map(interleave, cuts, missing_right))
-    return take_each(both, where_true(interleave(is_real, is_real & (take(bucket, first) < 0))))
+        return splits
+    missing_right = splits._replace(candidate=splits.candidate + 1, first_left=first + 1)
+    both = SplitCandidates(*map(interleave, splits, missing_right))
+    return take_each(both, where_true(interleave(is_real, is_real & (take(bin_index, first) < 0))))
 
 
-def _sums(cuts: Cuts, n_cells: int, cell: Array, units: Array) -> tuple[Array, Array]:
-    """The sums of `units` to the left of each cut, and over its whole node."""
+def _sums(splits: SplitCandidates, size: int, entry: Array, units: Array) -> tuple[Array, Array]:
+    """The sums of `units` to the left of each candidate, and over its whole node."""
     # The running total may wrap around between nodes; differences within a node are exact.
-    before = running_total(scatter("add", cell, units, n_cells, 0))
-    left = take(before, cuts.stop_left) - take(before, cuts.first_left)
-    total = take(before, cuts.stop_of_node) - take(before, cuts.first_of_node)
+    before = running_total(scatter("add", entry, units, size, 0))
+    left = take(before, splits.stop_left) - take(before, splits.first_left)
+    total = take(before, splits.stop_of_node) - take(before, splits.first_of_node)
     return left, total
 
 
@@ -136,22 +126,22 @@ def _sides(left: Array, total: Array) -> tuple[Array, Array]:
     return to_float(left), to_float(total - left)
 
 
-def _channels(rows: NodeRows, cell: Array, n_classes: int) -> Iterator[tuple[Array, Array]]:
-    """The cells and the units of each response, or of each class that is present."""
+def _channels(rows: NodeRows, entry: Array, n_classes: int) -> Iterator[tuple[Array, Array]]:
+    """The entries and the units of each response, or of each class that is present."""
     if not n_classes:
-        yield from ((cell, rows.response[:, index]) for index in range(rows.response.shape[1]))
+        yield from ((entry, rows.response[:, index]) for index in range(rows.response.shape[1]))
         return
-    backend = backend_of(cell)
+    backend = backend_of(entry)
     bounds = backend.xp.searchsorted(rows.response[:, 0], backend.arange(n_classes + 1))
     for start, stop in itertools.pairwise(to_host(bounds).tolist()):
         if start < stop:
-            yield cell[start:stop], rows.units[start:stop]
+            yield entry[start:stop], rows.units[start:stop]
 
 
-def _winners(node: Array, cuts: ScoredCuts, n_nodes: int) -> ScoredCuts:
-    """Each node's first cut of greatest gain."""
+def _winners(node: Array, splits: ScoredSplits, n_nodes: int) -> ScoredSplits:
+    """Each node's first candidate of greatest gain."""
     backend = backend_of(node)
     last = node.shape[0] - 1
-    gain = scatter("maximum", node, cuts.gain, n_nodes, gains.NO_GAIN)
-    index = backend.xp.where(cuts.gain == take(gain, node), backend.arange(last + 1), last)
-    return take_each(cuts, scatter("minimum", node, index, n_nodes, last))._replace(gain=gain)
+    gain = scatter("maximum", node, splits.gain, n_nodes, gains.NO_GAIN)
+    index = backend.xp.where(splits.gain == take(gain, node), backend.arange(last + 1), last)
+    return take_each(splits, scatter("minimum", node, index, n_nodes, last))._replace(gain=gain)

@@ -10,13 +10,14 @@ from gpuforest._kernels.contract import (
     MIXED,
     EncodedTable,
     Frontier,
+    NodeConstraints,
     Samples,
     Slices,
     SplitParameters,
     Summaries,
 )
-from gpuforest._kernels.scalar import nodes as rules
-from gpuforest._kernels.scalar.nodes import Extremes, Node
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Extremes, Node
 from gpuforest._kernels.slices import spread_out
 from gpuforest._rules import fixed_point
 from gpuforest._rules.packing import row_of
@@ -34,29 +35,39 @@ class NodeRows(NamedTuple):
     """int64 (samples, 1): the class. Or (samples, responses): the moments."""
 
 
-class _Weighed(NamedTuple):
+class OpenLevel(NamedTuple):
+    """The nodes of a frontier, with the conditions that their splits must meet."""
+
+    table: EncodedTable
+    search: SplitParameters
+    frontier: Frontier
+    nodes: Node
+    limits: NodeConstraints
+
+
+class _RawRows(NamedTuple):
     node: Array
     sample: Array
     target: Array
     weight: Array
 
 
-def _weigh(samples: Samples, slices: Slices) -> tuple[_Weighed, Extremes]:
+def _raw_rows(samples: Samples, slices: Slices) -> tuple[_RawRows, Extremes]:
     node, sample = spread_out(slices)
-    target, weight = rules.target_of(samples, sample), rules.weight_of(samples, sample)
+    target, weight = growing.target_of(samples, sample), growing.weight_of(samples, sample)
     n_nodes = slices.size.shape[0]
-    return _Weighed(node, sample, target, weight), (
+    return _RawRows(node, sample, target, weight), (
         scatter("minimum", node, target, n_nodes, math.inf),
         scatter("maximum", node, target, n_nodes, -math.inf),
         scatter("maximum", node, weight, n_nodes, 0.0),
     )
 
 
-def _units(rows: _Weighed, nodes: Node) -> Array:
+def _units(rows: _RawRows, nodes: Node) -> Array:
     return fixed_point.weight_units(rows.weight, take(nodes.weight_scale, rows.node))
 
 
-def _moments(rows: _Weighed, nodes: Node, units: Array, targets: Array) -> Array:
+def _moments(rows: _RawRows, nodes: Node, units: Array, targets: Array) -> Array:
     origin, scale = take(nodes.origin, rows.node), take(nodes.target_scale, rows.node)
     return fixed_point.moment_units(units[:, None], targets, origin[:, None], scale[:, None])
 
@@ -64,9 +75,9 @@ def _moments(rows: _Weighed, nodes: Node, units: Array, targets: Array) -> Array
 def open_for_search(
     table: EncodedTable, search: SplitParameters, samples: Samples, frontier: Frontier
 ) -> tuple[NodeRows, Node]:
-    rows, found = _weigh(samples, Slices(frontier.start, frontier.size))
+    rows, found = _raw_rows(samples, Slices(frontier.start, frontier.size))
     bounds = frontier.start, frontier.start + frontier.size
-    nodes = rules.search_node(table, search, samples, bounds, found)
+    nodes = growing.search_node(table, search, samples, bounds, found)
     units = _units(rows, nodes)
     if table.n_classes:
         response = to_int(rows.target)[:, None]
@@ -78,9 +89,9 @@ def open_for_search(
     return NodeRows(rows.node, rows.sample, row, units, response), nodes
 
 
-def _open(samples: Samples, slices: Slices) -> tuple[_Weighed, Node, Array]:
-    rows, found = _weigh(samples, slices)
-    nodes = rules.make_node(samples, (slices.start, slices.start + slices.size), found)
+def _open(samples: Samples, slices: Slices) -> tuple[_RawRows, Node, Array]:
+    rows, found = _raw_rows(samples, slices)
+    nodes = growing.make_node(samples, (slices.start, slices.start + slices.size), found)
     return rows, nodes, _units(rows, nodes)
 
 
@@ -107,5 +118,5 @@ def summarise(samples: Samples, slices: Slices, poisson: bool) -> Summaries:
 def class_weights(samples: Samples, slices: Slices, n_classes: int) -> Array:
     rows, _, units = _open(samples, slices)
     shape = (slices.size.shape[0], n_classes)
-    cells = rows.node * n_classes + to_int(rows.target)
-    return backend_of(cells).xp.reshape(scatter("add", cells, units, math.prod(shape), 0), shape)
+    index = rows.node * n_classes + to_int(rows.target)
+    return backend_of(index).xp.reshape(scatter("add", index, units, math.prod(shape), 0), shape)

@@ -6,7 +6,7 @@ from gpuforest._arrays.operations import interleave, scatter, take, take_each
 from gpuforest._kernels.contract import LEAF, EncodedTable, Frontier, Samples, Splits
 from gpuforest._kernels.portable.bins import recoded
 from gpuforest._kernels.portable.nodes import NodeRows
-from gpuforest._kernels.scalar import Choice
+from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._kernels.slices import codes_at
 from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.draws import hashed

@@ -18,10 +18,10 @@ from gpuforest._rules.primitives import to_int
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
     backend = kernels.backend
     xp = backend.xp
-    has_say = query.leaves != LEFT_OUT
-    entry = to_int(take(members.leaf, query.first_leaf + xp.where(has_say, query.leaves, 0)))
-    is_pure, is_mixed = has_say & (entry >= 0), has_say & (entry < 0)
-    mixed, sizes = ~entry[is_mixed], to_int(has_say)
+    counts = query.leaves != LEFT_OUT
+    entry = to_int(take(members.leaf, query.first_leaf + xp.where(counts, query.leaves, 0)))
+    is_pure, is_mixed = counts & (entry >= 0), counts & (entry < 0)
+    mixed, sizes = ~entry[is_mixed], to_int(counts)
     n_trees = xp.sum(sizes, axis=1)
     sizes[is_mixed] = take(members.first, mixed + 1) - take(members.first, mixed)
     n_members = xp.sum(sizes, axis=1)
@@ -38,7 +38,7 @@ def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
         return xp.astype(low, xp.int32)
 
     ranks = []
-    for level in range(query.levels.shape[0]):
-        position = grid_position(query.levels[level], n_members, query.margin)
+    for quantile in range(query.quantiles.shape[0]):
+        position = grid_position(query.quantiles[quantile], n_members, query.margin)
         ranks += [least_rank(weight_needed(position, side, n_members, n_trees)) for side in (0, 1)]
     return Found(xp.stack(ranks, axis=1), n_members)

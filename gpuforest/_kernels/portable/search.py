@@ -1,23 +1,16 @@
-"""Each node's walk through its own order of the columns. All nodes take each step together."""
+"""The split search: each node examines columns in its own order, and all advance together."""
 
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
-from gpuforest._kernels import scalar
-from gpuforest._kernels.contract import (
-    CATEGORICAL,
-    LEAF,
-    EncodedTable,
-    Frontier,
-    NodeConstraints,
-    SplitParameters,
-)
+from gpuforest._kernels.contract import LEAF
 from gpuforest._kernels.portable.bins import MeanOrder, bins_for, recoded
-from gpuforest._kernels.portable.histogram import Demands, best_cuts
-from gpuforest._kernels.portable.nodes import NodeRows
-from gpuforest._kernels.scalar import Choice, Node
+from gpuforest._kernels.portable.histogram import best_candidates
+from gpuforest._kernels.portable.nodes import NodeRows, OpenLevel
+from gpuforest._kernels.scalar import growing
+from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._kernels.slices import codes_at
 from gpuforest._rules import binning, draws, gains
 from gpuforest._rules.primitives import any_of, to_float, to_int
@@ -33,24 +26,13 @@ class _Range(NamedTuple):
     varies: Array
 
 
-def best_splits(
-    table: EncodedTable,
-    search: SplitParameters,
-    frontier: Frontier,
-    rows: NodeRows,
-    nodes: Node,
-    limits: NodeConstraints,
-) -> Choice:
-    backend = backend_of(frontier.key)
-    xp = backend.xp
-    min_leaf_weight = take(limits.min_leaf_weight, frontier.tree)
-    least_weight = gains.least_side_weight(min_leaf_weight, nodes.weight_scale)
-    demands = Demands(nodes, least_weight, limits.bounds, None)
+def best_splits(level: OpenLevel, rows: NodeRows) -> Choice:
+    xp, (table, search, frontier, nodes, _) = backend_of(rows.node).xp, level
     order = draws.column_order(frontier.key, table.n_shuffles, table.n_columns)
     if table.n_classes:  # Each class is then one slice of the rows, and of any subset of them.
         rows = take_each(rows, xp.argsort(rows.response[:, 0]))
 
-    searching = scalar.may_split(nodes, search.min_split_rows)
+    searching = growing.may_split(nodes, search.min_split_rows)
     n_varying = zeros = xp.zeros_like(frontier.key)
     best = Choice(to_float(zeros) + gains.NO_GAIN, zeros + LEAF, zeros, zeros, zeros > 0)
     for position in range(table.n_columns):
@@ -66,7 +48,7 @@ def best_splits(
         kept = where_true(take(span.varies, rows.node))
         if not kept.shape[0]:
             continue
-        found = _try(table, search, frontier, _only(rows, kept), take(code, kept), span, demands)
+        found = _try(level, _only(rows, kept), take(code, kept), span)
         if found is not None:
             better = found.gain > best.gain
             best = Choice(*(xp.where(better, *pair) for pair in zip(found, best, strict=True)))
@@ -86,42 +68,32 @@ def _measure(rows: NodeRows, column: Array, code: Array) -> _Range:
     high = scatter("maximum", rows.node, code, n_nodes, binning.MISSING)
     has_missing = scatter("maximum", rows.node, real, n_nodes, 0) == binning.NO_CODE
     varies = binning.varies(low, high, has_missing)
-    # The others borrow a column that has values, so that looking theirs up is safe.
+    # Other nodes get a column that has values, so that their lookups in the codebook are safe.
     column = xp.where(varies, column, xp.max(xp.where(varies, column, 0)))
     return _Range(column, xp.where(varies, low, 1), xp.where(varies, high, 1), has_missing, varies)
 
 
-def _try(
-    table: EncodedTable,
-    search: SplitParameters,
-    frontier: Frontier,
-    rows: NodeRows,
-    code: Array,
-    span: _Range,
-    demands: Demands,
-) -> Choice | None:
+def _try(level: OpenLevel, rows: NodeRows, code: Array, span: _Range) -> Choice | None:
     """Each node's best split in its column, or None if no node has one."""
-    xp = backend_of(code).xp
-    bins = bins_for(table, search, frontier, span.column, span.low, span.high)
+    xp, table = backend_of(code).xp, level.table
+    bins = bins_for(level, span.column, span.low, span.high)
     code = recoded(table, bins.pattern, rows.node, code)
-    bucket = binning.bin_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
+    bin_index = binning.bin_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
     by_mean, mean_order = bins.by_mean & span.varies, None
     if table.kinds.shape[0] and any_of(by_mean):
         mean_order = MeanOrder(table, rows, code, by_mean)
-        bucket = mean_order.binning(rows.node, code, bucket)
-    if demands.bounds.shape[1]:
-        kind = take(table.kinds, span.column)
-        demands = demands._replace(direction=xp.where(kind == CATEGORICAL, 0.0, to_float(kind)))
+        bin_index = mean_order.bins(rows.node, code, bin_index)
 
-    slot = xp.where(code == binning.MISSING, 0, bucket + 1)
-    n_slots = xp.where(span.varies, bins.n_buckets + 1, 0)
-    cuts = best_cuts(table.n_classes, search, rows, slot, n_slots, demands)
-    if cuts is None:
+    index = xp.where(code == binning.MISSING, 0, bin_index + 1)
+    lengths = xp.where(span.varies, bins.n_bins + 1, 0)
+    splits = best_candidates(level, span.column, rows, index, lengths)
+    if splits is None:
         return None
-    pattern, last_left = bins.pattern, binning.last_left_code(cuts.cut, bins.low, bins.shift)
+    pattern = bins.pattern
+    last_left = binning.last_left_code(splits.candidate, bins.low, bins.shift)
     if mean_order is not None:
-        pattern = xp.where(by_mean, mean_order.patterns(cuts.cut), pattern)
+        pattern = xp.where(by_mean, mean_order.patterns(splits.candidate), pattern)
         last_left = xp.where(by_mean, 1, last_left)
-    weights = cuts.left_weight, cuts.right_weight
-    missing_left = binning.sends_missing_left(cuts.cut, span.has_missing, weights, pattern)
-    return Choice(cuts.gain, span.column, pattern, last_left, missing_left)
+    weights = splits.left_weight, splits.right_weight
+    missing_left = binning.sends_missing_left(splits.candidate, span.has_missing, weights, pattern)
+    return Choice(splits.gain, span.column, pattern, last_left, missing_left)

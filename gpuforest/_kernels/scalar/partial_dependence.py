@@ -1,28 +1,53 @@
-"""Partial dependence on one tree: all the rows and all the grid points go down it together.
+"""Partial dependence on one tree: all the rows and all the grid points traverse it together.
 
-A split on one of the grid's columns divides that axis' points, and both children keep every row.
-Any other split divides the rows, and both children keep every point. A leaf adds its answer,
-times the weight of its rows, to the cells of its points. So a row costs little more than its
-prediction, however fine the grid.
+A split on one of the grid's columns partitions that axis' points, and both children keep every
+row. Any other split partitions the rows, and both children keep every point. A leaf adds its value,
+times the weight of its rows, at its grid points. So a row costs little more than its prediction,
+however fine the grid.
 
-Along a sorted axis a leaf's points are a run, and only the run's two ends are marked.
+Along a sorted axis a leaf's points are consecutive. The leaf then *marks* only the two ends, and a
+cumulative sum fills in the rest.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
-from gpuforest._kernels.grids import Grid
-from gpuforest._kernels.scalar.traversal import next_reference, root_of
-from gpuforest._model.forest import LeafValues, Routes
-from gpuforest._rules.primitives import element, maximum, product, to_float, to_int, unsigned
+from gpuforest._kernels.scalar import traversal
+from gpuforest._model.forest import Forest, LeafValues, Routes
+from gpuforest._rules.primitives import element, product, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
 
+BEST_TRAVERSALS = 2**16
+"""The best number of rows times trees for one call of `grid_totals`."""
+BEST_VALUES = 2**22
+"""The same for rows times columns."""
+
+NO_COLUMN = -1
+
 PENDING_SHAPE = (96, 7)
-"""The smaller side of a split goes first, so each waiting visit halves one of three lists."""
+"""The smaller side of a split goes first, so each pending visit halves one of three lists."""
 
 NODE, ROWS, _FIRST, _SECOND = 0, 1, 3, 5
 """The fields of a visit: a reference, and the start and stop of its rows and of each axis."""
+
+
+class Grid(NamedTuple):
+    """The grid always has two axes. An unused one has a single point, and `NO_COLUMN`."""
+
+    column: tuple[int, int]
+    is_sorted: tuple[bool, bool]
+    """Whether every split sends a prefix of the axis' points left."""
+    bounds: tuple[int, int, int]
+    """Where each axis starts in `points`, and where the last one stops."""
+    points: Array
+    """float64"""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bounds[1] - self.bounds[0], self.bounds[2] - self.bounds[1]
 
 
 class Items(NamedTuple):
@@ -49,11 +74,27 @@ class Sweep(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """The one of a visit's three slices that its split divides."""
+    """The slice of a visit's rows, or of one axis' points, that its split partitions."""
 
     field: int
     start: int
     stop: int
+
+
+def grid_totals(
+    forest: Forest, trees: range, X: Array, weights: Array, grid: Grid, budget: int
+) -> Array:
+    """float64 (first axis, second axis, outputs): the predictions, summed over trees and rows.
+
+    `weights` is float64 (rows), or empty for ones. This is the form in plain Python.
+    """
+    rows = Items(X.ravel(), X.shape[1], 1, np.arange(X.shape[0]))
+    points = Items(grid.points, 1, 0, np.arange(len(grid.points)))
+    marks = np.zeros((grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs))
+    sweep = Sweep(rows, weights, points, np.empty(PENDING_SHAPE, np.int32), marks)
+    for tree in trees:
+        sweep_tree(forest.routes, forest.leaf_values, tree, grid, sweep)
+    return totals_from(marks, grid)
 
 
 def totals_from(marks: Array, grid: Grid) -> Array:
@@ -65,30 +106,52 @@ def totals_from(marks: Array, grid: Grid) -> Array:
 
 
 @rule
+def sweep_tree(routes: Routes, leaves: LeafValues, tree: int, grid: Grid, sweep: Sweep) -> None:
+    start_tree(routes, tree, len(sweep.rows.order), grid, sweep.pending)
+    top = 0
+    while top >= 0:
+        visit = sweep.pending[top]
+        if visit[NODE] < 0:
+            mark_leaf(routes, leaves, tree, grid, sweep, visit)
+            top -= 1
+            continue
+        split = routes.first_split[tree] + visit[NODE]
+        part = slice_to_partition(routes, split, grid, visit)
+        if part.field == ROWS:
+            middle = partition_items(routes, split, sweep.rows, part)
+        else:
+            middle = partition_points(routes, split, grid, sweep.points, part)
+        top = branch(routes, split, part, middle, sweep.pending, top)
+
+
+@rule
 def start_tree(routes: Routes, tree: int, n_rows: int, grid: Grid, pending: Array) -> None:
     """Make the root the only pending visit."""
-    pending[0, NODE], pending[0, ROWS], pending[0, ROWS + 1] = root_of(routes, tree), 0, n_rows
+    pending[0, NODE], pending[0, ROWS], pending[0, ROWS + 1] = (
+        traversal.root_of(routes, tree),
+        0,
+        n_rows,
+    )
     pending[0, _FIRST], pending[0, _FIRST + 1] = grid.bounds[0], grid.bounds[1]
     pending[0, _SECOND], pending[0, _SECOND + 1] = grid.bounds[1], grid.bounds[2]
 
 
 @rule
-def slice_divided(routes: Routes, split: int, grid: Grid, visit: Array) -> Slice:
-    column = to_int(element(routes.column, split))
-    column = maximum(column, ~column)
+def slice_to_partition(routes: Routes, split: int, grid: Grid, visit: Array) -> Slice:
+    column = traversal.column_of(routes, split)
     field = _FIRST if column == grid.column[0] else _SECOND if column == grid.column[1] else ROWS
     return Slice(field, to_int(element(visit, field)), to_int(element(visit, field + 1)))
 
 
 @rule
-def divide_points(routes: Routes, split: int, grid: Grid, points: Items, part: Slice) -> int:
+def partition_points(routes: Routes, split: int, grid: Grid, points: Items, part: Slice) -> int:
     if grid.is_sorted[0] if part.field == _FIRST else grid.is_sorted[1]:
         return _bisect(routes, split, points, part.start, part.stop)
-    return divide_items(routes, split, points, part)
+    return partition_items(routes, split, points, part)
 
 
 @rule
-def divide_items(routes: Routes, split: int, items: Items, part: Slice) -> int:
+def partition_items(routes: Routes, split: int, items: Items, part: Slice) -> int:
     """Bring the items that go left to the front. Returns where they stop."""
     order, middle = items.order, unsigned(part.start)
     for index in range(unsigned(part.start), unsigned(part.stop)):
@@ -100,7 +163,7 @@ def divide_items(routes: Routes, split: int, items: Items, part: Slice) -> int:
 
 @rule
 def branch(routes: Routes, split: int, part: Slice, middle: int, pending: Array, top: int) -> int:
-    """Replace the top visit by its children's, less one with an empty slice. Returns the top."""
+    """Replace the top visit by those of its children that are not empty. Returns the new top."""
     own, following = unsigned(top), unsigned(top + 1)
     smaller_side = to_int(part.stop - middle < middle - part.start)
     for field in range(ROWS, _SECOND + 2):
@@ -114,7 +177,9 @@ def branch(routes: Routes, split: int, part: Slice, middle: int, pending: Array,
 
 @rule
 def item_goes_right(routes: Routes, split: int, items: Items, item: int) -> bool:
-    child = next_reference(routes, split, items.values, item * items.step, items.column_step)
+    child = traversal.next_reference(
+        routes, split, items.values, item * items.step, items.column_step
+    )
     return child == element(routes.children, 2 * split + 1)
 
 
@@ -137,17 +202,15 @@ def _corner(grid: Grid, axis: int, order: Array, ends: tuple[int, int], index: i
 
 @rule
 def mark_leaf(
-    routes: Routes, answers: LeafValues, tree: int, grid: Grid, sweep: Sweep, visit: Array
+    routes: Routes, leaves: LeafValues, tree: int, grid: Grid, sweep: Sweep, visit: Array
 ) -> None:
-    order, first_leaf = sweep.points.order, element(routes.first_split, tree) + tree
+    order, own = sweep.points.order, traversal.leaf_values_of(routes, leaves, tree)
     weight = to_float(visit[ROWS + 1] - visit[ROWS])
     if sweep.weights.shape[0]:
         weight = 0.0
         for index in range(visit[ROWS], visit[ROWS + 1]):
             weight += element(sweep.weights, element(sweep.rows.order, index))
-    leaf = ~to_int(visit[NODE])
-    label = to_int(element(answers.label, first_leaf + leaf)) if answers.label.shape[0] else ~leaf
-    row = unsigned(element(answers.first_value, tree) + ~label)
+    label = traversal.label_at(leaves, own, ~to_int(visit[NODE]))
 
     first, second = (visit[_FIRST], visit[_FIRST + 1]), (visit[_SECOND], visit[_SECOND + 1])
     for down in range(2 if grid.is_sorted[0] else first[1] - first[0]):
@@ -160,6 +223,5 @@ def mark_leaf(
                 sweep.marks[at_first, at_second, unsigned(label)] += mark
             else:
                 for output in range(unsigned(sweep.marks.shape[2])):
-                    sweep.marks[at_first, at_second, output] += product(
-                        mark, answers.values[row, output]
-                    )
+                    value = leaves.values[traversal.value_row(own, label), output]
+                    sweep.marks[at_first, at_second, output] += product(mark, value)

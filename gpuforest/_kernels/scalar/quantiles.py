@@ -1,8 +1,8 @@
 """Quantiles of the targets in a row's leaves. Each tree has the same weight.
 
-A row's `n` members give a grid of `n` evenly spaced levels from 0 to 1. A kernel finds the
-targets at the two points of that grid round each wanted level. If the members weigh the same,
-these are the two values between which `numpy.quantile` interpolates.
+The `n` members of a row's leaves define `n` evenly spaced grid points from 0 to 1. A kernel finds
+the targets at the two grid points on either side of each wanted quantile. If the members have equal
+weights, these are the two values between which `numpy.quantile` interpolates.
 """
 
 from typing import NamedTuple
@@ -13,31 +13,31 @@ from gpuforest._rules.primitives import any_of, element, product, to_float, to_i
 from gpuforest._rules.registry import rule
 
 LEFT_OUT = -1
-"""In place of a leaf: the tree has no say on this row."""
+"""In place of a leaf: the tree does not count for this row."""
 
 
 class Query(NamedTuple):
     leaves: Array
-    """int32 (rows, trees): each row's leaf within each tree, or `LEFT_OUT`. No row lacks all."""
+    """int32 (rows, trees): each row's leaf within each tree, or `LEFT_OUT`. Each row has a leaf."""
     first_leaf: Array
     """int64 (trees): where each tree's leaves start."""
-    levels: Array
-    """float64 (levels), from 0 to 1."""
+    quantiles: Array
+    """float64 (quantiles), from 0 to 1."""
     margin: float
-    """How many grid points the levels 0 and 1 lie beyond the ends. NumPy's default is 0."""
+    """How many grid points the quantiles 0 and 1 lie beyond the ends. NumPy's default is 0."""
 
 
 class Found(NamedTuple):
     ranks: Array
-    """int32 (rows, 2 * levels): the ranks below and above each level."""
+    """int32 (rows, 2 * quantiles): the ranks below and above each quantile."""
     n_members: Array
     """int64 (rows)"""
 
 
 @rule
-def grid_position(level: Array, n_members: Array, margin: float) -> Array:
+def grid_position(quantile: Array, n_members: Array, margin: float) -> Array:
     last = to_float(n_members - 1)
-    position = product(level, last + product(2.0, margin)) - margin
+    position = product(quantile, last + product(2.0, margin)) - margin
     return where(position < last, where(position > 0.0, position, 0.0), last)
 
 
@@ -48,7 +48,7 @@ def weight_needed(position: Array, side: Array, n_members: Array, n_trees: Array
     point = to_int(position) + side
     point = where(point < last, point, last)
     exact = to_float(point) * to_float(n_trees * WHOLE) / to_float(where(last > 0, last, 1))
-    # Each tree's weights are rounded. A weight that would just reach the point still does.
+    # Each tree's weights are rounded. A weight that would just reach the point must still reach it.
     needed = to_int(exact) - n_trees
     return where(needed > 0, needed, 1)
 
@@ -67,7 +67,7 @@ def weight_up_to(members: Members, mixed: Array, rank: Array) -> Array:
 
 @rule
 def count_members(members: Members, query: Query, row: int) -> tuple[int, int]:
-    """How many members a row's leaves have, and how many trees have a say."""
+    """How many members a row's leaves have, and how many trees count for the row."""
     n_members = n_trees = 0
     for tree in range(query.leaves.shape[1]):
         if query.leaves[row, tree] != LEFT_OUT:

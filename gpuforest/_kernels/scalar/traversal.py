@@ -1,4 +1,4 @@
-"""One row's walk down one tree."""
+"""One row's traversal of one tree. This is the kernels' one decoder of splits and of leaves."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,13 @@ from gpuforest._rules.routing import category_goes_right, goes_right
 def root_of(routes: Routes, tree: int) -> int:
     """A reference to the tree's root."""
     return 0 if element(routes.first_split, tree + 1) > element(routes.first_split, tree) else ~0
+
+
+@rule
+def column_of(routes: Routes, split: int) -> int:
+    """A split's column, whether it is numeric or categorical."""
+    column = to_int(element(routes.column, split))
+    return column ^ (column >> 63)
 
 
 @rule
@@ -54,29 +61,34 @@ class TreeLeafValues(NamedTuple):
 
 
 @rule
-def leaf_values_of(routes: Routes, answers: LeafValues, tree: int) -> TreeLeafValues:
-    return TreeLeafValues(
-        element(routes.first_split, tree) + tree, element(answers.first_value, tree)
-    )
+def leaf_values_of(routes: Routes, leaves: LeafValues, tree: int) -> TreeLeafValues:
+    first_leaf = element(routes.first_split, tree) + tree
+    return TreeLeafValues(first_leaf, element(leaves.first_value, tree))
 
 
 @rule
-def label_at(answers: LeafValues, tree: TreeLeafValues, leaf: int) -> int:
+def label_at(leaves: LeafValues, tree: TreeLeafValues, leaf: int) -> int:
     """A pure leaf's class, or `~row` of the tree's values."""
-    if answers.label.shape[0]:
-        return to_int(element(answers.label, tree.first_label + leaf))
+    if leaves.label.shape[0]:
+        return to_int(element(leaves.label, tree.first_label + leaf))
     return ~to_int(leaf)
 
 
 @rule
-def add_label(answers: LeafValues, tree: TreeLeafValues, label: int, total: Array) -> None:
-    if label >= 0:
-        total[unsigned(label)] += 1.0
-    else:
-        add_each(total, answers.values[unsigned(tree.first_value + ~label)])
+def value_row(tree: TreeLeafValues, label: int) -> int:
+    """The row of `LeafValues.values` that a negative label stands for."""
+    return unsigned(tree.first_value + ~label)
 
 
 @rule
-def add_leaf_value(answers: LeafValues, tree: TreeLeafValues, leaf: int, total: Array) -> None:
+def add_label(leaves: LeafValues, tree: TreeLeafValues, label: int, total: Array) -> None:
+    if label >= 0:
+        total[unsigned(label)] += 1.0
+    else:
+        add_each(total, leaves.values[value_row(tree, label)])
+
+
+@rule
+def add_leaf_value(leaves: LeafValues, tree: TreeLeafValues, leaf: int, total: Array) -> None:
     """Add what a leaf predicts to one row's `total`."""
-    add_label(answers, tree, label_at(answers, tree, leaf), total)
+    add_label(leaves, tree, label_at(leaves, tree, leaf), total)

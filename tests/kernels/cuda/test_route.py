@@ -109,7 +109,7 @@ def test_ten_thousand_rows_give_each_of_132_multiprocessors_two_blocks(backend, 
 
 
 def test_a_long_batch_takes_several_launches(backend, route, launches, monkeypatch):
-    monkeypatch.setattr(route, "_WALKS_PER_LAUNCH", 256 * 12)
+    monkeypatch.setattr(route, "_TRAVERSALS_PER_LAUNCH", 256 * 12)
     forest, X = forest_and_rows(12)
     actual = routed(backend.kernel_set(), forest, X)
     np.testing.assert_equal(actual, routed(CPU.kernel_set(), forest, X))
@@ -121,8 +121,8 @@ def test_a_forest_is_packed_once_and_takes_its_packed_splits_with_it(backend, ro
     kernels = backend.kernel_set()
     routed(kernels, forest, X)
     routed(kernels, forest, X[:1])
-    assert [name for name, _ in launches].count("_pack_steps") == 1
-    steps = weakref.ref(route._STEPS[forest.at(kernels.backend)])
+    assert [name for name, _ in launches].count("_pack_splits") == 1
+    steps = weakref.ref(route._PACKED[forest.at(kernels.backend)])
     del forest
     gc.collect()
     assert steps() is None

@@ -1,7 +1,7 @@
-"""Combining one value from each thread of a group, or of a block. Every thread gets the result.
+"""Reductions over the threads of a sub-warp group or of a block. Every thread gets the result.
 
-A *group* is an aligned run of 2 to 32 lanes of one warp. A *lane mask* is an int32 with one bit
-for each lane of the warp.
+A *sub-warp group* is an aligned run of 2 to 32 lanes of one warp. A *lane mask* is an int32 with
+one bit for each lane of the warp.
 
 All 32 lanes must call each function together, however narrow their groups are. A shuffle whose mask
 is not a constant takes more registers, and can make ptxas fail to allocate them.
@@ -21,29 +21,29 @@ ALL_LANES = -1
 _MAX_WARPS = THREADS // WARP
 
 
-class Group(NamedTuple):
+class Subwarp(NamedTuple):
     width: Int
     lane: Int
-    """This thread's place in the group."""
+    """This thread's index in the group."""
     first_lane: Int
-    """The group's place in the warp."""
+    """The index in the warp of the group's first lane."""
     mask: Int
 
 
 @device_function
-def own_group(width: int) -> Group:
+def own_subwarp(width: int) -> Subwarp:
     lane, first_lane = cuda.threadIdx.x & (width - 1), cuda.threadIdx.x & (WARP - 1) & -width
     mask = ((1 << width) - 1) << first_lane
-    return Group(int32(width), int32(lane), int32(first_lane), int32(mask))
+    return Subwarp(int32(width), int32(lane), int32(first_lane), int32(mask))
 
 
 @device_function
-def from_lane(group: Group, value: Any, lane: Int) -> Any:
+def from_lane(group: Subwarp, value: Any, lane: Int) -> Any:
     return cuda.shfl_sync(ALL_LANES, value, group.first_lane + lane)
 
 
 @device_function
-def ballot(group: Group, flag: bool) -> Int:
+def ballot(group: Subwarp, flag: bool) -> Int:
     """The mask of the group's lanes whose flag is set."""
     return int32(cuda.ballot_sync(ALL_LANES, flag) & group.mask)
 
@@ -65,13 +65,13 @@ def lanes_before() -> Int:
 
 
 @device_function
-def lowest_lane(group: Group, mask: Int) -> Int:
-    """The place in the group of the first lane of a mask."""
+def lowest_lane(group: Subwarp, mask: Int) -> Int:
+    """The index in the group of the first lane of a mask."""
     return int32(count_lanes((mask & -mask) - 1) - group.first_lane)
 
 
 @device_function
-def lanes_up_to(group: Group, value: Int, n_bits: Int) -> Int:
+def lanes_up_to(group: Subwarp, value: Int, n_bits: Int) -> Int:
     """The mask of the lanes whose value is at most this lane's, judged by its lowest bits.
 
     Each higher bit overrules the lower ones where it differs, as in a radix sort.
@@ -104,7 +104,7 @@ def over_group(combine: Callable[[Any, Any], Any]) -> Any:
     """Make a reduction over a group."""
 
     @device_function
-    def reduce(group: Group, value: Any) -> Any:
+    def reduce(group: Subwarp, value: Any) -> Any:
         result, distance = value, int32(group.width >> 1)
         while distance:
             other = cuda.shfl_xor_sync(ALL_LANES, result, distance)
@@ -126,14 +126,14 @@ def over_block(reduce_group: Any, dtype: Any) -> Any:
 
     @device_function
     def reduce(value: Any) -> Any:
-        result = reduce_group(own_group(WARP), dtype(value))
+        result = reduce_group(own_subwarp(WARP), dtype(value))
         if cuda.blockDim.x == WARP:
             return result
         of_warps = cuda.shared.array(_MAX_WARPS, dtype)
         if cuda.threadIdx.x & (WARP - 1) == 0:
             of_warps[cuda.threadIdx.x >> 5] = result
         cuda.syncthreads()
-        warps = own_group(cuda.blockDim.x >> 5)
+        warps = own_subwarp(cuda.blockDim.x >> 5)
         result = reduce_group(warps, of_warps[warps.lane])
         cuda.syncthreads()  # The next call writes to the same array.
         return result
@@ -147,5 +147,5 @@ _block_min, _block_max = over_block(group_min, np.float64), over_block(group_max
 
 @device_function
 def block_extremes(found: tuple[float, float, float]) -> tuple[float, float, float]:
-    """Combine the threads' `scalar.extremes`."""
+    """Combine the threads' `growing.extremes`."""
     return _block_min(found[0]), _block_max(found[1]), _block_max(found[2])

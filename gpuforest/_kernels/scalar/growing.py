@@ -1,10 +1,11 @@
-"""One node's rows: their fixed point, their sums, and moving them."""
+"""The steps of growing one node: its fixed point and sums, a column's bins, and its split."""
 
 import math
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import (
+    CATEGORICAL,
     MIXED,
     EncodedTable,
     Frontier,
@@ -13,8 +14,7 @@ from gpuforest._kernels.contract import (
     Splits,
     Summaries,
 )
-from gpuforest._rules import fixed_point, gains
-from gpuforest._rules.draws import hashed
+from gpuforest._rules import binning, categories, draws, fixed_point, gains, thresholds
 from gpuforest._rules.packing import count_of, label_of
 from gpuforest._rules.primitives import element, maximum, minimum, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
@@ -34,7 +34,7 @@ class Node(NamedTuple):
     least_target: Array
     greatest_target: Array
     origin: Array
-    """What moments are measured from."""
+    """The target from which moments are measured."""
     weight_scale: Array
     target_scale: Array
 
@@ -88,7 +88,7 @@ def search_node(
     rows: tuple[Array, Array],
     found: Extremes,
 ) -> Node:
-    """A node as its search needs it. Poisson and several outputs have moments from zero."""
+    """A node for the split search. With Poisson or several outputs, moments start at zero."""
     origin, top = found[0], found[1]
     if table.responses.shape[0]:
         origin, top = abs(origin - origin), to_float(top == top)
@@ -186,4 +186,166 @@ def open_children(
         children.start[child] = frontier.start[parent] + side * left_size
         children.size[child] = frontier.size[parent] - left_size if side else left_size
         children.tree[child] = frontier.tree[parent]
-        children.key[child] = hashed(frontier.key[parent], side)
+        children.key[child] = draws.hashed(frontier.key[parent], side)
+
+
+_TWO_BIN_SHIFT = 16
+
+_Layout = tuple[Array, Array, Array]
+"""The `low`, `shift` and `n_bins` of some `Bins`."""
+
+
+class Bins(NamedTuple):
+    """How a node bins a column. The portable set fills it with arrays."""
+
+    low: Array
+    shift: Array
+    n_bins: Array
+    pattern: Array
+    """See `categories`. `low` and `shift` apply after it."""
+    by_mean: Array
+    """Whether the bins, once filled, are put in order of their means."""
+
+
+class Choice(NamedTuple):
+    """A node's best split so far, with its gain in the node's units."""
+
+    gain: Array
+    column: Array
+    pattern: Array
+    last_left: Array
+    missing_left: Array
+
+
+@rule
+def range_bins(low: Array, high: Array) -> _Layout:
+    shift = binning.bin_shift(low, high)
+    return low, shift, binning.bin_of(high, low, shift) + 1
+
+
+@rule
+def two_bins(last_left: Array, low: Array, high: Array) -> _Layout:
+    """Two bins, of which the first ends with code `last_left`."""
+    start = last_left + 1 - (1 << _TWO_BIN_SHIFT)
+    return start, low * 0 + _TWO_BIN_SHIFT, minimum(high - low, 1) + 1
+
+
+@rule
+def number_bins(
+    table: EncodedTable, search: SplitParameters, key: Array, column: Array, low: Array, high: Array
+) -> _Layout:
+    """The bins of a column that has an order."""
+    if not search.random_splits:
+        return range_bins(low, high)
+    least, zero = table.codebook.least, element(table.codebook.first, column) - 1
+    key = draws.column_key(key, column)
+    threshold = thresholds.random_threshold(key, least, zero + low, zero + high)
+    last_left, _ = thresholds.narrow_range(threshold, least, (zero + low, zero + high), 1)
+    return two_bins(last_left - zero, low, high)
+
+
+@rule
+def category_shift(search: SplitParameters) -> int:
+    """The shift for categories in random order: two bins for a random split, else sixteen.
+
+    More bins would only offer more split candidates that are good by chance.
+    """
+    return 7 if search.random_splits else 4
+
+
+@rule
+def may_order_categories(table: EncodedTable, search: SplitParameters) -> bool:
+    return not search.random_splits and not table.responses.shape[0]
+
+
+@rule
+def bins_for(
+    table: EncodedTable,
+    search: SplitParameters,
+    node: tuple[int, int],
+    column: int,
+    low: int,
+    high: int,
+) -> Bins:
+    """The bins of a column that varies, given the node's key and size."""
+    low, high = to_int(low), to_int(high)
+    if is_categorical(table, column):
+        return category_bins(table, search, node, column, low, high)
+    start, shift, n_bins = number_bins(table, search, node[0], column, low, high)
+    return Bins(start, shift, n_bins, 0, False)
+
+
+@rule
+def is_categorical(table: EncodedTable, column: int) -> bool:
+    return table.kinds.shape[0] > 0 and element(table.kinds, column) == CATEGORICAL
+
+
+@rule
+def category_bins(
+    table: EncodedTable,
+    search: SplitParameters,
+    node: tuple[int, int],
+    column: int,
+    low: int,
+    high: int,
+) -> Bins:
+    key, n_rows = node
+    if may_order_categories(table, search) and categories.orders_by_mean(n_rows, low, high):
+        return Bins(low, 0, high - low + 1, 0, True)
+    shift = category_shift(search)
+    pattern = categories.random_pattern(draws.column_key(key, column), low, high, shift)
+    return Bins(1, shift, binning.N_BINS >> shift, pattern, False)
+
+
+@rule
+def code_for(pattern: int, code: int) -> int:
+    return categories.recode(pattern, to_int(code)) if pattern else to_int(code)
+
+
+@rule
+def columns_needed(search: SplitParameters, n_rows: int) -> int:
+    """All splits of two rows gain the same, so the first column that has one wins."""
+    return 1 if n_rows == 2 else search.max_features
+
+
+@rule
+def add_class(
+    criterion: int, terms: gains.GainTerms, left: Array, whole: Array, weights: tuple[Array, Array]
+) -> gains.GainTerms:
+    """`gains.add_class`, from a class's integer sum on the left and in the whole node."""
+    right = to_float(whole - left)
+    return gains.add_class(criterion, terms, to_float(left), right, weights[0], weights[1])
+
+
+@rule
+def direction_of(table: EncodedTable, column: int) -> float:
+    """A column's monotonic direction, or zero."""
+    kind = element(table.kinds, column) if table.kinds.shape[0] else 0
+    return 0.0 if kind == CATEGORICAL else to_float(kind)
+
+
+@rule
+def allows_means(
+    node: Node,
+    constraint: tuple[Array, Array, Array],
+    moments: tuple[Array, Array],
+    weights: tuple[Array, Array],
+) -> Array:
+    """Whether a split satisfies a monotonic constraint, given the left and the total moment.
+
+    With two classes, the moment is the weight of the second.
+    """
+    (direction, lower, upper), (left_moment, moment) = constraint, moments
+    origin, scale = node.origin, node.target_scale
+    left = fixed_point.mean_target(maximum(weights[0], 1.0), left_moment, origin, scale)
+    right = fixed_point.mean_target(maximum(weights[1], 1.0), moment - left_moment, origin, scale)
+    return gains.keeps_order(direction, left, right, lower, upper)
+
+
+@rule
+def write_choice(criterion: int, node: Node, choice: Choice, out: Splits, index: int) -> None:
+    out.column[index] = choice.column
+    out.missing_left[index] = choice.missing_left
+    out.gain[index] = gains.unscaled_gain(
+        criterion, choice.gain, node.weight_scale, node.target_scale
+    )
