@@ -1,5 +1,6 @@
 """What the functions that take a fitted model ask of it."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ def check_model(model: Any, needs_target: bool = False) -> None:
             "target."
         )
     model._check_fitted()
+
+
+def check_counts(least: int, **arguments: Any) -> None:
+    """Refuse an argument that is neither None nor an integer of at least `least`."""
+    for name, value in arguments.items():
+        is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+        if value is not None and not (is_integer and value >= least):
+            raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 
 def column_names(model: Any) -> Array:

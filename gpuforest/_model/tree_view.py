@@ -17,7 +17,7 @@ UNDEFINED = -2
 class CategorySet(NamedTuple):
     """A split on categories. Every category that is not listed goes the other way."""
 
-    categories: Array
+    levels: Array
     """int32, sorted: the categories' codes, as `gpuforest.export.encode` gives them."""
     go_left: bool
 
@@ -43,7 +43,7 @@ class TreeView:
     missing_go_to_left : ndarray of shape (nodes,)
         This holds for splits on categories too.
     is_categorical : ndarray of shape (nodes,)
-        Whether the node splits on a set of categories, which `category_set` gives.
+        Whether the node splits on a set of categories, which `level_set` gives.
     n_node_samples, weighted_n_node_samples, impurity : ndarray of shape (nodes,)
         The node's distinct training rows, their weight, and the criterion's value.
     value : ndarray of shape (nodes, outputs, max_n_classes)
@@ -98,7 +98,7 @@ class TreeView:
     def is_categorical(self) -> Array:
         return self._at_splits(self._tree.routes.is_categorical, False, np.bool_)
 
-    def category_set(self, node: int) -> CategorySet:
+    def level_set(self, node: int) -> CategorySet:
         """The categories that a categorical split sends one way, and which way that is."""
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on categories.")

@@ -1,6 +1,5 @@
 """A fitted model as an ONNX graph: its input, and the outputs of each kind of estimator."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
-from gpuforest.export._models import averaged_forest, classes_of, column_name
+from gpuforest.export._models import averaged_forest, classes_of, column_name, needs_float64
 from gpuforest.export._onnx_graph import Graph
 from gpuforest.export._onnx_trees import add_totals, n_bytes
-from gpuforest.export._precision import needs_float64
 
 _MOST_BYTES = 2**31 - 1
 
@@ -49,7 +47,7 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
     if np.dtype(dtype) == np.float32:
-        _check_levels(model._schema)
+        _check_categories(model._schema)
     labels = [_plain_labels(classes) for classes in classes_of(model)]
     _check_size(n_bytes(forest))
 
@@ -64,14 +62,13 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     else:
         shape = [forest.n_outputs] if forest.n_outputs > 1 else []
         means = means if shape else graph.apply("Squeeze", means, [1])
-        graph.add_output(
-            "prediction", graph.apply("Mul", means, forest.units.target), float, *shape
-        )
+        prediction = graph.apply("Mul", means, forest.units.target)
+        graph.add_output("prediction", prediction, float, *shape)
     _check_size(graph.n_bytes())
     return graph.model
 
 
-def _check_levels(schema: Schema) -> None:
+def _check_categories(schema: Schema) -> None:
     for at, column in schema.special.items():
         if len(column.categories) > EXACT_IN_FLOAT32:
             raise ValueError(
@@ -89,11 +86,11 @@ def _check_size(size: int) -> None:
 
 
 def _plain_labels(classes: Array) -> Array:
-    """As text, or in the widest type of their kind."""
+    """The labels as text, or in the widest type of their kind."""
     values = classes.tolist()
     if all(isinstance(value, str) for value in values):
         return classes.astype(object)
-    if classes.dtype.kind not in "mM":  # Some times are listed as integers.
+    if classes.dtype.kind not in "mM":  # `tolist` gives integers for some times.
         plain = np.array(values, np.uint64 if classes.dtype == np.uint64 else None)
         if plain.dtype.kind in "biuf" and plain.tolist() == values:
             return plain
@@ -104,27 +101,23 @@ def _plain_labels(classes: Array) -> Array:
 
 
 def _add_classes(graph: Graph, means: str, labels: list[Array]) -> None:
-    bounds = list(itertools.accumulate(map(len, labels), initial=0))
-    shares = [
-        graph.apply("Slice", means, [start], [stop], [1])
-        for start, stop in itertools.pairwise(bounds)
-    ]
-    best = [
-        graph.apply(
-            "Add", graph.apply("ArgMax", each, axis=1, keepdims=int(len(labels) > 1)), start
-        )
-        for each, start in zip(shares, bounds, strict=False)
-    ]
+    best, start, is_multiple = [], 0, len(labels) > 1
+    probabilities = {}
+    for output, classes in enumerate(labels):
+        own = graph.apply("Slice", means, [start], [start + len(classes)], [1])
+        index = graph.apply("ArgMax", own, axis=1, keepdims=int(is_multiple))
+        best.append(graph.apply("Add", index, start))
+        probabilities[f"probabilities_{output}" if is_multiple else "probabilities"] = own
+        start += len(classes)
     every = np.concatenate(labels)
     label = graph.apply("Gather", every, graph.apply("Concat", *best, axis=-1))
-    graph.add_output("label", label, every.dtype, *([len(labels)] if len(labels) > 1 else []))
-    for output, (each, classes) in enumerate(zip(shares, labels, strict=True)):
-        name = "probabilities" if len(labels) == 1 else f"probabilities_{output}"
-        graph.add_output(name, each, float, len(classes))
+    graph.add_output("label", label, every.dtype, *[len(labels)] * is_multiple)
+    for (name, own), classes in zip(probabilities.items(), labels, strict=True):
+        graph.add_output(name, own, float, len(classes))
 
 
 def _add_scores(graph: Graph, lengths: str, model: IsolationForest) -> None:
-    """The steps of `IsolationForest._scores`."""
+    """Add the steps of `IsolationForest._scores`."""
     if model._usual_length:
         ratio = graph.apply("Div", lengths, model._usual_length)
         is_usual = graph.apply("Less", graph.apply("Abs", graph.apply("Sub", ratio, 1.0)), 1e-12)

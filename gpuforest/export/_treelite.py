@@ -31,7 +31,7 @@ def to_treelite(model: Any) -> Any:
 
     It takes a dense `encode(model, X)`, as float32 or float64, and every row reaches the same
     leaves as in `model`. `treelite.gtil.predict` gives an array of shape (rows, outputs, classes),
-    which holds class shares, the predicted target, or the negated `score_samples`.
+    which holds class probabilities, the predicted target, or the negated `score_samples`.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ def _for_float32_ratio(forest: Forest, usual_length: float) -> tuple[Forest, flo
     lengths = forest.leaf_values.values
     rounded = float(np.float32(usual_length or 1.0))
     lengths = lengths * (rounded / usual_length) if usual_length else np.ones_like(lengths)
-    return Forest(forest.arrays | {"values": lengths}, forest.units), rounded
+    return forest.replace(values=lengths), rounded
 
 
 def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
@@ -97,12 +97,12 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
     children = np.stack([view.children_left, view.children_right])
     left, right = np.where(is_swapped, children[::-1], children)
 
-    answers = view.value.reshape(view.node_count, -1)
-    has_vector = is_leaf & (answers.shape[1] > 1)
-    n_levels = np.zeros(view.node_count, np.int64)
-    n_levels[on_categories] = np.diff(tree.routes.first_category)
-    levels_right = np.zeros(view.node_count, bool)
-    levels_right[on_categories] = ~tree.routes.categories_left
+    values = view.value.reshape(view.node_count, -1)
+    has_vector = is_leaf & (values.shape[1] > 1)
+    set_size = np.zeros(view.node_count, np.int64)
+    set_size[on_categories] = tree.routes.set_sizes
+    set_goes_right = np.zeros(view.node_count, bool)
+    set_goes_right[on_categories] = ~tree.routes.categories_left
     everywhere = _array(np.ones(view.node_count), "?")
     fields = [
         struct.pack("<i?", view.node_count, bool(on_categories.any())),
@@ -111,12 +111,12 @@ def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
         _array(right, "<i4"),
         _array(np.where(is_leaf, -1, view.feature), "<i4"),
         _array(missing_left ^ is_swapped, "?"),
-        _array(np.where(is_leaf & ~has_vector, answers[:, 0], 0.0), "<f8"),
+        _array(np.where(is_leaf & ~has_vector, values[:, 0], 0.0), "<f8"),
         _array(np.select([is_swapped, is_numeric], [-np.inf, view.threshold], 0.0), "<f8"),
         _array(is_numeric * np.where(is_swapped, _BELOW, _AT_MOST), "i1"),
-        _array(levels_right, "?"),
-        _ragged(answers[has_vector], has_vector * answers.shape[1], "<f8"),
-        _ragged(tree.routes.categories, n_levels, "<u4"),
+        _array(set_goes_right, "?"),
+        _ragged(values[has_vector], has_vector * values.shape[1], "<f8"),
+        _ragged(tree.routes.categories, set_size, "<u4"),
         _array(view.n_node_samples, "<u8") + everywhere,
         _array(view.weighted_n_node_samples, "<f8") + everywhere,
         _array([], "<f8") + _array([], "?"),  # No gains.

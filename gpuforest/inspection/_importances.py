@@ -19,8 +19,8 @@ from gpuforest._estimators.recipes import seed_from
 from gpuforest._training.recipe import Targets
 from gpuforest.inspection._training_rows import check_leaves_rows_out, on_training_rows
 
-_CLASS_LOSSES = {"error_rate": "Rise in error rate", "brier": "Rise in Brier score"}
-_NUMBER_LOSSES = {"squared_error": "Rise in mean squared error"}
+_CLASS_LOSSES = {"error_rate": "Increase in error rate", "brier": "Increase in Brier score"}
+_NUMBER_LOSSES = {"squared_error": "Increase in mean squared error"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Importances:
         The mean and the standard deviation over the trees.
     importances : ndarray of shape (features, trees)
     measure : str
-        What the numbers are, in words that fit an axis.
+        What the numbers are, as an axis label.
     """
 
     feature_names: NDArray[np.object_]
@@ -59,7 +59,7 @@ class ImpurityImportances(Importances):
 
 @on_snapshot
 def impurity_importance(model: Any) -> ImpurityImportances:
-    """Each column's share of the fall in impurity, tree by tree.
+    """Each column's fraction of the decrease in impurity (MDI), tree by tree.
 
     It needs no data, but it also credits splits that fit noise, and so favours columns with many
     distinct values. `oob_permutation_importance` does not.
@@ -72,17 +72,17 @@ def impurity_importance(model: Any) -> ImpurityImportances:
     -------
     ImpurityImportances
         Its mean is `model.feature_importances_`. A tree that lowers no impurity has zeros, and is
-        left out of the mean and the spread.
+        left out of the mean and the standard deviation.
     """
     check_model(model, needs_target=True)
-    shares, split_counts = importances_by_tree(model._forest, model.n_features_in_)
-    counted = shares[:, shares.any(axis=0)] if shares.any() else shares
+    fractions, split_counts = importances_by_tree(model._forest, model.n_features_in_)
+    counted = fractions[:, fractions.any(axis=0)] if fractions.any() else fractions
     return ImpurityImportances(
         feature_names=column_names(model),
         importances_mean=counted.mean(axis=1),
         importances_std=counted.std(axis=1),
-        importances=shares,
-        measure="Share of the fall in impurity",
+        importances=fractions,
+        measure="Mean decrease in impurity",
         split_counts=split_counts,
     )
 
@@ -122,7 +122,7 @@ def oob_permutation_importance(
     -------
     Importances
         A tree with fewer than two rows to shuffle has NaN, and is left out of the mean and the
-        spread.
+        standard deviation.
     """
     check_leaves_rows_out(model)
     losses = _CLASS_LOSSES if model._n_classes else _NUMBER_LOSSES
@@ -142,7 +142,7 @@ def oob_permutation_importance(
     counted = importances[:, ~np.isnan(importances[0])]
     if not counted.size:
         raise ValueError("No tree left out two rows, so there is nothing to shuffle.")
-    unit = model._forest.units.target  # The spread squares what is already a square of the target.
+    unit = model._forest.units.target  # Scaled first, since squaring a squared error can overflow.
     spread = (counted / unit / unit).std(axis=1) * unit * unit
     return Importances(names, counted.mean(axis=1), spread, importances, losses[loss])
 
@@ -178,5 +178,5 @@ def _is_list(value: Any) -> bool:
 
 
 def _is_key(value: Any) -> bool:
-    """A mask's True would pass for column 1."""
+    """Whether a value can name a column. A mask's True must not pass for column 1."""
     return isinstance(value, str | Integral) and not isinstance(value, bool)

@@ -1,4 +1,4 @@
-"""What the rows that each tree left out say about the forest as a whole."""
+"""Out-of-bag diagnostics of a whole forest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,9 +23,9 @@ class OOBCurve:
     loss : ndarray of shape (trees,)
         The mean squared error or the Brier score of that many trees, averaged over the outputs.
     error_rate : ndarray of shape (trees,), or None for a regressor
-        The share of rows whose most probable class is wrong, in any output.
+        The fraction of rows whose most probable class is wrong, in any output.
     measure : str
-        What `loss` is, in words that fit an axis.
+        What `loss` is, as an axis label.
     """
 
     n_trees: NDArray[np.int64]
@@ -48,8 +48,8 @@ class TreeCorrelation:
     strength : float
         The mean margin, or a single tree's R² in regression.
     error_correlation : float
-        Of two different trees' residuals: about the share of a tree's squared error that averaging
-        cannot remove. With classes it is `correlation`.
+        Of two different trees' residuals: about the fraction of a tree's squared error that
+        averaging cannot remove. With classes it is `correlation`.
     """
 
     correlation: float
@@ -89,7 +89,7 @@ def oob_curve(
 def tree_correlation(model: Any, X: Any, y: Any, *, verbose: bool | None = None) -> TreeCorrelation:
     """The correlation and the strength of the trees, on the rows that they left out.
 
-    A forest is good when its trees are strong and unlike. Lowering `max_features` lowers both.
+    A good forest has strong, uncorrelated trees. A lower `max_features` lowers both figures.
 
     Parameters
     ----------

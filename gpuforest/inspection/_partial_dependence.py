@@ -1,8 +1,7 @@
-"""How the mean prediction moves with one or two columns."""
+"""How the mean prediction changes with one or two columns, and the grid that it is computed on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,18 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import NoRoomError, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import check_model, column_names
+from gpuforest._estimators.fitted import check_counts, column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
-from gpuforest._model.schema import Schema
-from gpuforest._tables.features import read_features
+from gpuforest._model.schema import Column, Schema
+from gpuforest._tables.encoding import encode_value, review_unread
 from gpuforest._tables.matrices import as_float32, is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
+from gpuforest._tables.text import parse
+from gpuforest._tables.values import ColumnError, as_value
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import averaged_forest, output_names, positions_of, real_values
-from gpuforest.inspection._grids import Spacing, chosen_points, deciles_of, default_points
+from gpuforest.inspection import _common
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,14 @@ class PartialDependence:
     Attributes
     ----------
     grid_values : list of ndarray
-        Each feature's points: numbers, levels, or `datetime64` in UTC.
+        Each feature's points: numbers, categories, or `datetime64` in UTC.
     average : array of shape (outputs, points) or (outputs, first points, second points)
         A classifier has an output for each class. Of just two, it has only the second.
     feature_names : ndarray of str, of shape (features,)
     is_categorical : ndarray of bool, of shape (features,)
-        Whether the feature's points are levels, ordered or not.
+        Whether the feature's points are categories, ordered or not.
     deciles : list of ndarray
-        Nine values for each feature that show where the rows are. Empty for levels.
+        Nine values for each feature that show where the rows are. Empty for categories.
     output_names : ndarray of str, of shape (outputs,)
         A classifier's labels, or "prediction".
     """
@@ -86,7 +86,7 @@ def partial_dependence(
         Weighs the mean. A row of weight zero has no effect, on the grid either.
     grid_resolution : int, default=100
         The most points for a feature. One with fewer distinct values gets just those, and one
-        with more levels gets the commonest.
+        with more categories gets the most frequent.
     percentiles : pair of float, default=(0.05, 0.95)
         Where an evenly spaced grid starts and ends.
     custom_values : dict, default=None
@@ -99,26 +99,31 @@ def partial_dependence(
     PartialDependence
         `average` is in the array library of `X`, and on its device.
     """
-    check_model(model)
-    spacing, names = _spacing(grid_resolution, percentiles), column_names(model)
+    table = _common.read_rows(model, X)
+    check_counts(2, grid_resolution=grid_resolution)
+    if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
+        raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
+    names = column_names(model)
     positions = _positions(features, model._schema)
     chosen = _chosen_values(custom_values, positions, model._schema)
-    forest, table = averaged_forest(model), read_features(model._schema, X, type(model).__name__)
-    weights = read_weights(sample_weight, table.matrix.shape[0])
+    forest, weights = (
+        _common.averaged_forest(model),
+        read_weights(sample_weight, table.matrix.shape[0]),
+    )
 
     axes, grid_values, deciles = [], [], []
     for at in positions:
         column, numbers = model._schema.columns[at], _numbers_in(table.matrix, at, weights)
         if at in chosen:
-            points, values = chosen_points(column, names[at], chosen[at])
+            points, values = _chosen_points(column, names[at], chosen[at])
         else:
-            points = default_points(column, names[at], numbers, spacing)
-            values = real_values(column, points)
+            points = _default_points(column, names[at], numbers, int(grid_resolution), percentiles)
+            values = _common.real_values(column, points)
         if column.is_float32:  # As in a prediction.
             points = as_float32(points).astype(np.float64)
         axes.append(Axis(at, points, column.kind == "category"))
         grid_values.append(values)
-        deciles.append(deciles_of(column, numbers))
+        deciles.append(_deciles(column, numbers))
 
     is_binary = getattr(model, "_n_classes", 0) == 2
 
@@ -133,7 +138,7 @@ def partial_dependence(
         sample = Sample(put_matrix(kernels.backend, table.matrix), weights)
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
             means = grid_means(kernels, forest, sample, axes, budget, advance)
-        if is_classifier(model):  # Sums of marks can miss 0 or 1 by a rounding.
+        if is_classifier(model):  # Rounding can put a probability just outside [0, 1].
             means = xp.clip(means, 0.0, 1.0)
         return table.input_backend.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])
 
@@ -144,20 +149,12 @@ def partial_dependence(
         feature_names=names[positions],
         is_categorical=np.array([bool(model._schema.columns[at].categories) for at in positions]),
         deciles=deciles,
-        output_names=output_names(model)[int(is_binary) :],
+        output_names=_common.output_names(model)[int(is_binary) :],
     )
 
 
-def _spacing(grid_resolution: Any, percentiles: Any) -> Spacing:
-    if not isinstance(grid_resolution, Integral) or int(grid_resolution) < 2:
-        raise ValueError(f"grid_resolution must be an integer above 1, not {grid_resolution!r}.")
-    if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
-        raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
-    return Spacing(int(grid_resolution), *percentiles)
-
-
 def _positions(features: Any, schema: Schema) -> list[int]:
-    positions = positions_of(np.array(features, object).ravel(), schema)
+    positions = _common.positions_of(np.array(features, object).ravel(), schema)
     if len(positions) not in (1, 2) or len(set(positions)) < len(positions):
         raise ValueError(f"features must be one column, or two different ones, not {features!r}.")
     return positions
@@ -167,7 +164,7 @@ def _chosen_values(custom_values: Any, positions: list[int], schema: Schema) -> 
     if not isinstance(custom_values, Mapping | None):
         raise TypeError("custom_values must be a dict from a feature to its points.")
     given = custom_values or {}
-    chosen = dict(zip(positions_of(given, schema), given.values(), strict=True))
+    chosen = dict(zip(_common.positions_of(given, schema), given.values(), strict=True))
     return {at: chosen[at] for at in positions if at in chosen}
 
 
@@ -176,3 +173,59 @@ def _numbers_in(X: Array, at: int, weights: Array | None) -> Array:
     numbers = X[:, [at]].toarray()[:, 0] if is_sparse(X) else to_host(X[:, at])
     counts = np.isfinite(numbers) if weights is None else np.isfinite(numbers) & (weights > 0)
     return np.sort(numbers[counts]).astype(np.float64)
+
+
+def _default_points(column: Column, name: str, numbers: Array, n_points: int, ends: Any) -> Array:
+    """scikit-learn's grid for sorted `numbers`, between the quantiles `ends`, as encoded floats."""
+    numbers = numbers[~column.is_new(numbers)]
+    if not numbers.size:
+        raise ValueError(
+            f"Column {name!r} has no finite value or known category in X to make a grid from. Pass "
+            "other rows, or custom_values."
+        )
+    starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
+    if column.categories:
+        counts = np.diff(starts, append=len(numbers))
+        return np.sort(numbers[starts[np.argsort(-counts, stable=True)[:n_points]]])
+    points = numbers[starts]
+    if len(points) >= n_points:
+        low, high = _quantiles(numbers, np.array(ends))
+        if low == high:  # Nearly every row has one value, as in a sparse column.
+            low, high = numbers[0], numbers[-1]
+        points = 2.0 * np.linspace(low / 2.0, high / 2.0, n_points)  # Cannot overflow.
+    return points if column.is_plain else np.unique(np.round(points))
+
+
+def _chosen_points(column: Column, name: str, given: Any) -> tuple[Array, Array]:
+    """A user's own points: encoded as floats, and as an array of real values."""
+    cells = to_host(given)
+    if np.ndim(cells) != 1 or not len(cells):
+        raise ValueError(f"custom_values for {name!r} must be a flat list of one value or more.")
+    try:
+        values = [as_value(cell) for cell in cells]
+        points = np.array([encode_value(column, value) for value in values], np.float64)
+        unread = {v for v, p in zip(values, points, strict=True) if v is not None and np.isnan(p)}
+        if column.kind != "empty":
+            review_unread(column, dict.fromkeys(unread, 1), {*unread})
+    except ColumnError as error:
+        raise ColumnError(f"In custom_values, column {name!r} {error}") from None
+    for cell, value in zip(cells, values, strict=True):
+        if column.categories and value in unread:
+            raise ValueError(f"Column {name!r} did not have the category {cell!r} in training.")
+    if column.categories or column.is_plain:
+        return points, _common.real_values(column, points)
+    # The others may lie between the steps of the training values, so they are not decoded.
+    if column.kind in ("time", "duration"):
+        times = [None if value is None or value in unread else parse(value) for value in values]
+        return points, _common.as_times(column.kind == "time", times)
+    return points, np.array(cells)
+
+
+def _deciles(column: Column, numbers: Array) -> Array:
+    if column.categories or not numbers.size:
+        return np.empty(0)
+    return _common.real_values(column, _quantiles(numbers, np.arange(1, 10) / 10))
+
+
+def _quantiles(ordered: Array, fractions: Array) -> Array:
+    return 2.0 * np.quantile(ordered / 2.0, fractions)  # A difference of halves cannot overflow.

@@ -1,6 +1,6 @@
 """Which rows a forest treats alike."""
 
-from numbers import Integral
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,13 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, working_backend
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import check_model
-from gpuforest._estimators.placement import Placement, place_prediction
+from gpuforest._estimators.fitted import check_counts
+from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
-from gpuforest._tables.features import Features, read_features
+from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import put_matrix
+from gpuforest.inspection._common import read_rows
 from gpuforest.inspection._training_rows import check_leaves_rows_out, rows_with_weight, with_bags
 
 
@@ -37,7 +38,7 @@ def proximity(
     include_self: bool = True,
     verbose: bool | None = None,
 ) -> Array:
-    """The share of the trees in which two rows reach the same leaf.
+    """The fraction of the trees in which two rows reach the same leaf.
 
     Parameters
     ----------
@@ -64,16 +65,11 @@ def proximity(
     """
     if oob:
         check_leaves_rows_out(model)
-        if Y is not None:
-            raise ValueError(
-                "oob=True compares the training rows with one another: Y must be None."
-            )
-    check_model(model)
-    if top_k is not None:
-        _check_count("top_k", top_k)
-    owner = type(model).__name__
-    features = read_features(model._schema, X, owner)
-    others = features if Y is None else read_features(model._schema, Y, owner)
+    if oob and Y is not None:
+        raise ValueError("oob=True compares the training rows with one another: Y must be None.")
+    check_counts(1, top_k=top_k)
+    features = read_rows(model, X)
+    others = features if Y is None else read_rows(model, Y)
     n_rows, n_others = features.matrix.shape[0], others.matrix.shape[0]
     if top_k is None:
         _check_fits(model, (n_rows, n_others), features.input_backend)
@@ -83,22 +79,20 @@ def proximity(
         backend, matrix = kernels.backend, put_matrix(kernels.backend, features.matrix)
         with progress_bar(n_rows, "row", verbose) as advance:
             if oob:
-                meetings = oob_cooccurrences(with_bags(model, kernels, matrix, kept), matrix, kept)
+                counts = oob_cooccurrences(with_bags(model, kernels, matrix, kept), matrix, kept)
             else:
-                other_matrix = None if Y is None else put_matrix(backend, others.matrix)
-                meetings = cooccurrences_of(
-                    kernels, model._forest.at(backend), matrix, other_matrix
-                )
+                other = None if Y is None else put_matrix(backend, others.matrix)
+                counts = cooccurrences_of(kernels, model._forest.at(backend), matrix, other)
             if top_k is None:
-                return all_proximities(kernels, meetings, advance)
-            return top_proximities(kernels, meetings, int(top_k) - bool(has_self), advance)
+                return all_proximities(kernels, counts, advance)
+            return top_proximities(kernels, counts, int(top_k) - bool(has_self), advance)
 
-    shares = _placed(model, max(features, others, key=_height)).run(work)
+    result = _run(model, features if n_rows >= n_others else others, work)
     if top_k is not None:
-        return shares + sparse.identity(n_rows, format="csr") if has_self else shares
+        return result + sparse.identity(n_rows, format="csr") if has_self else result
     if has_self:
-        np.fill_diagonal(shares, 1.0)
-    return features.input_backend.put(shares)
+        np.fill_diagonal(result, 1.0)
+    return features.input_backend.put(result)
 
 
 @on_snapshot
@@ -122,41 +116,26 @@ def proximity_embedding(
     Returns
     -------
     array of shape (rows, n_components)
-        The axes come in order of falling spread, each with its most extreme row on the plus side.
+        The axes come in order of decreasing variance, each with its most extreme row positive.
     """
-    check_model(model)
-    _check_count("n_components", n_components)
-    features = read_features(model._schema, X, type(model).__name__)
-    if n_components >= _height(features):
-        raise ValueError(
-            f"n_components={n_components} needs more rows than that, but X has {_height(features)}."
-        )
+    check_counts(1, n_components=n_components)
+    features = read_rows(model, X)
+    if n_components >= (n_rows := features.matrix.shape[0]):
+        raise ValueError(f"{n_components=} needs more rows than that, but X has {n_rows}.")
 
     def work(kernels: Kernels) -> Array:
-        forest, matrix = (
-            model._forest.at(kernels.backend),
-            put_matrix(kernels.backend, features.matrix),
-        )
+        forest = model._forest.at(kernels.backend)
+        matrix = put_matrix(kernels.backend, features.matrix)
         with progress_bar(None, "pass", verbose) as advance:
             return embedding(kernels, forest, matrix, int(n_components), advance)
 
-    return features.input_backend.put(_placed(model, features).run(work))
+    return features.input_backend.put(_run(model, features, work))
 
 
-def _placed(model: Any, features: Features) -> Placement:
+def _run(model: Any, features: Features, work: Callable[[Kernels], Array]) -> Array:
     """Both analyses hold each row's leaf in each tree."""
-    return place_prediction(
-        model, features, model._forest, Kind("proximity"), model._forest.n_trees
-    )
-
-
-def _height(features: Any) -> int:
-    return features.matrix.shape[0]
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{name} must be an int >= 1. Got {value!r}.")
+    forest = model._forest
+    return place_prediction(model, features, forest, Kind("proximity"), forest.n_trees).run(work)
 
 
 def _check_fits(model: Any, shape: tuple[int, int], input_backend: Backend) -> None:

@@ -12,17 +12,16 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, NoRoomError, to_host
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import check_model, column_names
+from gpuforest._estimators.fitted import column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.schema import Schema
-from gpuforest._tables.features import read_features
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._training.planning import memory_budget
-from gpuforest.inspection._effects import averaged_forest, output_names, positions_of, real_values
+from gpuforest.inspection import _common
 
-_SPLITS_PER_WALK = 16  # Explaining a row at this many splits takes about as long as one walk.
+_SPLITS_PER_TRAVERSAL = 16  # Explaining a row at this many splits costs about one traversal.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +35,8 @@ class ShapValues:
     base_values : array of shape (rows,) or (rows, outputs)
         The mean prediction over the trees' training samples. It is the same in every row.
     data : ndarray of shape (rows, columns)
-        The rows as numbers, NaN where missing. A level is its index, and times keep their order.
-        `feature_values` gives a column as it was.
+        The rows as numbers, NaN where missing. A category is its code, and times keep their
+        order. `feature_values` gives a column as it was.
     feature_names : ndarray of str, of shape (columns,)
     is_categorical : ndarray of bool, of shape (columns,)
         Whether the column's numbers in `data` have no order.
@@ -54,17 +53,17 @@ class ShapValues:
     _schema: Schema = field(repr=False)
 
     def feature_values(self, feature: str | int) -> NDArray[Any]:
-        """One column's numbers, levels or times. A level that training never saw is None."""
-        (at,) = positions_of([feature], self._schema)
-        return real_values(self._schema.columns[at], self.data[:, at])
+        """One column's numbers, categories or times. A category that training never saw is None."""
+        (at,) = _common.positions_of([feature], self._schema)
+        return _common.real_values(self._schema.columns[at], self.data[:, at])
 
 
 @on_snapshot
 def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValues:
-    """Share out each row's prediction among its columns, by exact path-dependent TreeSHAP.
+    """Divide each row's prediction among its columns, by exact path-dependent TreeSHAP.
 
     The values are those of `shap.TreeExplainer` with no background data. The time grows with the
-    rows times the forest's leaves, so a sample of some thousand rows is usually the thing to pass.
+    rows times the forest's leaves, so a sample of some thousand rows is usually enough.
 
     Parameters
     ----------
@@ -81,11 +80,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     ShapValues
         `values` and `base_values` are in the array library of `X`, and on its device.
     """
-    check_model(model)
-    forest, features = (
-        averaged_forest(model),
-        read_features(model._schema, X, type(model).__name__),
-    )
+    features, forest = _common.read_rows(model, X), _common.averaged_forest(model)
     data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
     shape = (*data.shape, forest.n_outputs)
     _check_room(HOST, shape)
@@ -101,10 +96,8 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
             values, base_values = values[:, :, 0], base_values[:, 0]
         return features.input_backend.put(values), features.input_backend.put(base_values)
 
-    n_results, n_traversals = (
-        math.prod(shape[1:]),
-        forest.routes.column.shape[0] // _SPLITS_PER_WALK,
-    )
+    n_results = math.prod(shape[1:])
+    n_traversals = forest.routes.column.shape[0] // _SPLITS_PER_TRAVERSAL
     placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_traversals)
     values, base_values = placement.run(work)
     return ShapValues(
@@ -113,7 +106,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
         data=data.toarray() if is_sparse(data) else np.array(to_host(data)),
         feature_names=column_names(model),
         is_categorical=model.is_categorical_,
-        output_names=output_names(model),
+        output_names=_common.output_names(model),
         _schema=model._schema,
     )
 

@@ -1,22 +1,25 @@
-"""The look that the plots share, and the parts that several of them have."""
+"""Axes in the look that the plots share, with their scales, legends and notes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from gpuforest._arrays import Array
-from gpuforest.export._colours import colour
-from gpuforest.plotting._text import PLAIN, labels_of
+from gpuforest.export._formatting import colour, show_number
+from gpuforest.plotting._text import PLAIN, labels_of, wrapped
 
 BLUE, GREY, INK = "#0072b2", "#999999", "#333333"
-MOST_VECTOR_POINTS = 5_000
+_MOST_VECTOR_POINTS = 5_000
 """More points than this go into a PDF or SVG as an image, which keeps the file small."""
 _SERIES = (0, 6, 2, 3, 5, 1)  # The first hues are those of a tree's classes. Yellow is too pale.
 _MARKERS = "^osDv"
 _LEGEND_ROWS = 14
+_UNITS: dict[Any, str] = {"D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 
 
 def new_axes(width: float, height: float) -> Axes:
@@ -47,7 +50,7 @@ def with_rows(ax: Axes | None, names: Sequence[object], more_width: float = 0.0)
     ax.set_yticks(range(len(labels)), labels, **PLAIN)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    if not is_new:  # The caller chose the height, so the names must make do with it.
+    if not is_new:  # The caller chose the height, so the names shrink to fit.
         room = 72 * ax.bbox.height / ax.figure.dpi / len(labels)
         ax.tick_params(axis="y", labelsize=min(float(ax.get_yticklabels()[0].get_fontsize()), room))
     ax.spines["left"].set_visible(False)
@@ -57,39 +60,29 @@ def with_rows(ax: Axes | None, names: Sequence[object], more_width: float = 0.0)
 
 
 def note(ax: Axes, text: str) -> None:
-    """Say what the plot leaves out. The title stays free."""
-    ax.annotate(
-        text,
-        (1, 1),
-        (0, 2),
-        xycoords="axes fraction",
-        textcoords="offset points",
-        ha="right",
-        va="bottom",
-        color="#666666",
-        fontsize="small",
-    )
+    """Say what the plot leaves out, in a corner that leaves the title free."""
+    above: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
+    ax.annotate(text, (1, 1), (0, 2), ha="right", color="#666666", fontsize="small", **above)
 
 
 def series_style(number: int) -> tuple[str, str]:
-    """A colour and a marker. Thirty pairs differ."""
+    """A colour and a marker, which repeat together only after thirty series."""
     return colour(_SERIES[number % len(_SERIES)]), _MARKERS[number % len(_MARKERS)]
 
 
+def point_style(size: float, alpha: float, n_points: int) -> dict[str, Any]:
+    is_image = n_points > _MOST_VECTOR_POINTS
+    return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": is_image}
+
+
 def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], **options: Any) -> Any:
-    """Beside the axes, where it hides no data, unless `options` say otherwise."""
-    n_columns = -(-len(handles) // _LEGEND_ROWS)
+    """Add a legend beside the axes, where it hides no data, unless `options` place it."""
     beside = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0), "borderaxespad": 0.3}
-    legend = ax.legend(
-        handles,
-        ["-"] * len(handles),  # matplotlib would drop a name that starts with an underscore.
-        frameon=False,
-        fontsize="small",
-        ncols=n_columns,
-        handletextpad=0.4,
-        columnspacing=0.8,
-        **options or beside,
-    )
+    n_columns = -(-len(handles) // _LEGEND_ROWS)
+    look: Any = {"ncols": n_columns, "handletextpad": 0.4, "columnspacing": 0.8}
+    look |= options or beside
+    blanks = ["-"] * len(handles)  # matplotlib would drop a name that starts with an underscore.
+    legend = ax.legend(handles, blanks, frameon=False, fontsize="small", **look)
     labels = labels_of(names, 22, 2 if len(names) <= _LEGEND_ROWS // 2 else 1)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
@@ -99,3 +92,45 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], **opti
 def largest(sizes: Array, count: int | None) -> Array:
     """The positions of the `count` largest, largest first."""
     return np.argsort(-sizes, kind="stable")[:count]
+
+
+class Scale(NamedTuple):
+    """How a column's numbers, dates or durations lie along an axis."""
+
+    name: str
+    is_date: bool = False
+    is_whole: bool = False
+    unit: Any = None
+    """NumPy's code for the unit that durations are shown in."""
+
+    @classmethod
+    def of(cls, name: str, values: Array) -> "Scale":
+        if values.dtype.kind == "m":
+            reach = np.abs(values[~np.isnat(values)]).max(initial=np.timedelta64(0, "D"))
+            unit = next((unit for unit in _UNITS if reach >= np.timedelta64(3, unit)), "s")
+            return cls(f"{name} ({_UNITS[unit]})", unit=unit)
+        if values.dtype.kind == "M":
+            return cls(name, is_date=True)
+        numbers = values.astype(np.float64)
+        return cls(name, is_whole=np.array_equal(numbers, numbers.round(), equal_nan=True))
+
+    def positions(self, values: Array) -> Array:
+        """NaN where a value is missing."""
+        if self.is_date:
+            return dates.date2num(values)
+        return values / np.timedelta64(1, self.unit) if self.unit else values.astype(np.float64)
+
+    def label(self, axis: Axis) -> None:
+        axis.set_label_text(wrapped(self.name, 44), **PLAIN)
+        if self.is_date:
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        else:
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.is_whole))
+
+
+def category_name(value: Any) -> str:
+    if value is None or value != value:
+        return "(missing)"
+    return show_number(float(value), 6) if isinstance(value, float) else str(value)

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from gpuforest.export._outline import check_count
+from gpuforest._estimators.fitted import check_counts
 from gpuforest.inspection import Importances, impurity_importance, oob_permutation_importance
 from gpuforest.plotting._axes import INK, largest, note, with_rows
 from gpuforest.plotting._sources import result_of
@@ -30,7 +30,7 @@ def plot_importances(
         How many of the most important columns to show.
     ax : matplotlib Axes, default=None
     """
-    check_count("max_features", max_features, 1)
+    check_counts(1, max_features=max_features)
     if hasattr(source, "fit") and X is None and y is None:
         source = impurity_importance(source)
     result = result_of(source, Importances, oob_permutation_importance, X=X, y=y)

@@ -8,24 +8,16 @@ from matplotlib.axis import Axis
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
-from gpuforest.export._outline import check_count
+from gpuforest._estimators.fitted import check_counts
 from gpuforest.inspection import PartialDependence, partial_dependence
-from gpuforest.plotting._axes import (
-    BLUE,
-    INK,
-    add_legend,
-    largest,
-    note,
-    prepared,
-    series_style,
-    with_rows,
-)
-from gpuforest.plotting._scales import Scale, level_name
+from gpuforest.plotting import _axes
+from gpuforest.plotting._axes import BLUE, INK, Scale, category_name, largest
 from gpuforest.plotting._sources import chosen_output, quantity, result_of
 from gpuforest.plotting._text import PLAIN, labels_of, wrapped
 
 _MOST_SERIES = 6
 _MOST_MARKED_POINTS = 25
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 def plot_partial_dependence(
@@ -37,7 +29,7 @@ def plot_partial_dependence(
     max_levels: int | None = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """A curve for a numeric column, a dot for each level of a category, or a map for two columns.
+    """A curve for a numeric column, a dot for each category, or a map for two columns.
 
     Parameters
     ----------
@@ -48,10 +40,10 @@ def plot_partial_dependence(
     output : class label or output's number, default=None
         By default, the six outputs that move most, or in a map the one that does.
     max_levels : int or None, default=20
-        Of more levels than this, those with the highest and lowest means are shown.
+        Of more categories than this, those with the highest and lowest means are shown.
     ax : matplotlib Axes, default=None
     """
-    check_count("max_levels", max_levels, 1)
+    check_counts(1, max_levels=max_levels)
     result = result_of(source, PartialDependence, partial_dependence, X=X, features=features)
     average, names = np.asarray(to_host(result.average)), result.output_names.tolist()
     moves = np.ptp(average.reshape(len(names), -1), axis=1)
@@ -66,48 +58,49 @@ def plot_partial_dependence(
     if average.ndim == 3:
         return _draw_map(ax, result, average[shown[0]], measure, max_levels)
 
-    notes = [f"{len(shown)} of {len(names):,} outputs"] * (
-        output is None and len(shown) < len(names)
-    )
+    is_partial = output is None and len(shown) < len(names)
+    notes = [f"{len(shown)} of {len(names):,} outputs"] * is_partial
     more_width = 1.4 * (len(shown) > 1)
-    if _has_levels(result, 0):
-        levels = _levels_to_show(average[shown[np.argmax(moves[shown])]], max_levels)
-        ax = with_rows(ax, list(map(level_name, result.grid_values[0][levels])), more_width)
-        handles = _draw_dots(ax, average[shown][:, levels])
+    if _is_discrete(result, 0):
+        rows = _categories_to_show(average[shown[np.argmax(moves[shown])]], max_levels)
+        ax = _axes.with_rows(ax, list(map(category_name, result.grid_values[0][rows])), more_width)
+        handles = _draw_dots(ax, average[shown][:, rows])
         ax.set_xlabel(measure, **PLAIN)
-        ax.set_ylabel(wrapped(result.feature_names[0], max(20, 2 * len(levels)), 3), **PLAIN)
-        notes += _level_notes(len(levels), average.shape[1])
+        ax.set_ylabel(wrapped(result.feature_names[0], max(20, 2 * len(rows)), 3), **PLAIN)
+        notes += _omission_notes(len(rows), average.shape[1])
     else:
-        ax = prepared(ax, 5.5 + more_width)
+        ax = _axes.prepared(ax, 5.5 + more_width)
         handles = _draw_curves(ax, result, average[shown])
         ax.set_ylabel(measure, **PLAIN)
     if len(shown) > 1:
-        add_legend(ax, handles, result.output_names[shown].tolist())
+        _axes.add_legend(ax, handles, result.output_names[shown].tolist())
     if notes:
-        note(ax, "; ".join(notes))
+        _axes.note(ax, "; ".join(notes))
     return ax
 
 
-def _has_levels(result: PartialDependence, feature: int) -> bool:
-    """A grid with a missing or infinite point has no scale either."""
+def _is_discrete(result: PartialDependence, feature: int) -> bool:
+    """Whether a feature's points are categories, or have a missing or infinite one among them."""
     values = result.grid_values[feature]
     if result.is_categorical[feature]:
         return True
     return not np.isfinite(Scale.of("", values).positions(values)).all()
 
 
-def _levels_to_show(means: Array, most: int | None) -> Array:
+def _categories_to_show(means: Array, most: int | None) -> Array:
     if most is None or len(means) <= most:
         return np.arange(len(means))
     return np.delete(largest(means, None), slice((most + 1) // 2, len(means) - most // 2))
 
 
-def _level_notes(n_shown: int, n_levels: int) -> list[str]:
-    return [f"Highest and lowest {n_shown} of {n_levels:,} levels"] * (n_shown < n_levels)
+def _omission_notes(n_shown: int, n_categories: int) -> list[str]:
+    return [f"Highest and lowest {n_shown} of {n_categories:,} categories"] * (
+        n_shown < n_categories
+    )
 
 
 def _styles(count: int) -> list[tuple[str, str]]:
-    return [(BLUE, "o")] if count == 1 else list(map(series_style, range(count)))
+    return [(BLUE, "o")] if count == 1 else list(map(_axes.series_style, range(count)))
 
 
 def _draw_dots(ax: Axes, means: Array) -> list[Any]:
@@ -137,23 +130,24 @@ def _draw_curves(ax: Axes, result: PartialDependence, means: Array) -> list[Any]
 def _draw_map(
     ax: Axes | None, result: PartialDependence, means: Array, measure: str, max_levels: int | None
 ) -> Axes:
-    has_categories = [_has_levels(result, feature) for feature in (0, 1)]
-    across, up = (1, 0) if has_categories == [True, False] else (0, 1)  # Names read best in rows.
+    is_discrete = [_is_discrete(result, feature) for feature in (0, 1)]
+    across, up = (1, 0) if is_discrete == [True, False] else (0, 1)  # Names read best in rows.
     points, notes = [], []
     for feature, values in enumerate(result.grid_values):
-        if has_categories[feature]:
-            points.append(_levels_to_show(means.mean(axis=1 - feature), max_levels))
-            notes += _level_notes(len(points[-1]), len(values))
+        if is_discrete[feature]:
+            points.append(_categories_to_show(means.mean(axis=1 - feature), max_levels))
+            notes += _omission_notes(len(points[-1]), len(values))
         else:
             points.append(np.argsort(values))
     grids = [values[own] for values, own in zip(result.grid_values, points, strict=True)]
     means = means[np.ix_(*points)].transpose(up, across)
 
-    if has_categories[up]:
-        names = labels_of(list(map(level_name, grids[across])), 20, 1)
-        is_slanted = has_categories[across] and len(names) * max(map(len, names)) > 40
-        more_width = 1.4 + 0.24 * max(0, len(names) - 14) * has_categories[across]
-        is_new, ax = ax is None, with_rows(ax, list(map(level_name, grids[up])), more_width)
+    if is_discrete[up]:
+        names = labels_of(list(map(category_name, grids[across])), 20, 1)
+        is_slanted = is_discrete[across] and len(names) * max(map(len, names)) > 40
+        more_width = 1.4 + 0.24 * max(0, len(names) - 14) * is_discrete[across]
+        is_new = ax is None
+        ax = _axes.with_rows(ax, list(map(category_name, grids[up])), more_width)
         if is_new:
             figure: Any = ax.figure
             figure.set_figheight(max(3.2, figure.get_figheight()) + 1.0 * is_slanted)
@@ -161,27 +155,24 @@ def _draw_map(
         ax.set_ylabel(wrapped(result.feature_names[up], 36), **PLAIN)
         y = np.arange(len(grids[up]) + 1) - 0.5
     else:
-        ax = prepared(ax, 5.8, 4.2)
-        y = _cell_edges(ax.yaxis, result.feature_names[up], grids[up])
-    if has_categories[across]:
-        slant: Any = (
-            {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-        )
-        ax.set_xticks(range(len(names)), names, **slant, **PLAIN)
+        ax = _axes.prepared(ax, 5.8, 4.2)
+        y = _edges(ax.yaxis, result.feature_names[up], grids[up])
+    if is_discrete[across]:
+        ax.set_xticks(range(len(names)), names, **_SLANTED if is_slanted else {}, **PLAIN)
         ax.set_xlabel(wrapped(result.feature_names[across], 44), **PLAIN)
         x = np.arange(len(names) + 1) - 0.5
     else:
-        x = _cell_edges(ax.xaxis, result.feature_names[across], grids[across])
+        x = _edges(ax.xaxis, result.feature_names[across], grids[across])
     ax.grid(False)
     mesh = ax.pcolormesh(x, y, means, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, aspect=30).set_label(measure, **PLAIN)
     if notes:
-        note(ax, "\n".join(notes))
+        _axes.note(ax, "\n".join(notes))
     return ax
 
 
-def _cell_edges(axis: Axis, name: str, values: Array) -> Array:
-    """Halfway between the points. The axis gets the column's name and scale."""
+def _edges(axis: Axis, name: str, values: Array) -> Array:
+    """Edges halfway between the points. This also gives the axis the column's name and scale."""
     scale = Scale.of(name, values)
     scale.label(axis)
     centres = scale.positions(values)

@@ -10,16 +10,8 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._tables.targets import read_target
 from gpuforest.inspection import proximity_embedding
-from gpuforest.plotting._axes import (
-    BLUE,
-    GREY,
-    MOST_VECTOR_POINTS,
-    add_legend,
-    largest,
-    prepared,
-    series_style,
-)
-from gpuforest.plotting._scales import level_name
+from gpuforest.plotting import _axes
+from gpuforest.plotting._axes import BLUE, GREY, category_name, largest
 from gpuforest.plotting._text import PLAIN, wrapped
 
 _MOST_CLASSES = 28
@@ -39,9 +31,7 @@ def plot_proximity(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None
     """
     is_model = hasattr(source, "fit")
     if (X is None) if is_model else (X is not None and y is not None):
-        raise TypeError(
-            "Pass a fitted model with X, or the result of proximity_embedding with no X."
-        )
+        raise TypeError("Pass a fitted model with X, or a proximity_embedding with no X.")
     y = y if is_model or X is None else X
     points = np.asarray(to_host(proximity_embedding(source, X) if is_model else source))
     if points.ndim != 2 or points.shape[1] < 2 or points.shape[0] == points.shape[1] > 3:
@@ -52,17 +42,12 @@ def plot_proximity(source: Any, X: Any = None, y: Any = None, *, ax: Axes | None
     if values is not None and values.ndim > 1:
         raise ValueError("y colours the points, so it must be one column.")
 
-    style: dict[str, Any] = {
-        "s": float(np.clip(12_000 / len(points), 4, 24)),
-        "alpha": 0.7,
-        "linewidths": 0,
-        "rasterized": len(points) > MOST_VECTOR_POINTS,
-    }
+    style = _axes.point_style(float(np.clip(12_000 / len(points), 4, 24)), 0.7, len(points))
     if values is None:
-        ax = prepared(ax, 4.6, 4.0)
+        ax = _axes.prepared(ax, 4.6, 4.0)
         ax.scatter(points[:, 0], points[:, 1], color=BLUE, **style)
     elif _is_quantity(source if is_model else None, values):
-        ax = prepared(ax, 5.6, 4.0)
+        ax = _axes.prepared(ax, 5.6, 4.0)
         _draw_numbers(ax, points, values.astype(np.float64), getattr(y, "name", None), style)
     else:
         ax = _draw_classes(ax, points, values, style)
@@ -96,17 +81,17 @@ def _draw_numbers(ax: Axes, points: Array, values: Array, name: Any, style: dict
 def _draw_classes(ax: Axes | None, points: Array, values: Array, style: dict[str, Any]) -> Axes:
     classes, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     named = np.sort(largest(counts, _MOST_CLASSES - (len(classes) > _MOST_CLASSES)))
-    names = [level_name(label) for label in classes[named]]
-    groups = [(index == at, *series_style(number)) for number, at in enumerate(named)]
+    names = [category_name(label) for label in classes[named]]
+    series = [(index == at, *_axes.series_style(number)) for number, at in enumerate(named)]
     if len(named) < len(classes):
         names.append(f"{len(classes) - len(named):,} others")
-        groups.append((~np.isin(index, named), GREY, "o"))
+        series.append((~np.isin(index, named), GREY, "o"))
     legend_width = (0.5 + 0.065 * min(22, max(map(len, names)))) * (1 + (len(names) > 14))
-    ax = prepared(ax, 4.6 + legend_width, 4.0)
+    ax = _axes.prepared(ax, 4.6 + legend_width, 4.0)
     handles = [  # The rarer a class, the nearer the top.
         ax.scatter(*points[own, :2].T, color=colour, marker=marker, zorder=2 - own.mean(), **style)
-        for own, colour, marker in groups
+        for own, colour, marker in series
     ]
-    for key in add_legend(ax, handles, names).legend_handles:
+    for key in _axes.add_legend(ax, handles, names).legend_handles:
         key.set(sizes=[30], alpha=1.0)
     return ax

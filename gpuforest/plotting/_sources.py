@@ -7,12 +7,11 @@ import numpy as np
 
 from gpuforest._arrays import Array
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
-def result_of(
-    source: Any, kind: type[Result], analysis: Callable[..., Result], **data: Any
-) -> Result:
+def result_of(source: Any, kind: type[T], analysis: Callable[..., T], **data: Any) -> T:
+    """`source` if it is a result, or else the analysis of the model `source` on `data`."""
     given = [name for name, value in data.items() if value is not None]
     if isinstance(source, kind) and not given:
         return source

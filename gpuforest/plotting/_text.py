@@ -1,4 +1,4 @@
-"""Users' words in a plot: never read as mathtext or TeX, and never too long to fit."""
+"""Users' text in a plot: never read as mathtext or TeX, and never too long to fit."""
 
 import os
 import re
@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from gpuforest.export._values import printable
+from gpuforest.export._formatting import printable
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def wrapped(text: object, width: int = 28, most_lines: int = 2) -> str:
-    """Broken at spaces and underscores. Long names often differ at the end, so that is kept."""
+    """Wrap at spaces and underscores. Long names often differ at the end, so the end is kept."""
     whole = printable(text)
     lines = _lines(whole, width)
     if len(lines) <= most_lines:
@@ -23,17 +23,17 @@ def wrapped(text: object, width: int = 28, most_lines: int = 2) -> str:
 
 
 def labels_of(names: Sequence[object], width: int, most_lines: int) -> list[str]:
-    """Names that would look alike once shortened lose the start that they share instead."""
+    """Wrapped names. Those that would look alike once shortened lose their common prefix."""
     wholes = [printable(name) for name in names]
     alike = defaultdict(set)
     for whole in wholes:
         alike[wrapped(whole, width, most_lines)].add(whole)
     labels = {}
-    for label, group in alike.items():
-        start = os.path.commonprefix(list(group))  # noqa: RUF071 (these are not paths)
+    for label, similar in alike.items():
+        start = os.path.commonprefix(list(similar))  # noqa: RUF071 (these are not paths)
         shared = max(0, len(start) - width // 4)
-        for whole in group:
-            is_clear = len(group) == 1
+        for whole in similar:
+            is_clear = len(similar) == 1
             labels[whole] = label if is_clear else wrapped(f"…{whole[shared:]}", width, most_lines)
     return [labels[whole] for whole in wholes]
 

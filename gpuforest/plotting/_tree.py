@@ -1,4 +1,4 @@
-"""One tree as boxes and edges."""
+"""One tree as boxes and edges, laid out so that none overlap."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,11 +13,9 @@ from matplotlib.textpath import text_to_path
 
 from gpuforest._arrays import Array
 from gpuforest._estimators.calls import on_snapshot
-from gpuforest.export._colours import node_fills
-from gpuforest.export._outline import Branch, Outline
+from gpuforest.export._description import Branch, NodeText, TreeText
 from gpuforest.plotting._axes import new_axes
 from gpuforest.plotting._text import PLAIN, wrapped
-from gpuforest.plotting._tree_layout import Layout, lay_out
 
 _MOST_NODES = 511
 _PAGE_WIDTH = 540.0  # Lengths are in points.
@@ -27,6 +25,8 @@ _MOST_ZOOM = 1.25
 _LINE_WIDTH = 26
 _LINE = "#666666"
 _GROWTH = {"horizontal": (0,), "vertical": (1,), "auto": (1, 0)}
+_SPACING = 7.0
+_EDGE_LENGTH = (54.0, 36.0)  # Rightwards and downwards, with room for the edge's words.
 
 
 class Line(NamedTuple):
@@ -39,6 +39,17 @@ class Line(NamedTuple):
         font = FontProperties(size=self.size, weight=self.weight)
         # Hinting widens small text.
         return 1.06 * text_to_path.get_text_width_height_descent(self.text, font, False)[0]
+
+
+class Layout(NamedTuple):
+    centres: Array
+    """(nodes, 2): x, and y from the top."""
+    sizes: Array
+    """(nodes, 2): the width and height of each box."""
+    extent: Array
+    """The width and height of the whole."""
+    growth: int
+    """The axis along which the tree grows: 0 is rightwards, and 1 downwards."""
 
 
 class ScaledText(Text):
@@ -92,56 +103,40 @@ def plot_tree(
     """
     if orientation not in _GROWTH:
         raise ValueError(f"orientation must be one of {sorted(_GROWTH)}, not {orientation!r}.")
-    outline = Outline(
-        model,
-        tree,
-        max_depth=max_depth,
-        precision=precision,
-        max_levels=max_levels,
-        feature_names=feature_names,
-        class_names=class_names,
-        short_means=True,
-    )
-    if outline.n_shown() > _MOST_NODES:
+    options = max_depth, precision, max_levels, feature_names, class_names
+    text = TreeText(model, tree, *options, short_means=True)
+    if text.n_nodes > _MOST_NODES:
         raise ValueError(
-            f"This would draw {outline.n_shown():,} nodes, and the most is {_MOST_NODES}. Lower "
+            f"This would draw {text.n_nodes:,} nodes, and the most is {_MOST_NODES}. Lower "
             "max_depth, or use gpuforest.export.to_text or to_graphviz."
         )
-    shown = dict(outline.walk())
-    position = {node: at for at, node in enumerate(shown)}
-    children = [[position[branch.child] for branch in own] for own in shown.values()]
-    boxes = [_lines(outline, *each) for each in shown.items()]
+    nodes = text.nodes()
+    position = {number: at for at, number in enumerate(nodes)}
+    children = [[position[branch.child] for branch in node.branches] for node in nodes.values()]
+    boxes = list(map(_lines, nodes.values()))
     sizes = np.array([(max(map(Line.width, box)), _height(box)) for box in boxes]) + 2 * _PADDING
-    ax, layout = _framed(ax, [lay_out(children, sizes, each) for each in _GROWTH[orientation]])
+    ax, layout = _framed(ax, [_lay_out(children, sizes, each) for each in _GROWTH[orientation]])
 
-    fills = node_fills(outline, list(shown))
-    for at, (node, branches) in enumerate(shown.items()):
-        is_cut = outline.is_cut(node)
-        ax.add_artist(
-            FancyBboxPatch(
-                tuple(layout.centres[at] - layout.sizes[at] / 2),
-                layout.sizes[at, 0],
-                layout.sizes[at, 1],
-                boxstyle="square,pad=0" if branches or is_cut else "round,pad=0,rounding_size=7",
-                facecolor=fills[at],
-                edgecolor=_LINE,
-                linewidth=0.7,
-                linestyle="--" if is_cut else "-",
-            )
-        )
+    for at, (node, fill) in enumerate(zip(nodes.values(), text.fills(nodes), strict=True)):
+        is_leaf = not node.branches and not node.is_truncated
+        shape = "round,pad=0,rounding_size=7" if is_leaf else "square,pad=0"
+        width, height = layout.sizes[at]
+        box = FancyBboxPatch(layout.centres[at] - layout.sizes[at] / 2, width, height, shape)
+        box.set(fc=fill, ec=_LINE, linewidth=0.7, linestyle="--" if node.is_truncated else "-")
+        ax.add_artist(box)
         _write(ax, layout.centres[at], boxes[at])
-        if branches:
-            _draw_edges(ax, layout, [at, *children[at]], branches)
+        if node.branches:
+            _draw_edges(ax, layout, [at, *children[at]], node.branches)
     return ax
 
 
-def _lines(outline: Outline, node: int, branches: tuple[Branch, ...]) -> list[Line]:
-    question = wrapped(branches[0].condition, _LINE_WIDTH, 7).split("\n") if branches else []
-    answers = [wrapped(part, _LINE_WIDTH, 3) for part in outline.answer_lines(node)]
+def _lines(node: NodeText) -> list[Line]:
+    question = [wrapped(branch.condition, _LINE_WIDTH, 7) for branch in node.branches[:1]]
+    predictions = [wrapped(part, _LINE_WIDTH, 3) for part in node.prediction_lines()]
     return [
-        *(Line(text, weight="bold") for text in question),
-        *(Line(text) for answer in answers for text in answer.split("\n")),
-        Line(outline.size(node), 7.0, colour="#444444"),
+        *(Line(text, weight="bold") for part in question for text in part.split("\n")),
+        *(Line(text) for part in predictions for text in part.split("\n")),
+        Line(node.size, 7.0, colour="#444444"),
     ]
 
 
@@ -173,22 +168,50 @@ def _write(ax: Axes, centre: Array, lines: list[Line], **options: Any) -> None:
 
 
 def _draw_edges(ax: Axes, layout: Layout, nodes: list[int], branches: tuple[Branch, ...]) -> None:
-    """A fork from the first node to the other two, with each answer beside the way in."""
+    """A fork from the first node to the other two, with "yes" or "no" beside each edge."""
     along = np.eye(2)[layout.growth]
     reach = layout.sizes[nodes] / 2 * along
     start, ends = layout.centres[nodes[0]] + reach[0], layout.centres[nodes[1:]] - reach[1:]
     fork, paths = start + 8.0 * along, []
-    for end, branch, answer, side in zip(ends, branches, ("yes", "no"), (-1, 1), strict=True):
+    for end, branch, reply, side in zip(ends, branches, ("yes", "no"), (-1, 1), strict=True):
         corner = np.where(along, fork, end)
         paths.append([start, fork, corner, end])
-        words = [answer, "or missing"] if branch.takes_missing else [answer]
+        words = [reply, "or missing"] if branch.takes_missing else [reply]
         lines = [Line(text, 7.0, colour="#333333") for text in words]
         middle = (corner + end) / 2
         if layout.growth:  # Towards the other edge, where nothing else is drawn.
-            _write(
-                ax, np.subtract(middle, (side * 3.0, 0)), lines, ha="left" if side < 0 else "right"
-            )
-        else:  # The answer above the edge, and the rest below.
+            _write(ax, middle - (side * 3.0, 0), lines, ha="left" if side < 0 else "right")
+        else:  # "yes" or "no" above the edge, and the rest below.
             for line, shift in zip(lines, (-5.5, 5.5), strict=False):
                 _write(ax, np.add(middle, (0, shift)), [line])
     ax.add_collection(LineCollection(paths, colors=_LINE, linewidths=0.7), autolim=False)
+
+
+def _lay_out(children: list[list[int]], sizes: Array, growth: int) -> Layout:
+    """Place boxes, given depth first, by pushing each pair of subtrees together until they meet."""
+    breadth = sizes[:, 1 - growth]
+    offset, depth = np.zeros(len(sizes)), np.zeros(len(sizes), int)
+    contours: dict[int, Array] = {}  # The two outer edges of a subtree at each level.
+    for node in reversed(range(len(sizes))):
+        below = np.empty((0, 2))
+        if children[node]:
+            first, second = (contours.pop(child) for child in children[node])
+            shared = min(len(first), len(second))
+            half = ((first[:shared, 1] - second[:shared, 0]).max() + _SPACING) / 2
+            offset[children[node]] = -half, half
+            first, second = first - half, second + half
+            both = np.column_stack([first[:shared, 0], second[:shared, 1]])
+            below = np.concatenate([both, first[shared:], second[shared:]])
+        contours[node] = np.concatenate([[[-breadth[node] / 2, breadth[node] / 2]], below])
+    for node, own in enumerate(children):
+        offset[own] += offset[node]
+        depth[own] = depth[node] + 1
+
+    thickness = np.zeros(depth.max() + 1)
+    np.maximum.at(thickness, depth, sizes[:, growth])
+    ends = np.cumsum(thickness + _EDGE_LENGTH[growth]) - _EDGE_LENGTH[growth]
+    centres, sizes = np.empty_like(sizes), sizes.copy()
+    centres[:, growth] = (ends - thickness / 2)[depth]
+    centres[:, 1 - growth] = offset - contours[0].min()
+    sizes[:, growth] = thickness[depth]  # Edges then cross no box.
+    return Layout(centres, sizes, (centres + sizes / 2).max(axis=0), growth)

@@ -28,9 +28,9 @@ def fitted(kind, X=X, y=None, **settings):
     return model.fit(X[:160], (default if y is None else y)[:160])
 
 
-def table_of_levels(n_levels):
-    number = np.arange(800) % n_levels
-    y = np.random.default_rng(1).integers(0, 3, n_levels)[number]
+def table_of_categories(n_categories):
+    number = np.arange(800) % n_categories
+    y = np.random.default_rng(1).integers(0, 3, n_categories)[number]
     table = {"v": np.arange(800) % 3, "port": [f"port {n}" for n in number[:-9]] + [None] * 9}
     return table, y
 
@@ -61,9 +61,11 @@ def rows_on_thresholds(model, table, dtype, most_rows=300):
     extreme, every = moved.copy(), np.arange(most_rows)
     columns = random.integers(rows.shape[1], size=most_rows)
     extreme[every, columns] = random.choice([np.nan, np.inf, -np.inf], most_rows)
-    is_level = model.is_categorical_[columns]
+    is_category = model.is_categorical_[columns]
     new = np.array([len(column.categories) for column in model._schema.columns])[columns]
-    extreme[every[is_level], columns[is_level]] = np.where(every % 2, new, np.nan)[is_level]
+    extreme[every[is_category], columns[is_category]] = np.where(every % 2, new, np.nan)[
+        is_category
+    ]
 
     trees = getattr(model, "estimators_", [model])
     column, threshold = (

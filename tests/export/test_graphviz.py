@@ -23,7 +23,7 @@ def drawn(source):
     }
 
 
-def test_questions_answers_and_counts():
+def test_questions_predictions_and_counts():
     model = one_tree({"wind": [5, 10, 30, None]}, ["calm", "calm", "rough", "rough"])
     assert drawn(to_graphviz(model)) == {
         "0": ["wind <= 20", "calm: 50.0%", "rough: 50.0%", "4 rows"],

@@ -20,7 +20,7 @@ from tests.export.models import (
     one_regression_tree,
     one_tree,
     rows_on_thresholds,
-    table_of_levels,
+    table_of_categories,
 )
 
 onnx = pytest.importorskip("onnx")
@@ -39,16 +39,16 @@ def session_of(exported):
     return onnxruntime.InferenceSession(exported.SerializeToString(), options)
 
 
-def shares_of(model, rows):
-    shares = model.predict_proba(rows)
-    return shares if isinstance(shares, list) else [shares]
+def probabilities_of(model, rows):
+    probabilities = model.predict_proba(rows)
+    return probabilities if isinstance(probabilities, list) else [probabilities]
 
 
 def check_onnx(model, rows):
     outputs = session_of(to_onnx(model, dtype=rows.dtype)).run(None, {"X": rows})
     model = on_encoded_rows(model)
     if is_classifier(model):
-        expected = shares_of(model, rows)
+        expected = probabilities_of(model, rows)
     elif isinstance(model, gpuforest.IsolationForest):
         expected = [model.decision_function(rows), model.score_samples(rows)]
     else:
@@ -63,15 +63,17 @@ def check_treelite(model, rows):
     model = on_encoded_rows(model)
     leaves = treelite.gtil.predict_leaf(exported, rows, nthread=1)
     assert_array_equal(leaves, model.apply(rows).reshape(len(rows), -1))
-    answers = treelite.gtil.predict(exported, rows, nthread=1)
+    predictions = treelite.gtil.predict(exported, rows, nthread=1)
     if is_classifier(model):
-        for theirs, ours in zip(answers.swapaxes(0, 1), shares_of(model, rows), strict=True):
-            assert_close(theirs, np.pad(ours, [(0, 0), (0, answers.shape[2] - ours.shape[1])]))
+        for theirs, ours in zip(
+            predictions.swapaxes(0, 1), probabilities_of(model, rows), strict=True
+        ):
+            assert_close(theirs, np.pad(ours, [(0, 0), (0, predictions.shape[2] - ours.shape[1])]))
     elif isinstance(model, gpuforest.IsolationForest):
-        assert_close(-answers[:, 0, 0], model.score_samples(rows))
+        assert_close(-predictions[:, 0, 0], model.score_samples(rows))
         assert exported.attributes["sklearn_iforest_offset"] == model.offset_
     else:
-        assert_close(answers[:, :, 0], model.predict(rows).reshape(len(rows), -1))
+        assert_close(predictions[:, :, 0], model.predict(rows).reshape(len(rows), -1))
 
 
 @pytest.fixture(params=[check_onnx, check_treelite], ids=["onnx", "treelite"])
@@ -90,8 +92,8 @@ def test_each_estimator(check, kind):
 
 @pytest.mark.parametrize("kind", ["ExtraTreesRegressor", "IsolationForest"])
 def test_new_categories_and_missing_values(check, kind):
-    model = getattr(gpuforest, kind)(n_estimators=5, random_state=0).fit(*table_of_levels(9))
-    check(model, table_of_levels(12)[0])
+    model = getattr(gpuforest, kind)(n_estimators=5, random_state=0).fit(*table_of_categories(9))
+    check(model, table_of_categories(12)[0])
 
 
 @pytest.mark.parametrize("kind", KINDS[:2])
@@ -138,22 +140,22 @@ def test_extreme_thresholds(check):
     check(one_regression_tree(values, np.arange(len(values))), values)
 
 
-@pytest.mark.parametrize("n_levels", [2, 5, 31, 33, 65, 400])
+@pytest.mark.parametrize("n_categories", [2, 5, 31, 33, 65, 400])
 @pytest.mark.parametrize("kind", [*KINDS[:2], "IsolationForest"])
 @pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
-def test_categories(check, kind, n_levels):
-    table, y = table_of_levels(n_levels)
+def test_categories(check, kind, n_categories):
+    table, y = table_of_categories(n_categories)
     for columns in (["port"], ["port", "v"]):
         model = getattr(gpuforest, kind)(n_estimators=4, random_state=0)
         model.fit({name: table[name] for name in columns}, y)
-        check(model, {name: table_of_levels(450)[0][name] for name in columns})
+        check(model, {name: table_of_categories(450)[0][name] for name in columns})
 
 
-def test_a_split_for_each_level(check):
+def test_a_split_for_each_category(check):
     """onnxruntime merges chains of tests on a column where it takes their branches for equal."""
-    for n_levels in (3, 8):
-        table = {"port": [f"port {n}" for n in range(n_levels)] * 4}
-        check(one_tree(table, list(range(n_levels)) * 4), table)
+    for n_categories in (3, 8):
+        table = {"port": [f"port {n}" for n in range(n_categories)] * 4}
+        check(one_tree(table, list(range(n_categories)) * 4), table)
 
 
 @pytest.mark.skipif(not real_table_names(), reason="needs GPUFOREST_DATA")
@@ -193,11 +195,11 @@ def test_the_interface_of_the_graph():
 def test_the_reference_runtime_agrees():
     from onnx.reference import ReferenceEvaluator
 
-    table, y = table_of_levels(9)
+    table, y = table_of_categories(9)
     model = gpuforest.RandomForestClassifier(3, max_depth=3, random_state=0).fit(table, y)
     rows = encode(model, table)[-30:].astype(np.float32)
-    shares = ReferenceEvaluator(to_onnx(model)).run(None, {"X": rows})[-1]
-    assert_close(shares, model.predict_proba(table)[-30:])
+    probabilities = ReferenceEvaluator(to_onnx(model)).run(None, {"X": rows})[-1]
+    assert_close(probabilities, model.predict_proba(table)[-30:])
 
 
 @pytest.mark.parametrize(
@@ -231,7 +233,7 @@ def test_targets_whose_sum_overflows():
 
 
 def test_the_limits_of_onnx(monkeypatch):
-    model = one_tree(*table_of_levels(9))
+    model = one_tree(*table_of_categories(9))
     with pytest.raises(ValueError, match="dtype must be float32 or float64, not int32"):
         to_onnx(model, dtype=np.int32)
     monkeypatch.setattr(_onnx, "EXACT_IN_FLOAT32", 8)

@@ -8,7 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.tree import export_text, plot_tree
 
 import gpuforest
-from gpuforest.export import _sklearn_levels, _sklearn_tree, encode, to_sklearn
+from gpuforest.export import _sklearn_tree, encode, to_sklearn
 from gpuforest.inspection import shap_values
 from tests.export.models import (
     KINDS,
@@ -18,7 +18,7 @@ from tests.export.models import (
     fitted,
     one_regression_tree,
     one_tree,
-    table_of_levels,
+    table_of_categories,
 )
 
 needs_categories = pytest.mark.skipif(
@@ -43,8 +43,8 @@ def assert_exact(model, X, **options):
     return exported
 
 
-def side_by_side(answer):
-    return np.hstack(answer) if isinstance(answer, list) else answer
+def side_by_side(prediction):
+    return np.hstack(prediction) if isinstance(prediction, list) else prediction
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -103,21 +103,21 @@ def test_every_float32_takes_the_same_side():
 
 
 @needs_categories
-@pytest.mark.parametrize("n_levels", [2, 40, 255])
+@pytest.mark.parametrize("n_categories", [2, 40, 255])
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "DecisionTreeRegressor"])
 @pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
-def test_categories(kind, n_levels):
-    table, y = table_of_levels(n_levels)
+def test_categories(kind, n_categories):
+    table, y = table_of_categories(n_categories)
     model = getattr(gpuforest, kind)(random_state=0, max_depth=4).fit(table, y)
-    exported = assert_exact(model, table_of_levels(300)[0], categories="native")
-    strangers = exported.predict([[1, number] for number in (-1, 0.5, n_levels + 1, 256, 1e30)])
+    exported = assert_exact(model, table_of_categories(300)[0], categories="native")
+    strangers = exported.predict([[1, number] for number in (-1, 0.5, n_categories + 1, 256, 1e30)])
     assert (strangers == model.predict({"v": 1, "port": None})).all()
 
 
 @needs_categories
 def test_an_isolation_forest_with_categories():
-    model = gpuforest.IsolationForest(n_estimators=3, random_state=0).fit(table_of_levels(9)[0])
-    assert_exact(model, table_of_levels(12)[0], categories="native")
+    model = gpuforest.IsolationForest(n_estimators=3, random_state=0).fit(table_of_categories(9)[0])
+    assert_exact(model, table_of_categories(12)[0], categories="native")
     with pytest.raises(ValueError, match=r"lengthen the paths.*categories='native'"):
         to_sklearn(model)
 
@@ -126,7 +126,9 @@ def test_an_isolation_forest_with_categories():
     "options", [{}, pytest.param({"categories": "native"}, marks=needs_categories)]
 )
 def test_new_categories_and_missing_values_part_ways(options):
-    model = gpuforest.RandomForestRegressor(6, max_depth=4, random_state=0).fit(*table_of_levels(7))
+    model = gpuforest.RandomForestRegressor(6, max_depth=4, random_state=0).fit(
+        *table_of_categories(7)
+    )
     table = {"v": [0, 1, 2] * 2, "port": ["new"] * 3 + [None] * 3}
     new, missing = model.predict(table).reshape(2, 3)
     assert (new != missing).any()
@@ -142,21 +144,21 @@ def test_a_column_that_had_no_missing_value_needs_no_branch_for_new_categories()
 def test_shap_reads_an_isolation_forest_with_ordered_categories():
     shap = pytest.importorskip("shap")
     model = gpuforest.IsolationForest(n_estimators=3, random_state=0, categorical_features=None)
-    model.fit(table := table_of_levels(9)[0])
-    explainer = shap.TreeExplainer(assert_exact(model, table_of_levels(12)[0]))
+    model.fit(table := table_of_categories(9)[0])
+    explainer = shap.TreeExplainer(assert_exact(model, table_of_categories(12)[0]))
     assert_allclose(
         explainer(encode(model, table)).values, shap_values(model, table).values, 0, 1e-5
     )
 
 
 @needs_categories
-def test_too_many_levels_are_refused():
-    with pytest.raises(ValueError, match=r"'port'.* at most 256 levels.* has 257"):
-        to_sklearn(one_tree(*table_of_levels(257), max_depth=3), categories="native")
+def test_too_many_categories_are_refused():
+    with pytest.raises(ValueError, match=r"'port'.* at most 256 categories.* has 257"):
+        to_sklearn(one_tree(*table_of_categories(257), max_depth=3), categories="native")
 
 
 def test_categories_are_refused_where_scikit_learn_has_none(monkeypatch):
-    table, y = table_of_levels(300)
+    table, y = table_of_categories(300)
     assert_exact(one_tree(table, y, categorical_features=None), table)
     assert_exact(one_tree(table, table["v"] * 0), table)
     monkeypatch.setattr(_sklearn_tree, "HAS_CATEGORIES", False)
@@ -164,18 +166,18 @@ def test_categories_are_refused_where_scikit_learn_has_none(monkeypatch):
         to_sklearn(one_tree(table, y, max_depth=3), categories="native")
 
 
-def two_columns_of_levels(n_levels):
-    table, y = table_of_levels(n_levels)
+def two_columns_of_levels(n_categories):
+    table, y = table_of_categories(n_categories)
     berth = np.random.default_rng(2).integers(0, 4, len(y))
     return table | {"berth": list(map(str, berth))}, (y + berth * table["v"]) % 3
 
 
-@pytest.mark.parametrize("n_levels", [1, 2, 7, 300])
+@pytest.mark.parametrize("n_categories", [1, 2, 7, 300])
 @pytest.mark.parametrize("kind", ["ExtraTreesClassifier", "DecisionTreeRegressor"])
 @pytest.mark.filterwarnings("ignore:Column 'port' holds values that are nearly all new")
-def test_sets_of_levels_as_thresholds(kind, n_levels):
-    table, y = two_columns_of_levels(n_levels)
-    model = getattr(gpuforest, kind)(random_state=0, max_depth=3 if n_levels < 300 else 1)
+def test_category_sets_as_thresholds(kind, n_categories):
+    table, y = two_columns_of_levels(n_categories)
+    model = getattr(gpuforest, kind)(random_state=0, max_depth=3 if n_categories < 300 else 1)
     exported = assert_exact(model.fit(table, y), two_columns_of_levels(310)[0])
     assert_allclose(exported.feature_importances_, model.feature_importances_, atol=1e-9)
     for tree in (each.tree_ for each in getattr(exported, "estimators_", [exported])):
@@ -189,9 +191,9 @@ def test_sets_of_levels_as_thresholds(kind, n_levels):
 def test_too_many_copies_are_refused(monkeypatch):
     model = gpuforest.DecisionTreeClassifier(max_depth=4).fit(*two_columns_of_levels(9))
     n_added = to_sklearn(model).tree_.node_count - model.tree_.node_count
-    monkeypatch.setattr(_sklearn_levels, "MOST_ADDED_NODES", n_added)
+    monkeypatch.setattr(_sklearn_tree, "MOST_ADDED_NODES", n_added)
     to_sklearn(model)
-    monkeypatch.setattr(_sklearn_levels, "MOST_ADDED_NODES", n_added - 1)
+    monkeypatch.setattr(_sklearn_tree, "MOST_ADDED_NODES", n_added - 1)
     with pytest.raises(ValueError, match=r"categorical splits.*would add more than"):
         to_sklearn(model)
     with pytest.raises(ValueError, match="categories must be"):
@@ -237,19 +239,19 @@ def test_shap_values_add_up_to_the_prediction(kind):
 
 
 def expectation(tree, row, known, node=0):
-    """The tree's answer where only the `known` columns of the row are seen."""
+    """The tree's prediction where only the `known` columns of the row are seen."""
     children = tree.children_left[node], tree.children_right[node]
     if children[0] < 0:
         return tree.value[node, 0, 0]
     if tree.feature[node] not in known:
-        answers = [expectation(tree, row, known, child) for child in children]
-        return np.average(answers, weights=tree.weighted_n_node_samples[list(children)])
+        predictions = [expectation(tree, row, known, child) for child in children]
+        return np.average(predictions, weights=tree.weighted_n_node_samples[list(children)])
     value = row[tree.feature[node]]
     if np.isnan(value):
         return expectation(tree, row, known, children[1 - tree.missing_go_to_left[node]])
     if tree.is_categorical[node]:
-        levels, go_left = tree.category_set(node)
-        return expectation(tree, row, known, children[(value in levels) != go_left])
+        codes, go_left = tree.level_set(node)
+        return expectation(tree, row, known, children[(value in codes) != go_left])
     return expectation(tree, row, known, children[int(value > tree.threshold[node])])
 
 

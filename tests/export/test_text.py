@@ -84,7 +84,7 @@ def test_thresholds_that_would_round_alike_are_shown_in_full():
     assert f"<= {1 + 3 / 2**20}" in text
 
 
-def test_ordered_levels():
+def test_ordered_categories():
     pd = pytest.importorskip("pandas")
     sizes = pd.Categorical(["small", "medium", "large"], ["small", "medium", "large"], ordered=True)
     text = to_text(one_tree(pd.DataFrame({"size": sizes}), [0, 0, 1]))
@@ -98,7 +98,7 @@ def test_missing_or_not():
     ]
 
 
-def test_level_sets_lead_to_their_own_rows_and_long_ones_are_counted():
+def test_category_sets_lead_to_their_own_rows_and_long_ones_are_counted():
     ports = list("abcdefghijklmnop") * 20 + [None] * 20
     for few in ("bdk", "acm"):
         y = [(port in list(few)) == (few == "bdk") for port in ports]

@@ -51,7 +51,7 @@ def moved(model, backend):
     return model.set_params(kernels=backend.kernels, device=backend.device)
 
 
-def answers(model, X):
+def predictions(model, X):
     """(rows, outputs), by the cpu set."""
     settings = {"kernels": model.kernels, "device": model.device}
     model.set_params(kernels="compiled", device="cpu")

@@ -38,26 +38,30 @@ class Fitted(NamedTuple):
         return model, X, backend.array(self.y)
 
     def predictions(self, tree, X):
-        """For each output, one tree's class shares or its prediction, as (rows, width)."""
+        """For each output, one tree's class probabilities or its prediction, as (rows, width)."""
         tree = self.model[tree]
         if not hasattr(tree, "classes_"):
             return list(tree.predict(X).reshape(len(X), -1).T[:, :, None])
-        shares = tree.predict_proba(X)
-        shares = shares if isinstance(shares, list) else [shares]
-        return [as_votes(each) for each in shares] if self.model.voting == "hard" else shares
+        probabilities = tree.predict_proba(X)
+        probabilities = probabilities if isinstance(probabilities, list) else [probabilities]
+        return (
+            [as_votes(each) for each in probabilities]
+            if self.model.voting == "hard"
+            else probabilities
+        )
 
-    def losses(self, answers, rows):
+    def losses(self, predictions, rows):
         """Each row's squared error or Brier score, averaged over the outputs."""
         losses = []
-        for each, true in zip(answers, self.y.reshape(len(self.y), -1)[rows].T, strict=True):
+        for each, true in zip(predictions, self.y.reshape(len(self.y), -1)[rows].T, strict=True):
             width = each.shape[1]
             wanted = true[:, None] if width == 1 else np.eye(width)[true]
             losses.append(((each - wanted) ** 2).sum(axis=1) / (2 if width == 2 else 1))
         return np.mean(losses, axis=0)
 
 
-def as_votes(shares):
-    return np.eye(shares.shape[1])[shares.argmax(axis=1)]
+def as_votes(probabilities):
+    return np.eye(probabilities.shape[1])[probabilities.argmax(axis=1)]
 
 
 @functools.cache

@@ -34,11 +34,11 @@ def test_the_curve_is_the_loss_of_each_first_few_trees(backend, name):
     for count in curve.n_trees:
         rows = case.kept & case.is_out[:count].any(axis=0)
         is_out, weight = case.is_out[:count, rows, None], None if weights is None else weights[rows]
-        answers = [np.mean(np.array(each)[:count, rows], 0, where=is_out) for each in by_output]
-        loss = np.average(case.losses(answers, rows), weights=weight)
+        predictions = [np.mean(np.array(each)[:count, rows], 0, where=is_out) for each in by_output]
+        loss = np.average(case.losses(predictions, rows), weights=weight)
         assert curve.loss[count - 1] == pytest.approx(loss, abs=1e-12)
         if hasattr(case.model, "classes_"):
-            best = np.transpose([each.argmax(axis=1) for each in answers])
+            best = np.transpose([each.argmax(axis=1) for each in predictions])
             is_wrong = (best != case.y.reshape(60, -1)[rows]).any(axis=1)
             assert curve.error_rate[count - 1] == pytest.approx(
                 np.average(is_wrong, weights=weight)

@@ -9,7 +9,14 @@ import gpuforest
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.inspection import partial_dependence
 from tests.backends import BACKENDS
-from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame, without_compiler
+from tests.inspection.effects import (
+    each_kind,
+    fitted,
+    moved,
+    predictions,
+    raw_frame,
+    without_compiler,
+)
 
 
 def by_brute_force(model, X, columns, grid_values, weights=None):
@@ -18,7 +25,7 @@ def by_brute_force(model, X, columns, grid_values, weights=None):
         changed = X.copy()
         for column, value in zip(columns, point, strict=True):
             changed[column if isinstance(column, str) else (..., column)] = value
-        means.append(np.average(answers(model, changed), axis=0, weights=weights))
+        means.append(np.average(predictions(model, changed), axis=0, weights=weights))
     means = np.array(means).T.reshape(-1, *map(len, grid_values))
     return means[1:] if getattr(model, "n_classes_", 0) == 2 else means
 
@@ -128,7 +135,7 @@ def test_grids_are_in_real_values(on_frame):
     assert abs(result.deciles[0][4] - days.median()) <= np.timedelta64(1, "D")
 
 
-def test_own_levels_and_times(on_frame):
+def test_own_categories_and_times(on_frame):
     points = {"town": ["Pune", None], 2: np.array(["2021-03-04T05", "1999-01-01"], "M8[s]")}
     result = partial_dependence(*on_frame, ["town", "day"], custom_values=points)
     np.testing.assert_equal(list(map(list, result.grid_values)), list(map(list, points.values())))
@@ -150,7 +157,7 @@ def test_own_levels_and_times(on_frame):
         (0, {"custom_values": [1]}, "dict"),
         (0, {"custom_values": {0: []}}, "one value or more"),
         (0, {"custom_values": {0: ["big"]}}, "'size' holds text"),
-        (1, {"custom_values": {1: ["Rome"]}}, "level 'Rome'"),
+        (1, {"custom_values": {1: ["Rome"]}}, "category 'Rome'"),
         ([0, 4], {"custom_values": {0: range(1000)}}, "max_memory"),
     ],
 )

@@ -19,12 +19,12 @@ def by_brute_force(case, groups, votes, weights):
         seed = np.array([case.model[tree].random_state])
 
         def loss(X, tree=tree, rows=rows):
-            answers = case.predictions(tree, X)
+            predictions = case.predictions(tree, X)
             if not votes:
-                return np.average(case.losses(answers, rows), weights=weights[rows])
+                return np.average(case.losses(predictions, rows), weights=weights[rows])
             true = case.y.reshape(60, -1)[rows].T
             is_right = [
-                as_votes(a)[np.arange(len(t)), t] for a, t in zip(answers, true, strict=True)
+                as_votes(a)[np.arange(len(t)), t] for a, t in zip(predictions, true, strict=True)
             ]
             return 1 - np.average(np.mean(is_right, axis=0), weights=weights[rows])
 

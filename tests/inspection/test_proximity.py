@@ -11,18 +11,18 @@ from tests.inspection.fitted import fitted
 
 
 def by_brute_force(model, X, Y, is_out=None):
-    meets = model.apply(X).reshape(len(X), 1, -1) == model.apply(Y).reshape(1, len(Y), -1)
+    same_leaf = model.apply(X).reshape(len(X), 1, -1) == model.apply(Y).reshape(1, len(Y), -1)
     if is_out is None:
-        return meets.mean(axis=2)
+        return same_leaf.mean(axis=2)
     counts = is_out.T[:, None] & is_out.T
-    shares = (meets & counts).sum(axis=2) / np.maximum(counts.sum(axis=2), 1)
-    return np.maximum(shares, np.eye(len(X)))
+    fractions = (same_leaf & counts).sum(axis=2) / np.maximum(counts.sum(axis=2), 1)
+    return np.maximum(fractions, np.eye(len(X)))
 
 
-def closest(shares, top_k, own=0.0):
+def closest(fractions, top_k, own=0.0):
     """Each row's greatest entries. `own` is added to the diagonal to rank it."""
-    ranked = shares + own * np.eye(*shares.shape)
-    return shares * (np.argsort(-ranked, kind="stable").argsort() < top_k)
+    ranked = fractions + own * np.eye(*fractions.shape)
+    return fractions * (np.argsort(-ranked, kind="stable").argsort() < top_k)
 
 
 @pytest.mark.parametrize("oob", [False, True])

@@ -10,14 +10,21 @@ from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest.export import encode, to_sklearn
 from gpuforest.inspection import shap_values
 from tests.backends import BACKENDS
-from tests.inspection.effects import answers, each_kind, fitted, moved, raw_frame, without_compiler
+from tests.inspection.effects import (
+    each_kind,
+    fitted,
+    moved,
+    predictions,
+    raw_frame,
+    without_compiler,
+)
 
 
 def goes_left(tree, node, row):
     value = row[tree.feature[node]]
     if tree.is_categorical[node] and not np.isnan(value):
-        levels, go_left = tree.category_set(node)
-        return (value in levels) == go_left
+        codes, go_left = tree.level_set(node)
+        return (value in codes) == go_left
     return tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
 
 
@@ -58,7 +65,7 @@ def by_definition(model, row):
 def assert_sums_to_prediction(model, X, result):
     total, expected = (
         to_host(result.values).sum(axis=1) + to_host(result.base_values),
-        answers(model, X),
+        predictions(model, X),
     )
     np.testing.assert_allclose(total.reshape(expected.shape), expected, rtol=1e-11, atol=1e-11)
 
@@ -97,15 +104,15 @@ def along_a_chain(tree, row):
                 taken = float(goes_left(tree, node, row) == is_left)
                 paths[child] = [*path, (tree.feature[node], taken, weight[child] / weight[node])]
             continue
-        (columns, taken, shares), depth = np.array(path).T, len(path)
+        (columns, taken, fractions), depth = np.array(path).T, len(path)
         by_size = np.zeros((depth, depth))  # For each column left out, the subsets of the others.
         by_size[:, 0] = 1
         for at in range(depth):
             kept = by_size[at].copy()
-            by_size = shares[at] * by_size + taken[at] * np.roll(by_size, 1, axis=1)
+            by_size = fractions[at] * by_size + taken[at] * np.roll(by_size, 1, axis=1)
             by_size[at] = kept
         weighted = by_size @ (1 / depth / special.comb(depth - 1, np.arange(depth)))
-        result[columns.astype(int)] += tree.value[node, 0, 0] * (taken - shares) * weighted
+        result[columns.astype(int)] += tree.value[node, 0, 0] * (taken - fractions) * weighted
     return result
 
 

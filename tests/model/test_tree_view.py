@@ -63,7 +63,7 @@ def test_equals_the_tree_of_scikit_learn(criterion, n_classes, n_outputs):
     if n_classes:
         y = np.digitize(y, [70, 110]).clip(0, np.subtract(n_classes, 1)).astype(float)
     y = y if n_outputs == 2 else y[:, 0]
-    if parse_version(sklearn.__version__) >= parse_version("1.9"):  # 1.7 picks other cuts on NaN.
+    if parse_version(sklearn.__version__) >= parse_version("1.9"):  # 1.7 picks other splits on NaN.
         X[random.random(X.shape) < 0.1] = np.nan
     weights = random.uniform(3, 9, 400)
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
@@ -93,22 +93,24 @@ def test_leaves_are_those_of_apply_and_predict(backend):
     model = backend.fit(backend.classifier(3), X, (X[:, 0] * X[:, 1] > 2) + (np.arange(80) < 9) * 1)
     trees = [TreeView(model._forest.tree(tree), 2, 3, "gini") for tree in range(3)]
     leaves = backend.call(model.apply, X).T
-    shares = [tree.value[own, 0] for tree, own in zip(trees, leaves, strict=True)]
-    assert_allclose(np.mean(shares, axis=0), backend.call(model.predict_proba, X), atol=1e-15)
+    probabilities = [tree.value[own, 0] for tree, own in zip(trees, leaves, strict=True)]
+    assert_allclose(
+        np.mean(probabilities, axis=0), backend.call(model.predict_proba, X), atol=1e-15
+    )
 
 
-def test_a_split_on_categories_gives_its_levels():
+def test_a_split_on_categories_gives_its_set():
     X = np.array([[0.0], [1.0], [1.0], [1.0], [2.0]])
     model = RandomForestRegressor(**ONE_WHOLE_TREE, categorical_features=[0], random_state=0)
     tree = TreeView(model.fit(X, [5, 1, 1, 1, 5])._forest, 1, 0, "squared_error")
     assert tree.is_categorical.tolist() == (tree.children_left >= 0).tolist()
     assert np.isnan(tree.threshold[0])
-    categories, go_left = tree.category_set(0)
+    categories, go_left = tree.level_set(0).levels, tree.level_set(0).go_left
     child = tree.children_left[0] if go_left else tree.children_right[0]
     assert np.isin(X, categories).sum() == tree.n_node_samples[child]
     assert go_left != tree.missing_go_to_left[0]
     with pytest.raises(ValueError, match="does not split on categories"):
-        tree.category_set(tree.node_count - 1)
+        tree.level_set(tree.node_count - 1)
 
 
 def test_a_tree_of_one_leaf():

@@ -31,8 +31,8 @@ def assert_readable(ax):
     for text, box in seen.items():
         assert page.contains(*box.min), text
         assert page.contains(*box.max), text
-    level = [text for text in seen if text.get_rotation() % 90 == 0]
-    for one, other in itertools.combinations(level, 2):
+    upright = [text for text in seen if text.get_rotation() % 90 == 0]
+    for one, other in itertools.combinations(upright, 2):
         assert not seen[one].padded(-1).overlaps(seen[other].padded(-1)), (one, other)
     return [text.get_text() for text in seen]
 

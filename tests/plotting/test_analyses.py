@@ -97,10 +97,10 @@ def test_a_curve_of_partial_dependence():
     assert (ax.get_xlabel(), ax.get_ylabel()) == (BROKEN_MATH, f"Mean probability of {BROKEN_MATH}")
 
 
-def test_the_levels_that_matter_most():
+def test_the_categories_that_matter_most():
     result = inspection.partial_dependence(model_of("numbers"), TABLE, "port")
     ax = plotting.plot_partial_dependence(result, max_levels=5)
-    assert "Highest and lowest 5 of 30 levels" in assert_readable(ax)
+    assert "Highest and lowest 5 of 30 categories" in assert_readable(ax)
     means = dict(zip(result.grid_values[0], result.average[0], strict=True))
     assert ax.lines[0].get_xdata().tolist() == [means[name] for name in row_names(ax)]
     assert_array_equal(ax.lines[0].get_xdata(), np.sort(result.average[0])[[-1, -2, -3, 1, 0]])
@@ -123,7 +123,7 @@ def test_each_kind_of_dependence(target, features, expected):
 
 
 @pytest.mark.parametrize("features", [["side", "day"], ["day", "side"]])
-def test_a_map_has_its_levels_in_rows(features):
+def test_a_map_has_its_categories_in_rows(features):
     result = inspection.partial_dependence(model_of("pair"), TABLE, features)
     ax = plotting.plot_partial_dependence(result, output=1)
     assert (row_names(ax), ax.get_xlabel()) == (["north", "south"], "day")
@@ -169,7 +169,7 @@ def test_one_columns_values():
     assert "2021" in assert_readable(plotting.plot_shap(result, feature="day"))
 
     ax = plotting.plot_shap(result, feature="port")
-    assert "Commonest 20 of 30 levels" in assert_readable(ax)
+    assert "Most frequent 20 of 30 categories" in assert_readable(ax)
     x, y = ax.collections[0].get_offsets().T
     for row, name in enumerate(row_names(ax)):
         own = result.values[np.array(TABLE["port"]) == name, 1]

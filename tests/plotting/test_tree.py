@@ -20,7 +20,7 @@ def test_what_the_boxes_say():
 
 
 @pytest.mark.parametrize("orientation", ["vertical", "horizontal"])
-def test_each_answer_leads_to_its_own_box(orientation):
+def test_each_branch_leads_to_its_own_box(orientation):
     model = one_regression_tree([[0], [3], [np.nan]], [123456.789, 1.23456, 1.23456])
     at = {
         text.get_text(): np.array(text.get_position())

@@ -12,7 +12,7 @@ import gpuforest
 from gpuforest import _prediction, export, inspection
 from gpuforest._arrays import backend as array_backend
 from gpuforest._arrays.backend import to_host
-from gpuforest._prediction import sparse_leaves
+from gpuforest._prediction import routing
 from gpuforest._training import leaves
 from tests.backends import CPU
 
@@ -41,9 +41,9 @@ def fitted_dense(model):
 @pytest.fixture
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(leaves, "leaves_at_once", lambda *_: 50)
-    monkeypatch.setattr(sparse_leaves, "_SMALL_DENSE_VALUES", 0)
-    monkeypatch.setattr(sparse_leaves, "_VALUES_WORTH_AN_ENTRY", 0)
-    monkeypatch.setattr(sparse_leaves, "_ENTRIES_AT_ONCE", 2000)
+    monkeypatch.setattr(routing, "_SMALL_DENSE_VALUES", 0)
+    monkeypatch.setattr(routing, "_VALUES_WORTH_AN_ENTRY", 0)
+    monkeypatch.setattr(routing, "_ENTRIES_AT_ONCE", 2000)
     monkeypatch.setattr(_prediction, "_VALUES_PER_THREAD", 5000)
     monkeypatch.setattr(_prediction, "_GPU_VALUES_AT_ONCE", 5000)
 

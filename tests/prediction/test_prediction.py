@@ -33,9 +33,9 @@ def test_predictions_and_leaves(backend, n_classes, n_rows, dtype):
     model = on(backend, case.fit(CPU, 7))
     X = awkward_rows(model, n_rows, dtype)
 
-    answers = backend.call(model.predict_proba if n_classes else model.predict, X)
+    predictions = backend.call(model.predict_proba if n_classes else model.predict, X)
     expected = answers_by_tree(model, X).mean(axis=0)
-    np.testing.assert_allclose(answers, expected if n_classes else expected[:, 0], 0, 1e-12)
+    np.testing.assert_allclose(predictions, expected if n_classes else expected[:, 0], 0, 1e-12)
     for root, numbers in zip(trees_of(model), backend.call(model.apply, X).T, strict=True):
         number_of = {id(node): number for number, node in enumerate(level_order(root))}
         assert numbers.tolist() == [number_of[id(leaf_of(root, row))] for row in X.tolist()]
@@ -54,17 +54,17 @@ def test_trees_of_one_leaf_among_others(backend):
 def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
     model = make_case(1, "gini", 200).fit(CPU, 5, n_jobs=1)
     X = awkward_rows(model, 101, float)
-    shares, leaves = model.predict_proba(X), model.apply(X)
+    probabilities, leaves = model.predict_proba(X), model.apply(X)
     on(backend, model).set_params(n_jobs=2)
     rows = np.random.default_rng(0).integers(0, 101, 40_001)
-    np.testing.assert_array_equal(backend.call(model.predict_proba, X[rows]), shares[rows])
+    np.testing.assert_array_equal(backend.call(model.predict_proba, X[rows]), probabilities[rows])
     np.testing.assert_array_equal(backend.call(model.apply, X[rows]), leaves[rows])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_tiles_agree_with_rows_that_walk_where_they_lie(dtype, order):
-    """The trees reach well below their crowns, and the last tile is not full."""
+def test_tiles_agree_with_rows_that_are_traversed_in_place(dtype, order):
+    """The trees reach well below their top levels, and the last tile is not full."""
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(2200, 2)), rng.integers(40, size=2200)])
     X[rng.random(X.shape) < 0.1] = np.nan

@@ -1,4 +1,4 @@
-"""What SHAP values and partial dependence share: the answer they explain, and real values."""
+"""What the analyses have in common: a model's rows, outputs and columns, and their real values."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -8,24 +8,27 @@ import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.fitted import check_model
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Column, Schema, Ticks, Value
+from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matching import NAMES_SHOWN, column_finder
 from gpuforest._tables.messages import some_of
 from gpuforest._tables.values import NANOSECONDS
 
 
 def averaged_forest(model: Any) -> Forest:
-    """The forest whose mean answer is explained: with hard voting, its leaves are votes."""
-    return (
-        model._averaged_forest(model._forest)
-        if hasattr(model, "_averaged_forest")
-        else model._forest
-    )
+    """The forest whose mean prediction is explained: with hard voting, its leaves are votes."""
+    return model._forest if is_outlier_detector(model) else model._averaged_forest(model._forest)
+
+
+def read_rows(model: Any, X: Any) -> Features:
+    check_model(model)
+    return read_features(model._schema, X, type(model).__name__)
 
 
 def output_names(model: Any) -> Array:
-    """A name for each of the forest's answers."""
+    """A name for each of the values in the forest's leaves."""
     n_outputs = model._forest.n_outputs
     if is_outlier_detector(model):
         names = ["path length"]
@@ -62,12 +65,11 @@ def real_values(column: Column, numbers: Array) -> Array:
         return numbers.astype(np.float64)
     distinct, index = np.unique(numbers, return_inverse=True)
     values = [_value_of(column, number) for number in distinct.tolist()]
-    known = [value for value in values if value is not None]
     if column.value_kinds in ({"time"}, {"duration"}):
         return as_times("time" in column.value_kinds, values)[index]
-    if len(known) == len(values) and len(set(map(type, known))) == 1:
-        typed = np.array(known)
-        if typed.dtype.kind in "biuf" and typed.tolist() == known:
+    if len(set(map(type, values))) == 1:
+        typed = np.array(values)
+        if typed.dtype.kind in "biuf" and typed.tolist() == values:
             return typed[index]
     cells = [as_times(v.measure == "time", [v])[0] if isinstance(v, Ticks) else v for v in values]
     return np.array(cells, object)[index]
@@ -89,7 +91,7 @@ def _value_of(column: Column, number: float) -> Value | None:
 
 
 def as_times(is_time: bool, values: Sequence[Any]) -> Array:
-    """In the coarsest unit that loses nothing, since nanoseconds span only 584 years."""
+    """Times or durations in the coarsest exact unit, since nanoseconds span only 584 years."""
     ticks = [value.nanoseconds for value in values if value is not None]
     units = ("D", "s", "ms", "us", "ns")
     unit = next(unit for unit in units if not any(tick % NANOSECONDS[unit] for tick in ticks))

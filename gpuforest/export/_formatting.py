@@ -1,26 +1,31 @@
-"""Numbers, times, levels and thresholds as a reader knows them."""
+"""How values are shown: numbers, times, categories and thresholds as text, and nodes as colours."""
 
+import colorsys
 import math
 from decimal import Context
 from fractions import Fraction
 
 import numpy as np
 
+from gpuforest._arrays import Array
 from gpuforest._model.schema import Column, Ticks, Value
 from gpuforest._tables.values import NANOSECONDS
 
 _SECOND, _DAY = NANOSECONDS["s"], NANOSECONDS["D"]
-_LONGEST_LEVEL = 60
+_LONGEST_CATEGORY = 60
 _EXACT = Context(prec=60)
+# Okabe and Ito's colours, which most colour-blind readers can tell apart.
+_PALETTE = ("e69f00", "56b4e9", "009e73", "cc79a7", "f0e442", "d55e00", "0072b2")
+_GOLDEN_TURN = 0.381966
 
 
 def printable(text: object) -> str:
-    """On one line: line breaks and other control characters are spelt as in Python."""
+    """The text on one line, with line breaks and other control characters escaped as in Python."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def show_number(number: float, precision: int | None) -> str:
-    """With `precision` decimals, and as many digits if it is small. None loses nothing."""
+    """Round to `precision` decimals, or significant digits below 1. None keeps every digit."""
     if precision is None or not math.isfinite(number):
         return repr(number).removesuffix(".0")
     if abs(number) >= 1e16:
@@ -30,26 +35,26 @@ def show_number(number: float, precision: int | None) -> str:
     return repr(round(number, precision)).removesuffix(".0")
 
 
-def show_level(level: Value) -> str:
-    if isinstance(level, Ticks):
-        return _show_ticks(level, level.nanoseconds % _DAY == 0)
-    if isinstance(level, Fraction):
-        return _show_fraction(level)
-    text = printable(level)
-    if len(text) > _LONGEST_LEVEL:
-        # Long levels such as paths and addresses often differ only at the end.
-        text = f"{text[: _LONGEST_LEVEL // 2]}...{text[3 - _LONGEST_LEVEL // 2 :]}"
-    return f"'{text}'" if isinstance(level, str) else text
+def show_category(category: Value) -> str:
+    if isinstance(category, Ticks):
+        return _show_ticks(category, category.nanoseconds % _DAY == 0)
+    if isinstance(category, Fraction):
+        return _show_fraction(category)
+    text = printable(category)
+    if len(text) > _LONGEST_CATEGORY:
+        # Long categories such as paths and addresses often differ only at the end.
+        text = f"{text[: _LONGEST_CATEGORY // 2]}...{text[3 - _LONGEST_CATEGORY // 2 :]}"
+    return f"'{text}'" if isinstance(category, str) else text
 
 
 def show_threshold(column: Column, threshold: float, precision: int | None) -> str:
     """The greatest value that goes left, in the column's own terms."""
     if column.categories:
-        return show_level(column.categories[math.floor(threshold)])
+        return show_category(column.categories[math.floor(threshold)])
     if column.is_plain or math.isinf(threshold):
         return show_number(threshold, precision)
     if column.anchors is not None:
-        # A new value takes the rank of the nearest anchor, so the sides meet halfway.
+        # A new value is encoded as its nearest anchor, so the boundary is halfway between two.
         nearest = column.anchors[math.floor(threshold) :][:2].tolist()
         exact = Fraction(sum(nearest), len(nearest))
     elif column.kind == "number":
@@ -84,3 +89,31 @@ def _show_clock(nanoseconds: int) -> str:
     seconds, rest = divmod(nanoseconds, _SECOND)
     fraction = f".{rest:09d}".rstrip("0") if rest else ""
     return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}{fraction}"
+
+
+def node_fills(values: Array, has_classes: bool) -> list[str]:
+    """Pale colours for nodes with these probabilities or means. The first node is the root."""
+    if has_classes:
+        ranked = np.sort(np.pad(values, [(0, 0), (1, 0)]), axis=1)
+        hues, strengths = values.argmax(axis=1), ranked[:, -1] - ranked[:, -2]
+    else:
+        halves = values[:, 0] / 2  # Their differences cannot overflow.
+        offsets = halves - halves[0]
+        ends = np.where(offsets < 0, offsets.min(), offsets.max() or 1.0)
+        hues, strengths = (offsets < 0).astype(int), offsets / ends
+    return [_tint(_rgb(hue), 0.7 * each) for hue, each in zip(hues, strengths, strict=True)]
+
+
+def colour(number: int) -> str:
+    """The colour of a class, or of any series."""
+    return _tint(_rgb(number), 1.0)
+
+
+def _rgb(number: int) -> Array:
+    if number < len(_PALETTE):
+        return np.array(list(bytes.fromhex(_PALETTE[number])))
+    return 255 * np.array(colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1.0, 0.6, 0.9))
+
+
+def _tint(rgb: Array, strength: float) -> str:
+    return "#" + np.rint(255 + (rgb - 255) * strength).astype(np.uint8).tobytes().hex()
