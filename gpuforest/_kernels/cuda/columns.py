@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.intrinsics import Int, block_strides, int32, strides, uint32
+from gpuforest._kernels.cuda.intrinsics import Int, int32, strides, striped, uint32
 from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.scalar import growing
@@ -110,7 +110,7 @@ def gather(level: Level, index: Int, rows: Rows, first: Int, count: Int, ranges:
     table, and writes few runs of the gathered codes.
     """
     cuda.syncthreads()  # The last call's ranges may still be in use.
-    for word in block_strides(0, count * RANGE_WORDS):
+    for word in striped(0, count * RANGE_WORDS):
         ranges[unsigned(word)] = 0
     cuda.syncthreads()
 

@@ -17,11 +17,11 @@ from gpuforest._kernels.cuda.columns import CandidateColumn, buffer_of, gathered
 from gpuforest._kernels.cuda.compiler import cuda, device_function
 from gpuforest._kernels.cuda.intrinsics import (
     Int,
-    block_strides,
     cast_like,
     int32,
     steps,
     strides,
+    striped,
     uint32,
 )
 from gpuforest._kernels.cuda.level import (
@@ -57,8 +57,9 @@ class Histogram(NamedTuple):
 
 
 class Numbering(NamedTuple):
-    """How a histogram leaves out the classes and the bins that its node does not hold."""
+    """A column's bins, and how its histogram leaves out the classes and bins that are empty."""
 
+    candidate: CandidateColumn
     class_ranks: Array
     """uint32: each class's rank among those that the node holds. Unused where it holds all."""
     occupancy: Array
@@ -110,7 +111,7 @@ def _add(histogram: Histogram, channel: Any, index: Any, is_wide: bool, value: A
 
 @device_function
 def clear(words: Array, count: Int) -> None:
-    for word in block_strides(0, count):
+    for word in striped(0, count):
         words[unsigned(word)] = 0
 
 
@@ -120,7 +121,7 @@ def rank_classes(level: Level, rows: Rows, class_ranks: Array) -> Int:
     n_classes, warp, n_present = int32(level.table.n_classes), subwarp.own_subwarp(WARP), int32(0)
     clear(class_ranks, n_classes)
     cuda.syncthreads()
-    for sample in block_strides(rows[0], rows[1]):
+    for sample in striped(rows[0], rows[1]):
         class_ranks[unsigned(label_of(element(level.samples.entry, sample)))] = 1
     cuda.syncthreads()
     for first in strides(0, n_classes, WARP):
@@ -148,7 +149,7 @@ def rank_bins(level: Level, rows: Rows, candidate: CandidateColumn, occupancy: A
         occupancy[unsigned(cuda.threadIdx.x)] = 0
     cuda.syncthreads()
     buffer = buffer_of(level, candidate.position)
-    for sample in block_strides(rows[0], rows[1]):
+    for sample in striped(rows[0], rows[1]):
         bin_index = _bin_of(level, candidate, buffer, sample)
         if bin_index >= 0:
             cuda.atomic.or_(occupancy, uint32(bin_index >> 5), int32(1 << (bin_index & 31)))
@@ -162,21 +163,11 @@ def rank_bins(level: Level, rows: Rows, candidate: CandidateColumn, occupancy: A
 
 
 @device_function
-def add_rows(
-    level: Level,
-    node: Node,
-    rows: Rows,
-    candidate: CandidateColumn,
-    numbering: Numbering,
-    histogram: Histogram,
-) -> None:
+def add_rows(level: Level, node: Node, rows: Rows, numbering: Numbering, out: Histogram) -> None:
     """Add some rows of a node, one thread to a row."""
-    table, occupancy, buffer = (
-        level.table,
-        numbering.occupancy,
-        buffer_of(level, candidate.position),
-    )
-    for sample in block_strides(rows[0], rows[1]):
+    table, candidate, occupancy = level.table, numbering.candidate, numbering.occupancy
+    buffer = buffer_of(level, candidate.position)
+    for sample in striped(rows[0], rows[1]):
         bin_index = _bin_of(level, candidate, buffer, sample)
         index = int32(bin_index + 1)
         if numbering.is_compressed and bin_index >= 0:
@@ -186,30 +177,30 @@ def add_rows(
             numbering.bin_at[unsigned(index)] = bin_index
         entry = element(level.samples.entry, sample)
         weight = weight_at(level, node, sample, entry)
-        _add(histogram, 0, index, is_weighted(level), weight)
+        _add(out, 0, index, is_weighted(level), weight)
         if has_classes(level):
             rank = int32(label_of(entry))
-            if histogram.n_sums + 1 < table.n_classes:
+            if out.n_sums + 1 < table.n_classes:
                 rank = int32(element(numbering.class_ranks, rank))
-            if rank < histogram.n_sums:
-                _add(histogram, rank + 1, index, is_weighted(level), weight)
+            if rank < out.n_sums:
+                _add(out, rank + 1, index, is_weighted(level), weight)
         elif has_one_target(level):
-            _add(histogram, 1, index, True, element(level.gathered.moments, sample))
+            _add(out, 1, index, True, element(level.gathered.moments, sample))
         else:
             target = element(level.samples.target, sample)
-            for response in steps(0, histogram.n_sums):
+            for response in steps(0, out.n_sums):
                 moment = growing.response_of(table, node, target, response, weight)
                 if moment != 0:
-                    _add(histogram, response + 1, index, True, moment)
+                    _add(out, response + 1, index, True, moment)
         if level.search.min_leaf_rows > 1:
-            _add(histogram, histogram.n_sums + 1, index, False, 1)
+            _add(out, out.n_sums + 1, index, False, 1)
 
 
 @device_function
 def store_moments(level: Level, node: Node, rows: Rows) -> None:
     """Put a single target into fixed point, once for all the candidates."""
     if has_one_target(level):
-        for sample in block_strides(rows[0], rows[1]):
+        for sample in striped(rows[0], rows[1]):
             weight = weight_at(level, node, sample, element(level.samples.entry, sample))
             moment = growing.moment_of(level.samples, node, sample, weight)
             level.gathered.moments[unsigned(sample)] = moment
@@ -220,20 +211,18 @@ def merge(level: Level, source: Histogram, target: Histogram) -> None:
     """Add one block's histogram to that of the whole node."""
     is_wide = not has_only_counts(level)
     for channel in steps(0, source.n_channels):
-        for index in block_strides(0, source.length):
+        for index in striped(0, source.length):
             value = read(source, channel, index, is_wide)
             if value != 0:
                 _add(target, channel, index, is_wide, value)
 
 
 @device_function
-def accumulate(
-    level: Level, candidate: CandidateColumn, bin_at: Array, histogram: Histogram
-) -> None:
-    """Turn each channel into running sums, a warp to a channel, once its bins are in order."""
-    if candidate.by_mean:
+def accumulate(level: Level, numbering: Numbering, histogram: Histogram) -> None:
+    """Turn each channel into prefix sums, a warp to a channel, once its bins are in order."""
+    if numbering.candidate.by_mean:
         if cuda.threadIdx.x < WARP:
-            _order_by_mean(level, bin_at, histogram)
+            _order_by_mean(level, numbering.bin_at, histogram)
         cuda.syncthreads()
     # Each lane takes a run of bins. An odd length avoids bank conflicts.
     run = ((histogram.length + WARP - 1) >> 5) | 1

@@ -72,8 +72,8 @@ def strides(_: Any, start: Any, stop: Any, stride: Any) -> Any:
 
 
 @intrinsic
-def block_strides(_: Any, start: Any, stop: Any) -> Any:
-    """This thread's part of `steps(start, stop)`, when the threads of a block take turns."""
+def striped(_: Any, start: Any, stop: Any) -> Any:
+    """This thread's part of `steps(start, stop)`, striped across the threads of a block."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         thread, n_threads = (

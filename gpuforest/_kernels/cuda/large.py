@@ -19,14 +19,7 @@ from gpuforest._kernels.cuda import columns, histogram, partition, subwarp
 from gpuforest._kernels.cuda.columns import CANDIDATE_WORDS, RANGE_WORDS, RANGES_SIZE
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
 from gpuforest._kernels.cuda.histogram import MAX_LENGTH, Numbering
-from gpuforest._kernels.cuda.intrinsics import (
-    Int,
-    block_strides,
-    by_reference,
-    int32,
-    steps,
-    uint32,
-)
+from gpuforest._kernels.cuda.intrinsics import Int, by_reference, int32, steps, striped, uint32
 from gpuforest._kernels.cuda.level import (
     Level,
     Rows,
@@ -37,7 +30,7 @@ from gpuforest._kernels.cuda.level import (
 )
 from gpuforest._kernels.cuda.medium import UNDECIDED, block_extremes
 from gpuforest._kernels.cuda.scoring import constraints_of, count_sums
-from gpuforest._kernels.cuda.search import Best, RunningSums, block_best, has_split, no_best, search
+from gpuforest._kernels.cuda.search import Best, block_best, has_split, no_best, search
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.cuda.tiers import Chunks
 from gpuforest._kernels.scalar import growing
@@ -115,7 +108,7 @@ def gather_codes(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     while columns.wants_more(level, progress):
         count = columns.next_count(level, progress)
         columns.gather(level, index, rows, progress.position, count, ranges)
-        for word in block_strides(0, count * RANGE_WORDS):
+        for word in striped(0, count * RANGE_WORDS):
             merged = unsigned(progress.position * RANGE_WORDS + word)
             cuda.atomic.max(scratch.ranges[member], merged, element(ranges, word))
         progress = columns.advance(progress, count, columns.count_varying(ranges, count))
@@ -130,7 +123,7 @@ def list_candidates(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     if not has_one_target(level) and cuda.blockIdx.x != first_chunk:
         return
     least, greatest, heaviest = math.inf, -math.inf, 0.0
-    for chunk in block_strides(0, (stop - start - 1) // chunks.n_rows + 1):
+    for chunk in striped(0, (stop - start - 1) // chunks.n_rows + 1):
         own = scratch.chunk_extremes[first_chunk + chunk]
         least, greatest, heaviest = min(least, own[0]), max(greatest, own[1]), max(heaviest, own[2])
     found = subwarp.block_extremes((least, greatest, heaviest))
@@ -167,13 +160,13 @@ def build_histograms(given: Level, chunks: Chunks, scratch: Scratch, in_shared: 
     whole = histogram.histogram_in(level, scratch.histograms[member, rank], n_bins, n_sums)
     own = histogram.histogram_in(level, cuda.shared.array(0, uint32), n_bins, n_sums)
     unused = cuda.shared.array(0, int32)
-    dense = Numbering(unused, unused, unused, False)
+    dense = Numbering(candidate, unused, unused, unused, False)
     if not in_shared:
-        histogram.add_rows(level, node, rows, candidate, dense, whole)
+        histogram.add_rows(level, node, rows, dense, whole)
         return
     histogram.clear(own.words, own.n_channels * own.channel_words)
     cuda.syncthreads()
-    histogram.add_rows(level, node, rows, candidate, dense, own)
+    histogram.add_rows(level, node, rows, dense, own)
     cuda.syncthreads()
     histogram.merge(level, own, whole)
 
@@ -190,10 +183,10 @@ def choose_splits(given: Level, chunks: Chunks, scratch: Scratch) -> None:
         candidate = columns.candidate_at(level, scratch.candidates[member], rank)
         words = scratch.histograms[member, unsigned(rank)]
         built = histogram.histogram_in(level, words, candidate.n_bins, limits.n_sums)
-        histogram.accumulate(level, candidate, bin_at, built)
+        dense = Numbering(candidate, words, words, bin_at, False)  # It reads neither `words`.
+        histogram.accumulate(level, dense, built)
         cuda.syncthreads()
-        bins = RunningSums(built, bin_at, False)
-        best, floor = search(level, limits, candidate, bins, (best, floor))
+        best, floor = search(level, limits, dense, built, (best, floor))
         cuda.syncthreads()
     best = block_best(best)
     if cuda.threadIdx.x == 0:

@@ -4,17 +4,10 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.cuda import columns, histogram, partition, subwarp
-from gpuforest._kernels.cuda.columns import CANDIDATES_SIZE, RANGES_SIZE, CandidateColumn
+from gpuforest._kernels.cuda.columns import CANDIDATES_SIZE, RANGES_SIZE
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
 from gpuforest._kernels.cuda.histogram import MAX_LENGTH, OCCUPANCY_SIZE, Histogram, Numbering
-from gpuforest._kernels.cuda.intrinsics import (
-    Int,
-    block_strides,
-    by_reference,
-    int32,
-    strides,
-    uint32,
-)
+from gpuforest._kernels.cuda.intrinsics import Int, by_reference, int32, strides, striped, uint32
 from gpuforest._kernels.cuda.level import (
     Level,
     Rows,
@@ -24,7 +17,7 @@ from gpuforest._kernels.cuda.level import (
     specialise,
 )
 from gpuforest._kernels.cuda.scoring import constraints_of
-from gpuforest._kernels.cuda.search import Best, RunningSums, block_best, has_split, no_best, search
+from gpuforest._kernels.cuda.search import Best, block_best, has_split, no_best, search
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Node
@@ -58,7 +51,7 @@ def block_extremes(level: Level, rows: Rows) -> tuple[float, float, float]:
         own = growing.extremes(level.samples, rows[0] + cuda.threadIdx.x, rows[1], cuda.blockDim.x)
         return subwarp.block_extremes(own)
     least, greatest = int32(MAX_CLASSES), int32(0)
-    for sample in block_strides(rows[0], rows[1]):
+    for sample in striped(rows[0], rows[1]):
         label = int32(label_of(element(level.samples.entry, sample)))
         least, greatest = min(least, label), max(greatest, label)
     return to_float(int32(-_block_max(-least))), to_float(_block_max(greatest)), 1.0
@@ -111,33 +104,25 @@ def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
             candidate = columns.candidate_at(level, candidates, done)
             # Leaving out the empty bins pays where there are many of them.
             compress = candidate.n_bins > max(rows[1] - rows[0], WARP)
-            numbering = Numbering(class_ranks, occupancy, bin_at, compress)
-            built = _build(level, node, candidate, numbering, memory, limits.n_sums)
-            bins = RunningSums(built, bin_at, compress)
-            best, floor = search(level, limits, candidate, bins, (best, floor))
+            numbering = Numbering(candidate, class_ranks, occupancy, bin_at, compress)
+            built = _build(level, node, numbering, memory, limits.n_sums)
+            best, floor = search(level, limits, numbering, built, (best, floor))
             is_found, done = cuda.syncthreads_or(int32(has_split(best))) != 0, int32(done + 1)
         progress = columns.advance(progress, count, n_wanted)
     return block_best(best)
 
 
 @device_function
-def _build(
-    level: Level,
-    node: Node,
-    candidate: CandidateColumn,
-    numbering: Numbering,
-    words: Array,
-    n_sums: Int,
-) -> Histogram:
-    """A candidate's histogram, as running sums."""
-    rows, n_bins = (int32(node.start), int32(node.stop)), candidate.n_bins
+def _build(level: Level, node: Node, numbering: Numbering, words: Array, n_sums: Int) -> Histogram:
+    """A candidate's histogram, as prefix sums."""
+    rows, n_bins = (int32(node.start), int32(node.stop)), numbering.candidate.n_bins
     if numbering.is_compressed:
-        n_bins = histogram.rank_bins(level, rows, candidate, numbering.occupancy)
+        n_bins = histogram.rank_bins(level, rows, numbering.candidate, numbering.occupancy)
     built = histogram.histogram_in(level, words, n_bins, n_sums)
     histogram.clear(words, built.n_channels * built.channel_words)
     cuda.syncthreads()
-    histogram.add_rows(level, node, rows, candidate, numbering, built)
+    histogram.add_rows(level, node, rows, numbering, built)
     cuda.syncthreads()
-    histogram.accumulate(level, candidate, numbering.bin_at, built)
+    histogram.accumulate(level, numbering, built)
     cuda.syncthreads()
     return built

@@ -5,7 +5,7 @@ from gpuforest._kernels.contract import LEAF, Frontier, Splits
 from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.columns import buffer_of, gathered_code
 from gpuforest._kernels.cuda.compiler import cuda, device_function, kernel
-from gpuforest._kernels.cuda.intrinsics import Int, block_strides, int32, strides, uint32
+from gpuforest._kernels.cuda.intrinsics import Int, int32, strides, striped, uint32
 from gpuforest._kernels.cuda.level import Level, Rows, column_at, rows_of
 from gpuforest._kernels.cuda.search import Best, has_split
 from gpuforest._kernels.cuda.subwarp import WARP
@@ -33,7 +33,7 @@ def move_rows(level: Level, index: Int, rows: Rows, best: Best, taken: Array) ->
     `taken` counts the positions claimed at each end, by all the blocks that share the node.
     """
     if not has_split(best):
-        for sample in block_strides(rows[0], rows[1]):
+        for sample in striped(rows[0], rows[1]):
             growing.move_sample(level.samples, sample, level.moved, sample)
         return
     (start, stop), buffer = rows_of(level, index), buffer_of(level, best.position)

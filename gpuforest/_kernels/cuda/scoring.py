@@ -90,7 +90,7 @@ def make_scorer(
 
     @device_function
     def is_allowed(
-        level: Level, limits: Constraints, column: Any, split: Any, weights: Sums
+        level: Level, limits: Constraints, column: Int, split: Any, weights: Sums
     ) -> bool:
         if not 0 < weights[0] < weights[1]:
             return False
@@ -139,18 +139,14 @@ def make_scorer(
 
     @device_function
     def score(
-        level: Level,
-        group: Subwarp,
-        limits: Constraints,
-        proposal: tuple[bool, Any, Any],
-        floor: Any,
+        level: Level, group: Subwarp, limits: Constraints, offer: tuple[bool, Any, Any], floor: Any
     ) -> tuple[float, tuple[float, float], Any]:
         """Return a split's gain, the weights of its sides, and the new floor.
 
-        The whole warp calls this together. `proposal` is whether this lane has a split, its column,
+        The whole warp calls this together. `offer` is whether this lane has a split, its column,
         and the split. The gain is `NO_GAIN` if it is not allowed, or its estimate is below `floor`.
         """
-        (has_candidate, column, split), criterion = proposal, level.search.criterion
+        (has_candidate, column, split), criterion = offer, level.search.criterion
         weights = weights_of(level, split)
         wanted = has_candidate and is_allowed(level, limits, column, split, weights)
         if criterion == gains.GINI and not level.table.responses.shape[0]:

@@ -8,7 +8,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.columns import CandidateColumn
 from gpuforest._kernels.cuda.compiler import cuda, device_function
-from gpuforest._kernels.cuda.histogram import MAX_LENGTH, Histogram, read
+from gpuforest._kernels.cuda.histogram import MAX_LENGTH, Histogram, Numbering, read
 from gpuforest._kernels.cuda.intrinsics import Int, cast_like, int32, steps, strides
 from gpuforest._kernels.cuda.level import Level, has_only_counts, is_weighted
 from gpuforest._kernels.cuda.scoring import Constraints, Sums, as_ordered, make_scorer
@@ -17,14 +17,6 @@ from gpuforest._rules import binning, categories, gains
 from gpuforest._rules.primitives import element, to_int
 
 _block_max = subwarp.over_block(subwarp.group_max, np.int64)
-
-
-class RunningSums(NamedTuple):
-    """An accumulated histogram, and what its `Numbering` says about its bins."""
-
-    histogram: Histogram
-    bin_at: Array
-    is_compressed: bool
 
 
 class BinSplit(NamedTuple):
@@ -82,42 +74,33 @@ def _sums(level: Level, split: BinSplit, index: Int) -> Sums:
     return _channel_sums(split, index + 1, not has_only_counts(level))
 
 
+_State = tuple[Best, Any]
 _score = make_scorer(_weights, _rows, _sums)
 
 
 @device_function
 def search(
-    level: Level,
-    limits: Constraints,
-    candidate: CandidateColumn,
-    bins: RunningSums,
-    state: tuple[Best, Any],
-) -> tuple[Best, Any]:
+    level: Level, limits: Constraints, bins: Numbering, histogram: Histogram, state: _State
+) -> _State:
     """Score this thread's splits of a column. `state` is its best split so far, and its floor."""
-    histogram, (best, floor) = bins.histogram, state
+    candidate, (best, floor) = bins.candidate, state
     warp, stop = subwarp.own_subwarp(WARP), int32(histogram.length - 1 + candidate.has_missing)
     for first in strides(1 + cuda.threadIdx.x - warp.lane, stop, cuda.blockDim.x):
         last_index = min(int32(first + warp.lane), int32(stop - 1))
         has_candidate = first + warp.lane < stop
         for side in steps(0, 1 + candidate.has_missing):
-            proposal = has_candidate, candidate.column, BinSplit(histogram, last_index, side == 1)
-            gain, sides, floor = _score(level, warp, limits, proposal, floor)
+            offer = has_candidate, candidate.column, BinSplit(histogram, last_index, side == 1)
+            gain, sides, floor = _score(level, warp, limits, offer, floor)
             if as_ordered(gain) > as_ordered(best.gain):  # A thread meets its splits in order.
-                best = _describe(candidate, bins, last_index, side, (gain, sides))
+                best = _describe(bins, last_index, side, gain, sides)
     return best, floor
 
 
 @device_function
-def _describe(
-    candidate: CandidateColumn,
-    bins: RunningSums,
-    last_index: Int,
-    side: Int,
-    score: tuple[float, tuple[float, float]],
-) -> Best:
-    """A split in terms of codes. `score` is its gain and the weights of its sides."""
+def _describe(bins: Numbering, last_index: Int, side: Int, gain: float, sides: Any) -> Best:
+    """A split in terms of codes. `sides` is the weights of its two sides."""
     bin_index = element(bins.bin_at, last_index) if bins.is_compressed else last_index - 1
-    (gain, sides), split, pattern = score, 2 * to_int(bin_index) + side, candidate.pattern
+    candidate, split, pattern = bins.candidate, 2 * to_int(bin_index) + side, bins.candidate.pattern
     last_left = int32(binning.last_left_code(split, candidate.low, candidate.shift))
     missing_left = binning.sends_missing_left(split, candidate.has_missing, sides, pattern)
     if candidate.by_mean:

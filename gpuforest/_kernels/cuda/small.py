@@ -82,7 +82,7 @@ class MaskSplit(NamedTuple):
 
 
 @device_function
-def open_small(level: Level, group: Subwarp, rows: tuple[Int, Int], sample: Int) -> SmallNode:
+def _open_small(level: Level, group: Subwarp, rows: tuple[Int, Int], sample: Int) -> SmallNode:
     found = 0.0, 1.0, 1.0  # With counts, only a monotonic constraint reads these, on two classes.
     if not has_only_counts(level):
         own = growing.extremes(level.samples, sample, sample + 1, 1)
@@ -156,7 +156,7 @@ def _part(own: tuple[Array, Int, Int], part: int) -> Int:
 
 
 @device_function
-def lanes_equal(group: Subwarp, value: Any, n_bits: Any) -> tuple[Any, Any]:
+def _lanes_equal(group: Subwarp, value: Any, n_bits: Any) -> tuple[Any, Any]:
     """The masks of the lanes whose value is this lane's, and of those whose value is less."""
     up_to = subwarp.lanes_up_to(group, value, n_bits)
     equal = int32(up_to & subwarp.lanes_up_to(group, ~value, n_bits))
@@ -171,7 +171,7 @@ def _list_classes(
     class_weights = cuda.shared.array(BLOCK_THREADS, np.int64)
     if not has_classes(level):
         return Classes(int32(0), class_lanes, class_weights)
-    equal, less = lanes_equal(group, label, int32(bit_length(level.table.n_classes - 1)))
+    equal, less = _lanes_equal(group, label, int32(bit_length(level.table.n_classes - 1)))
     leads = equal & subwarp.lanes_before() == 0
     leaders = ballot(group, leads)
     if leads:
@@ -183,18 +183,18 @@ def _list_classes(
 
 
 @device_function
-def weights_of(level: Level, split: MaskSplit) -> Sums:
+def _weights_of(level: Level, split: MaskSplit) -> Sums:
     small = split.small
     return _weight_of(level, small.group, small.weights, split.lefts), small.total_weight
 
 
 @device_function
-def row_counts_of(level: Level, split: MaskSplit) -> Sums:
+def _row_counts_of(level: Level, split: MaskSplit) -> Sums:
     return count_lanes(split.lefts), count_lanes(split.small.lanes)
 
 
 @device_function
-def sums_of(level: Level, split: MaskSplit, index: Int) -> Sums:
+def _sums_of(level: Level, split: MaskSplit, index: Int) -> Sums:
     small = split.small
     group, node = small.group, small.node
     if has_classes(level):
@@ -214,7 +214,7 @@ def sums_of(level: Level, split: MaskSplit, index: Int) -> Sums:
     return left, whole
 
 
-_score = make_scorer(weights_of, row_counts_of, sums_of)
+_score = make_scorer(_weights_of, _row_counts_of, _sums_of)
 
 
 class MaskBest(NamedTuple):
@@ -238,7 +238,7 @@ def split_small(given: Level, members: Array, log_width: int) -> None:
     start, stop = rows_of(level, index)
     # Spare lanes repeat the last row, so that minima and maxima need no mask.
     sample = min(int32(start + group.lane), int32(stop - 1))
-    small = by_reference(open_small(level, group, (start, stop), sample))
+    small = by_reference(_open_small(level, group, (start, stop), sample))
     best = _search(level, small, index, sample)
     _partition(level, small, index, sample, best, member <= last)
 
@@ -312,8 +312,8 @@ def _try_column(
     for side in steps(0, 1 + subwarp.any_in_warp(is_missing)):
         lefts = int32(present_lefts if side else present_lefts | missing)
         has_candidate = is_wanted and not is_missing and (side == 0 or missing != 0)
-        proposal = has_candidate, column, MaskSplit(small, lefts)
-        gain, sides, floor = _score(level, group, limits, proposal, floor)
+        offer = has_candidate, column, MaskSplit(small, lefts)
+        gain, sides, floor = _score(level, group, limits, offer, floor)
         if as_ordered(gain) > as_ordered(best.gain):  # A lane meets its splits in order.
             split = 2 * bin_index + side
             missing_left = binning.sends_missing_left(split, missing != 0, sides, bins.pattern)
@@ -326,14 +326,14 @@ def _try_column(
 def _rank_by_mean(level: Level, small: SmallNode, code: Int) -> Int:
     """The number of rows whose category comes before this lane's."""
     group, first = small.group, cuda.threadIdx.x - small.group.lane
-    same = lanes_equal(group, code, int32(bit_length(categories.MAX_ORDERED_CATEGORIES)))[0]
+    same = _lanes_equal(group, code, int32(bit_length(categories.MAX_ORDERED_CATEGORIES)))[0]
     own, weights = MaskSplit(small, int32(same & small.lanes)), small.classes.weights
     heaviest = int32(0)
     for index in steps(0, small.classes.number):
         if element(weights, first + index) > element(weights, first + heaviest):
             heaviest = index
-    response, _ = sums_of(level, own, heaviest)
-    key = categories.ordering_key(response, weights_of(level, own)[0])
+    response, _ = _sums_of(level, own, heaviest)
+    key = categories.ordering_key(response, _weights_of(level, own)[0])
     rank = int32(0)
     for lane in steps(0, group.width):
         other_key, other = from_lane(group, key, lane), from_lane(group, code, lane)

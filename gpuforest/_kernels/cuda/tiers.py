@@ -1,4 +1,9 @@
-"""Sorting a level's nodes by size, on the device, so that each gets the kernel that suits it."""
+"""Sorting a level's nodes by size, on the device, so that each gets the kernel that suits it.
+
+small.py    up to 32 rows          4 to 32 lanes of a warp, and no histogram
+medium.py   up to 512, or 8,192    one block of 32, or of 128 threads
+large.py    more                   a block for every 4,096 rows
+"""
 
 from typing import NamedTuple
 
