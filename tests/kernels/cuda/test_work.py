@@ -12,7 +12,12 @@ from tests.trees import assert_same_forest
 
 pytestmark = pytest.mark.only_on("cuda")
 
-# A little above the counts that count_work prints, which vary a little with the CUDA toolkit.
+# PTX instructions for each row of one more fully grown tree. A warp's instruction counts 32,
+# however many lanes are idle. The limits are a little above what `count_work` prints, which varies
+# with the toolkit. For sm_90 and CUDA 13.5 it printed:
+#   two classes   11,048    46     267    13,582     322
+#   100 classes  117,974   544   7,148   160,694   7,069
+#   regression    78,508   423   1,387    89,520   1,686
 MOST_WORK = {
     "two classes": Work(12_000, 60, 300, 14_500, 360),
     "100 classes": Work(132_000, 650, 7_900, 175_000, 7_800),
