@@ -4,6 +4,7 @@ from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTree
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._estimators.pickle_paths import publish as _publish
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._storage import load, save
@@ -25,3 +26,5 @@ __all__ = [
     "show_versions",
 ]
 __version__ = "0.1.0"
+
+_publish(__name__)

@@ -9,11 +9,9 @@ A public estimator is one class from each line, and a signature.
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest._arrays import Array, pool
@@ -22,6 +20,7 @@ from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
 from gpuforest._estimators.placement import PREDICTION, is_slow_on_host, place_prediction
+from gpuforest._estimators.stored import Stored
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -33,10 +32,8 @@ from gpuforest._tables.rounding import Rounded, pool_rounded
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.sketches import Request, extended_schema
 
-STATE_VERSION = 1
 
-
-class BaseTrees(BaseEstimator):
+class BaseTrees(Stored):
     _attributes: ClassVar[str] = ""
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
     # With metadata routing, groups that are meant for a splitter reach `fit` only on request.
@@ -78,39 +75,6 @@ class BaseTrees(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What pickles and saved files hold."""
-        state = self._without_caches() | {"_state_version": STATE_VERSION}
-        if requests := state.pop("_metadata_request", None):  # A file can hold only plain data.
-            state["_requests"] = {
-                method: dict(own.requests)
-                for method, own in vars(requests).items()
-                if method != "owner" and getattr(own, "requests", None)
-            }
-        return state
-
-    def _without_caches(self) -> dict[str, Any]:
-        """The attributes, less each cached property: that is worked out again on demand."""
-        return {
-            name: value
-            for name, value in vars(self).copy().items()  # Another thread may be filling a cache.
-            if not isinstance(getattr(type(self), name, None), cached_property)
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_state_version")) > STATE_VERSION:
-            raise ValueError(
-                f"This estimator has state version {version}, and this gpuforest reads up to "
-                f"version {STATE_VERSION}. Upgrade gpuforest."
-            )
-        if (by_method := state.pop("_requests", None)) is not None:
-            state["_metadata_request"] = requests = self.get_metadata_routing()
-            for method, aliases in by_method.items():
-                for name, alias in aliases.items():
-                    getattr(requests, method).add_request(param=name, alias=alias)
-        self.__dict__.update({"_rounded": None} if "_forest" in state else {}, **state)
 
     def _snapshot(self) -> Self:
         """A model that keeps the present fit. It shares the attributes, which a fit replaces."""

@@ -1,5 +1,6 @@
 """Single trees: a forest of one, grown on every row."""
 
+import copy
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
@@ -56,7 +57,9 @@ class BaseDecisionTree(Supervised):
     def _nodes(self) -> FittedTree:
         self._check_fitted()
         n_columns = self.n_features_in_
-        return FittedTree(self._forest, n_columns, self._n_classes, self._fitted_criterion)
+        tree = FittedTree(self._forest, n_columns, self._n_classes, self._fitted_criterion)
+        tree._estimator = copy.copy(self)
+        return tree
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

@@ -1,5 +1,6 @@
 """What estimators of many trees share: warm starts, and the trees one by one."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Integral
@@ -12,6 +13,7 @@ from gpuforest._analysis.stopping import FEWEST_TREES
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.pickle_paths import owner_of_old_trees
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
@@ -144,6 +146,14 @@ class Trees(Sequence[BaseDecisionTree]):
         self._fitted = {"n_outputs_": 1} | {n: v for n, v in vars(model).items() if n in _INHERITED}
         shared = ("categorical_features", "n_jobs", "device", "kernels", "max_memory")
         self._settings = {name: getattr(model, name) for name in shared}
+        self._model = copy.copy(model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._model, "estimators_")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only the pickles of 0.1.0 have a state. They name this class by this module."""
+        Trees.__init__(self, owner_of_old_trees(state))
 
     def __repr__(self) -> str:
         return f"<{len(self)} trees of type {self._kind.__name__}>"

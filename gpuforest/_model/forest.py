@@ -30,8 +30,6 @@ from gpuforest._model.sparse_values import SparseValues
 from gpuforest._rules import routing
 from gpuforest._rules.primitives import maximum, to_float, to_int, where
 
-FORMAT_VERSION = 2
-
 
 class Routes(NamedTuple):
     """The splits of all the trees, which route a row to its leaves."""
@@ -397,20 +395,6 @@ class Forest:
         ]
         return names if self.units == other.units else [*names, "units"]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            "version": FORMAT_VERSION,
-            "arrays": self.at(HOST).arrays,
-            "units": tuple(self.units),
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"This model has format version {state['version']}, and this gpuforest reads up "
-                f"to version {FORMAT_VERSION}. Upgrade gpuforest."
-            )
-        arrays = {name: np.asarray(array) for name, array in state["arrays"].items()}
-        if state["version"] == 1:  # Its sets went against the missing values.
-            arrays["categories_left"] = ~arrays["missing_left"][arrays["column"] < 0]
-        Forest.__init__(self, arrays, Units(*state["units"]))
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask sends only the host's arrays. Old pickles need `__setstate__` to stay undefined."""
+        return Forest, (self.at(HOST).arrays, self.units)

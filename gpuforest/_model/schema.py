@@ -1,15 +1,13 @@
 """What a model knows of its table: each column's name, and the number that stands for a value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from gpuforest._arrays import Array
-
-FORMAT_VERSION = 2
 
 Name: TypeAlias = str | int
 Measure: TypeAlias = Literal["number", "time", "duration"]
@@ -23,8 +21,15 @@ class Ticks(NamedTuple):
     nanoseconds: int
 
 
+class PeriodStart(Ticks):
+    """A pandas period, as its first instant."""
+
+    ordinal: int
+    """What Arrow and Polars store for it, and what a model of 0.1.0 learnt from them."""
+
+
 Value: TypeAlias = str | bytes | int | float | Fraction | Ticks
-"""A cell, in a form that belongs to no library. Equal cells are equal and hash alike."""
+"""A cell in a form that is independent of any library. Equal cells hash alike."""
 
 
 def kind_of(value: Value) -> str:
@@ -40,7 +45,7 @@ class Column:
     """How one column becomes floats. Times and durations count in nanoseconds.
 
     number, time, duration   `(value - origin) / step`, or else the index of the nearest anchor
-    category, ordered        the index among `levels`; a new category gets a number that is no index
+    category, ordered        the index among `categories`; a new category gets another number
     empty                    NaN: training saw no value
     """
 
@@ -56,7 +61,7 @@ class Column:
     is_float32: bool = False
     """Whether training saw float32, to which later values are then rounded."""
     is_strict: bool = False
-    """Whether any value that is not exactly a category is missing, as in format version 1."""
+    """Whether the column is read as in 0.1.0, where only an exact match names a category."""
     isolates_new: bool = False
     """Whether an isolation forest sets a new category apart, as a number past the last index."""
 
@@ -99,69 +104,49 @@ class Schema:
         self.most_categories = max((len(c.categories) for c in self.special.values()), default=0)
         self.float32 = [at for at, column in enumerate(columns) if column.is_float32]
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Only what JSON can hold, and NumPy arrays of integers."""
-        described = [(at, c) for at, c in enumerate(self.columns) if c.strays or not c.is_plain]
+    def to_record(self) -> dict[str, Any]:
+        """The schema as JSON's types and NumPy arrays. A plain column takes only its two flags."""
+        special = [(at, c) for at, c in enumerate(self.columns) if c.strays or not c.is_plain]
         return {
-            "version": FORMAT_VERSION,
             "names": None if self.names is None else list(self.names),
-            "n_columns": len(self.columns),
-            "special": [[at, _column_state(column)] for at, column in described],
-            "float32": "all" if len(self.float32) == len(self.columns) else list(self.float32),
+            "is_float32": np.array([column.is_float32 for column in self.columns], bool),
+            "is_strict": np.array([column.is_strict for column in self.columns], bool),
+            "special": [[at, _column_record(column)] for at, column in special],
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"This model's schema has format version {state['version']}, and this gpuforest "
-                f"reads up to version {FORMAT_VERSION}. Upgrade gpuforest."
-            )
-        if state["version"] == 1:
-            state = _from_version_1(state)
-        columns = [PLAIN] * state["n_columns"]
-        for at in range(len(columns)) if state["float32"] == "all" else state["float32"]:
-            columns[at] = FLOAT32
-        for at, column in state["special"]:
-            columns[at] = _restored_column(column)
-        names = None if state["names"] is None else tuple(state["names"])
-        Schema.__init__(self, names, tuple(columns))
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        plain = PLAIN, FLOAT32, *(replace(column, is_strict=True) for column in (PLAIN, FLOAT32))
+        columns = [plain[at] for at in (record["is_float32"] + 2 * record["is_strict"]).tolist()]
+        for at, column in record["special"]:
+            columns[at] = _restored_column(columns[at], column)
+        return cls(None if record["names"] is None else tuple(record["names"]), tuple(columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask sends a schema to its workers without the columns' caches."""
+        return Schema.from_record, (self.to_record(),)
 
 
-def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Such a model rounds nothing and knows no new category, so it predicts as it did."""
-    added = {"strays": [], "is_strict": True, "isolates_new": False}
-    return state | {"float32": [], "special": [[at, own | added] for at, own in state["special"]]}
+_PLAIN_FIELDS = ("kind", "origin", "step", "anchors", "isolates_new")
+_VALUE_FIELDS = ("categories", "strays")
 
 
-def _column_state(column: Column) -> dict[str, Any]:
-    anchors = column.anchors
-    if anchors is not None and anchors.dtype == object:
-        anchors = [_value_state(anchor) for anchor in anchors]
-    return {
-        "kind": column.kind,
-        "origin": column.origin,
-        "step": column.step,
-        "anchors": anchors,
-        "categories": [_value_state(level) for level in column.categories],
-        "strays": [_value_state(stray) for stray in column.strays],
-        "is_strict": column.is_strict,
-        "isolates_new": column.isolates_new,
-    }
+def _column_record(column: Column) -> dict[str, Any]:
+    record = {name: getattr(column, name) for name in _PLAIN_FIELDS}
+    if column.anchors is not None and column.anchors.dtype == object:
+        record["anchors"] = list(map(_value_record, column.anchors))
+    return record | {n: list(map(_value_record, getattr(column, n))) for n in _VALUE_FIELDS}
 
 
-def _restored_column(state: dict[str, Any]) -> Column:
-    anchors = state["anchors"]
-    if isinstance(anchors, list):
-        anchors = np.array([_restored_value(anchor) for anchor in anchors], object)
-    categories, strays = (
-        tuple(map(_restored_value, state[name])) for name in ("categories", "strays")
-    )
-    scale = state["origin"], state["step"], anchors
-    flags = {name: state[name] for name in ("is_strict", "isolates_new")}
-    return Column(state["kind"], *scale, categories, strays, **flags)
+def _restored_column(plain: Column, record: dict[str, Any]) -> Column:
+    fields = {name: record[name] for name in _PLAIN_FIELDS}
+    if isinstance(record["anchors"], list):
+        fields["anchors"] = np.array(list(map(_restored_value, record["anchors"])), object)
+    fields |= {name: tuple(map(_restored_value, record[name])) for name in _VALUE_FIELDS}
+    return replace(plain, **fields)
 
 
-def _value_state(value: Value) -> Any:
+def _value_record(value: Value) -> Any:
     if isinstance(value, str | int):
         return value
     if isinstance(value, Ticks):
@@ -171,8 +156,8 @@ def _value_state(value: Value) -> Any:
     return ["bytes" if isinstance(value, bytes) else "float", value.hex()]
 
 
-def _restored_value(state: Any) -> Value:
-    match state:
+def _restored_value(stored: Any) -> Value:
+    match stored:
         case ["fraction", text]:
             return Fraction(*map(int, text.split("/")))  # Fraction itself would expand 1e999999999.
         case ["bytes", text]:
@@ -181,4 +166,4 @@ def _restored_value(state: Any) -> Value:
             return float.fromhex(text)
         case [measure, nanoseconds]:
             return Ticks(measure, nanoseconds)
-    return state
+    return stored

@@ -1,7 +1,7 @@
 """One tree of a forest, in the form of scikit-learn's `tree_`."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,6 @@ class TreeView:
     def __init__(
         self, tree: Forest, n_features: int, n_classes: int | tuple[int, ...], criterion: str
     ) -> None:
-        self._arguments = tree, n_features, n_classes, criterion
         self._tree = tree = tree.at(HOST)
         self._criterion, self._has_classes = criterion, bool(n_classes)
         self.n_leaves: int = len(tree.statistics.weight)
@@ -62,10 +61,6 @@ class TreeView:
         widths = np.array(n_classes or [1] * tree.n_outputs, np.intp, ndmin=1)
         self.n_classes = _read_only(widths)
         self.n_outputs, self.max_n_classes = len(widths), int(widths.max())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The derived arrays are several times the size of the tree, so they are not kept."""
-        return type(self), self._arguments
 
     def __repr__(self) -> str:
         return f"TreeView(node_count={self.node_count}, max_depth={self.max_depth})"

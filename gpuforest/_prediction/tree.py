@@ -17,6 +17,12 @@ _KERNELS = PortableKernels(HOST, 1)
 class FittedTree(TreeView):
     """The arrays of one tree, with scikit-learn's two methods for rows that are already encoded."""
 
+    _estimator: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the decision tree, as it names only public classes."""
+        return getattr, (self._estimator, "tree_")
+
     def apply(self, X: Any) -> Array:
         """The node that each row ends in."""
         return leaf_nodes(_KERNELS, self._tree, self._checked(X))[:, 0]

@@ -1,67 +1,70 @@
-"""That the parts of a loaded model agree. Kernels do not check bounds, so this must."""
+"""Checks that the parts of a loaded model agree. The kernels do not check bounds, so these must.
+
+They read the record's plain parts where they can, and so do not depend on private classes.
+"""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from gpuforest._analysis.intervals import Calibration
-from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import parameters
-from gpuforest._estimators.ensemble import Ensemble, Round
-from gpuforest._estimators.forest import Rows
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.ensemble import Ensemble
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.recipes import make_sampling
+from gpuforest._estimators.stored import GROUPS, parts_of
 from gpuforest._estimators.tasks import Classifier
 from gpuforest._model.forest import Forest, Routes
-from gpuforest._model.members import WHOLE, Members
+from gpuforest._model.members import WHOLE
 from gpuforest._model.schema import Column, Kind, Schema, Value
 from gpuforest._rules.packing import MAX_ROWS
 from gpuforest._storage.packing import require
 from gpuforest._storage.trees import bounds_of
-from gpuforest._training.recipe import Groups
+
+Fields: TypeAlias = dict[str, Any]
+
+_FIT_TYPES = {
+    int: "max_features min_samples_split min_samples_leaf n_draws",
+    int | None: "max_depth max_leaf_nodes",
+    float: "min_weight_fraction_leaf min_impurity_decrease ccp_alpha",
+    bool: "random_splits balance_each_tree with_replacement",
+    list: "monotonic_cst categorical_features",
+    "int64": "seeds",
+}
 
 
-def check_settings(model: Any) -> None:
+def check_names(kind: type, record: Fields) -> None:
+    parts = parts_of(kind)
+    private = {part.attribute for part in parts.values()}
+    for name in (name for group in GROUPS for name in record[group]):
+        is_free = not hasattr(kind, name) and name not in private
+        require(is_free, f"the attribute {name!r} hides one of its class")
+    require(not record["parts"] or set(record["parts"]) == set(parts), "a part is missing")
+
+
+def check_parameters(model: Any) -> None:
     parameters.check(type(model).__name__, vars(model), model._parameters())
 
 
-def check_names(kind: type, state: dict[str, Any]) -> None:
-    for name in state:
-        require(not hasattr(kind, name), f"the attribute {name!r} hides one of its class")
+def check_parts(model: Any, parts: Fields) -> None:
+    for kind, check in CHECKS.items():
+        if parts and isinstance(model, kind):  # An unfitted model has no parts.
+            check(model, parts)
 
 
-def check_fit(model: Any) -> None:
-    forest, schema = model._forest, model._schema
-    require(type(forest) is Forest and type(schema) is Schema, "there is no forest")
-    forest = forest.at(HOST)
-    require(_is_count(model.n_features_in_, len(schema.columns)), "the columns are miscounted")
-    _check_schema(schema)
-    _check_routes(forest.routes, schema)
-    _check_answers(model, forest)
-    least_rows = 0 if isinstance(model, IsolationForest) else 1  # Its leaves for new categories.
-    require(forest.statistics.n_rows.min() >= least_rows, "a leaf has no rows")
-    if not isinstance(model, Ensemble):
-        require(forest.n_trees == 1, "a decision tree is not one tree")
-        require(model._fitted_criterion in model._criteria, "the criterion is unknown")
-        return
-    for record in model._rounds:
-        _check_round(record, model)
-    n_seeds = sum(len(record.recipe.seeds) for record in model._rounds)
-    require(_is_count(model.n_estimators_, forest.n_trees, n_seeds), "the trees are miscounted")
-    require(type(model._seed) is int and 0 <= model._seed < 2**63, "the seed is out of range")
-    if isinstance(model, IsolationForest):
-        require(math.isfinite(model.offset_ + model._usual_length), "offset_ is not finite")
-    if isinstance(model, RandomForestQuantileRegressor):
-        require(len(model._members) == forest.n_outputs, "an output has no targets")
-        require(len(model._calibrations) in (0, forest.n_outputs), "an output is not calibrated")
-        for members in model._members:
-            _check_members(members, len(forest.statistics.weight))
-        require(all(map(_is_calibration, model._calibrations)), "a calibration is wrong")
+def check_types(fields: Fields, types: dict[Any, str]) -> None:
+    """`types` lists the keys of each type. The name of a dtype stands for a flat array."""
+    for wanted, keys in types.items():
+        for key in keys.split():
+            has_type: Any = _is_array if isinstance(wanted, str) else isinstance
+            require(has_type(fields[key], wanted), f"{key} has the wrong type")
 
 
 def _is_count(value: Any, *counts: int) -> bool:
@@ -69,39 +72,45 @@ def _is_count(value: Any, *counts: int) -> bool:
 
 
 def _is_array(value: Any, dtype: str) -> bool:
-    return type(value) is np.ndarray and value.ndim == 1 and value.dtype == dtype
+    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == dtype
 
 
 def _is_within(indices: Array, least: int, stop: int) -> bool:
     return not len(indices) or (indices.min() >= least and indices.max() < stop)
 
 
-def _rises_in_groups(values: Array, bounds: Array) -> bool:
+def _is_sorted_within(values: Array, bounds: Array) -> bool:
     rises = values[1:] >= values[:-1]
     rises[bounds[1:-1] - 1] = True
     return bool(rises.all())
 
 
-def _check_schema(schema: Schema) -> None:
+def _check_trees(model: Any, parts: Fields) -> None:
+    forest, schema = model._forest.at(HOST), model._schema
+    require(_is_count(model.n_features_in_, len(schema.columns)), "the columns are miscounted")
     require(schema.columns, "there are no columns")
     if schema.names is not None:
         require(len(schema.names) == len(schema.columns), "the names do not match the columns")
         require(set(map(type, schema.names)) <= {str, int}, "a name is neither text nor a number")
-    for column in set(schema.columns):
-        require(_is_sound(column), "a column's description is wrong")
+    require(all(map(_is_valid_column, set(schema.columns))), "a column's description is wrong")
+    if parts["rounded_columns"] is not None:
+        check_types(parts["rounded_columns"], {"int64": "columns"})
+    _check_routes(forest.routes, schema)
+    _check_leaf_values(model, forest)
+    # An isolation forest's leaf for new categories holds no training row.
+    least_rows = 0 if isinstance(model, IsolationForest) else 1
+    require(forest.statistics.n_rows.min() >= least_rows, "a leaf has no rows")
 
 
-def _is_sound(column: Column) -> bool:
+def _is_valid_column(column: Column) -> bool:
+    value_types = set(map(type, column.categories + column.strays))
     return (
         column.kind in get_args(Kind)
         and type(column.origin) is type(column.step) is int
         and column.step >= 1
         and (column.anchors is None or _are_anchors(column.anchors))
-        and type(column.is_strict) is type(column.isolates_new) is bool
-        and all(
-            issubclass(kind, get_args(Value))
-            for kind in set(map(type, column.categories + column.strays))
-        )
+        and type(column.isolates_new) is bool
+        and all(issubclass(kind, get_args(Value)) for kind in value_types)
     )
 
 
@@ -112,96 +121,117 @@ def _are_anchors(anchors: Array) -> bool:
 
 
 def _check_routes(routes: Routes, schema: Schema) -> None:
-    n_columns = len(schema.columns)
+    n_columns, bounds = len(schema.columns), routes.first_category
     require(_is_within(routes.column, -n_columns, n_columns), "a split is on no column")
+    require(len(routes.categories_left) == len(bounds) - 1, "a category set has no side")
     if not len(routes.categories):
         return
-    n_levels = np.zeros(n_columns, np.int32)
-    n_levels[list(schema.categorical)] = [
-        len(schema.columns[c].categories) for c in schema.categorical
-    ]
-    require(
-        _rises_in_groups(routes.categories, routes.first_category), "a set of levels is not sorted"
-    )
-    greatest = routes.categories.take(routes.first_category[1:] - 1)
-    limit = n_levels.take(~routes.column.compress(routes.column < 0))
-    require(
-        routes.categories.min() >= 0 and (greatest < limit).all(), "a split has an unknown level"
-    )
+    n_categories = np.zeros(n_columns, np.int32)
+    for at in schema.categorical:
+        n_categories[at] = len(schema.columns[at].categories)
+    require(_is_sorted_within(routes.categories, bounds), "a category set is not sorted")
+    limit = n_categories.take(~routes.column.compress(routes.column < 0))
+    is_known = (routes.categories.take(bounds[1:] - 1) < limit).all()
+    require(is_known and routes.categories.min() >= 0, "a split has an unknown category")
 
 
-def _check_answers(model: Any, forest: Forest) -> None:
-    label, n_outputs = forest.stored_leaf_values.label, getattr(model, "n_outputs_", 1)
+def _check_leaf_values(model: Any, forest: Forest) -> None:
+    label, n_outputs = forest.arrays["label"], getattr(model, "n_outputs_", 1)
     require(isinstance(model, IsolationForest) or _is_count(model.n_outputs_), "no outputs")
     if not isinstance(model, Classifier):
         require(not len(label) and len(forest.statistics.impurity), "a regressor has classes")
         require(forest.n_outputs == n_outputs, "the leaves do not match the outputs")
         return
-    classes = model._classes
     counts = [model.n_classes_] if n_outputs == 1 else model.n_classes_
-    require(len(classes) == n_outputs, "the classes do not match the outputs")
-    for own, count in zip(classes, counts, strict=True):
-        is_flat = type(own) is np.ndarray and own.ndim == 1
-        require(is_flat and _is_count(count, len(own)) and count, "the classes are miscounted")
+    require(len(model._classes) == n_outputs, "the classes do not match the outputs")
+    for classes, count in zip(model._classes, counts, strict=True):
+        is_flat = isinstance(classes, np.ndarray) and classes.ndim == 1
+        require(is_flat and _is_count(count, len(classes)) and count, "the classes are miscounted")
     require(forest.n_outputs == sum(counts), "the leaves do not match the classes")
     require(label.max(initial=-1) < (counts[0] if n_outputs == 1 else 0), "a class is unknown")
 
 
-def _check_round(record: Round, model: Any) -> None:
-    """Out-of-bag work draws each tree's rows again from this."""
-    recipe, rows = record.recipe, record.rows
-    require(_is_array(recipe.seeds, "int64"), "the trees have no seeds")
-    require(record.criterion in model._tree_class._criteria, "the criterion is unknown")
-    require(type(rows) is (Pool if isinstance(model, IsolationForest) else Rows), "no rows")
-    require(1 <= rows.n_rows <= MAX_ROWS, "the rows are miscounted")
-    n_drawable = rows.n_rows
-    if isinstance(rows, Rows):
-        n_drawable -= len(rows.weightless)
-        is_sound = _is_array(rows.weightless, "int64") and _is_within(
-            rows.weightless, 0, rows.n_rows
-        )
-    else:
-        optional = (rows.kept, "int64"), (rows.weights, "float64")
-        is_sound = 1 <= rows.columns_per_tree <= rows.n_columns == model.n_features_in_ and all(
-            array is None or (_is_array(array, dtype) and len(array) == n_drawable)
-            for array, dtype in optional
-        )
-    require(is_sound and recipe.sampling.n_draws >= 1, "the rows are miscounted")
-    n_draws, with_replacement, groups = recipe.sampling
-    if groups is not None:
-        require(isinstance(rows, Rows) and _are_groups(groups, rows), "the groups are wrong")
-    make_sampling(n_draws, with_replacement, n_drawable, groups)
+def _check_decision_tree(model: Any, parts: Fields) -> None:
+    require(model._forest.n_trees == 1, "a decision tree is not one tree")
+    require(parts["criterion"] in model._criteria, "the criterion is unknown")
 
 
-def _are_groups(groups: Groups, rows: Rows) -> bool:
-    n_groups, of_row, of_weightless = groups
-    return (
-        _is_array(of_row, "int32")
-        and _is_array(of_weightless, "int32")
-        and len(of_weightless) == len(rows.weightless) == rows.n_rows - len(of_row)
-        and 2 <= n_groups <= len(of_row)
-        and _is_within(of_row, 0, n_groups)
-        and _is_within(of_weightless, 0, n_groups + 1)
-    )
+def _check_ensemble(model: Any, parts: Fields) -> None:
+    """Out-of-bag results draw each tree's rows again from the record of its fit."""
+    for fit in parts["fits"]:
+        check_types(fit, _FIT_TYPES)
+        require(fit["criterion"] in model._tree_class._criteria, "the criterion is unknown")
+        require(("pool" in fit) == isinstance(model, IsolationForest), "a fit has no rows")
+        rows = fit["pool"] if "pool" in fit else fit["rows"]
+        require(_is_count(rows["n_rows"]) and 1 <= rows["n_rows"] <= MAX_ROWS, "no rows")
+        n_rows = _check_pool(rows, model.n_features_in_) if "pool" in fit else _check_rows(rows)
+        n_units = n_rows if fit["groups"] is None else _check_groups(fit["groups"], fit["rows"])
+        require(1 <= fit["n_draws"] * n_rows // n_units < 2**31, "the draws are miscounted")
+        make_sampling(fit["n_draws"], fit["with_replacement"], n_units)
+    n_trees, n_seeds = model._forest.n_trees, sum(len(fit["seeds"]) for fit in parts["fits"])
+    require(_is_count(model.n_estimators_, n_trees, n_seeds), "the trees are miscounted")
+    require(_is_count(parts["seed"]) and 0 <= parts["seed"] < 2**63, "the seed is out of range")
 
 
-def _check_members(members: Members, n_leaves: int) -> None:
-    dtypes = "float64", "int32", "int64", "int32", "int32"
-    require(type(members) is Members and all(map(_is_array, members, dtypes)), "no targets")
-    values, leaf, first, rank, reach = members
-    require(len(leaf) == n_leaves and len(rank) == len(reach), "the targets are miscounted")
+def _check_rows(rows: Fields) -> int:
+    """Returns the number of rows that can be drawn, as `_check_pool` does."""
+    check_types(rows, {int: "checksum groups_checksum", "int64": "zero_weight"})
+    require(_is_within(rows["zero_weight"], 0, rows["n_rows"]), "the rows are miscounted")
+    return rows["n_rows"] - len(rows["zero_weight"])
+
+
+def _check_pool(pool: Fields, n_columns: int) -> int:
+    check_types(pool, {int: "n_columns columns_per_tree", dict: "n_categories"})
+    is_counted = 1 <= pool["columns_per_tree"] <= pool["n_columns"] == n_columns
+    require(is_counted, "the columns are miscounted")
+    for array, dtype in ((pool["positions"], "int64"), (pool["weights"], "float64")):
+        is_valid = array is None or (_is_array(array, dtype) and len(array) == pool["n_rows"])
+        require(is_valid, "the rows are miscounted")
+    return pool["n_rows"]
+
+
+def _check_groups(groups: Fields, rows: Fields) -> int:
+    check_types(groups, {int: "n_groups", "int32": "of_weighted of_zero_weight"})
+    n_groups, weighted, others = groups["n_groups"], groups["of_weighted"], groups["of_zero_weight"]
+    is_counted = len(others) == len(rows["zero_weight"]) == rows["n_rows"] - len(weighted)
+    is_known = _is_within(weighted, 0, n_groups) and _is_within(others, 0, n_groups + 1)
+    require(is_counted and is_known and 2 <= n_groups <= len(weighted), "the groups are wrong")
+    return n_groups
+
+
+def _check_isolation_forest(model: Any, parts: Fields) -> None:
+    require(math.isfinite(model.offset_ + parts["mean_path_length"]), "offset_ is not finite")
+
+
+def _check_quantile_forest(model: Any, parts: Fields) -> None:
+    require(len(parts["leaf_targets"]) == model.n_outputs_, "an output has no targets")
+    require(len(parts["calibrations"]) in (0, model.n_outputs_), "an output is not calibrated")
+    for targets in parts["leaf_targets"]:
+        _check_leaf_targets(targets, len(parts["forest"]["arrays"]["weight"]))
+    for own in parts["calibrations"]:
+        check_types(own, {float: "padding", "float64": "stretches", int: "n_groups"})
+        least = min(own["padding"], own["stretches"].min(), own["n_groups"])
+        require(least >= 0, "a calibration is negative")
+
+
+def _check_leaf_targets(targets: Fields, n_leaves: int) -> None:
+    types = {"float64": "values", "int64": "first", "int32": "leaf rank cumulative_weight"}
+    check_types(targets, types)
+    values, first, leaf, rank, weight = (targets[key] for key in " ".join(types.values()).split())
+    require(len(leaf) == n_leaves and len(rank) == len(weight), "the targets are miscounted")
     require(np.array_equal(bounds_of(np.diff(first), 1, len(rank)), first), "a leaf is misplaced")
-    require(
-        _is_within(leaf, 1 - len(first), len(values)) and _is_within(rank, 0, len(values)),
-        "a leaf has an unknown target",
-    )
-    is_sorted = (values[1:] > values[:-1]).all() and _rises_in_groups(rank, first)
+    is_known = _is_within(leaf, 1 - len(first), len(values)) and _is_within(rank, 0, len(values))
+    require(is_known, "a leaf has an unknown target")
+    is_sorted = (values[1:] > values[:-1]).all() and _is_sorted_within(rank, first)
     require(is_sorted and np.isfinite(values).all(), "the targets are not sorted")
-    is_whole = reach.min(initial=0) >= 0 and (reach.take(first[1:] - 1) == WHOLE).all()
-    require(is_whole and _rises_in_groups(reach, first), "a leaf's weights do not add up")
+    is_whole = weight.min(initial=0) >= 0 and (weight.take(first[1:] - 1) == WHOLE).all()
+    require(is_whole and _is_sorted_within(weight, first), "a leaf's weights do not add up")
 
 
-def _is_calibration(calibration: Calibration) -> bool:
-    stretches = calibration.stretches
-    is_listed = type(calibration) is Calibration and _is_array(stretches, "float64")
-    return is_listed and min(calibration.padding, stretches.min(), calibration.n_groups) >= 0
+CHECKS: dict[type, Callable[[Any, Fields], None]] = {
+    BaseTrees: _check_trees,
+    BaseDecisionTree: _check_decision_tree,
+    Ensemble: _check_ensemble,
+    IsolationForest: _check_isolation_forest,
+    RandomForestQuantileRegressor: _check_quantile_forest,
+}

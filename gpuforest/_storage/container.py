@@ -1,4 +1,4 @@
-"""The file itself: safetensors, with a seal that gives its version, size and checksum."""
+"""The file itself: safetensors, with a header entry (the seal) for version, size and checksum."""
 
 import contextlib
 import functools
@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.stored import FORMAT_VERSION
 from gpuforest._storage.packing import require
-
-FILE_VERSION = 2
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -34,7 +33,7 @@ def sealed(tensors: dict[str, Array]) -> bytearray:
     import safetensors.numpy
 
     content = bytearray(safetensors.numpy.save(tensors, {"gpuforest": _SEAL % (0, 0, 0)}))
-    reseal(content, FILE_VERSION)
+    reseal(content, FORMAT_VERSION)
     return content
 
 
@@ -47,7 +46,7 @@ def reseal(content: bytearray, version: int) -> None:
 
 
 def _checksum(content: bytes | bytearray, seal: re.Match[bytes]) -> int:
-    """Of every byte but the checksum's own digits."""
+    """The CRC-32 of every byte but the checksum's own digits."""
     view = memoryview(content)
     return zlib.crc32(view[seal.end(4) :], zlib.crc32(view[: seal.start(4)]))
 
@@ -76,7 +75,7 @@ def _replace(content: bytearray, path: Path) -> None:
     unfinished = path.with_name(f".gpuforest-{secrets.token_hex(8)}.tmp")
     try:
         old = path.stat() if path.exists() else None
-        # It starts no more open than the old file, in case its mode cannot be set later.
+        # It is created with the old file's mode, in case the mode cannot be set later.
         opener = functools.partial(os.open, mode=old.st_mode & 0o777 if old else 0o666)
         with open(unfinished, "xb", opener=opener) as file:
             if old:
@@ -93,7 +92,7 @@ def _replace(content: bytearray, path: Path) -> None:
 
 
 def _copy_access(old: os.stat_result, path: Path) -> None:
-    """As far as is allowed: only root may give a file away, and some mounts have no modes."""
+    """Copy the owner and mode if allowed: only root may chown, and some mounts have no modes."""
     if sys.platform != "win32":
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with contextlib.suppress(OSError):
@@ -103,7 +102,7 @@ def _copy_access(old: os.stat_result, path: Path) -> None:
 
 
 def name_of(source: File) -> str:
-    """For messages."""
+    """The file's name for error messages."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
     return str(name) if isinstance(name, str | os.PathLike) else "The file"
 
@@ -112,7 +111,7 @@ def read(source: File) -> bytes:
     """The bytes of a file that is whole, unaltered and of a known version."""
     if isinstance(source, str | os.PathLike):
         with open(source, "rb", buffering=0) as file:
-            _seal_of(file.read(_HEAD_BYTES), name_of(source))  # Another kind of file may be vast.
+            _seal_of(file.read(_HEAD_BYTES), name_of(source))  # Another kind of file may be huge.
             file.seek(0)
             return read(file)
     _check_binary(source, "read")
@@ -120,13 +119,13 @@ def read(source: File) -> bytes:
     seal = _seal_of(content[:_HEAD_BYTES], path)
     version, size = int(seal[2]), int(seal[3])
     if _checksum(content, seal) != int(seal[4], 16):
-        if len(content) < size and not _is_whole_but_for_size(content, seal):
+        if len(content) < size and not _only_size_was_altered(content, seal):
             raise ValueError(f"{path} is truncated: it has {len(content):,} of {size:,} bytes.")
         raise ValueError(f"{path} was altered or damaged: it does not match its checksum.")
-    if version > FILE_VERSION:
+    if version > FORMAT_VERSION:
         raise ValueError(
             f"{path} is from a newer gpuforest: it has format version {version}, and this "
-            f"release reads up to version {FILE_VERSION}. Upgrade gpuforest."
+            f"release reads up to version {FORMAT_VERSION}. Upgrade gpuforest."
         )
     return content
 
@@ -137,10 +136,10 @@ def _seal_of(head: bytes, path: str) -> re.Match[bytes]:
     return seal
 
 
-def _is_whole_but_for_size(content: bytes, seal: re.Match[bytes]) -> bool:
-    mended = bytearray(content)
-    reseal(mended, int(seal[2]))
-    return mended[slice(*seal.span(4))] == seal[4]
+def _only_size_was_altered(content: bytes, seal: re.Match[bytes]) -> bool:
+    repaired = bytearray(content)
+    reseal(repaired, int(seal[2]))
+    return repaired[slice(*seal.span(4))] == seal[4]
 
 
 def _without_seal(head: bytes) -> str:

@@ -1,4 +1,4 @@
-"""An estimator's state as JSON and tensors, and back.
+"""An estimator's record as JSON and tensors, and back.
 
 `None`, booleans, integers, finite floats, text and lists are themselves. Any other value is an
 object of one key, which names its kind.
@@ -6,44 +6,31 @@ object of one key, which names its kind.
 
 import math
 import re
-import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gpuforest._analysis.intervals import Calibration
-from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays import Array
-from gpuforest._estimators.ensemble import Round
-from gpuforest._estimators.forest import Rows
-from gpuforest._kernels.contract import SplitParameters
-from gpuforest._model.forest import Forest
-from gpuforest._model.members import Members
-from gpuforest._model.schema import Schema
+from gpuforest._arrays.backend import to_host
+from gpuforest._estimators.pickle_paths import ESTIMATORS
+from gpuforest._estimators.stored import GROUPS
+from gpuforest._model import version_1
+from gpuforest._storage import checks
 from gpuforest._storage.packing import pack, require, unpack
 from gpuforest._storage.scalars import KINDS
 from gpuforest._storage.trees import pack_forest, unpack_forest
-from gpuforest._tables.rounding import Rounded
-from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters
+from gpuforest._tables.matching import by_column_name, for_each_column
 
-# The names are part of the format. A field that is added to a record needs a default.
-RECORDS: dict[str, Any] = {
-    "round": Round,
-    "recipe": Recipe,
-    "sampling": Sampling,
-    "groups": Groups,
-    "search": SplitParameters,
-    "limits": StoppingParameters,
-    "rows": Rows,
-    "pool": Pool,
-    "members": Members,
-    "calibration": Calibration,
-    "rounded": Rounded,
+_LIST_PARAMETERS = ("categorical_features", "monotonic_cst", "default_quantiles")
+_ADVICE = {
+    "oob_score": "Call set_params(oob_score=True) first, which keeps oob_score_ as it is",
+    "random_state": "Call set_params(random_state=None) first, which keeps the trees' seeds",
+    "classes_": "Fit on labels that are numbers, text or times",
 }
-_RECORD_NAMES = {kind: name for name, kind in RECORDS.items()}
+_OLD_TUPLES = "round recipe sampling search limits rows pool members calibration"
+_FIELDS = {"fields", *_OLD_TUPLES.split()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _PLAIN = {type(None), bool, int, str}
 _PACKED = ("bool", "int32", "int64", "float64")
@@ -58,6 +45,31 @@ class Writer:
     def __init__(self) -> None:
         self.tensors: dict[str, Array] = {}
 
+    def write_estimator(self, model: Any) -> dict[str, Any]:
+        checks.check_parameters(model)
+        record = model._to_record()
+        checks.check_names(type(model), record)
+        document = record | {"requests": self.write(record["requests"])}
+        for group in GROUPS:
+            document[group] = {n: self._write_named(n, v, model) for n, v in record[group].items()}
+        document["parts"] = {
+            key: self._with_tensors(pack_forest(part)) if key == "forest" else self.write(part)
+            for key, part in record["parts"].items()
+        }
+        # A file that would not load must not replace one that does.
+        checks.check_parts(model, record["parts"])
+        return document
+
+    def _write_named(self, name: str, value: Any, model: Any) -> Any:
+        try:
+            return self.write(_as_plain(name, value, model) if name in _LIST_PARAMETERS else value)
+        except TypeError as error:
+            advice = _ADVICE.get(name, "Change or delete it first")
+            raise ValueError(
+                f"{name} cannot be saved: it holds {error}, which only code could restore, and a "
+                f"saved file runs none. {advice}, or use pickle."
+            ) from None
+
     def write(self, value: Any) -> Any:
         kind = type(value)
         if kind in _PLAIN or (kind is float and math.isfinite(value)):
@@ -69,14 +81,10 @@ class Writer:
 
     def _described(self, value: Any) -> tuple[str, Any]:
         kind = type(value)
-        if kind in _RECORD_NAMES:
-            return _RECORD_NAMES[kind], {n: self.write(v) for n, v in value._asdict().items()}
-        if kind is Forest:
-            return "forest", self._with_tensors(pack_forest(value))
-        if kind is Schema:
-            state = value.__getstate__()
-            # A bit for each column keeps a small file from claiming billions of them.
-            return "schema", self.write(state | {"n_columns": np.ones(state["n_columns"], bool)})
+        if kind in ESTIMATORS.values():
+            return "estimator", self.write_estimator(value)
+        if kind is dict and all(type(key) is str for key in value):
+            return "fields", {key: self.write(field) for key, field in value.items()}
         if isinstance(value, np.generic):
             return "scalar", self._array(np.asarray(value))
         if kind is np.ndarray:
@@ -84,7 +92,7 @@ class Writer:
         if kind in _COLLECTIONS.values():
             return kind.__name__, self.write(list(value))
         for name, scalar in KINDS.items():
-            if scalar.holds(value):
+            if scalar.matches(value):
                 return name, self.write(scalar.parts(value))
         if isinstance(value, Mapping):
             return "dict", self.write(list(map(list, value.items())))
@@ -112,6 +120,18 @@ class Writer:
         return packed
 
 
+def _as_plain(name: str, setting: Any, model: Any) -> Any:
+    """Another library's list, such as a frame's columns, means the same as a list of its items."""
+    names = model._schema.names if hasattr(model, "_schema") else None
+    if names and (named := by_column_name(setting, names)) is not setting:
+        if setting.dtype.kind == "b":
+            return for_each_column("The mask", named, names, False)
+        if name == "monotonic_cst":
+            return named
+    is_plain = isinstance(setting, str | tuple | set | frozenset | range | Mapping | np.ndarray)
+    return list(to_host(setting)) if isinstance(setting, Collection) and not is_plain else setting
+
+
 class Reader:
     """The reverse of `Writer`."""
 
@@ -119,8 +139,40 @@ class Reader:
         self.tensors = tensors
         self._spare_items = _SPARE_ITEMS + n_document_bytes
 
+    def read_estimator(self, document: dict[str, Any]) -> Any:
+        require(document["estimator"] in ESTIMATORS, "the estimator is unknown")
+        model = ESTIMATORS[document["estimator"]]()
+        if "state" in document:
+            record = model._migrated(self._read_version_1(document["state"], model))
+        else:
+            record = document | {"requests": self.read(document["requests"])}
+            for group in GROUPS:
+                record[group] = self._read_attributes(document[group], model)
+            record["parts"] = {
+                key: unpack_forest(self._with_tensors(part)) if key == "forest" else self.read(part)
+                for key, part in document["parts"].items()
+            }
+        checks.check_names(type(model), record)
+        model._restore(record)
+        checks.check_parameters(model)
+        checks.check_parts(model, record["parts"])
+        return model
+
+    def _read_attributes(self, nodes: dict[str, Any], model: Any) -> dict[str, Any]:
+        """`model` is still new, so its only attributes are its parameters."""
+        return {n: self.read(v, n in vars(model) or n.startswith("_")) for n, v in nodes.items()}
+
+    def _read_version_1(self, nodes: dict[str, Any], model: Any) -> dict[str, Any]:
+        """The attributes as 0.1.0 pickled them, but with dicts for its classes."""
+        forest = self._with_tensors(nodes.pop("_forest")["forest"])
+        schema = self.read(nodes.pop("_schema")["schema"])
+        return self._read_attributes(nodes, model) | {
+            "_forest": unpack_forest(forest | {"arrays": version_1.renamed(forest["arrays"])}),
+            "_schema": schema | {"n_columns": schema["n_columns"].size},
+        }
+
     def read(self, node: Any, is_inspected: bool = True) -> Any:
-        """A value that `is_inspected` by `load` may not stand for much more than the file holds."""
+        """A value that `load` inspects must not expand to much more than the file's size."""
         value = self._value(node, is_inspected)
         if is_inspected and type(node) is dict:
             self._spare_items -= _implied_items(value)
@@ -129,24 +181,20 @@ class Reader:
 
     def _value(self, node: Any, is_inspected: bool) -> Any:
         if type(node) is list:
-            is_plain = _PLAIN.issuperset(map(type, node))  # Levels may number millions.
+            is_plain = _PLAIN.issuperset(map(type, node))  # Categories may number millions.
             return node if is_plain else [self.read(item, is_inspected) for item in node]
         if type(node) is not dict:
             return node
         ((name, content),) = node.items()
-        if name in RECORDS:
-            return _record(RECORDS[name], {n: self.read(v) for n, v in content.items()})
+        if name in _FIELDS:
+            return {key: self.read(field, is_inspected) for key, field in content.items()}
         match name:
-            case "forest":
-                return unpack_forest(self._with_tensors(content))
+            case "estimator":
+                return self.read_estimator(content)
             case "array":
                 return self._array(content, is_inspected)
             case "scalar":
                 return self._array(content, is_inspected)[()]
-            case "schema":
-                parts, schema = self.read(content), object.__new__(Schema)
-                schema.__setstate__(parts | {"n_columns": parts["n_columns"].size})
-                return schema
             case "dict":
                 return dict(map(_listed, _listed(self.read(content, is_inspected))))
         if name in _COLLECTIONS:
@@ -173,7 +221,7 @@ class Reader:
         if type(node) is not dict:
             return node
         if "tensor" in node:
-            return self.tensors.pop(node["tensor"])  # Each is used once, and then let go.
+            return self.tensors.pop(node["tensor"])  # Each is used once, and then freed.
         return {name: self._with_tensors(part) for name, part in node.items()}
 
 
@@ -183,7 +231,7 @@ def _listed(parts: Any) -> list[Any]:
 
 
 def _implied_items(value: Any) -> int:
-    """The size that a value takes once it is used, where the file has no bytes for that."""
+    """The size that a value expands to when it is used, if the file holds no bytes for that."""
     if type(value) is range:
         return max(0, (value.stop - value.start) // value.step)
     if type(value) is Decimal:
@@ -191,20 +239,3 @@ def _implied_items(value: Any) -> int:
     if type(value) is np.ndarray and not value.size:
         return value.itemsize * math.prod(max(length, 1) for length in value.shape)
     return 0
-
-
-@cache
-def _field_types(kind: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind).items()
-    return {
-        name: typing.get_origin(hint) if typing.get_origin(hint) in (tuple, dict) else hint
-        for name, hint in hints
-        if Any not in (hint, *typing.get_args(hint))
-    }
-
-
-def _record(kind: Any, fields: dict[str, Any]) -> Any:
-    record = kind(**fields)
-    for name, wanted in _field_types(kind).items():
-        require(isinstance(getattr(record, name), wanted), f"{name} has the wrong type")
-    return record

@@ -1,4 +1,4 @@
-"""Flat arrays in few bytes, bit for bit, in forms that unpack at about the speed of a copy.
+"""Lossless packing of flat arrays, in forms that unpack at about the speed of a copy.
 
 A packed array is a tensor, or a dict that names a form and holds its packed parts. Every form
 takes at least a bit for each element, so a small file cannot ask for much memory.
@@ -18,10 +18,9 @@ _BIT_WIDTHS = (1, 2, 4)
 _TAIL_BYTES = 7
 
 
-def require(holds: Any, rule: str) -> None:
-    """Refuse a file in which `rule` is broken."""
-    if not holds:
-        raise ValueError(rule)
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
 
 
 def pack(array: Array) -> Any:
@@ -42,13 +41,13 @@ def pack(array: Array) -> Any:
 
 def _narrowed(array: Array) -> Array:
     for dtype in (*_INTEGERS, "f4"):
-        fits = (_survives(part, dtype) for part in (array[:_FEWEST_WORTH_PACKING], array))
+        fits = (_is_exact_in(part, dtype) for part in (array[:_FEWEST_WORTH_PACKING], array))
         if np.dtype(dtype).itemsize < array.itemsize and all(fits):
             return array.astype(dtype)
     return np.ascontiguousarray(array)
 
 
-def _survives(array: Array, dtype: str) -> bool:
+def _is_exact_in(array: Array, dtype: str) -> bool:
     bits = f"u{array.itemsize}"
     with np.errstate(all="ignore"):
         return np.array_equal(array.astype(dtype).astype(array.dtype).view(bits), array.view(bits))
@@ -108,7 +107,7 @@ def _unpacked(packed: Any) -> Array:
             return array
         case {"form": "split", "tails": np.ndarray(ndim=1) as tails, "heads": heads}:
             heads = _unpacked(heads)
-            require(tails.nbytes == _TAIL_BYTES * len(heads) + 1, "floats are cut short")
+            require(tails.nbytes == _TAIL_BYTES * len(heads) + 1, "floats are truncated")
             array = np.ndarray(len(heads), "<f8", tails, strides=_TAIL_BYTES).copy()
             array.view(np.uint8)[_TAIL_BYTES::8] = heads
             return array
@@ -117,6 +116,6 @@ def _unpacked(packed: Any) -> Array:
 
 @functools.cache
 def _fields_of_bytes(width: int) -> Array:
-    """For each byte, its fields as one byte each, in one word."""
+    """A lookup table from a byte to an integer that holds each of its bit fields as a byte."""
     fields = np.arange(256)[:, None] >> np.arange(0, 8, width) & (1 << width) - 1
     return fields.astype(np.uint8).view(f"u{8 // width}").ravel()

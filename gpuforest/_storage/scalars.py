@@ -24,11 +24,11 @@ _METRIC_ENDINGS = ("_score", "_error", "_loss", "_deviance", "_corrcoef")
 
 
 class MissingClassError(ValueError):
-    """The file is sound, but the program has not defined a class that it needs."""
+    """The file is valid, but the program has not defined a class that it needs."""
 
 
-class Kind(NamedTuple):
-    holds: Callable[[Any], bool]
+class Codec(NamedTuple):
+    matches: Callable[[Any], bool]
     parts: Callable[[Any], list[Any]]
     build: Callable[..., Any]
 
@@ -53,8 +53,8 @@ def _of_pandas(
     name: str,
     parts: Callable[[Any], list[Any]],
     build: Callable[..., Any] = lambda kind, *parts: kind(*parts),
-) -> Kind:
-    return Kind(
+) -> Codec:
+    return Codec(
         lambda value: type(value).__name__ == name and type(value).__module__.startswith("pandas"),
         parts,
         lambda *own: build(getattr(import_module("pandas"), name), *own),
@@ -66,7 +66,7 @@ def _timestamp(kind: Any, instant: np.datetime64, zone: Any) -> Any:
 
 
 def _is_named_zone(value: Any) -> bool:
-    """Of the standard library, or of pytz, which pandas 2 uses."""
+    """Whether it is a zone of the standard library, or of pytz, which pandas 2 uses."""
     return isinstance(value, datetime.tzinfo) and bool(_zone_name(value))
 
 
@@ -80,7 +80,7 @@ def _is_twister(value: Any) -> bool:
 
 
 def _twister(words: Any, position: int, has_gauss: int, gauss: float) -> np.random.RandomState:
-    # NumPy would read past its words.
+    # NumPy would read past the end of the Mersenne Twister's state.
     require(len(words) == _TWISTER_WORDS >= position >= 0, "random_state is out of range")
     generator = np.random.RandomState(0)
     generator.set_state(("MT19937", words, position, has_gauss, gauss))
@@ -92,15 +92,15 @@ def _metrics() -> dict[str, Any]:
     return {name: getattr(metrics, name) for name in names}
 
 
-def _heirs(kind: Any) -> Iterator[Any]:
-    for heir in kind.__subclasses__():
-        yield heir
-        yield from _heirs(heir)
+def _subclasses(kind: Any) -> Iterator[Any]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
 
 
 def _member(module: str, qualified_name: str, name: str) -> enum.Enum:
-    """Only a class that the program already has is looked at. The newest of a name counts."""
-    for kind in reversed(list(_heirs(enum.Enum))):
+    """Find an enum member among the classes already defined, the newest class first."""
+    for kind in reversed(list(_subclasses(enum.Enum))):
         is_meant = (kind.__module__, kind.__qualname__) == (module, qualified_name)
         if is_meant and name in kind.__members__:
             return kind.__members__[name]
@@ -114,40 +114,40 @@ _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo")
 _DAY = ("year", "month", "day")
 
 KINDS = {
-    "float": Kind(_exactly(float), _text, float),
-    "bytes": Kind(_exactly(bytes), lambda value: [value.hex()], bytes.fromhex),
-    "range": Kind(_exactly(range), _fields("start", "stop", "step"), range),
-    "fraction": Kind(
+    "float": Codec(_exactly(float), _text, float),
+    "bytes": Codec(_exactly(bytes), lambda value: [value.hex()], bytes.fromhex),
+    "range": Codec(_exactly(range), _fields("start", "stop", "step"), range),
+    "fraction": Codec(
         _exactly(Fraction), _fields("numerator", "denominator"), lambda a, b: Fraction(a, b)
     ),
-    "decimal": Kind(_exactly(Decimal), _text, Decimal),
-    "uuid": Kind(_exactly(uuid.UUID), _text, uuid.UUID),
-    "path": Kind(lambda value: isinstance(value, Path), lambda v: [PurePath.as_posix(v)], Path),
-    "posix_path": Kind(_exactly(PurePosixPath), _text, PurePosixPath),
-    "windows_path": Kind(_exactly(PureWindowsPath), _text, PureWindowsPath),
-    "date": Kind(_exactly(datetime.date), _fields(*_DAY), datetime.date),
-    "time": Kind(_exactly(datetime.time), _fields("fold", *_CLOCK), _with_fold(datetime.time)),
-    "datetime": Kind(
+    "decimal": Codec(_exactly(Decimal), _text, Decimal),
+    "uuid": Codec(_exactly(uuid.UUID), _text, uuid.UUID),
+    "path": Codec(lambda value: isinstance(value, Path), lambda v: [PurePath.as_posix(v)], Path),
+    "posix_path": Codec(_exactly(PurePosixPath), _text, PurePosixPath),
+    "windows_path": Codec(_exactly(PureWindowsPath), _text, PureWindowsPath),
+    "date": Codec(_exactly(datetime.date), _fields(*_DAY), datetime.date),
+    "time": Codec(_exactly(datetime.time), _fields("fold", *_CLOCK), _with_fold(datetime.time)),
+    "datetime": Codec(
         _exactly(datetime.datetime), _fields("fold", *_DAY, *_CLOCK), _with_fold(datetime.datetime)
     ),
-    "timedelta": Kind(
+    "timedelta": Codec(
         _exactly(datetime.timedelta), _fields("days", "seconds", "microseconds"), datetime.timedelta
     ),
-    "offset": Kind(_exactly(datetime.timezone), lambda v: [v.utcoffset(None)], datetime.timezone),
-    "zone": Kind(_is_named_zone, lambda value: [_zone_name(value)], zoneinfo.ZoneInfo),
+    "offset": Codec(_exactly(datetime.timezone), lambda v: [v.utcoffset(None)], datetime.timezone),
+    "zone": Codec(_is_named_zone, lambda value: [_zone_name(value)], zoneinfo.ZoneInfo),
     "pandas_timestamp": _of_pandas("Timestamp", _fields("asm8", "tzinfo"), _timestamp),
     "pandas_timedelta": _of_pandas("Timedelta", _fields("asm8")),
     "pandas_interval": _of_pandas("Interval", _fields("left", "right", "closed")),
     "pandas_period": _of_pandas(
         "Period", _fields("ordinal", "freqstr"), lambda kind, at, freq: kind(ordinal=at, freq=freq)
     ),
-    "enum": Kind(
+    "enum": Codec(
         lambda value: isinstance(value, enum.Enum) and value.name in type(value).__members__,
         lambda value: [type(value).__module__, type(value).__qualname__, value.name],
         _member,
     ),
-    "random_state": Kind(_is_twister, lambda value: list(value.get_state()[1:]), _twister),
-    "metric": Kind(
+    "random_state": Codec(_is_twister, lambda value: list(value.get_state()[1:]), _twister),
+    "metric": Codec(
         lambda value: callable(value) and any(value is known for known in _metrics().values()),
         _fields("__name__"),
         lambda name: _metrics()[name],

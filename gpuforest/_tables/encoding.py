@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import take
-from gpuforest._model.schema import Column, Ticks, Value, kind_of
+from gpuforest._model.schema import Column, PeriodStart, Ticks, Value, kind_of
 from gpuforest._tables import scales
 from gpuforest._tables.categories import (
     find_category,
@@ -57,6 +57,9 @@ def encode_cells(
 
 def _encode_distinct(column: Column, cells: Cells, warn: Callable[[str], object] | None) -> Array:
     cells = as_coded(cells)
+    if column.is_strict and "number" in column.value_kinds:
+        ordinals = [v.ordinal if isinstance(v, PeriodStart) else v for v in cells.categories]
+        cells = cells._replace(categories=ordinals)
     backend = backend_of(cells.codes)
     is_small = column.kind == "empty" or 0 < len(column.categories) <= EXACT_IN_FLOAT32
     known, words = column.category_index, new_words(column, cells.categories) if warn else set()

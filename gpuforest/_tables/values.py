@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest._model.schema import Measure, Ticks, Value
+from gpuforest._model.schema import Measure, PeriodStart, Ticks, Value
 
 NANOSECONDS = {
     "D": 86_400 * 10**9,
@@ -103,5 +103,8 @@ def _other_value(cell: Any) -> Value | None:
     if type(cell).__name__ == "Interval":  # 1 and 1.0 are the same bound, but print apart.
         return str(cell).replace(".0,", ",").replace(".0]", "]").replace(".0)", ")")
     if type(cell).__name__ == "Period":
-        return as_value(cell.start_time)
+        instant: Any = as_value(cell.start_time)
+        start = PeriodStart(*instant)
+        start.ordinal = cell.ordinal
+        return start
     raise unusable(type(cell).__name__)

@@ -1,5 +1,6 @@
 """What a fitted forest has learnt, and how far to trust it."""
 
+from gpuforest._estimators.pickle_paths import publish as _publish
 from gpuforest.inspection._importances import (
     Importances,
     ImpurityImportances,
@@ -27,3 +28,5 @@ __all__ = [
     "shap_values",
     "tree_correlation",
 ]
+
+_publish(__name__)

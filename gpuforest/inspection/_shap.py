@@ -16,6 +16,7 @@ from gpuforest._estimators.fitted import column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
+from gpuforest._model import version_1
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import is_sparse, put_matrix
 from gpuforest._training.planning import memory_budget
@@ -56,6 +57,15 @@ class ShapValues:
         """One column's numbers, categories or times. A category that training never saw is None."""
         (at,) = _common.positions_of([feature], self._schema)
         return _common.real_values(self._schema.columns[at], self.data[:, at])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        return {"schema": state.pop("_schema").to_record()} | state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = dict(state)
+        record = fields.pop("schema", None) or version_1.schema_record(fields.pop("_schema"))
+        self.__dict__.update(fields, _schema=Schema.from_record(record))
 
 
 @on_snapshot

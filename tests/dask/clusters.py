@@ -44,7 +44,7 @@ def of_partitions(parts):
 
 def assert_same_fit(ours, theirs):
     assert ours._forest.differences(theirs._forest) == []
-    np.testing.assert_equal(ours._schema.__getstate__(), theirs._schema.__getstate__())
+    np.testing.assert_equal(ours._schema.to_record(), theirs._schema.to_record())
     assert vars(ours).keys() == vars(theirs).keys()
     for name in vars(theirs):
         if name.endswith("_"):

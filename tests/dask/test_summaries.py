@@ -100,7 +100,7 @@ def test_the_schema_is_that_of_one_machine(setting, bounds):
     frame = pd.DataFrame(COLUMNS)
     parts = [frame.iloc[start:stop] for start, stop in itertools.pairwise(bounds)]
     expected, _ = learn_features(open_table(frame), setting)
-    np.testing.assert_equal(schema_from(parts, setting).__getstate__(), expected.__getstate__())
+    np.testing.assert_equal(schema_from(parts, setting).to_record(), expected.to_record())
 
 
 def test_partitions_that_disagree_are_refused():

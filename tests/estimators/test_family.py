@@ -9,7 +9,6 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.exceptions import NotFittedError
 
 import gpuforest
-from gpuforest._estimators import base
 from tests.cases import plain_table
 from tests.estimators.family import ESTIMATORS, FORESTS, TREES, build, target_for
 from tests.trees import assert_same_forest
@@ -65,14 +64,9 @@ def test_every_parameter_and_fitted_attribute_is_documented(kind):
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_a_pickle_predicts_alike_and_carries_a_version(kind, monkeypatch):
+def test_a_pickle_predicts_alike(kind):
     model = build(kind).fit(X, sign)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
-    with monkeypatch.context() as later:
-        later.setattr(base, "STATE_VERSION", base.STATE_VERSION + 1)
-        pickled = pickle.dumps(model)
-    with pytest.raises(ValueError, match="Upgrade gpuforest"):
-        pickle.loads(pickled)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from gpuforest._arrays import gpu
-from gpuforest._model import forest
 from gpuforest._training import levels
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -28,14 +27,6 @@ def test_a_model_fitted_anywhere_opens_where_there_is_no_gpu(backend, monkeypatc
     loaded = pickle.loads(pickled)
     np.testing.assert_allclose(loaded.predict_proba(X), expected, 0, 1e-12)
     assert_same_forest(loaded, CPU.classifier(3, max_depth=3).fit(X, sign))
-
-
-def test_a_model_of_a_later_format_asks_for_an_upgrade(monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(forest, "FORMAT_VERSION", forest.FORMAT_VERSION + 1)
-        pickled = pickle.dumps(CPU.regressor(1).fit(X, y))
-    with pytest.raises(ValueError, match="Upgrade gpuforest"):
-        pickle.loads(pickled)
 
 
 def test_a_pure_leaf_costs_the_same_with_any_number_of_classes():

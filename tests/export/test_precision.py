@@ -134,10 +134,8 @@ def test_a_model_keeps_what_its_fits_saw(tmp_path):
 
 def test_a_model_of_the_first_release_is_judged_by_its_trees():
     def stored_then(X):
-        state = fitted("RandomForestRegressor", X).__getstate__()
-        del state["_rounded"]
-        model = gpuforest.RandomForestRegressor()
-        model.__setstate__(state)
+        model = fitted("RandomForestRegressor", X)
+        model._rounded = None
         return model
 
     assert_needs_float64(stored_then(TOO_FINE["coordinates"]), TOO_FINE["coordinates"])

@@ -130,8 +130,7 @@ def test_a_tree_deeper_than_the_recursion_limit():
 
 
 def test_arrays_are_read_only_also_after_pickling():
-    model = RandomForestRegressor(**ONE_WHOLE_TREE).fit([[0.0], [1.0]], [-1e300, 1e300])
-    tree = TreeView(model._forest, 1, 0, "squared_error")
+    tree = RandomForestRegressor(**ONE_WHOLE_TREE).fit([[0.0], [1.0]], [-1e300, 1e300])[0].tree_
     assert tree.impurity.tolist() == [np.inf, 0.0, 0.0]
     copy = pickle.loads(pickle.dumps(tree))
     assert copy.value.ravel().tolist() == [0.0, -1e300, 1e300]

@@ -4,8 +4,6 @@ import json
 
 import numpy as np
 
-from gpuforest._model.forest import Forest
-from gpuforest._model.schema import Schema
 from gpuforest._storage import container
 
 METHODS = ("predict", "predict_proba", "predict_interval", "score_samples", "apply")
@@ -18,7 +16,7 @@ def results(model, X):
 def assert_same(ours, theirs):
     """Equal in type and value, all the way down."""
     assert type(ours) is type(theirs)
-    if isinstance(ours, Forest | Schema) or hasattr(ours, "fit"):
+    if hasattr(ours, "fit"):
         assert_same(ours.__getstate__(), theirs.__getstate__())
     elif isinstance(ours, np.random.RandomState):
         assert_same(ours.get_state(), theirs.get_state())

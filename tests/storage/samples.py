@@ -1,12 +1,13 @@
 """Small models that between them use every part of the format.
 
-`python -m tests.storage.samples` writes the files of a new format version, once. Those of
-earlier versions are never written again, and `frame`, `text_tables` and `NOTE` never change.
+`python -m tests.storage.samples FOLDER` writes the samples of a new format version. Those of a
+released version are never written again, and the tables and `NOTE` here never change.
 """
 
 import datetime
 import json
 import pickle
+import sys
 import uuid
 import warnings
 from decimal import Decimal
@@ -14,13 +15,15 @@ from fractions import Fraction
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 
 import gpuforest
 import gpuforest.export
-from gpuforest._storage.container import FILE_VERSION
+from gpuforest import inspection
 from tests.storage.files import results
 
 FOLDER = Path(__file__).parent
@@ -51,11 +54,16 @@ def frame(n_rows):
     )
 
 
-def models():
+def training_set():
     X, row = frame(200), np.arange(200)
     y = (row * 29 % 211) / 13 + 3 * (row % 3) + X["load"].fillna(0).to_numpy()
-    labels, weights = np.array(["ash", "elm", "oak"])[(y // 4 % 3).astype(int)], row % 5 / 3
+    return X, y, np.array(["ash", "elm", "oak"])[(y // 4 % 3).astype(int)], row % 5 / 3
+
+
+def models():
+    (X, y, labels, weights), row = training_set(), np.arange(200)
     seeded = {"n_estimators": 3, "random_state": 0}
+    small = seeded | {"max_depth": 3}
     unfitted = {
         "classifier": (
             gpuforest.RandomForestClassifier(
@@ -71,6 +79,13 @@ def models():
         ),
         "tree": (gpuforest.DecisionTreeRegressor(max_depth=3, random_state=0), y),
         "isolation": (gpuforest.IsolationForest(**seeded, max_features=4, contamination=0.1), y),
+        "extra": (gpuforest.ExtraTreesRegressor(**small, monotonic_cst={"load": 1}), y),
+        "bagged": (gpuforest.BaggedTreesRegressor(**small, criterion="poisson"), abs(y)),
+        "votes": (gpuforest.BaggedTreesClassifier(**small, voting="hard"), labels),
+        "entropy": (
+            gpuforest.DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0),
+            labels,
+        ),
     }
     unfitted["tree"][0].note = NOTE
     with warnings.catch_warnings():
@@ -121,10 +136,64 @@ def findings(model):
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
 
+def periods():
+    """Months as plain periods and as categories, with a target. 0.1.0 read their ordinals."""
+    import pyarrow as pa
+
+    months = pd.period_range("2020-01", periods=40, freq="M")
+    X = pd.DataFrame({"month": months, "first": pd.Categorical(months[np.arange(40) % 4])})
+    return pa.table(X), np.arange(40) // 8 + 10 * (np.arange(40) % 4)
+
+
+class Subclass(gpuforest.RandomForestRegressor):
+    """It has a parameter and attributes of its own, and leaves one of them out of its pickles."""
+
+    def __init__(self, n_estimators=2, *, label="own"):
+        super().__init__(n_estimators, max_depth=2, random_state=0)
+        self.label, self._members, self.handle = label, ["own"], lambda: None
+
+    def __getstate__(self):
+        state = super().__getstate__()
+        del state["handle"]
+        return state
+
+
+def others(fitted):
+    """Whatever else users can pickle."""
+    from tests.storage.samples import Subclass  # It must not be pickled from `__main__`.
+
+    (X, y, labels, weights), forest = training_set(), fitted["classifier"]
+    tree = gpuforest.DecisionTreeRegressor(max_depth=2, random_state=0)
+    return {
+        "unfitted": gpuforest.RandomForestClassifier(7, max_depth=2),
+        "subclass": Subclass().fit(X, y),
+        "pipeline": make_pipeline(tree).fit(X, y),
+        "periods": gpuforest.DecisionTreeRegressor(random_state=0).fit(*periods()),
+        "one tree": forest.estimators_[1],
+        "estimators_": {n: fitted[n].estimators_ for n in ("classifier", "extra", "isolation")},
+        "tree_": {name: fitted[name][0].tree_ for name in ("classifier", "extra", "outputs")},
+        "results": [
+            inspection.impurity_importance(forest),
+            inspection.oob_permutation_importance(forest, X, labels, sample_weight=weights),
+            inspection.oob_curve(forest, X, labels),
+            inspection.tree_correlation(forest, X, labels),
+            inspection.partial_dependence(forest, X[:5], "port"),
+            inspection.shap_values(forest, X[:2]),
+        ],
+    }
+
+
+def write_pickles(fitted, folder):
+    del fitted["tree"].note  # Its pandas objects would tie the pickle to a version of pandas.
+    (folder / "models.pickle").write_bytes(pickle.dumps(fitted, 5))
+    with warnings.catch_warnings(action="ignore"):
+        joblib.dump(others(fitted), folder / "others.joblib", compress=9)
+
+
 if __name__ == "__main__":
-    folder = FOLDER / f"version_{FILE_VERSION}"
-    folder.mkdir()
+    (folder := Path(sys.argv[1])).mkdir()
     write_text_model(folder / "text")
-    for name, model in models().items():
+    for name, model in (fitted := models()).items():
         gpuforest.save(model, folder / f"{name}.gpuforest")
         (folder / f"{name}.json").write_text(json.dumps(findings(model)) + "\n")
+    write_pickles(fitted, folder)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpuforest
+from gpuforest._estimators.stored import GROUPS
 from gpuforest._storage import container
 from gpuforest._storage.trees import _children
 from tests.storage import samples
@@ -26,6 +27,8 @@ def contents(tmp_path_factory):
     for name, model in samples.models().items():
         gpuforest.save(model, path)
         found[name] = path.read_bytes()
+    for name in ("quantiles", "isolation"):
+        found[f"old {name}"] = (samples.FOLDER / "version_1" / f"{name}.gpuforest").read_bytes()
     return found
 
 
@@ -39,20 +42,20 @@ def load(tmp_path):
     return load_bytes
 
 
-def places(content, rng):
+def positions(content, rng):
     return [*range(130), *rng.integers(len(content), size=100), len(content) - 1]
 
 
-def test_a_cut_anywhere_is_called_truncated(contents, load):
+def test_a_file_that_ends_anywhere_is_called_truncated(contents, load):
     content = contents["classifier"]
-    for size in places(content, np.random.default_rng(0)):
+    for size in positions(content, np.random.default_rng(0)):
         with pytest.raises(ValueError, match="is truncated"):
             load(content[:size])
 
 
 def test_a_flipped_bit_anywhere_is_called_altered(contents, load):
     rng = np.random.default_rng(0)
-    for at in places(contents["classifier"], rng):
+    for at in positions(contents["classifier"], rng):
         content = bytearray(contents["classifier"])
         content[at] ^= 1 << rng.integers(8)
         with pytest.raises(ValueError, match=r"(was|were) altered"):
@@ -63,7 +66,7 @@ def test_a_flipped_bit_anywhere_is_called_altered(contents, load):
 
 def test_a_newer_file_asks_for_an_upgrade(contents, load):
     content = bytearray(contents["tree"] + b"what only a later release understands")
-    container.reseal(content, container.FILE_VERSION + 1)
+    container.reseal(content, container.FORMAT_VERSION + 1)
     with pytest.raises(ValueError, match=r"newer gpuforest.*Upgrade"):
         load(content)
 
@@ -75,11 +78,11 @@ def test_other_files_are_named(contents, load):
         load(b"name,age\n" * 50)
 
 
-def slots(node):
+def entries(node):
     keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
     for key in keys:
         yield node, key
-        yield from slots(node[key])
+        yield from entries(node[key])
 
 
 def damaged(content, rng):
@@ -98,7 +101,7 @@ def damaged(content, rng):
             name, other = rng.choice(list(tensors), 2)
             tensors[name] = tensors[name][:-1] if rng.integers(2) else tensors[other]
         case 3:
-            every = list(slots(document))
+            every = list(entries(document))
             node, key = every[rng.integers(len(every))]
             node[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
             if rng.integers(5) == 0:
@@ -107,7 +110,7 @@ def damaged(content, rng):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "old quantiles", "old isolation"])
 def test_damage_with_a_right_checksum_is_refused_or_harmless(name, contents, load):
     rng, n_refused = np.random.default_rng(0), 0
     for _ in range(N_TRIALS):
@@ -138,9 +141,11 @@ VAST = [
 def test_no_value_makes_a_small_file_take_much_memory(name, contents):
     document, tensors = opened(contents[name])
     files = []
-    for at, (node, key) in enumerate(list(slots(document))):
+    for at, (node, key) in enumerate(list(entries(document))):
         kept = node[key]
-        for value in VAST if node is document["state"] else [VAST[at % len(VAST)]]:
+        for value in (
+            VAST if any(node is document[group] for group in GROUPS) else [VAST[at % len(VAST)]]
+        ):
             node[key] = value
             files.append(io.BytesIO(closed(document, tensors)))
         node[key] = kept
@@ -158,9 +163,9 @@ def test_no_value_makes_a_small_file_take_much_memory(name, contents):
 @pytest.mark.parametrize("value", [*VAST[::2], {"decimal": ["1e9999999"]}])
 def test_a_vast_setting_is_refused_and_a_vast_attribute_of_the_user_kept(value, contents, load):
     document, tensors = opened(contents["tree"])
-    document["state"]["rows_used_"] = {"tuple": [value]}
+    document["attributes"]["rows_used_"] = {"tuple": [value]}
     assert len(load(closed(document, tensors)).rows_used_) == 1
-    document["state"]["monotonic_cst"] = value
+    document["parameters"]["monotonic_cst"] = value
     with pytest.raises(ValueError, match="larger than the file could need"):
         load(closed(document, tensors))
 
@@ -176,8 +181,8 @@ def test_an_empty_tensor_cannot_claim_a_length(contents, load):
     [
         ("classifier", "column", 6, "no column"),
         ("classifier", "label", 3, "class is unknown"),
-        ("classifier", "categories", -1, "level"),
-        ("classifier", "categories", 4, "level"),
+        ("classifier", "categories", -1, "category"),
+        ("classifier", "categories", 4, "category"),
         ("classifier", "first_category", 1, "counts do not add up"),
         ("regressor", "first_split", 1, "counts do not add up"),
         ("regressor", "threshold", np.nan, "no threshold"),
@@ -196,7 +201,7 @@ def test_each_index_is_checked(name, array, value, reason, contents, load, tmp_p
     is_on_numbers = array in ("column", "threshold")
     arrays[array][np.argmax(arrays["column"] >= 0) if is_on_numbers else 0] = value
     with monkeypatch.context() as careless:
-        careless.setattr("gpuforest._storage.checks.check_fit", lambda _: None)
+        careless.setattr("gpuforest._storage.checks.check_parts", lambda *_: None)
         gpuforest.save(model, tmp_path / "wrong")
     with pytest.raises(ValueError, match=f"was altered.*{reason}"):
         gpuforest.load(tmp_path / "wrong")
@@ -213,9 +218,16 @@ def test_flags_are_taken_only_if_they_describe_a_tree():
         assert ((children < 0) | (children > np.arange(8) // 2)).all()
 
 
-@pytest.mark.parametrize("name", ["predict", "__class__", "_criteria", "tree_"])
+@pytest.mark.parametrize("name", ["predict", "__class__", "_criteria", "tree_", "_forest"])
 def test_a_file_cannot_replace_what_the_class_defines(name, contents, load):
     document, tensors = opened(contents["tree"])
-    document["state"][name] = 1
+    document["attributes"][name] = 1
+    with pytest.raises(ValueError, match="was altered"):
+        load(closed(document, tensors))
+
+
+def test_a_forest_is_taken_only_in_the_form_that_is_checked(contents, load):
+    document, tensors = opened(contents["tree"])
+    document["parts"]["forest"] = {"fields": document["parts"]["forest"]}
     with pytest.raises(ValueError, match="was altered"):
         load(closed(document, tensors))

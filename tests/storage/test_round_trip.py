@@ -211,10 +211,10 @@ def test_what_only_code_could_restore_is_refused(name, value, path):
 
 
 def test_only_fitted_estimators_of_known_classes_are_saved(path):
-    class Heir(gpuforest.DecisionTreeRegressor):
+    class Subclass(gpuforest.DecisionTreeRegressor):
         pass
 
-    for other in (Heir().fit(X, y), make_pipeline(CPU.regressor(1)).fit(X, y), None):
+    for other in (Subclass().fit(X, y), make_pipeline(CPU.regressor(1)).fit(X, y), None):
         with pytest.raises(TypeError, match="gpuforest's own estimators"):
             gpuforest.save(other, path)
     with pytest.raises(NotFittedError):
@@ -226,7 +226,7 @@ def test_only_fitted_estimators_of_known_classes_are_saved(path):
 def test_an_enum_is_never_imported(path):
     gpuforest.save(CPU.classifier(1).fit(X, objects(*Grade)[np.arange(90) % 2]), path)
     document, tensors = opened(path.read_bytes())
-    document["state"]["classes_"]["array"]["items"][0]["enum"][0] = "this"
+    document["fitted"]["classes_"]["array"]["items"][0]["enum"][0] = "this"
     path.write_bytes(closed(document, tensors))
     with pytest.raises(ValueError, match="import or define that class"):
         gpuforest.load(path)
@@ -300,3 +300,12 @@ def test_packing_keeps_every_bit(size):
     ]
     for array in arrays:
         assert_same(unpack(pack(array), array.dtype.name), array)
+
+
+def test_an_estimator_can_hold_others(reloaded):
+    model = CPU.regressor(1).fit(X, y)
+    model.others = {"fitted": [CPU.classifier(2).fit(X, sign)], "unfitted": CPU.classifier()}
+    assert_same(reloaded(model), model)
+    model.others["fitted"][0].n_classes_ = 1
+    with pytest.raises(ValueError, match="the classes are miscounted"):
+        reloaded(model)

@@ -1,4 +1,4 @@
-"""Every release opens the files of every earlier version of the format."""
+"""Every release opens the files and pickles of every earlier version of the format."""
 
 import json
 import pickle
@@ -8,7 +8,7 @@ import pytest
 
 import gpuforest
 from gpuforest import export
-from gpuforest._storage.container import FILE_VERSION
+from gpuforest._estimators.stored import FORMAT_VERSION
 from tests.storage.files import assert_same
 from tests.storage.samples import FOLDER, NOTE, findings, frame, text_tables
 
@@ -16,21 +16,28 @@ FILES = sorted(FOLDER.glob("version_*/*.gpuforest"))
 
 
 def test_each_version_has_files():
-    versions = {f"version_{version + 1}" for version in range(FILE_VERSION)}
+    versions = {f"version_{version + 1}" for version in range(FORMAT_VERSION)}
     assert {file.parent.name for file in FILES} == versions
+    first = {type(gpuforest.load(file)) for file in FILES if file.parent.name == "version_1"}
+    assert len(first) == 10
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
-def test_an_old_file_gives_its_old_results_and_can_grow(file):
+@pytest.mark.parametrize("is_pickle", [False, True])
+def test_an_old_model_gives_its_old_results_and_can_grow(file, is_pickle):
     model = gpuforest.load(file)
+    if file.stem == "tree":
+        assert_same(vars(model).pop("note"), NOTE)
+    if is_pickle:
+        loaded, model = model, pickle.loads((file.parent / "models.pickle").read_bytes())[file.stem]
+        assert_same(model, loaded)
+    assert not model._to_record()["attributes"]
     found = findings(model)
     for name, expected in json.loads(file.with_suffix(".json").read_text()).items():
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found[name], expected, 1e-12, 1e-12)
         else:
             assert found[name] == expected
-    if file.stem == "tree":
-        assert_same(model.note, NOTE)
     if file.stem in ("regressor", "quantiles"):
         model.set_params(warm_start=True, n_estimators=4, oob_score=False)
         grown = model.fit(frame(20), np.arange(20)).apply(frame(5))
@@ -38,7 +45,7 @@ def test_an_old_file_gives_its_old_results_and_can_grow(file):
 
 
 @pytest.mark.filterwarnings("ignore:Column 'price'")
-@pytest.mark.parametrize("version", range(1, FILE_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_old_files_and_pickles_read_text_and_float32_as_they_did(version, tmp_path):
     folder, (_, new) = FOLDER / f"version_{version}" / "text", text_tables()
     expected = json.loads((folder / "model.json").read_text())

@@ -52,7 +52,7 @@ def test_a_table_of_labels_keeps_each_columns_values():
 def test_pandas_periods_and_intervals_in_arrow():
     schema, table = learn(PANDAS_TYPES)[0], pa.table(PANDAS_TYPES)
     for other in (table, table.to_batches()[0], table.to_pandas(types_mapper=pd.ArrowDtype)):
-        assert learn(other)[0].__getstate__() == schema.__getstate__()
+        np.testing.assert_equal(learn(other)[0].to_record(), schema.to_record())
         assert_same(encode(schema, other), PANDAS_MATRIX)
 
 

@@ -1,5 +1,4 @@
 import datetime as dt
-import json
 import pickle
 from decimal import Decimal
 
@@ -7,7 +6,6 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
-from gpuforest._model.schema import Schema
 from tests.tables.reading import LIBRARIES, assert_same, encode, frame, learn
 
 HARBOUR = {
@@ -36,7 +34,7 @@ def test_every_library_gives_the_same_matrix(library):
     schema, matrix = learn(frame(library, HARBOUR))
     assert_same(matrix, HARBOUR_MATRIX)
     assert schema.categorical == (3, 9)
-    assert schema.__getstate__() == learn(HARBOUR)[0].__getstate__()
+    np.testing.assert_equal(schema.to_record(), learn(HARBOUR)[0].to_record())
 
 
 @every_library
@@ -178,18 +176,12 @@ def test_rows_that_do_not_count_leave_no_trace_in_the_schema():
     columns = {"kind": ["b", "c", "a"], "id": [5, 6, 2**62], "size": [1, 2, "unknown"]}
     schema, _ = learn(columns, rows=np.array([0, 1]))
     alone, _ = learn({name: cells[:2] for name, cells in columns.items()})
-    assert schema.__getstate__() == alone.__getstate__()
+    np.testing.assert_equal(schema.to_record(), alone.to_record())
 
 
-def test_the_schema_survives_json_and_refuses_a_newer_version():
+def test_the_schema_survives_a_pickle():
     schema, matrix = learn(HARBOUR, list(HARBOUR))
     assert_same(encode(pickle.loads(pickle.dumps(schema)), HARBOUR), matrix)
-    state = json.loads(json.dumps(schema.__getstate__(), allow_nan=False))
-    restored = Schema.__new__(Schema)
-    restored.__setstate__(state)
-    assert_same(encode(restored, HARBOUR), matrix)
-    with pytest.raises(ValueError, match="Upgrade gpuforest"):
-        restored.__setstate__(state | {"version": 99})
 
 
 def test_a_column_that_was_blank_in_training_may_hold_anything():

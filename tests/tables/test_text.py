@@ -24,7 +24,7 @@ def table(container, cells):
 
 
 def state(schema):
-    return schema.__getstate__()["special"]
+    return schema.to_record()["special"]
 
 
 @every_container

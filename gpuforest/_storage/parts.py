@@ -1,0 +1,117 @@
+"""The mapping between a record's parts and the estimators' private attributes.
+
+The keys are the format, which docs/file-format.md describes. The attributes and their classes may
+change freely. A part may hold plain values, arrays, and other estimators.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuforest._analysis.intervals import Calibration
+from gpuforest._analysis.isolation import Pool
+from gpuforest._arrays.backend import HOST
+from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.ensemble import Ensemble, Round
+from gpuforest._estimators.forest import Rows
+from gpuforest._estimators.isolation_forest import IsolationForest
+from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
+from gpuforest._estimators.stored import PARTS, Part
+from gpuforest._estimators.tasks import Classifier, Regressor
+from gpuforest._kernels.contract import SplitParameters
+from gpuforest._model.forest import Forest, Units
+from gpuforest._model.members import Members
+from gpuforest._model.schema import Schema
+from gpuforest._tables.rounding import Rounded
+from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters
+
+
+class Keyed(NamedTuple):
+    """Stores a named tuple as a dict with these keys, in the order of its fields. None stays."""
+
+    kind: Any
+    keys: str
+
+    def write(self, value: Any) -> Any:
+        return None if value is None else dict(zip(self.keys.split(), value, strict=True))
+
+    def read(self, stored: Any) -> Any:
+        return None if stored is None else self.kind(*(stored[key] for key in self.keys.split()))
+
+
+def each(attribute: str, write: Callable[[Any], Any], read: Callable[[Any], Any]) -> Part:
+    """A tuple, stored as a list."""
+    return Part(attribute, lambda own: list(map(write, own)), lambda own: tuple(map(read, own)))
+
+
+def _write_forest(forest: Forest) -> dict[str, Any]:
+    return {"arrays": forest.at(HOST).arrays, "units": list(forest.units)}
+
+
+def _read_forest(stored: dict[str, Any]) -> Forest:
+    arrays = {name: np.asarray(array) for name, array in stored["arrays"].items()}
+    return Forest(arrays, Units(*stored["units"]))
+
+
+_SPLITS = Keyed(
+    SplitParameters, "criterion max_features min_samples_split min_samples_leaf random_splits"
+)
+_STOPPING = Keyed(
+    StoppingParameters,
+    "max_depth max_leaf_nodes min_weight_fraction_leaf min_impurity_decrease ccp_alpha",
+)
+_GROUPS = Keyed(Groups, "n_groups of_weighted of_zero_weight")
+_ROWS = Keyed(Rows, "n_rows zero_weight checksum groups_checksum")
+_POOL = Keyed(Pool, "n_rows positions weights n_columns columns_per_tree n_categories")
+_ROUNDED = Keyed(Rounded, "columns least greatest")
+_TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
+_CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
+
+
+def _write_fit(fit: Round) -> dict[str, Any]:
+    recipe, rows = fit.recipe, fit.rows
+    return {
+        "seeds": recipe.seeds,
+        **_SPLITS.write(recipe.search),
+        **_STOPPING.write(recipe.limits),
+        "criterion": fit.criterion,
+        "monotonic_cst": list(recipe.monotonic),
+        "categorical_features": list(recipe.categorical),
+        "balance_each_tree": recipe.balance_each_tree,
+        "n_draws": recipe.sampling.n_draws,
+        "with_replacement": recipe.sampling.with_replacement,
+        "groups": _GROUPS.write(recipe.sampling.groups),
+        **({"pool": _POOL.write(rows)} if isinstance(rows, Pool) else {"rows": _ROWS.write(rows)}),
+    }
+
+
+def _read_fit(fit: dict[str, Any]) -> Round:
+    code = (Classifier._criteria | Regressor._criteria)[fit["criterion"]]
+    recipe = Recipe(
+        fit["seeds"],
+        Sampling(fit["n_draws"], fit["with_replacement"], _GROUPS.read(fit["groups"])),
+        _SPLITS.read(fit | {"criterion": code}),
+        _STOPPING.read(fit),
+        tuple(fit["categorical_features"]),
+        fit["balance_each_tree"],
+        tuple(fit["monotonic_cst"]),
+        isolates="pool" in fit,
+    )
+    rows = _POOL.read(fit["pool"]) if "pool" in fit else _ROWS.read(fit["rows"])
+    return Round(recipe, fit["criterion"], rows)
+
+
+PARTS[BaseTrees] = {
+    "schema": Part("_schema", Schema.to_record, Schema.from_record),
+    "forest": Part("_forest", _write_forest, _read_forest),
+    "rounded_columns": Part("_rounded", _ROUNDED.write, _ROUNDED.read),
+}
+PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}
+PARTS[Ensemble] = {"seed": Part("_seed"), "fits": each("_rounds", _write_fit, _read_fit)}
+PARTS[IsolationForest] = {"mean_path_length": Part("_usual_length")}
+PARTS[RandomForestQuantileRegressor] = {
+    "leaf_targets": each("_members", _TARGETS.write, _TARGETS.read),
+    "calibrations": each("_calibrations", _CALIBRATION.write, _CALIBRATION.read),
+}
