@@ -145,3 +145,11 @@ def _standard_scatter(how: str, index: Array, values: Array, size: int, fill: fl
         return take(totals, stop) - take(totals, first)
     padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=backend.device), values])
     return take(padded, xp.where(stop > first, first + 1 if how == "minimum" else stop, 0))
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """A host array that starts on a cache line, and has a cache line of padding behind it."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 128, np.uint8)
+    first = -memory.__array_interface__["data"][0] % 64
+    return memory[first : first + n_bytes].view(dtype)

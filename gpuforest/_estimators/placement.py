@@ -1,5 +1,6 @@
 """Where a model's `device`, `kernels` and `n_jobs` put one job, and what happens if a GPU fails."""
 
+import contextlib
 import math
 import traceback
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from gpuforest._arrays.backend import HOST, Backend, NoRoomError, backend_of
 from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.threads import thread_count
 from gpuforest._estimators import costs
+from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.choice import choose_backend, choose_kernels, index_named
 from gpuforest._kernels.contract import Kernels, variant_name
 from gpuforest._kernels.portable import PortableKernels
@@ -89,6 +91,8 @@ class Placement:
                 if self._device != "auto":
                     raise _explained(error, backend, is_full) from error
                 self._leave_gpu(error, backend.gpu_index, is_full)
+        with contextlib.suppress(CompilerError):  # `self.kernels` is then the portable set.
+            return work(self.kernels)
         return work(self.kernels)
 
     def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:

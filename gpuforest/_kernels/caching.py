@@ -2,39 +2,46 @@
 
 import contextlib
 import functools
-import gc
 import hashlib
 import logging
 import os
+import pickle
 import re
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-
-if hasattr(os, "register_at_fork"):  # Or a child could wait for ever on its parent's compiling.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+import platformdirs
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (gpuforest[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
+class CompilerError(Exception):
+    """numba could not compile a CPU kernel."""
+
+    latest: ClassVar[str | None] = None
+    """What went wrong, if this has been raised in this process."""
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 @functools.cache
-def _read(file: Path) -> tuple[bytes, set[Path]]:
+def _read(file: Path) -> tuple[str, set[Path]]:
     """A file's digest, and the files of this package that it imports names from."""
     source = file.read_text(encoding="utf-8")
     imported = set()
     for module, names in _IMPORT.findall(source):
         stem = _ROOT.joinpath(*module.split("."))
         for name in re.findall(r"\w+", names):
-            homes = stem / f"{name}.py", stem / name / "__init__.py", stem / "__init__.py"
-            imported.add(next(filter(Path.is_file, homes), stem.with_suffix(".py")))
-    return hashlib.sha256(source.encode()).digest(), imported
+            files = stem / f"{name}.py", stem / name / "__init__.py", stem / "__init__.py"
+            imported.add(next(filter(Path.is_file, files), stem.with_suffix(".py")))
+    return _digest(source.encode()), imported
 
 
 @functools.cache
@@ -43,21 +50,31 @@ def _sources_digest(first: Path) -> str:
     while unread:
         files |= unread
         unread = {imported for file in unread for imported in _read(file)[1]} - files
-    return hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files))).hexdigest()
+    return _digest("".join(_read(file)[0] for file in sorted(files)).encode())
 
 
 def cuda_sources_digest() -> str:
-    """It changes whenever an upgrade or an edit makes the CUDA kernels compile again."""
+    """A digest that changes whenever an upgrade or an edit makes the CUDA kernels compile again."""
     return _sources_digest(Path(__file__).parent / "cuda" / "__init__.py")
 
 
 @functools.cache
+def _folders() -> tuple[list[Path], Path | None]:
+    """The folders to read, in order, and the first of them that can be written, if any."""
+    name = f"gpuforest-{_digest(os.fsencode(_ROOT))[:16]}"
+    folders = [Path(__file__).parent / "__pycache__", platformdirs.user_cache_path(name, False)]
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        folders.insert(0, Path(chosen, name).absolute())
+    for index, folder in enumerate(folders):
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folders[: index + 1], folder
+    return folders, None
+
+
 def cache_folder() -> Path | None:
-    """A folder among numba's caches of this package, or None if none can be written."""
-    try:
-        return Path(FunctionCache(cache_on_disk).cache_path)
-    except RuntimeError:
-        return None
+    return _folders()[1]
 
 
 @functools.cache
@@ -68,56 +85,32 @@ def _explain_the_wait() -> None:
     )
 
 
-class _CheckedFiles:
-    """numba's files for one function, where a damaged or mixed-up entry is a miss.
+class Entry:
+    """The file for one compilation of a function, where `key` names the types and the compiler.
 
-    numba numbers its entries without a lock, and lists each before writing it. So processes that
-    compile at once can leave one signature's code, or stale code, under the name of another.
+    The file starts with a checksum that covers the sources too, so a stale or damaged one misses.
     """
 
-    def __init__(self, files: Any, digest: str) -> None:
-        self._files, self._digest = files, digest
-        files._source_stamp = digest
-        self.flush = files.flush
+    def __init__(self, function: Callable[..., Any], key: object) -> None:
+        key = function.__module__, sys.implementation.cache_tag, key
+        self._name = f"{function.__name__}-{_digest(repr(key).encode())[:32]}.kernel"
+        self._stamp = (self._name + _sources_digest(Path(function.__code__.co_filename))).encode()
 
-    def save(self, key: Any, code: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk is no reason to fail a fit.
-            self._files.save(key, (self._digest, key, code))
-
-    def load(self, key: Any) -> Any:
-        try:
-            entry = self._files.load(key)
-        except Exception:  # Unpickling a damaged file may raise anything.
+    def load(self) -> Any:
+        for folder in _folders()[0]:
             with contextlib.suppress(OSError):
-                self.flush()
-            return None
-        return entry[2] if entry and entry[:2] == (self._digest, key) else None
+                checksum, _, content = (folder / self._name).read_bytes().partition(b"\n")
+                if checksum == _digest(self._stamp + content).encode():
+                    return pickle.loads(content)
+        _explain_the_wait()
+        return None
 
-
-def cache_on_disk(dispatcher: Any) -> Any:
-    """Turn on a numba function's cache. numba itself watches only the function's own file."""
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher.enable_caching()
-        file = Path(dispatcher.py_func.__code__.co_filename)
-        dispatcher._cache._cache_file = _CheckedFiles(
-            dispatcher._cache._cache_file, _sources_digest(file)
-        )
-    load, build = dispatcher._cache.load_overload, dispatcher.compile
-
-    def load_or_explain(*arguments: Any) -> Any:
-        if (found := load(*arguments)) is None:
-            _explain_the_wait()
-        return found
-
-    def build_without_collecting(signature: Any) -> Any:
-        """The compiler makes so many objects that seeking cycles takes a seventh of its time."""
-        if not gc.isenabled():
-            return build(signature)
-        gc.disable()
-        try:
-            return build(signature)
-        finally:
-            gc.enable()
-
-    dispatcher._cache.load_overload, dispatcher.compile = load_or_explain, build_without_collecting
-    return dispatcher
+    def save(self, state: Any) -> None:
+        if folder := cache_folder():
+            content, partial = pickle.dumps(state), folder / f"{uuid.uuid4().hex}.partial"
+            with contextlib.suppress(OSError):  # A full disk is no reason to fail a fit.
+                try:
+                    partial.write_bytes(_digest(self._stamp + content).encode() + b"\n" + content)
+                    partial.replace(folder / self._name)
+                finally:
+                    partial.unlink(missing_ok=True)

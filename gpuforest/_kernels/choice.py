@@ -1,17 +1,19 @@
 """From `device` and `kernels` to a kernel set. A compiler is imported only when it is chosen."""
 
+import functools
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
 from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST, Backend, on_gpu, working_backend
+from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 
 
 def choose_backend(device: str, source: Backend, gains_from_gpu: bool) -> Backend:
-    """Where to work on data that is in `source`."""
+    """The backend on which to work, for data that is on `source`."""
     if device == "cpu":
         return source if source.is_host else HOST
     if device != "auto":
@@ -37,25 +39,31 @@ def index_named(device: str, source: Backend) -> int | None:
 
 
 def choose_kernels(kernels: str, backend: Backend, n_threads: int) -> Kernels:
-    if backend.is_host:
-        if kernels == "portable":
-            # Other libraries on the host lack unsigned types or assignment; NumPy shares memory.
-            native = backend.xp.__name__ == "array_api_strict"
-            return PortableKernels(backend, 1) if native else PortableKernels(HOST, n_threads)
-        from gpuforest._kernels.cpu import CpuKernels
-
-        return CpuKernels(n_threads)
-
-    if kernels != "portable" and (problem := gpu.compiler_problem()):
+    if kernels != "portable":
+        if backend.is_host:
+            problem = CompilerError.latest or _import_problem("cpu")
+        else:
+            problem = gpu.compiler_problem() or _import_problem("numba_internals")
+        if not problem and backend.is_host:
+            return import_module("gpuforest._kernels.cpu").CpuKernels(n_threads)
+        if not problem:
+            return import_module("gpuforest._kernels.cuda").CudaKernels(backend)
         if kernels == "compiled":
-            raise RuntimeError(f"kernels='compiled' needs a CUDA compiler. {problem}")
+            raise RuntimeError(f"kernels='compiled' needs a working compiler. {problem}")
         gpu.warn_once(f"Using the slower, portable kernels. {problem}")
-        kernels = "portable"
-    if kernels == "portable":
-        return PortableKernels(backend, 1)
-    from gpuforest._kernels.cuda import CudaKernels
+    # Other libraries on the host lack unsigned types or assignment, and share memory with NumPy.
+    if backend.is_host and backend.xp.__name__ != "array_api_strict":
+        return PortableKernels(HOST, n_threads)
+    return PortableKernels(backend, 1)
 
-    return CudaKernels(backend)
+
+@functools.cache
+def _import_problem(name: str) -> str | None:
+    try:
+        import_module(f"gpuforest._kernels.{name}")
+    except Exception as error:  # A changed private name may raise anything.
+        return f"This version of numba cannot be used. {type(error).__name__}: {error}"
+    return None
 
 
 def scalar_kernels(kernels: Kernels) -> Kernels:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
+from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._kernels.contract import Codebook, Kernels, padded_width
 from gpuforest._rules.binning import MISSING
 from gpuforest._tables.matrices import is_sparse, matrix_rows
@@ -61,8 +62,6 @@ def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple
     if is_sparse(parts[0]):
         codes = from_stored_codes(stack(parts), _zero_codes(codebook))
         return Encoded(codes, codebook, shape), targets
-
-    from gpuforest._kernels.cpu.workspace import aligned_zeros
 
     dtype, put = code_dtype(codebook), kernels.backend.put
     codes = aligned_zeros(shape[0] * padded_width(shape[1], dtype), dtype).reshape(shape[0], -1)

@@ -4,20 +4,17 @@ import sys
 from pathlib import Path
 
 import gpuforest
+from gpuforest._kernels import caching
 
 KERNEL = """
-import numba
-from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels.cpu.compiler import kernel
 from gpuforest._rules.draws import max_columns_searched
 
-rule = numba.njit(max_columns_searched)
+@kernel
+def apply_rule(value):
+    return max_columns_searched(value)
 
-@cache_on_disk
-@numba.njit
-def kernel(value):
-    return rule(value)
-
-print(kernel(1), "read" if kernel.stats.cache_hits else "compiled")
+print(apply_rule(1))
 """
 
 
@@ -33,12 +30,26 @@ def test_the_disk_cache_notices_an_edit_to_a_rule_in_another_file(tmp_path):
         done = subprocess.run(
             [sys.executable, "kernel.py"], cwd=tmp_path, capture_output=True, text=True
         )
-        assert ("is compiling" in done.stderr) == ("compiled" in done.stdout)
-        return done.stdout.strip()
+        return f"{done.stdout.strip()} {'compiled' if 'is compiling' in done.stderr else 'read'}"
 
     assert [run(), run()] == ["8 compiled", "8 read"]
     (package / "_kernels" / "slices.py").write_text("# Not among the kernel's imports.")
     assert run() == "8 read"
     with (package / "_rules" / "draws.py").open("a") as rules:
-        rules.write("\n\ndef max_columns_searched(max_features):\n    return 11\n")
+        rules.write("\n\n@rule\ndef max_columns_searched(max_features):\n    return 11\n")
     assert run() == "11 compiled"
+
+
+def test_a_mixed_up_or_damaged_entry_is_a_miss_and_is_replaced(monkeypatch, tmp_path):
+    monkeypatch.setattr(caching, "_folders", lambda: ([tmp_path], tmp_path))
+    floats, integers = (caching.Entry(caching.cache_folder, key) for key in ("floats", "integers"))
+    floats.save("code for floats")
+    (file,) = tmp_path.iterdir()
+    whole = file.read_bytes()
+    integers.save("code for integers")
+    (other,) = set(tmp_path.iterdir()) - {file}
+    for damaged in (b"", whole[:-9], whole.replace(b"floats", b"flaots"), other.read_bytes()):
+        file.write_bytes(damaged)
+        assert [floats.load(), integers.load()] == [None, "code for integers"]
+        floats.save("new code")
+        assert floats.load() == "new code"

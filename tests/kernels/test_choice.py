@@ -4,6 +4,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import array_api_compat
 import pytest
 
 from gpuforest import RandomForestRegressor
@@ -28,6 +29,7 @@ NO_DRIVER = SimpleNamespace(
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 @pytest.mark.parametrize(("cupy", "remedy"), [(None, "cuda12.*cuda13"), (NO_DRIVER, "driver")])
 def test_asking_for_a_missing_gpu_says_what_is_missing(monkeypatch, cupy, remedy, device):
+    array_api_compat.is_cupy_array(X)  # It remembers the answer, and could not read the stand-in.
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     with pytest.raises(RuntimeError, match=f"needs a working GPU.*{remedy}"):
         RandomForestRegressor(2, device=device).fit(X, y)

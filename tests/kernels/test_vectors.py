@@ -7,7 +7,7 @@ from gpuforest._kernels.cpu import vectors
 
 @pytest.mark.parametrize("by_halves", [True, False])
 def test_integers_round_to_the_nearest_float(monkeypatch, by_halves):
-    monkeypatch.setattr(vectors, "is_x86_before_avx512", lambda: by_halves)
+    monkeypatch.setattr(vectors, "IS_X86_BEFORE_AVX512", by_halves)
 
     @numba.njit
     def convert(ints, out):

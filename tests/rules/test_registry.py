@@ -8,7 +8,7 @@ import pytest
 from numba.extending import overload
 
 from gpuforest._arrays.backend import to_host
-from gpuforest._kernels.cpu import compiler  # noqa: F401 (teaches numba the rules)
+from gpuforest._kernels.cpu import compiler  # noqa: F401 (registers the rules with numba)
 from gpuforest._kernels.cpu.vectors import LANES, load, store
 from gpuforest._rules import (
     binning,

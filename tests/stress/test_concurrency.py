@@ -12,11 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numba.core.caching import IndexDataCacheFile
 
 import gpuforest
 from gpuforest import export, inspection
-from gpuforest._kernels.caching import _CheckedFiles
 from tests.backends import CPU
 from tests.cases import plain_table
 from tests.trees import assert_same_forest
@@ -84,7 +82,7 @@ def test_processes_fit_at_once_after_their_parent_used_threads(method):
 
 DRAW = """
 import numpy as np
-from gpuforest._kernels.cpu.bootstrap import draw_counts
+from gpuforest._kernels.cpu.inputs import draw_counts
 
 def draw():
     print(draw_counts(np.array([1]), 5, 99, 1).sum(), flush=True)
@@ -136,26 +134,11 @@ def test_a_cache_is_filled_by_several_processes_at_once(run):
     assert run("draw()") == ("99", False)
 
 
-def test_a_mixed_up_or_damaged_entry_is_a_miss_and_is_mended(tmp_path):
-    files = _CheckedFiles(IndexDataCacheFile(str(tmp_path), "kernel", None), "digest")
-    files.save("floats", "code for floats")
-    files.save("integers", "code for integers")
-    first, second = sorted(tmp_path.glob("*.nbc"))
-    first.write_bytes(second.read_bytes())  # As when two processes choose one number.
-    assert [files.load("floats"), files.load("integers")] == [None, "code for integers"]
-    for pattern in ("*.nbc", "*.nbi"):
-        for file in tmp_path.glob(pattern):
-            file.write_bytes(file.read_bytes()[:30])
-        assert files.load("integers") is None
-        files.save("integers", "new code")
-        assert files.load("integers") == "new code"
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="knows where Linux keeps caches")
 def test_an_install_where_nothing_can_be_written(run, tmp_path):
-    (tmp_path / "gpuforest/_kernels/cpu/__pycache__").touch()  # A file stops even root.
+    (tmp_path / "gpuforest/_kernels/__pycache__").touch()  # A file stops even root.
     assert run("draw()") == ("99", True)
-    assert not list(tmp_path.rglob("*.nb[ic]"))
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 def test_a_fit_that_outlives_the_main_thread(monkeypatch):

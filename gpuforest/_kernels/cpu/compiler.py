@@ -1,29 +1,20 @@
-"""How the cpu set is compiled: no GIL, no allocation and no reference counts."""
+"""How the CPU kernels are compiled: without the GIL, allocation or reference counts."""
 
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 import numpy as np
-from numba._dispatcher import compute_fingerprint
 from numba.extending import intrinsic, overload
 
-from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels import numba_internals
+from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.cpu import vectors
-from gpuforest._kernels.cpu.pipeline import PlainLoops
 from gpuforest._rules import primitives, routing, thresholds
 from gpuforest._rules.registry import Function, register_with
 
-# Kernels get all their arrays from the caller. Without numba's runtime, handing an array to a
-# function costs nothing; with it, two atomic operations.
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "pipeline_class": PlainLoops,
-}
-
-_STEP_OPTIONS = _OPTIONS | {"forceinline": True}
+_AUTO_VECTORISED = {"error_model": "numpy", **numba_internals.NO_RUNTIME}
+_OPTIONS = _AUTO_VECTORISED | numba_internals.PLAIN_LOOPS
 
 _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.where: lambda mask, chosen, other: vectors.blend(mask, chosen, other),
@@ -37,7 +28,7 @@ _VECTOR_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 at: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
-"""Wraps an index that cannot be negative, which saves numba's test for that."""
+"""Marks an index that cannot be negative, which saves numba's test for wraparound."""
 
 
 def _add_each(totals: Any, values: Any) -> None:
@@ -48,20 +39,20 @@ def _add_each(totals: Any, values: Any) -> None:
         totals[at(index)] += values[at(index)]
 
 
-def _nearest_category(value: float, levels: Any, first: int, stop: int) -> int:
-    """Most sets fit one vector, and so take no branch that depends on their size."""
-    width = vectors.width_of(levels)
-    width = width if stop + width <= levels.shape[0] else 1  # `levels` has no slack at its end.
-    first, span = thresholds.narrow_range(value, levels, (first, stop), width)
+def _nearest_category(value: float, categories: Any, first: int, stop: int) -> int:
+    """Most category sets fit in one vector, and so need no branch that depends on their size."""
+    width = vectors.width_of(categories)
+    width = width if stop + width <= categories.shape[0] else 1  # It has no padding.
+    first, span = thresholds.narrow_range(value, categories, (first, stop), width)
     if width == 1:
         return first
-    is_below = vectors.as_floats(vectors.load(levels, first)) < value
-    return first + min(vectors.count_leading(is_below), span - 1)
+    is_below = vectors.as_floats(vectors.load(categories, first)) < value
+    return first + min(vectors.trailing_zeros(~vectors.as_bits(is_below)), span - 1)
 
 
 @intrinsic
 def _select(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
-    """LLVM would make a branch of a choice that waits on a load, unless told it is erratic."""
+    """A select marked as unpredictable. Otherwise LLVM makes it a branch if it waits for a load."""
     kind = typing.unify_types(*map(numba.types.unliteral, (chosen, other)))
 
     def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -79,62 +70,74 @@ _OWN_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
-def _teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+def _overload(function: Callable[..., Any], form_for: Callable[..., Any], inlined: bool) -> None:
+    options = _OPTIONS | {"forceinline": inlined}
+    overload(function, strict=False, target="cpu", jit_options=options)(form_for)
+
+
+def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     body = _OWN_FORMS.get(function, body)
 
     def form_for(*kinds: Any) -> Callable[..., Any]:
         on_vectors = any(isinstance(kind, vectors.Vector) for kind in kinds)
         return _VECTOR_FORMS.get(function, body) if on_vectors else body
 
-    overload(function, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
+    _overload(function, form_for, inlined=True)
 
 
-register_with(_teach)
+register_with(_register)
 
 
-def step(function: Function) -> Function:
-    """Make a function callable from kernels. It is inlined, so its arguments are free."""
-    _teach(function, function)
+def inline(function: Function) -> Function:
+    """Make a function callable from kernels. It is inlined, so its arguments cost nothing."""
+    _register(function, function)
     return function
 
 
-def routine(function: Function) -> Function:
-    """A step that is really called. Its loops then have the registers to themselves."""
-    options = _OPTIONS | {"forceinline": False}  # Or the caller's setting would be inherited.
-    overload(function, strict=False, target="cpu", jit_options=options)(lambda *_: function)
+def noinline(function: Function) -> Function:
+    """Like `inline`, but the function is really called, and so has the registers to itself."""
+    _overload(function, lambda *_: function, inlined=False)
     return function
 
 
-def kernel(function: Function) -> Function:
-    """Make a kernel, to be compiled or read from disk at its first call."""
-    return cache_on_disk(numba.njit(function, nogil=True, **_OPTIONS))
+def inline_by_layout(with_array: Function, otherwise: Function) -> Function:
+    """An inline function with two forms, chosen by whether its first argument starts with an array.
 
-
-_ENTRIES: dict[tuple[Any, bytes], Callable[..., Any]] = {}
-
-
-def for_these_types(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    """A kernel that takes the types of its arguments on trust: they must be as in this call.
-
-    Working them out is a third of the Python time of a level, and that holds the GIL.
+    For an `EncodedTable`, that is whether it is dense.
     """
-    key = compiled, compute_fingerprint(arguments)
-    if key not in _ENTRIES:
-        _ENTRIES[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
-    return _ENTRIES[key]
-
-
-def step_by_layout(with_array: Function, otherwise: Function) -> Function:
-    """A step with two forms, chosen by whether its first argument's first field is an array.
-
-    For a `Table`, that is whether it is dense.
-    """
-
-    def either(*_: Any) -> Any:
-        raise NotImplementedError("This step exists only in compiled code.")
 
     def form_for(record: Any, *_: Any) -> Function:
         return with_array if isinstance(record[0], numba.types.Array) else otherwise
 
-    overload(either, strict=False, target="cpu", jit_options=_STEP_OPTIONS)(form_for)
-    return cast(Function, either)
+    _overload(form_for, form_for, inlined=True)
+    return cast(Function, form_for)
+
+
+class _CpuKernel:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._dispatcher = numba.njit(function, nogil=True, **options)
+        self._by_types: dict[bytes, Callable[..., Any]] = {}
+        numba_internals.DiskCache(self._dispatcher)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.for_types_of(arguments)(*arguments)
+
+    def for_types_of(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        """The machine code for these types. It does not check the types of later arguments."""
+        try:
+            if (key := numba_internals.fingerprint(arguments)) not in self._by_types:
+                self._by_types[key] = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        except Exception as error:  # A changed private name may raise anything.
+            CompilerError.latest = f"numba {numba.__version__} failed to compile. {error!r:.500}"
+            raise CompilerError(CompilerError.latest) from error
+        return self._by_types[key]
+
+
+def kernel(function: Function) -> Function:
+    """Make a kernel, which is compiled or read from disk at its first call."""
+    return cast(Function, _CpuKernel(function, _OPTIONS))
+
+
+def auto_vectorised_kernel(function: Function) -> Function:
+    """Like `kernel`, except that LLVM may unroll and vectorise the loops."""
+    return cast(Function, _CpuKernel(function, _AUTO_VECTORISED))

@@ -1,8 +1,8 @@
-"""What the rows of finished nodes add up to, and which levels they hold."""
+"""The statistics of finished nodes, and the categories that they hold."""
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import MIXED, EncodedTable, Samples, Slices, Summaries
-from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.compiler import at, inline, kernel
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Node
@@ -11,13 +11,13 @@ from gpuforest._rules.binning import MISSING
 from gpuforest._rules.packing import count_of, label_of, row_of
 
 
-@step
+@inline
 def _open(samples: Samples, nodes: Slices, index: int) -> Node:
     start, stop = nodes.start[index], nodes.start[index] + nodes.size[index]
     return growing.make_node(samples, (start, stop), growing.extremes(samples, start, stop, 1))
 
 
-@step
+@inline
 def _summarise_counts(entries: Array, nodes: Slices, index: int, out: Summaries) -> None:
     """Classes without weights need no fixed point."""
     start, count, differences = nodes.start[index], 0, 0

@@ -4,26 +4,12 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import contiguous
-from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.cpu.matrix import as_matrix
-from gpuforest._kernels.cpu.sifting import ITEMS, as_bits, bit_count, gather, store_chosen
-from gpuforest._kernels.cpu.vectors import load, prefetch, store
-from gpuforest._kernels.scalar.partial_dependence import (
-    NODE,
-    PENDING_SHAPE,
-    ROWS,
-    Grid,
-    Items,
-    Slice,
-    Sweep,
-    branch,
-    item_goes_right,
-    mark_leaf,
-    partition_points,
-    slice_to_partition,
-    start_tree,
-    totals_from,
-)
+from gpuforest._kernels.cpu.compiler import at, inline, kernel
+from gpuforest._kernels.cpu.compress import ITEMS, bit_count, gather, store_compressed
+from gpuforest._kernels.cpu.vectors import as_bits, load, prefetch, store
+from gpuforest._kernels.cpu.workspace import as_matrix
+from gpuforest._kernels.scalar import partial_dependence as scalar
+from gpuforest._kernels.scalar.partial_dependence import Grid, Items, Slice, Sweep
 from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.routing import goes_right
 
@@ -34,60 +20,55 @@ BEST_VALUES = 2**23
 def grid_totals(
     forest: Forest, trees: range, X: Array, weights: Array, grid: Grid, budget: int
 ) -> Array:
-    """See `portable.partial_dependence.grid_totals`."""
-    # Vectors reach past the end of a list, so even the padding must hold numbers of rows.
+    """The weighted sum of the trees' predictions for the rows, at each point of the grid."""
+    # Vector loads read past the end of a list, so the padding must hold valid row numbers.
     order = np.pad(np.arange(X.shape[0], dtype=np.int32), (0, ITEMS))
     rows, aside = Items(*as_matrix(contiguous(X)), order), np.zeros_like(order)
     points = Items(grid.points, 1, 0, np.arange(len(grid.points), dtype=np.int32))
     marks = np.zeros((grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs))
-    sweep = Sweep(rows, weights, points, np.empty(PENDING_SHAPE, np.int32), marks)
-    _sweep(forest.routes, forest.leaf_values, (trees.start, trees.stop), grid, sweep, aside)
-    return totals_from(marks, grid)
+    sweep = Sweep(rows, weights, points, np.empty(scalar.PENDING_SHAPE, np.int32), marks)
+    _sweep(forest.routes, forest.leaf_values, np.array(trees), grid, sweep, aside)
+    return scalar.totals_from(marks, grid)
 
 
 @kernel
 def _sweep(
-    routes: Routes,
-    answers: LeafValues,
-    trees: tuple[int, int],
-    grid: Grid,
-    sweep: Sweep,
-    aside: Array,
+    routes: Routes, values: LeafValues, trees: Array, grid: Grid, sweep: Sweep, aside: Array
 ) -> None:
-    for tree in range(trees[0], trees[1]):
-        start_tree(routes, tree, len(aside) - ITEMS, grid, sweep.pending)
+    for tree in trees:
+        scalar.start_tree(routes, tree, len(aside) - ITEMS, grid, sweep.pending)
         top, first_split = 0, routes.first_split[at(tree)]
         while top >= 0:
             visit = sweep.pending[at(top)]
-            if visit[NODE] < 0:
-                mark_leaf(routes, answers, tree, grid, sweep, visit)
+            if visit[scalar.NODE] < 0:
+                scalar.mark_leaf(routes, values, tree, grid, sweep, visit)
                 top -= 1
                 continue
-            split = first_split + visit[NODE]
-            _fetch_children(routes, answers, tree, split)
-            divided = slice_to_partition(routes, split, grid, visit)
-            if divided.field == ROWS:
-                middle = _divide_rows(routes, split, sweep.rows, divided, aside)
+            split = first_split + visit[scalar.NODE]
+            _prefetch_children(routes, values, tree, split)
+            part = scalar.slice_to_partition(routes, split, grid, visit)
+            if part.field == scalar.ROWS:
+                middle = _partition_rows(routes, split, sweep.rows, part, aside)
             else:
-                middle = partition_points(routes, split, grid, sweep.points, divided)
-            top = branch(routes, split, divided, middle, sweep.pending, top)
+                middle = scalar.partition_points(routes, split, grid, sweep.points, part)
+            top = scalar.branch(routes, split, part, middle, sweep.pending, top)
 
 
-@step
-def _fetch_children(routes: Routes, answers: LeafValues, tree: int, split: int) -> None:
-    """Siblings are stored side by side, so one fetch serves two splits, or two leaves."""
+@inline
+def _prefetch_children(routes: Routes, values: LeafValues, tree: int, split: int) -> None:
+    """Siblings are stored side by side, so one prefetch serves two splits or two leaves."""
     left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
     child, leaf = routes.first_split[at(tree)] + max(left, right), ~min(left, right)
     prefetch(routes.column, child)
     prefetch(routes.threshold, child)
     prefetch(routes.missing_left, child)
     prefetch(routes.children, 2 * child)
-    prefetch(answers.values, (answers.first_value[at(tree)] + leaf) * answers.values.shape[1])
+    prefetch(values.values, (values.first_value[at(tree)] + leaf) * values.values.shape[1])
 
 
-@step
-def _divide_rows(routes: Routes, split: int, rows: Items, part: Slice, aside: Array) -> int:
-    """`partition_items`, a vector at a time. The rows that go right wait in `aside`."""
+@inline
+def _partition_rows(routes: Routes, split: int, rows: Items, part: Slice, aside: Array) -> int:
+    """`partition_items`, vectorised. The rows that go right are held in `aside` until the end."""
     order, column = rows.order, routes.column[at(split)]
     threshold, missing_left = routes.threshold[at(split)], routes.missing_left[at(split)]
     beyond, middle, index = load(order, part.stop), part.start, part.start
@@ -98,10 +79,11 @@ def _divide_rows(routes: Routes, split: int, rows: Items, part: Slice, aside: Ar
             right = as_bits(goes_right(values, threshold, missing_left))
         else:
             for lane in range(n_items):
-                right |= item_goes_right(routes, split, rows, order[at(index + lane)]) << lane
+                item = order[at(index + lane)]
+                right |= scalar.item_goes_right(routes, split, rows, item) << lane
         items, left = load(order, index), ~right & ((1 << n_items) - 1)
-        store_chosen(order, middle, items, left)
-        store_chosen(aside, index - middle, items, right)
+        store_compressed(order, middle, items, left)
+        store_compressed(aside, index - middle, items, right)
         middle, index = middle + bit_count(left), index + ITEMS
     index = middle
     while index < part.stop:

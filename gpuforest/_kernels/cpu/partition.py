@@ -1,32 +1,26 @@
-"""Splitting the nodes of a level, each while its rows are still in cache."""
+"""Splitting the nodes of a level. Each node's rows are partitioned while they are in cache."""
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import (
-    LEAF,
-    EncodedTable,
-    Frontier,
-    NodeConstraints,
-    Samples,
-    SplitParameters,
-    Splits,
-)
-from gpuforest._kernels.cpu import search as dense
-from gpuforest._kernels.cpu import sparse
-from gpuforest._kernels.cpu.candidates import Opened
-from gpuforest._kernels.cpu.compiler import at, kernel, step, step_by_layout
-from gpuforest._kernels.cpu.dealing import move_rows, take_sides
-from gpuforest._kernels.cpu.extremes import extremes
-from gpuforest._kernels.cpu.gathering import AHEAD
-from gpuforest._kernels.cpu.quantising import quantise
-from gpuforest._kernels.cpu.scoring import Demands
-from gpuforest._kernels.cpu.vectors import prefetch, width_of
+from gpuforest._kernels import contract
+from gpuforest._kernels.contract import EncodedTable, Frontier, Samples, SplitParameters, Splits
+from gpuforest._kernels.cpu import compress, dense, sparse, vectors
+from gpuforest._kernels.cpu.compiler import at, inline, inline_by_layout, kernel
+from gpuforest._kernels.cpu.compress import ITEMS, QUAD, WORD, bit_count
+from gpuforest._kernels.cpu.node_sums import extremes, quantise
+from gpuforest._kernels.cpu.scoring import SearchedNode, SplitConstraints
+from gpuforest._kernels.cpu.vectors import load, prefetch, store, width_of
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import growing
-from gpuforest._kernels.scalar.growing import Node
+from gpuforest._kernels.scalar.growing import Choice, Node
+from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.gains import least_side_weight
 from gpuforest._rules.packing import row_of
+from gpuforest._rules.primitives import maximum, minimum, where
 
 _CACHED_BYTES = 2**19
+
+_Buffers = tuple[Samples, Samples]
+_Level = tuple[Frontier, contract.NodeConstraints]
 
 
 def _prefetch_dense_row(table: EncodedTable, row: int) -> None:
@@ -40,57 +34,56 @@ def _prefetch_sparse_row(table: EncodedTable, row: int) -> None:
     prefetch(rows.other, rows.first[at(row)])
 
 
-_prefetch_row = step_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
-_sums_sides = step_by_layout(lambda _, search: search.random_splits, lambda _, search: False)
-_is_cached = step_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda table: False)
-_best_split = step_by_layout(dense.best_split, sparse.best_split)
+_prefetch_row = inline_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
+_sums_left_sides = inline_by_layout(lambda _, params: params.random_splits, lambda _, params: False)
+_is_cached = inline_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda _: False)
+_best_split = inline_by_layout(dense.best_split, sparse.best_split)
 
 
 @kernel
 def split_nodes(
     table: EncodedTable,
-    search: SplitParameters,
-    buffers: tuple[Samples, Samples],
-    frontier: Frontier,
-    limits: NodeConstraints,
+    params: SplitParameters,
+    buffers: _Buffers,
+    level: _Level,
     work: Workspace,
     out: Splits,
 ) -> None:
-    """Decide each node, and move its rows from the first buffer to the second."""
-    samples, moved = buffers
+    """Find each node's split, and partition its rows from the first buffer into the second."""
+    (samples, moved), frontier = buffers, level[0]
     for index in range(frontier.size.shape[0]):
         _prefetch(table, buffers, frontier, index)
         start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
-        if frontier.size[index] >= search.min_split_rows:
+        if frontier.size[index] >= params.min_split_rows:
             found = extremes(samples, start, stop)
-            node = growing.search_node(table, search, samples, (start, stop), found)
-            if growing.may_split(node, search.min_split_rows):
-                sums = quantise(table, samples, node, _sums_sides(table, search), work)
-                opened = Opened(frontier.key[index], sums, _demands(limits, frontier, index, node))
-                choice = _best_split(table, search, opened, work)
-                if choice.column != LEAF:
-                    growing.write_choice(search.criterion, node, choice, out, index)
-                    out.left_code[index], out.right_code[index] = take_sides(node, choice, work)
-                    out.left_size[index] = move_rows(buffers, node, work.units)
+            node = growing.search_node(table, params, samples, (start, stop), found)
+            if growing.may_split(node, params.min_split_rows):
+                sums = quantise(table, samples, node, _sums_left_sides(table, params), work)
+                constraints = _constraints(level, index, node)
+                searched = SearchedNode(params, frontier.key[index], sums, constraints)
+                choice = _best_split(table, searched, work)
+                if choice.column != contract.LEAF:
+                    growing.write_choice(params.criterion, node, choice, out, index)
+                    out.left_code[index], out.right_code[index] = _mark_left(node, choice, work)
+                    out.left_size[index] = _move_rows(buffers, node, work.units)
                     continue
-        out.column[index] = LEAF
+        out.column[index] = contract.LEAF
         for sample in range(start, stop):
             growing.move_sample(samples, sample, moved, sample)
 
 
-@step
-def _demands(limits: NodeConstraints, frontier: Frontier, index: int, node: Node) -> Demands:
-    least = least_side_weight(limits.min_leaf_weight[at(frontier.tree[index])], node.weight_scale)
-    if limits.bounds.shape[1]:
-        return Demands(node, least, True, limits.bounds[index, 0], limits.bounds[index, 1])
-    return Demands(node, least, False, 0.0, 0.0)
+@inline
+def _constraints(level: _Level, index: int, node: Node) -> SplitConstraints:
+    frontier, given = level
+    least = least_side_weight(given.min_leaf_weight[at(frontier.tree[index])], node.weight_scale)
+    if given.bounds.shape[1]:
+        return SplitConstraints(node, least, True, given.bounds[index, 0], given.bounds[index, 1])
+    return SplitConstraints(node, least, False, 0.0, 0.0)
 
 
-@step
-def _prefetch(
-    table: EncodedTable, buffers: tuple[Samples, Samples], frontier: Frontier, index: int
-) -> None:
-    """A small node has too few rows to hide the wait for them behind one another."""
+@inline
+def _prefetch(table: EncodedTable, buffers: _Buffers, frontier: Frontier, index: int) -> None:
+    """Prefetch for the nodes ahead. A small node has too few rows to overlap its own misses."""
     samples, moved = buffers
     last = frontier.size.shape[0] - 1
     start = frontier.start[at(min(index + 6, last))]
@@ -102,7 +95,7 @@ def _prefetch(
     ahead = at(min(index + 2, last))
     start, size = frontier.start[ahead], frontier.size[ahead]
     if size > 1 and not _is_cached(table):
-        for sample in range(start, start + min(size, AHEAD)):
+        for sample in range(start, start + min(size, dense.ROWS_AHEAD)):
             _prefetch_row(table, row_of(samples.entry[at(sample)]))
 
 
@@ -112,3 +105,50 @@ def open_children(
 ) -> None:
     for rank in range(parents.shape[0]):
         growing.open_children(level, at(parents[rank]), rank, out)
+
+
+@inline
+def _mark_left(node: Node, choice: Choice, work: Workspace) -> tuple[int, int]:
+    """Set a bit in `work.units` for each row that goes left. Return the codes around the gap."""
+    size, like = node.stop - node.start, load(work.chosen, 0)
+    left, right, word = vectors.filled(like, MISSING), vectors.filled(like, NO_CODE), 0
+    for first in range(0, size, ITEMS):
+        code = where(compress.item_numbers() < size - first, load(work.chosen, first), MISSING)
+        on_left, on_right = gap_ends(code, choice.last_left)
+        left, right = maximum(left, on_left), minimum(right, on_right)
+        bits = vectors.as_bits(code_goes_left(code, choice.last_left, choice.missing_left))
+        work.units[at(first >> 6)] = word = word * (first & 63 != 0) | bits << (first & 63)
+    return vectors.greatest_of(left), vectors.least_of(right)
+
+
+@inline
+def _move_rows(buffers: _Buffers, node: Node, is_left: Array) -> int:
+    samples, moved = buffers
+    if samples.target.shape[0]:
+        _partition(samples.target, moved.target, node, is_left)
+    if samples.weight.shape[0]:
+        _partition(samples.weight, moved.weight, node, is_left)
+    return _partition(samples.entry, moved.entry, node, is_left)
+
+
+@inline
+def _partition(values: Array, moved: Array, node: Node, is_left: Array) -> int:
+    """Left rows fill the slice from the front and right rows from the back. Count the left ones.
+
+    To avoid a branch, each row (or sorted group of four) is written to both ends, and each end
+    advances only past the rows that belong there.
+    """
+    size, front, back = node.stop - node.start, node.start, node.stop
+    in_quads = size & -QUAD if compress.CAN_SORT_QUADS else 0
+    for offset in range(in_quads, size):  # The odd rows go first, so that whole quads remain.
+        bit = is_left[at(offset >> 6)] >> (offset & 63) & 1
+        moved[at(front)] = moved[at(back - 1)] = values[at(node.start + offset)]
+        front, back = front + bit, back - 1 + bit
+    for first in range(0, in_quads, WORD):
+        bits = is_left[at(first >> 6)]
+        for sample in range(node.start + first, node.start + min(first + WORD, in_quads), QUAD):
+            quad, n_left = compress.sorted_quad(values, sample, bits & 15), bit_count(bits & 15)
+            store(moved, front, quad)
+            store(moved, back - QUAD, quad)
+            front, back, bits = front + n_left, back - QUAD + n_left, bits >> QUAD
+    return front - node.start

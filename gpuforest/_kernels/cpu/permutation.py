@@ -1,7 +1,8 @@
-"""What shuffling each group of columns adds to each tree's loss.
+"""Permutation importance: the change in each tree's loss when a group of columns is permuted.
 
-A block of rows goes down together, so that their loads overlap. Where a row's donor would turn the
-other way, a detour is noted. Then the detours go down together, each from where it left the path.
+A block of rows goes down a tree together, so that their loads overlap. Wherever the permuted value
+(taken from a *donor* row) would go the other way, a *detour* is recorded. The detours then go down
+together, each from the split at which it left its row's path.
 """
 
 from typing import NamedTuple
@@ -9,46 +10,41 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.cpu.compiler import at, kernel, step
+from gpuforest._kernels.cpu.compiler import at, inline, kernel
 from gpuforest._kernels.scalar.permutation import Trial, donor_of, leaf_loss, step_down
 from gpuforest._kernels.scalar.traversal import column_of, root_of
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_DETOURS = 128, 4, 2**20
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     member: int
-    """The tree's place among those of the trial."""
+    """The tree's index among the trees of the trial."""
     start: int
     """The first row's position in the lists."""
     n_rows: int
 
 
-class Paths(NamedTuple):
-    """For each row of a block."""
-
-    reference: Array
-    loss: Array
-
-
 class Detours(NamedTuple):
-    """A row has at most one for each group."""
+    """A row has at most one detour for each group of columns."""
 
-    slot: Array
-    """The row's place in the block."""
+    lane: Array
+    """The row's index in the block."""
     group: Array
     donor: Array
     reference: Array
-    walking: Array
+    active: Array
     """The paths or the detours that have not reached a leaf."""
     taken_by: Array
-    """For each slot and group, one more than the last block's start that took that detour."""
+    """For each row index and group: 1 + the start of the last block that took that detour."""
 
 
 def loss_changes(trial: Trial) -> Array:
     n_groups = trial.shuffles.n_groups
     n_rows = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_DETOURS // n_groups))
-    paths = Paths(*np.empty((len(Paths._fields), n_rows), np.int64))
+    paths = np.empty(
+        n_rows, np.int64
+    )  # For each row of a block: its node, and at the end its loss.
     detours = Detours(*np.zeros((len(Detours._fields), n_rows * n_groups), np.int64))
     changes = np.zeros((trial.shuffles.first.shape[0] - 1, n_groups), np.int64)
     _add_changes(trial, paths, detours, changes)
@@ -56,76 +52,76 @@ def loss_changes(trial: Trial) -> Array:
 
 
 @kernel
-def _add_changes(trial: Trial, paths: Paths, detours: Detours, changes: Array) -> None:
-    shuffles, most_rows = trial.shuffles, paths.loss.shape[0]
+def _add_changes(trial: Trial, paths: Array, detours: Detours, changes: Array) -> None:
+    shuffles, most_rows = trial.shuffles, paths.shape[0]
     for member in range(changes.shape[0]):
         tree, stop = shuffles.first_tree + member, shuffles.first[member + 1]
         if root_of(trial.routes, tree) < 0:
             continue
         for start in range(shuffles.first[member], stop, most_rows):
-            block = Block(member, start, min(most_rows, stop - start))
+            block = RowBlock(member, start, min(most_rows, stop - start))
             n_detours = _follow_paths(trial, block, paths, detours)
             _follow_detours(trial, block, n_detours, detours)
-            for slot in range(block.n_rows):
-                row = shuffles.row[at(start + slot)]
-                paths.loss[slot] = leaf_loss(trial, tree, ~paths.reference[slot], row)
+            for lane in range(block.n_rows):
+                row = shuffles.row[at(start + lane)]
+                paths[lane] = leaf_loss(trial, tree, ~paths[lane], row)
             for detour in range(n_detours):
-                slot = detours.slot[detour]
-                row = shuffles.row[at(start + slot)]
+                lane = detours.lane[detour]
+                row = shuffles.row[at(start + lane)]
                 loss = leaf_loss(trial, tree, ~detours.reference[detour], row)
-                changes[member, at(detours.group[detour])] += loss - paths.loss[at(slot)]
+                changes[member, at(detours.group[detour])] += loss - paths[at(lane)]
 
 
-@step
-def _follow_paths(trial: Trial, block: Block, paths: Paths, detours: Detours) -> int:
-    """Take the rows to their own leaves, and count the detours. Lists grow with no branch."""
-    shuffles, walking = trial.shuffles, detours.walking
+@inline
+def _follow_paths(trial: Trial, block: RowBlock, paths: Array, detours: Detours) -> int:
+    """Take the rows to their own leaves, and count the detours. The lists grow branch-free."""
+    shuffles, active = trial.shuffles, detours.active
     first_split = trial.routes.first_split[at(shuffles.first_tree + block.member)]
-    for slot in range(block.n_rows):
-        walking[slot], paths.reference[slot] = slot, 0
-    n_walking, n_detours, stamp = block.n_rows, 0, block.start + 1
-    while n_walking:
+    for lane in range(block.n_rows):
+        active[lane], paths[lane] = lane, 0
+    n_active, n_detours, stamp = block.n_rows, 0, block.start + 1
+    while n_active:
         n_left = 0
-        for index in range(n_walking):
-            slot = walking[at(index)]
-            split = first_split + paths.reference[at(slot)]
+        for index in range(n_active):
+            lane = active[at(index)]
+            split = first_split + paths[at(lane)]
             column = column_of(trial.routes, split)
             group = shuffles.group[at(column)]
-            donor = donor_of(shuffles, block.member, block.start + slot, group)
-            own = step_down(trial, split, column, shuffles.row[at(block.start + slot)])
+            donor = donor_of(shuffles, block.member, block.start + lane, group)
+            own = step_down(trial, split, column, shuffles.row[at(block.start + lane)])
             other = step_down(trial, split, column, donor)
 
-            pair, new = at(slot * shuffles.n_groups + group), at(n_detours)
+            pair, new = at(lane * shuffles.n_groups + group), at(n_detours)
             taken_by = detours.taken_by[pair]
             detours.taken_by[pair] = max(taken_by, stamp * (other != own))
-            detours.slot[new], detours.group[new] = slot, group
+            detours.lane[new], detours.group[new] = lane, group
             detours.donor[new], detours.reference[new] = donor, other
             n_detours += (other != own) & (taken_by != stamp)
 
-            paths.reference[at(slot)], walking[at(n_left)] = own, slot
+            paths[at(lane)], active[at(n_left)] = own, lane
             n_left += own >= 0
-        n_walking = n_left
+        n_active = n_left
     return n_detours
 
 
-@step
-def _follow_detours(trial: Trial, block: Block, n_detours: int, detours: Detours) -> None:
-    shuffles, walking = trial.shuffles, detours.walking
+@inline
+def _follow_detours(trial: Trial, block: RowBlock, n_detours: int, detours: Detours) -> None:
+    shuffles, active = trial.shuffles, detours.active
     first_split = trial.routes.first_split[at(shuffles.first_tree + block.member)]
-    n_walking = 0
+    n_active = 0
     for detour in range(n_detours):
-        walking[at(n_walking)] = detour
-        n_walking += detours.reference[at(detour)] >= 0
-    while n_walking:
+        active[at(n_active)] = detour
+        n_active += detours.reference[at(detour)] >= 0
+    while n_active:
         n_left = 0
-        for index in range(n_walking):
-            detour = walking[at(index)]
+        for index in range(n_active):
+            detour = active[at(index)]
             split = first_split + detours.reference[at(detour)]
             column = column_of(trial.routes, split)
-            row = shuffles.row[at(block.start + detours.slot[at(detour)])]
+            row = shuffles.row[at(block.start + detours.lane[at(detour)])]
             is_shuffled = shuffles.group[at(column)] == detours.group[at(detour)]
             row += (detours.donor[at(detour)] - row) * is_shuffled
             reference = step_down(trial, split, column, row)
-            detours.reference[at(detour)], walking[at(n_left)] = reference, detour
+            detours.reference[at(detour)], active[at(n_left)] = reference, detour
             n_left += reference >= 0
-        n_walking = n_left
+        n_active = n_left

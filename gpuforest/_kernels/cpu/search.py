@@ -1,69 +1,126 @@
-"""A node's walk through its own order of the columns, on a dense table."""
+"""The split search over some candidate columns, whether the table is dense or sparse."""
 
-from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
-from gpuforest._kernels.cpu import candidates, filling, gathering, random_splits
-from gpuforest._kernels.cpu.candidates import Opened
-from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.vectors import load, load_as, store, width_of
-from gpuforest._kernels.cpu.workspace import Workspace
+from gpuforest._kernels.contract import EncodedTable, SplitParameters
+from gpuforest._kernels.cpu import histogram, random_splits
+from gpuforest._kernels.cpu.compiler import at, inline
+from gpuforest._kernels.cpu.node_sums import NodeSums
+from gpuforest._kernels.cpu.scoring import BestCandidate, SearchedNode, best_candidate
+from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace, rows_channel
 from gpuforest._kernels.scalar import growing
-from gpuforest._kernels.scalar.growing import Choice
-from gpuforest._rules import binning, draws, gains
+from gpuforest._kernels.scalar.growing import Bins, Choice
+from gpuforest._rules import binning, categories
 
 
-def best_split(
-    table: EncodedTable, search: SplitParameters, opened: Opened, work: Workspace
-) -> Choice:
-    """Also leaves the rows' codes in the chosen column in `work.chosen`."""
-    size, dense = opened.sums.n_rows, work.layout
-    group_size = min(candidates.group_size(opened, work), dense.gathered.shape[0])
-    order = draws.column_order(opened.key, table.n_shuffles, table.n_columns)
-    max_features = growing.columns_needed(search, size)
-    by_column = gathering.open_node(table, size, max_features, work)
-    best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
-    position, n_varying = 0, 0
-    while True:
-        count = 0
-        while position < table.n_columns and count < group_size:
-            has_nothing = (best.column == LEAF) & (count == 0)
-            if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
-                break
-            column = draws.column_at(table.shuffles, table.n_columns, order, position)
-            if by_column:
-                codes, out = dense.by_column[at(column)], dense.gathered[at(count)]
-                low, high, has_missing = gathering.from_column(codes, work.row, size, out)
-            else:
-                low, high, has_missing = gathering.range_by_rows(table, size, column, dense)
-            varies = binning.varies(low, high, has_missing)
-            candidate = work.candidates[at(count)]
-            candidate.column, candidate.has_missing = column, has_missing
-            candidate.low, candidate.high, candidate.n_values = low, high, size
-            position, count, n_varying = position + 1, count + varies, n_varying + varies
-        if count == 0:
-            break
-        longest = random_splits.open_runs(table, size, count, work) if search.random_splits else 0
-        if not by_column:
-            group = work.candidates, count
-            gathering.from_rows(table.codes, dense.row_at, size, group, dense.gathered)
-        if longest > 1:
-            random_splits.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
-        candidates.lay_out(table, search, opened, count, work)
-        filling.fill(table, search, opened.sums, count, work)
-        best = candidates.better_choice(table, search, opened, count, work, best)
-        _keep_codes(best.column, size, count, work)
-    for offset in range(size if best.pattern < 0 else 0):  # A subset is known only once chosen.
-        work.chosen[offset] = growing.code_for(best.pattern, work.chosen[offset])
-    if max_features == search.max_features:
-        gathering.note_tried(position, dense)
-    return best
+@inline
+def columns_at_once(searched: SearchedNode, work: Workspace) -> int:
+    """How many columns to score at once. Under monotonic constraints, each is scored alone."""
+    return 1 if searched.constraints.is_bounded else work.candidates.shape[0]
 
 
-@step
-def _keep_codes(column: int, size: int, count: int, work: Workspace) -> None:
-    """If the column is among the candidates."""
-    found, gathered = -1, work.layout.gathered
+@inline
+def assign_bins(
+    table: EncodedTable, searched: SearchedNode, count: int, longest: int, work: Workspace
+) -> None:
+    """Give each candidate its bins and its histogram range. `longest` is from `open_ranges`."""
+    params, candidates = searched.params, work.candidates
+    if longest > 1:
+        random_splits.draw_thresholds(work.thresholds, searched.key, candidates, count, longest)
+    hist_size, node = 0, (searched.key, searched.sums.n_rows)
     for index in range(count):
-        found += (index + 1) * (work.candidates[index].column == column)
-    for first in range(0, size if found >= 0 else 0, width_of(work.chosen)):
-        codes = load_as(load(work.chosen, 0), gathered, found * gathered.shape[1] + first)
-        store(work.chosen, first, codes)
+        candidate = work.candidates[index]
+        low, high = candidate.low, candidate.high
+        if growing.is_categorical(table, candidate.column):
+            bins = growing.category_bins(table, params, node, candidate.column, low, high)
+        elif params.random_splits:
+            start, shift, n_bins = growing.two_bins(candidate.found - candidate.zero, low, high)
+            bins = Bins(start, shift, n_bins, 0, False)
+        else:
+            start, shift, n_bins = growing.range_bins(low, high)
+            bins = Bins(start, shift, n_bins, 0, False)
+        candidate.low, candidate.shift = bins.low, bins.shift
+        candidate.pattern, candidate.by_mean = bins.pattern, bins.by_mean
+        candidate.is_ranked, candidate.first = False, hist_size
+        if searched.sums.are_left:
+            hist_size += 2 * bins.n_bins if candidate.has_missing else 1
+        else:
+            n_values = candidate.n_values
+            is_ranked = (n_values <= MAX_RANKED_ROWS) & (2 * n_values < bins.n_bins)
+            n_positions = bins.n_bins - (bins.n_bins - n_values) * is_ranked
+            candidate.is_ranked = is_ranked
+            hist_size += (n_positions << candidate.has_missing) + candidate.has_missing
+        candidate.stop = hist_size
+
+
+@inline
+def improve_choice(
+    table: EncodedTable, searched: SearchedNode, count: int, work: Workspace, best: Choice
+) -> Choice:
+    """Return the better of `best` and the best split in the candidates' histograms."""
+    if table.kinds.shape[0]:
+        for index in range(count):
+            if work.candidates[index].by_mean:
+                _order_by_mean(table, searched.params, searched.sums, index, work)
+    if not searched.sums.are_left:
+        histogram.close_columns(searched.params, searched.sums, count, work)
+    direction = growing.direction_of(table, work.candidates[0].column)
+    direction = direction if searched.constraints.is_bounded else 0.0
+    hist_size = work.candidates[at(count - 1)].stop
+    found = best_candidate(table, searched, direction, hist_size, work)
+    return _choice_at(found, count, work) if found.gain > best.gain else best
+
+
+@inline
+def _order_by_mean(
+    table: EncodedTable, params: SplitParameters, sums: NodeSums, index: int, work: Workspace
+) -> None:
+    """Sort a categorical candidate's bins by their means, and save their positions in `ranks`."""
+    candidate, tile, entries = work.candidates[index], index * MAX_RANKED_ROWS, work.histogram
+    first, spacing = candidate.first, 1 + candidate.has_missing
+    n_categories = (candidate.stop - first) >> candidate.has_missing
+    leading = 0 if table.n_classes else 1
+    for channel in range(sums.n_channels if table.n_classes else 0):
+        if work.channel_total[channel] > work.channel_total[at(leading)]:
+            leading = channel
+    for category in range(n_categories):
+        hist_index, weight = first + category * spacing, 0
+        for channel in range(sums.n_channels if table.n_classes else 1):
+            weight += entries[at(work.channel_at[channel] + hist_index)]
+        response = entries[at(work.channel_at[at(leading)] + hist_index)]
+        work.category_keys[category] = categories.ordering_key(response, weight)
+    for category in range(n_categories):
+        key, rank = work.category_keys[category], 0
+        for other in range(n_categories):
+            rank += categories.comes_before(work.category_keys[other], other, key, category)
+        work.ranks[at(tile + category)] = rank
+    for channel in range(sums.n_channels + (params.min_leaf_rows > 1)):
+        base = work.channel_at[channel] if channel < sums.n_channels else rows_channel(work)
+        for category in range(n_categories):
+            rank = work.ranks[at(tile + category)]
+            work.category_sums[rank] = entries[at(base + first + category * spacing)]
+        for category in range(n_categories):
+            entries[at(base + first + category * spacing)] = work.category_sums[category]
+
+
+@inline
+def _choice_at(found: BestCandidate, count: int, work: Workspace) -> Choice:
+    index = 0
+    for other in range(count):
+        index += work.candidates[other].stop <= found.position
+    candidate, tile = work.candidates[at(index)], index * MAX_RANKED_ROWS
+    split = (found.position - candidate.first) << (1 - candidate.has_missing)
+    if candidate.is_ranked:
+        bin_index = 0
+        for value in range(tile, tile + candidate.n_values):
+            bin_index |= work.bins[at(value)] * (work.ranks[at(value)] == split >> 1)
+        split = 2 * bin_index + (split & 1)
+    pattern = candidate.pattern
+    last_left = binning.last_left_code(split, candidate.low, candidate.shift)
+    if candidate.by_mean:
+        left_codes = 0
+        for category in range((candidate.stop - candidate.first) >> candidate.has_missing):
+            is_left = work.ranks[at(tile + category)] <= split >> 1
+            left_codes |= is_left << (candidate.low + category)
+        pattern, last_left = categories.subset_pattern(left_codes), 1
+    has_missing = candidate.has_missing != 0
+    missing_left = binning.sends_missing_left(split, has_missing, found.weights, pattern)
+    return Choice(found.gain, candidate.column, pattern, last_left, missing_left)

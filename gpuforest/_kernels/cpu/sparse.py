@@ -1,22 +1,21 @@
-"""The search on a sparse table, in time that follows the stored entries.
+"""The split search on a sparse table, in time proportional to the stored entries.
 
-A column's stored entries in the node are *listed*. Its other rows hold zero, and their bucket gets
-what is left of the node's totals. A large node walks its order of the columns and scans each one.
-A small node scans its rows instead, and so meets only the columns that it holds.
+A column's stored entries in the node are copied to a list. Its other rows hold zero, and their bin
+gets the rest of the node's totals. A large node scans each column in its random order. A small
+node scans its own rows instead, and so sees only the columns in which it has entries.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
-from gpuforest._kernels.cpu import candidates, histogram, random_splits
-from gpuforest._kernels.cpu.candidates import Opened
-from gpuforest._kernels.cpu.compiler import at, step
-from gpuforest._kernels.cpu.vectors import prefetch
-from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace
+from gpuforest._kernels.cpu import histogram, random_splits, search
+from gpuforest._kernels.cpu.compiler import at, inline
+from gpuforest._kernels.cpu.scoring import SearchedNode
+from gpuforest._kernels.cpu.vectors import prefetch, trailing_zeros
+from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace, rows_channel
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules import binning, draws, gains
@@ -25,10 +24,12 @@ from gpuforest._rules.primitives import to_int
 _CODE_BITS, _CODE_MASK = 16, 0xFFFF
 _COLUMNS_AHEAD = 32
 
+_Order = tuple[int, int, int]
+
 
 class SparseWorkspace(NamedTuple):
     listed: Array
-    """`offset << 16 | code` for the stored entries of the candidates, one run after another."""
+    """`offset << 16 | code` for the stored entries of the candidates, column after column."""
     offset_of: Array
     """For each row of the table: its offset in the node plus one, or zero."""
     columns_at: Array
@@ -36,7 +37,7 @@ class SparseWorkspace(NamedTuple):
     is_early: Array
     """A bit for each of the table's `inverses`: whether a node's search reaches that far."""
 
-    # The entries found by scanning rows, chained by their column's position in the node's order.
+    # The entries found by scanning rows, in a linked list for each position in the node's order.
     found: Array
     next_found: Array
     last_found: Array
@@ -44,18 +45,18 @@ class SparseWorkspace(NamedTuple):
     is_held: Array
 
 
-def sparse_workspace_bytes(table: EncodedTable) -> int:
-    return 24 * table.codes.by_row.code.shape[0] + 4 * table.n_rows + 22 * table.n_columns + 2**15
+def bytes_needed(table: EncodedTable, params: SplitParameters, size: int) -> tuple[int, int]:
+    return 24 * len(table.codes.by_row.code) + 4 * table.n_rows + 22 * table.n_columns + 2**15, 0
 
 
-def early_columns(table: EncodedTable, search: SplitParameters) -> Array:
-    is_early = table.codes.inverses < min(
-        draws.max_columns_searched(search.max_features), table.n_columns
-    )
-    return np.packbits(is_early, bitorder="little")
+def make_shared(table: EncodedTable, params: SplitParameters, n_threads: int) -> Array:
+    reach = min(draws.max_columns_searched(params.max_features), table.n_columns)
+    return np.packbits(table.codes.inverses < reach, bitorder="little")
 
 
-def make_sparse_workspace(table: EncodedTable, is_early: Array) -> SparseWorkspace:
+def make_scratch(
+    table: EncodedTable, params: SplitParameters, size: int, is_early: Array
+) -> SparseWorkspace:
     n_stored = table.codes.by_row.code.shape[0] + 1
     return SparseWorkspace(
         listed=np.empty(n_stored, np.int64),
@@ -69,34 +70,34 @@ def make_sparse_workspace(table: EncodedTable, is_early: Array) -> SparseWorkspa
     )
 
 
-def best_split(
-    table: EncodedTable, search: SplitParameters, opened: Opened, work: Workspace
-) -> Choice:
-    """Also leaves the rows' codes in the chosen column in `work.chosen`."""
-    size, n_columns, lists = opened.sums.n_rows, table.n_columns, work.layout
-    order = draws.column_order(opened.key, table.n_shuffles, n_columns)
-    max_features = growing.columns_needed(search, size)
+def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> Choice:
+    """Try the node's columns in its random order. Leave the winner's codes in `work.chosen`."""
+    params, size, n_columns, lists = (
+        searched.params,
+        searched.sums.n_rows,
+        table.n_columns,
+        work.layout,
+    )
+    order = draws.column_order(searched.key, table.n_shuffles, n_columns)
+    max_features = growing.columns_needed(params, size)
     by_row = _scans_rows(table, max_features, size)
-    scanned = 0 if by_row else n_columns  # The positions for which rows need no more scanning.
+    scanned = 0 if by_row else n_columns  # Rows have been scanned for positions below this.
     for offset in range(0 if by_row else size):
         lists.offset_of[at(work.row[offset])] = offset + 1
 
-    best, best_run = Choice(gains.NO_GAIN, LEAF, 0, 0, False), (0, 0)
+    best, best_span = Choice(gains.NO_GAIN, LEAF, 0, 0, False), (0, 0)
     position, n_varying, n_listed = 0, 0, 0
     while True:
         count = 0
-        while position < n_columns and count < candidates.group_size(opened, work):
+        while position < n_columns and count < search.columns_at_once(searched, work):
             has_nothing = (best.column == LEAF) & (count == 0)
             if by_row:
                 position = _next_held(lists, position, scanned)
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             if position == scanned and by_row:
-                scanned = (
-                    n_columns
-                    if scanned
-                    else min(draws.max_columns_searched(max_features), n_columns)
-                )
+                reach = min(draws.max_columns_searched(max_features), n_columns)
+                scanned = n_columns if scanned else reach
                 _scan_rows(table, order, (position, scanned), size, work)
                 continue
             if not (by_row or position % _COLUMNS_AHEAD):
@@ -111,17 +112,15 @@ def best_split(
             position += 1
         if count == 0:
             break
-        longest = random_splits.open_runs(table, size, count, work) if search.random_splits else 0
-        if longest > 1:
-            random_splits.find_cuts(work.tiers, opened.key, work.candidates, count, longest)
-        candidates.lay_out(table, search, opened, count, work)
+        longest = random_splits.open_ranges(table, size, count, work) if params.random_splits else 0
+        search.assign_bins(table, searched, count, longest, work)
         for index in range(count):
-            _fill(table, search, opened, index, work)
-        best = candidates.better_choice(table, search, opened, count, work, best)
+            _build_histogram(table, searched, index, work)
+        best = search.improve_choice(table, searched, count, work, best)
         for index in range(count):
             candidate = work.candidates[index]
             if candidate.column == best.column:
-                best_run = candidate.first_listed, candidate.stop_listed
+                best_span = candidate.first_listed, candidate.stop_listed
 
     for word in range((scanned >> 6) + 1 if by_row else 0):
         lists.is_held[word] = 0
@@ -130,29 +129,25 @@ def best_split(
     if best.column != LEAF:
         for offset in range(size):
             work.chosen[offset] = table.codes.zero_code[at(best.column)]
-        for entry in range(best_run[0], best_run[1]):
+        for entry in range(best_span[0], best_span[1]):
             listed = lists.listed[at(entry)]
             work.chosen[at(listed >> _CODE_BITS)] = listed & _CODE_MASK
     return best
 
 
-@step
+@inline
 def _scans_rows(table: EncodedTable, max_features: int, size: int) -> bool:
-    """Whether the node's rows hold fewer entries than the columns that it would walk."""
+    """Whether the node's rows hold fewer entries than the columns that it would scan."""
     n_stored = table.codes.by_row.code.shape[0]
-    n_walked = min(table.n_columns, 3 * max_features)
-    return size * (n_stored / table.n_rows) < n_walked * (n_stored / table.n_columns + 15.0)
+    n_scanned = min(table.n_columns, 3 * max_features)
+    return size * (n_stored / table.n_rows) < n_scanned * (n_stored / table.n_columns + 15.0)
 
 
-@step
+@inline
 def _scan_rows(
-    table: EncodedTable,
-    order: tuple[int, int, int],
-    window: tuple[int, int],
-    size: int,
-    work: Workspace,
+    table: EncodedTable, order: _Order, window: tuple[int, int], size: int, work: Workspace
 ) -> None:
-    """Chain up the node's entries whose columns have a position in the window."""
+    """Link up the node's entries whose columns have a position in the window."""
     rows, inverses, lists, n_found = table.codes.by_row, table.codes.inverses, work.layout, 0
     for offset in range(size):
         ahead = rows.first[work.row[at(min(offset + 2, size - 1))]]
@@ -161,9 +156,9 @@ def _scan_rows(
         row = to_int(work.row[offset])
         for entry in range(rows.first[at(row)], rows.first[at(row + 1)]):
             column = to_int(rows.other[at(entry)])
-            turned = at(order[0] + draws.rotated_position(inverses, table.n_columns, order, column))
-            if window[0] or lists.is_early[turned >> at(3)] >> (turned & at(7)) & at(1):
-                position = to_int(inverses[turned])
+            index = at(order[0] + draws.rotated_position(inverses, table.n_columns, order, column))
+            if window[0] or lists.is_early[index >> at(3)] >> (index & at(7)) & at(1):
+                position = to_int(inverses[index])
                 if window[0] <= position < window[1]:
                     lists.found[at(n_found)] = offset << _CODE_BITS | rows.code[at(entry)]
                     lists.next_found[at(n_found)] = position << 32 | column
@@ -172,14 +167,13 @@ def _scan_rows(
         position, column = lists.next_found[entry] >> 32, lists.next_found[entry] & 0xFFFFFFFF
         lists.columns_at[at(position)] = column
         word, bit = at(position >> 6), 1 << (position & 63)
-        lists.next_found[entry] = (
-            lists.last_found[at(position)] if lists.is_held[word] & bit else -1
-        )
+        is_held = lists.is_held[word] & bit
+        lists.next_found[entry] = lists.last_found[at(position)] if is_held else -1
         lists.last_found[at(position)] = entry
         lists.is_held[word] |= bit
 
 
-@step
+@inline
 def _next_held(lists: SparseWorkspace, position: int, stop: int) -> int:
     while position < stop:
         bits = lists.is_held[at(position >> 6)] >> (position & 63)
@@ -189,7 +183,7 @@ def _next_held(lists: SparseWorkspace, position: int, stop: int) -> int:
     return stop
 
 
-@step
+@inline
 def _list_found(lists: SparseWorkspace, position: int, n_listed: int) -> int:
     entry = lists.last_found[at(position)]
     while entry >= 0:
@@ -198,11 +192,9 @@ def _list_found(lists: SparseWorkspace, position: int, n_listed: int) -> int:
     return n_listed
 
 
-@step
-def _look_ahead(
-    table: EncodedTable, order: tuple[int, int, int], first: int, columns_at: Array
-) -> None:
-    """Most columns hold so few entries that waiting for them is the greater part of the work."""
+@inline
+def _look_ahead(table: EncodedTable, order: _Order, first: int, columns_at: Array) -> None:
+    """Prefetch the next columns. Most are so short that cache misses are their main cost."""
     columns, stop = table.codes.by_column, min(first + _COLUMNS_AHEAD, table.n_columns)
     for position in range(first, stop):
         column = draws.column_at(table.shuffles, table.n_columns, order, position)
@@ -214,7 +206,7 @@ def _look_ahead(
         prefetch(columns.code, columns.first[column])
 
 
-@step
+@inline
 def _list_column(table: EncodedTable, column: int, lists: SparseWorkspace, n_listed: int) -> int:
     columns = table.codes.by_column
     stop = columns.first[at(column + 1)]
@@ -230,60 +222,57 @@ def _list_column(table: EncodedTable, column: int, lists: SparseWorkspace, n_lis
     return n_listed
 
 
-@step
+@inline
 def _describe(
-    table: EncodedTable, column: int, run: tuple[int, int], size: int, work: Workspace, index: int
+    table: EncodedTable, column: int, span: tuple[int, int], size: int, work: Workspace, index: int
 ) -> bool:
     """Write a listed column's range as candidate `index`, and say whether it varies."""
-    if run[0] == run[1]:
+    if span[0] == span[1]:
         return False
-    has_zeros = run[1] - run[0] < size
+    has_zeros = span[1] - span[0] < size
     zero = to_int(table.codes.zero_code[at(column)])
     low, high = (zero, zero) if has_zeros else (binning.NO_CODE, binning.MISSING)
     has_missing = False
-    for entry in range(run[0], run[1]):
+    for entry in range(span[0], span[1]):
         code = work.layout.listed[at(entry)] & _CODE_MASK
         has_missing |= code == binning.MISSING
         low, high = min(low, binning.NO_CODE if code == binning.MISSING else code), max(high, code)
     candidate = work.candidates[at(index)]
     candidate.column, candidate.low, candidate.high = column, low, high
-    candidate.has_missing, candidate.n_values = has_missing, run[1] - run[0] + has_zeros
-    candidate.first_listed, candidate.stop_listed = run
+    candidate.has_missing, candidate.n_values = has_missing, span[1] - span[0] + has_zeros
+    candidate.first_listed, candidate.stop_listed = span
     return binning.varies(low, high, has_missing)
 
 
-@step
-def _fill(
-    table: EncodedTable, search: SplitParameters, opened: Opened, index: int, work: Workspace
-) -> None:
+@inline
+def _build_histogram(table: EncodedTable, node: SearchedNode, index: int, work: Workspace) -> None:
+    params, sums = node.params, node.sums
     candidate, tile, listed = work.candidates[index], index * MAX_RANKED_ROWS, work.layout.listed
     first, n_stored = candidate.first_listed, candidate.stop_listed - candidate.first_listed
-    zero, has_zeros = (
-        to_int(table.codes.zero_code[at(candidate.column)]),
-        candidate.n_values > n_stored,
-    )
+    zero = to_int(table.codes.zero_code[at(candidate.column)])
+    has_zeros = candidate.n_values > n_stored
     if candidate.is_ranked:  # All the zeros rank as one value, the last.
         for value in range(candidate.n_values):
             code = listed[at(first + value)] & _CODE_MASK if value < n_stored else zero
-            work.buckets[at(tile + value)] = histogram.ranking_bucket(candidate, code)
-        histogram.count_smaller(work.buckets, tile, candidate.n_values, work.ranks)
-    zero_slot = _slot(candidate, zero, tile + n_stored, work) if has_zeros else 0
+            work.bins[at(tile + value)] = histogram.ranking_bin(candidate, code)
+        histogram.count_smaller(work.bins, tile, candidate.n_values, work.ranks)
+    zero_at = _hist_index(candidate, zero, tile + n_stored, work) if has_zeros else 0
     for value in range(n_stored):
         entry = listed[at(first + value)]
-        slot = _slot(candidate, entry & _CODE_MASK, tile + value, work)
-        histogram.add_row(table, search, slot, entry >> _CODE_BITS, 1, work)
+        hist_index = _hist_index(candidate, entry & _CODE_MASK, tile + value, work)
+        histogram.add_row(table, params, (hist_index, entry >> _CODE_BITS), 1, work)
         if has_zeros:
-            histogram.add_row(table, search, zero_slot, entry >> _CODE_BITS, -1, work)
+            histogram.add_row(table, params, (zero_at, entry >> _CODE_BITS), -1, work)
     if has_zeros:
-        for channel in range(opened.sums.n_channels):
-            work.histogram[at(work.channel_at[channel] + zero_slot)] += work.channel_total[channel]
-        if search.min_leaf_rows > 1:
-            work.histogram[at(histogram.rows_channel(work) + zero_slot)] += opened.sums.n_rows
+        for channel in range(sums.n_channels):
+            work.histogram[at(work.channel_at[channel] + zero_at)] += work.channel_total[channel]
+        if params.min_leaf_rows > 1:
+            work.histogram[at(rows_channel(work) + zero_at)] += sums.n_rows
 
 
-@step
-def _slot(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
+@inline
+def _hist_index(candidate: Any, code: int, ranked_as: int, work: Workspace) -> int:
     position = binning.bin_of(code, candidate.low, candidate.shift)
     if candidate.is_ranked:
         position = work.ranks[at(ranked_as)]
-    return histogram.slot_of(histogram.layout_of(candidate), code, position)
+    return histogram.hist_index_of(histogram.layout_of(candidate), code, position)

@@ -1,8 +1,8 @@
-"""Sending many rows down trees, from a copy that holds them column by column, 256 at a time.
+"""Sending many rows down trees, from column-major tiles of 256 rows.
 
-Near the root there are few splits, and it is cheaper to show each of them whole vectors of rows
-than to walk each row. Splits are numbered by level, so a row meets them in the order of their
-numbers. Below this *crown*, rows walk one by one.
+The top levels of a tree have few splits, so testing whole vectors of rows against every one of them
+is cheaper than a traversal for each row. Splits are numbered level by level, so a row reaches them
+in rising order. Below the top levels, each row has its own traversal.
 """
 
 from typing import NamedTuple
@@ -10,20 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.cpu.compiler import at, kernel, step
-from gpuforest._kernels.cpu.sifting import ITEMS, append_chosen, as_bits, bit_count
-from gpuforest._kernels.cpu.traversal import (
-    WALKS_AT_ONCE,
-    Outputs,
-    Task,
-    Walks,
-    descend,
-    empty_lists,
-    in_tasks,
-    is_wanted,
-)
-from gpuforest._kernels.cpu.vectors import filled, is_x86_before_avx512, load, store, width_of
-from gpuforest._kernels.cpu.workspace import aligned_zeros
+from gpuforest._arrays.operations import aligned_zeros
+from gpuforest._kernels.cpu import traversal, vectors
+from gpuforest._kernels.cpu.compiler import at, inline, kernel
+from gpuforest._kernels.cpu.compress import ITEMS, append_compressed, bit_count
+from gpuforest._kernels.cpu.traversal import RouteOutputs, Traversals, TraversalTask
+from gpuforest._kernels.cpu.vectors import as_bits, filled, load, store, width_of
 from gpuforest._kernels.scalar.traversal import (
     TreeLeafValues,
     add_label,
@@ -35,24 +27,27 @@ from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.primitives import to_float, where
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 
-_ROWS = WALKS_AT_ONCE
+_ROWS = traversal.TRAVERSALS_AT_ONCE
 _LEAST_ROWS = 64
-_COLUMNS_PER_TREE = 16  # Copying this many values costs about what tiles save in one walk.
-_CROWN_BYTES = 512  # A crown has one split less than this holds values: seven levels of float32.
-_CROWN_LEVELS, _EXACT_LEVELS = 32, 2**24  # float32 holds no greater level for sure.
+_COLUMNS_PER_TREE = 16  # Copying this many values costs what tiles save in one traversal.
+_TOP_BYTES = 512  # Of thresholds in a tree's top levels. For float32, that is seven levels.
+_TOP_CATEGORIES, _EXACT_CATEGORIES = 32, 2**24  # float32 holds every category up to 2**24.
 _LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
 _BYTES_PER_SPLIT = 40
+
+_load_four = vectors.loading(lambda bits: 4 * 8 * vectors.VECTOR_BYTES // bits)
+"""Four registers of rows go through the top levels together, and share each split's loads."""
 
 
 class Tiles(NamedTuple):
     values: Array
     """(tiles, columns * `_ROWS`)"""
     thresholds: Array
-    """(trees, splits): those of each crown, in the type of `values`."""
+    """(trees, splits): the thresholds of the top levels, in the type of `values`."""
     reference: Array
-    """How far each row of a tile has come, in integers as wide as `values`."""
+    """The node that each row of a tile has reached, in integers as wide as `values`."""
     lists: Array
-    """Four lists of walks, for scratch."""
+    """Four scratch lists of traversals."""
 
 
 def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
@@ -60,14 +55,14 @@ def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
     return X.shape[0] >= _LEAST_ROWS and is_narrow and forest.routes.column.size > 0
 
 
-def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: int) -> None:
+def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threads: int) -> None:
     first_split = forest.routes.first_split[trees.start : trees.stop + 1]
-    crown_bytes = _CROWN_BYTES // 2 if is_x86_before_avx512() else _CROWN_BYTES
-    in_crown = first_split[:-1, None] + np.arange(crown_bytes // X.itemsize - 1)
-    thresholds = rounded_down(forest.routes.threshold.take(in_crown, mode="clip"), X.dtype)
+    top_bytes = _TOP_BYTES // 2 if vectors.IS_X86_BEFORE_AVX512 else _TOP_BYTES
+    in_top = first_split[:-1, None] + np.arange(top_bytes // X.itemsize - 1)
+    thresholds = rounded_down(forest.routes.threshold.take(in_top, mode="clip"), X.dtype)
 
-    def route_part(task: Task) -> None:
-        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), empty_lists(4)
+    def route_part(task: TraversalTask) -> None:
+        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), traversal.empty_lists(4)
         tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch)
         _route_tiles(forest.routes, forest.leaf_values, tiles, task, outputs)
 
@@ -75,7 +70,7 @@ def route(forest: Forest, X: Array, trees: range, outputs: Outputs, n_threads: i
     tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
     n_bytes = min(max(tree_bytes, _LEAST_BYTES), _MOST_BYTES)
     longest = max(int(n_bytes) // (X.shape[1] * X.itemsize), 4 * _ROWS)
-    in_tasks(route_part, X.shape[0], trees, longest, n_threads)
+    traversal.in_tasks(route_part, X.shape[0], trees, longest, n_threads)
 
 
 def _as_tiles(X: Array) -> Array:
@@ -90,50 +85,52 @@ def _as_tiles(X: Array) -> Array:
 
 @kernel
 def _route_tiles(
-    routes: Routes, answers: LeafValues, tiles: Tiles, task: Task, out: Outputs
+    routes: Routes, leaf_values: LeafValues, tiles: Tiles, task: TraversalTask, out: RouteOutputs
 ) -> None:
-    every_row, wanted, reference = tiles.lists[0], tiles.lists[1], tiles.reference
-    for walk in range(_ROWS):
-        every_row[walk] = wanted[walk] = walk
+    lists, reference = tiles.lists, tiles.reference
+    every_row, wanted = lists[0], lists[1]
+    for item in range(_ROWS):
+        every_row[item] = wanted[item] = item
     for tree in range(task.first_tree, task.stop_tree):
-        own = leaf_values_of(routes, answers, tree)
-        walks = Walks(routes.first_split[at(tree)], 0, reference, tiles.lists[2], tiles.lists[3])
-        n_splits = routes.first_split[at(tree + 1)] - walks.first_split
+        own = leaf_values_of(routes, leaf_values, tree)
+        state = Traversals(routes.first_split[at(tree)], 0, reference, lists[2], lists[3])
+        n_splits = routes.first_split[at(tree + 1)] - state.first_split
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
         for index in range(tiles.values.shape[0]):
             tile, first_row = tiles.values[index], task.first_row + index * _ROWS
             n_rows = min(_ROWS, task.stop_row - first_row)
-            _pass_crown(routes, (tree, thresholds), tile, n_rows, reference)
-            n_traversals = n_walking = 0
+            _pass_top_levels(routes, (tree, thresholds), tile, n_rows, reference)
+            n_traversals = n_active = 0
             for first in range(0, n_rows, ITEMS):
                 n_items, items = min(ITEMS, n_rows - first), load(every_row, first)
                 bits = (1 << n_items) - 1
                 if out.counts.shape[0]:
                     for lane in range(n_items):
-                        bits ^= (not is_wanted(out, task, tree, first_row + first + lane)) << lane
-                    append_chosen(wanted, n_traversals, items, bits)
+                        row = first_row + first + lane
+                        bits ^= (not traversal.is_wanted(out, task, tree, row)) << lane
+                    append_compressed(wanted, n_traversals, items, bits)
                 n_traversals += bit_count(bits)
                 bits &= _at_splits(reference, first)
-                n_walking = append_chosen(walks.walking, n_walking, items, bits)
-            descend(routes, (tile, _ROWS), n_splits, n_walking, walks)
+                n_active = append_compressed(state.active, n_active, items, bits)
+            traversal.descend(routes, (tile, _ROWS), n_splits, n_active, state)
 
             if out.leaves.shape[0]:
-                for walk in range(n_rows):
-                    out.leaves[at(first_row + walk), at(tree)] = ~reference[walk]
+                for item in range(n_rows):
+                    out.leaves[at(first_row + item), at(tree)] = ~reference[item]
                 continue
-            labels = walks.walking
+            labels = state.active
             for listed in range(n_traversals):  # In a loop of their own, these loads overlap.
-                labels[listed] = label_at(answers, own, ~reference[at(wanted[listed])])
+                labels[listed] = label_at(leaf_values, own, ~reference[at(wanted[listed])])
             arrived = wanted, n_traversals, labels, first_row
             if out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
-                _add_leaf_values(answers, own, arrived, out.totals)
+                _add_leaf_values(leaf_values, own, arrived, out.totals)
             elif out.totals.shape[1] == 2:
-                _add_leaf_values(answers, own, arrived, out.totals)
+                _add_leaf_values(leaf_values, own, arrived, out.totals)
             else:
-                _add_leaf_values(answers, own, arrived, out.totals)
+                _add_leaf_values(leaf_values, own, arrived, out.totals)
 
 
-@step
+@inline
 def _at_splits(reference: Array, first: int) -> int:
     """A bit for each of `ITEMS` rows, set if it has not reached a leaf."""
     bits = 0
@@ -142,98 +139,55 @@ def _at_splits(reference: Array, first: int) -> int:
     return bits
 
 
-@step
+@inline
 def _add_leaf_values(
-    answers: LeafValues, tree: TreeLeafValues, arrived: tuple[Array, int, Array, int], totals: Array
+    values: LeafValues, tree: TreeLeafValues, arrived: tuple[Array, int, Array, int], totals: Array
 ) -> None:
     wanted, n_traversals, labels, first_row = arrived
     for listed in range(n_traversals):
-        add_label(answers, tree, labels[listed], totals[at(first_row + wanted[listed])])
+        add_label(values, tree, labels[listed], totals[at(first_row + wanted[listed])])
 
 
-@step
-def _pass_crown(
-    routes: Routes, crown: tuple[int, Array], tile: Array, n_rows: int, out: Array
+@inline
+def _pass_top_levels(
+    routes: Routes, top: tuple[int, Array], tile: Array, n_rows: int, out: Array
 ) -> None:
-    """Take the rows through a tree's first splits. A row that meets a large set of levels waits."""
-    tree, thresholds = crown
+    """Take the rows through a tree's top levels. A row stops early at a large category set."""
+    tree, thresholds = top
     first, width = routes.first_split[at(tree)], width_of(tile)
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
     for row in range(0, n_rows, 4 * width):
-        root = filled(load(out, 0), root_of(routes, tree))
-        reached = root, root, root, root
+        reached = filled(_load_four(out, 0), root_of(routes, tree))
         for number in range(n_splits):
             split = first + number
             column, missing_left = routes.column[at(split)], routes.missing_left[at(split)]
             fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
             if column >= 0:
-                values = _four_vectors(tile, column * _ROWS + row)
+                values = _load_four(tile, column * _ROWS + row)
+                threshold = to_float(filled(values, thresholds[number]))
                 if missing_left:  # With a constant side, the rule is one comparison.
-                    reached = _past_number(reached, values, (thresholds[number], True), fork)
+                    reached = _moved(reached, goes_right(values, threshold, True), fork)
                 else:
-                    reached = _past_number(reached, values, (thresholds[number], False), fork)
+                    reached = _moved(reached, goes_right(values, threshold, False), fork)
                 continue
             own = int(routes.threshold[at(split)])
             start, stop = routes.first_category[at(own)], routes.first_category[at(own + 1)]
-            if stop - start <= _CROWN_LEVELS and routes.categories[at(stop - 1)] <= _EXACT_LEVELS:
-                values = _four_vectors(tile, ~column * _ROWS + row)
+            if (
+                stop - start <= _TOP_CATEGORIES
+                and routes.categories[at(stop - 1)] <= _EXACT_CATEGORIES
+            ):
+                values = _load_four(tile, ~column * _ROWS + row)
+                is_member = values < values
+                for index in range(start, stop):
+                    is_member |= values == routes.categories[at(index)]
                 go_left = routes.categories_left[at(own)], missing_left
-                sides = _sides_by_level(values, routes.categories[start:stop], go_left)
-                reached = _all_moved(reached, sides, fork)
-        one, two, three, four = reached
-        store(out, row, one)
-        store(out, row + width, two)
-        store(out, row + 2 * width, three)
-        store(out, row + 3 * width, four)
+                reached = _moved(reached, member_goes_right(values, is_member, go_left), fork)
+        store(out, row, reached)
 
 
-_Four = tuple[Array, Array, Array, Array]
-_Fork = tuple[int, int, int]
-"""A split's number, and the references to its children."""
-
-
-@step
-def _four_vectors(tile: Array, cell: int) -> _Four:
-    width = width_of(tile)
-    one, two = load(tile, cell), load(tile, cell + width)
-    return one, two, load(tile, cell + 2 * width), load(tile, cell + 3 * width)
-
-
-@step
-def _past_number(references: _Four, values: _Four, cut: tuple[float, bool], fork: _Fork) -> _Four:
-    limit, missing_left = to_float(filled(values[0], cut[0])), cut[1]
-    sides = (
-        goes_right(values[0], limit, missing_left),
-        goes_right(values[1], limit, missing_left),
-        goes_right(values[2], limit, missing_left),
-        goes_right(values[3], limit, missing_left),
-    )
-    return _all_moved(references, sides, fork)
-
-
-@step
-def _sides_by_level(values: _Four, levels: Array, go_left: tuple[bool, bool]) -> _Four:
-    one = two = three = four = values[0] < values[0]
-    for index in range(levels.shape[0]):
-        level = levels[index]
-        one, two = one | (values[0] == level), two | (values[1] == level)
-        three, four = three | (values[2] == level), four | (values[3] == level)
-    return (
-        member_goes_right(values[0], one, go_left),
-        member_goes_right(values[1], two, go_left),
-        member_goes_right(values[2], three, go_left),
-        member_goes_right(values[3], four, go_left),
-    )
-
-
-@step
-def _all_moved(references: _Four, sides: _Four, fork: _Fork) -> _Four:
-    one, two = _moved(references[0], sides[0], fork), _moved(references[1], sides[1], fork)
-    return one, two, _moved(references[2], sides[2], fork), _moved(references[3], sides[3], fork)
-
-
-@step
-def _moved(references: Array, is_right: Array, fork: _Fork) -> Array:
+@inline
+def _moved(references: Array, is_right: Array, fork: tuple[int, int, int]) -> Array:
+    """Move the rows that are at a split, given as its number and the references to its children."""
     number, left, right = fork
     child = where(is_right, filled(references, right), left)
     return where(references == number, child, references)

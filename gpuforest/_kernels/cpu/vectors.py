@@ -1,10 +1,9 @@
-"""A numba type for 64 bytes of numbers that one instruction works on.
+"""A numba type for 64 bytes of numbers, on which operators work lane by lane (SIMD).
 
 LLVM maps it onto whatever the processor has, and the shared rules run on it unchanged. Loads
 and stores move whole vectors, so the arrays that they touch are padded at the end.
 """
 
-import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -12,23 +11,19 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from gpuforest._kernels import numba_internals
+from gpuforest._kernels.numba_internals import CPU_FEATURES, TRIPLE, address, llvm_type
 
 VECTOR_BYTES = 64
 LANES = 8
 """In a vector of int64 or float64."""
 
+IS_X86_BEFORE_AVX512 = TRIPLE.startswith("x86_64") and "+avx512dq" not in CPU_FEATURES
+"""Such a processor has no mask registers, and turns int64 into float64 a lane at a time."""
+
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-
-
-@functools.cache
-def is_x86_before_avx512() -> bool:
-    """Such a processor has no mask registers, and turns int64 into float64 a lane at a time."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return triple.startswith("x86_64") and "+avx512dq" not in features
 
 
 class Vector(types.Type):
@@ -40,8 +35,7 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+        super().__init__(manager, kind, ir.VectorType(llvm_type(kind.dtype), kind.count))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -49,12 +43,12 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
+def _broadcast(builder: Any, value: Any, given: Any, kind: Vector) -> Any:
     """`value` if it is a vector; else a vector of `kind` with it in every lane."""
     if isinstance(given, Vector):
         return value
-    zeros = ir.Constant(context.get_value_type(kind), None)
-    scalar = context.cast(builder, value, given, kind.dtype)
+    zeros = ir.Constant(llvm_type(kind), None)
+    scalar = numba_internals.cast(builder, value, given, kind.dtype)
     first = builder.insert_element(zeros, scalar, _INT32(0))
     return _shuffle(builder, first, zeros, [0] * kind.count)
 
@@ -67,23 +61,20 @@ def _common(*given: Any) -> Vector | None:
 def _define(functions: list[Any], emit: Callable[..., Any], gives_mask: bool = False) -> None:
     """Define a binary operator, for two vectors of one kind or for a vector and a number."""
 
-    class Template(AbstractTemplate):
-        def generic(self, given: tuple[Any, ...], _: Any) -> Any:
-            if (kind := _common(*given)) is None:
-                return None
-            result = Vector(types.boolean, kind.count) if gives_mask else kind
-            return result(*map(types.unliteral, given))
+    def signature_for(given: tuple[Any, ...]) -> Any:
+        if (kind := _common(*given)) is None:
+            return None
+        result = Vector(types.boolean, kind.count) if gives_mask else kind
+        return result(*map(types.unliteral, given))
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(_c: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = _common(*signature.args)
         assert kind is not None
         pairs = zip(values, signature.args, strict=True)
-        return emit(
-            builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in pairs)
-        )
+        return emit(builder, kind.dtype, *(_broadcast(builder, *pair, kind) for pair in pairs))
 
     for function in functions:
-        infer_global(function)(Template)
+        numba_internals.type_operator(function, signature_for)
         for others in (types.Number, types.Boolean):
             lower_builtin(function, Vector, others)(lower)
             lower_builtin(function, others, Vector)(lower)
@@ -127,19 +118,20 @@ _comparison(operator.eq, "==")
 _comparison(operator.ne, "!=")
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's intrinsics, by its full name."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
 
 
 def loading(lanes_for: Callable[[int], int]) -> Any:
-    """An intrinsic that gives the vector at a flat index. Its lanes follow an element's bits."""
+    """Make an intrinsic that loads at a flat index. `lanes_for` maps element bits to lanes."""
 
     def loaded(_: Any, array: Any, index: Any) -> Any:
         kind = Vector(array.dtype, lanes_for(array.dtype.bitwidth))
 
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            address = _address(context, builder, array, *values)
-            return builder.load(address, typ=context.get_value_type(kind), align=1)
+        def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
+            return builder.load(address(builder, array, *values), typ=llvm_type(kind), align=1)
 
         return kind(array, types.intp), emit
 
@@ -154,23 +146,23 @@ load_half = loading(lambda bits: 4 * VECTOR_BYTES // bits)
 def load_as(_: Any, like: Any, array: Any, index: Any) -> Any:
     """A vector of the same kind as `like`, from an unsigned array that may be narrower."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        narrow = context.get_value_type(Vector(array.dtype, like.count))
-        loaded = builder.load(_address(context, builder, array, *values[1:]), typ=narrow, align=1)
-        return builder.zext(loaded, context.get_value_type(like))
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
+        narrow = llvm_type(Vector(array.dtype, like.count))
+        loaded = builder.load(address(builder, array, *values[1:]), typ=narrow, align=1)
+        return builder.zext(loaded, llvm_type(like))
 
     return like(like, array, types.intp), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Integers are cut down to the width of the array's."""
+    """Store a vector at a flat index. Integers are truncated to the array's type."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2])
-        kind = context.get_value_type(Vector(array.dtype, vector.count))
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> None:
+        pointer = address(builder, array, *values[:2])
+        kind = llvm_type(Vector(array.dtype, vector.count))
         value = builder.trunc(values[2], kind)
-        builder.store(value, builder.bitcast(address, kind.as_pointer()), align=1)
+        builder.store(value, builder.bitcast(pointer, kind.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), emit
 
@@ -192,16 +184,16 @@ lane_numbers = numbering(types.int64)
 @intrinsic
 def filled(_: Any, like: Any, value: Any) -> Any:
     """A vector of the same kind as `like`, with `value` in every lane."""
-    return like(like, value), lambda c, b, _, values: _spread(c, b, values[1], value, like)
+    return like(like, value), lambda _c, b, _, values: _broadcast(b, values[1], value, like)
 
 
 @intrinsic
 def blend(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     kind = _common(chosen, other) or Vector(types.unliteral(chosen), mask.count)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
         pairs = zip(values[1:], (chosen, other), strict=True)
-        return builder.select(values[0], *(_spread(context, builder, *p, kind) for p in pairs))
+        return builder.select(values[0], *(_broadcast(builder, *p, kind) for p in pairs))
 
     return kind(mask, chosen, other), emit
 
@@ -218,12 +210,11 @@ def _conversion(dtype: Any, *instructions: str) -> Any:
     def convert(_: Any, vector: Any) -> Any:
         kind = Vector(dtype, vector.count)
 
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
             name = _by_type(vector.dtype, *instructions)
-            if name == "sitofp" and vector.dtype == types.int64 and is_x86_before_avx512():
-                return _floats_by_halves(builder, values[0], context.get_value_type(kind))
-            instruction = getattr(builder, name)
-            return instruction(values[0], context.get_value_type(kind))
+            if name == "sitofp" and vector.dtype == types.int64 and IS_X86_BEFORE_AVX512:
+                return _floats_by_halves(builder, values[0], llvm_type(kind))
+            return getattr(builder, name)(values[0], llvm_type(kind))
 
         return kind(vector), emit
 
@@ -240,21 +231,19 @@ bits_as_ints = _conversion(types.int64, "bitcast", "bitcast", "bitcast")
 def as_halves(_: Any, vector: Any) -> Any:
     """The bits of a vector of int64, as twice as many int32."""
     kind = Vector(types.int32, 2 * vector.count)
-    return kind(vector), lambda c, b, _, values: b.bitcast(values[0], c.get_value_type(kind))
+    return kind(vector), lambda _c, b, _, values: b.bitcast(values[0], llvm_type(kind))
 
 
 @intrinsic
 def high_halves(_: Any, halves: Any) -> Any:
     lanes = list(range(sys.byteorder == "little", halves.count, 2))
     kind = Vector(halves.dtype, len(lanes))
-    return kind(halves), lambda _c, builder, _, values: _shuffle(
-        builder, values[0], values[0], lanes
-    )
+    return kind(halves), lambda _c, b, _, values: _shuffle(b, values[0], values[0], lanes)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
     def reduce(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
             value = values[0]
             while (half := value.type.count // 2) > 0:
                 low = _shuffle(builder, value, value, list(range(half)))
@@ -281,21 +270,22 @@ sum_of = _reduction(lambda builder, _, left, right: builder.add(left, right))
 
 
 @intrinsic
-def count_leading(_: Any, mask: Any) -> Any:
-    """How many lanes, from the first on, are true."""
+def as_bits(_: Any, mask: Any) -> Any:
+    """An integer with a bit for each lane of a mask."""
+    bits = ir.IntType(mask.count)
+    return types.int64(mask), lambda _c, b, _, values: b.zext(b.bitcast(values[0], bits), _INT64)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits = builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), _INT64)
-        return builder.cttz(builder.not_(bits), cgutils.true_bit)
 
-    return types.intp(mask), emit
+@intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _c, builder, _, values: builder.cttz(values[0], ir.IntType(1)(0))
 
 
 @intrinsic
 def running_sums(_: Any, vector: Any, before: Any) -> Any:
     """The running sums of the lanes, carrying on from the last lane of `before`."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> Any:
         sums, zeros = values[0], ir.Constant(values[0].type, None)
         for distance in (1, 2, 4):
             lanes = list(range(LANES - distance, 2 * LANES - distance))
@@ -309,12 +299,10 @@ def running_sums(_: Any, vector: Any, before: Any) -> Any:
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring an element into cache. The index may be out of range."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
-        for_reading, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-        builder.call(function, [address, for_reading, keep_close, as_data])
+    def emit(_c: Any, builder: Any, _: Any, values: Any) -> None:
+        pointer = builder.bitcast(address(builder, array, *values), ir.IntType(8).as_pointer())
+        options = _INT32(0), _INT32(3), _INT32(1)  # For reading, into the nearest cache, as data.
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *options)
 
     return types.void(array, types.intp), emit
 

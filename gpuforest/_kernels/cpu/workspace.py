@@ -1,24 +1,25 @@
-"""The scratch arrays of one thread."""
+"""The arrays that kernels work on: one thread's scratch arrays, and a view of the input."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._kernels.contract import EncodedTable
-from gpuforest._kernels.cpu.vectors import LANES, VECTOR_BYTES
+from gpuforest._kernels.cpu.compiler import inline
+from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._rules.binning import N_BINS
 from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
 
 MAX_RANKED_ROWS = 128
-"""In a node of up to this many rows, sorting the buckets is cheaper than scanning all 256."""
+"""In a node of up to this many rows, sorting the bins is cheaper than scanning all 256."""
 
 CLASSES_IN_A_BYTE = 256
 CLASS_COPIES = 4
-"""Rows take turns at this many sums for each class, or they would wait for each other."""
+"""Each class has this many sums, so that additions for successive rows need not wait."""
 
-_MAX_SLOTS = 2 * N_BINS + 1
+_MAX_ENTRIES = 2 * N_BINS + 1
 
 CANDIDATE = np.dtype(
     [
@@ -27,7 +28,7 @@ CANDIDATE = np.dtype(
             "column low high has_missing",  # Its range in the node.
             "n_values",  # The node's rows; on a sparse table, with all the zeros as one.
             "shift pattern by_mean",  # Its `Bins`, whose `low` replaces the range's.
-            "is_ranked first stop",  # Its slots in the histogram.
+            "is_ranked first stop",  # Its range of histogram indices.
             "first_listed stop_listed",  # Its stored entries, on a sparse table.
             "zero found last",  # Its search of the codebook for a random threshold.
         )
@@ -44,7 +45,7 @@ class Workspace(NamedTuple):
     # One entry per row of the node.
     row: Array
     label: Array
-    """The low byte of its class, where `Sums.are_left`."""
+    """The low byte of the row's class. It is filled only if `NodeSums.are_left`."""
     chosen: Array
     """The code in the best column so far."""
     units: Array
@@ -61,56 +62,52 @@ class Workspace(NamedTuple):
     class_units: Array
     """`CLASS_COPIES` runs with an entry for every class, and zero between uses."""
 
-    # One entry, or `MAX_RANKED_ROWS`, per candidate of a group that is scored together.
+    # One entry, or `MAX_RANKED_ROWS`, per candidate column of those that are scored together.
     candidates: Array
-    buckets: Array
+    bins: Array
     ranks: Array
 
-    # One entry per level of a column that is being ordered by mean.
+    # One entry per category of a column that is being ordered by mean.
     category_keys: Array
-    level_sums: Array
+    category_sums: Array
 
     histogram: Array
     """Channel after channel, and zero between uses. One more channel, the last, counts rows."""
     channel_size: int
     side_weights: Array
-    """For each vector of slots that is scored, its weights on the left and then on the right."""
+    """For each vector of split candidates, their weights on the left and then on the right."""
 
-    tiers: Any
-    """`random_splits.Tiers`, shared by all threads."""
+    thresholds: Any
+    """A `ThresholdIndex`, shared by all threads."""
     layout: Any
     """A `DenseWorkspace` or a `SparseWorkspace`."""
 
 
-def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
-    """An array that starts on a cache line, and has a vector of slack behind it."""
-    width = np.dtype(dtype).itemsize
-    memory = np.zeros(size * width + 2 * VECTOR_BYTES, np.uint8)
-    first = -memory.__array_interface__["data"][0] % VECTOR_BYTES
-    return memory[first : first + size * width].view(dtype)
+@inline
+def rows_channel(work: Workspace) -> int:
+    """Where the channel that counts rows starts. It is filled only under `min_samples_leaf`."""
+    return work.histogram.shape[0] - work.channel_size
 
 
-def most_candidates(table: EncodedTable) -> int:
-    """In a group that is scored together."""
-    return _sizes(table)[1]
-
-
-def _sizes(table: EncodedTable) -> tuple[int, int, int]:
+def sizes(table: EncodedTable) -> tuple[int, int, int]:
+    """The most channels, candidate columns and histogram entries that are in use at once."""
     n_channels = max(1 + table.responses.shape[1], table.n_classes) + 1
-    group = min(max(512 // n_channels, 1), 32)
-    n_slots = (group * _MAX_SLOTS + 63) // 64 * 64 + LANES  # Channels fall in different cache sets.
-    return n_channels, group, n_slots
+    at_once = min(max(512 // n_channels, 1), 32)
+    hist_size = (at_once * _MAX_ENTRIES + 63) // 64 * 64 + LANES  # Staggers the cache sets.
+    return n_channels, at_once, hist_size
 
 
 def workspace_bytes(table: EncodedTable, largest_node: int) -> int:
-    n_channels, _, n_slots = _sizes(table)
+    n_channels, _, hist_size = sizes(table)
     per_row = 25 + 8 * table.responses.shape[1]
-    per_table = 8 * (n_channels + 2) * (n_slots + 16)
+    per_table = 8 * (n_channels + 2) * (hist_size + 16)
     return per_row * largest_node + per_table + 8 * table.n_columns + 2**14
 
 
-def make_workspace(table: EncodedTable, largest_node: int, tiers: Any, layout: Any) -> Workspace:
-    n_channels, group, n_slots = _sizes(table)
+def make_workspace(
+    table: EncodedTable, largest_node: int, thresholds: Any, layout: Any
+) -> Workspace:
+    n_channels, at_once, hist_size = sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
         row=aligned_zeros(largest_node + LANES, np.uint32),
@@ -123,14 +120,30 @@ def make_workspace(table: EncodedTable, largest_node: int, tiers: Any, layout: A
         channel_at=np.empty(n_channels, np.int64),
         channel_total=np.empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
-        candidates=np.zeros(group, CANDIDATE),
-        buckets=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
-        ranks=aligned_zeros(group * MAX_RANKED_ROWS, np.uint8),
+        candidates=np.zeros(at_once, CANDIDATE),
+        bins=aligned_zeros(at_once * MAX_RANKED_ROWS, np.uint8),
+        ranks=aligned_zeros(at_once * MAX_RANKED_ROWS, np.uint8),
         category_keys=np.empty(MAX_ORDERED_CATEGORIES),
-        level_sums=np.empty(MAX_ORDERED_CATEGORIES, np.int64),
-        histogram=aligned_zeros(n_channels * n_slots, np.int64),
-        channel_size=n_slots,
-        side_weights=aligned_zeros(2 * n_slots, np.float64),
-        tiers=tiers,
+        category_sums=np.empty(MAX_ORDERED_CATEGORIES, np.int64),
+        histogram=aligned_zeros(n_channels * hist_size, np.int64),
+        channel_size=hist_size,
+        side_weights=aligned_zeros(2 * hist_size, np.float64),
+        thresholds=thresholds,
         layout=layout,
     )
+
+
+class Matrix(NamedTuple):
+    """One compiled type for a table in either memory order, read-only or not."""
+
+    values: Array
+    row_step: int
+    column_step: int
+
+
+def as_matrix(X: Array) -> Matrix:
+    """A view of `X`, or a copy if it is not contiguous."""
+    by_column = X.flags.f_contiguous
+    values = np.require(np.asarray(X.T if by_column else X), requirements=("C", "A")).reshape(-1)
+    values.flags.writeable = False
+    return Matrix(values, 1, X.shape[0]) if by_column else Matrix(values, X.shape[1], 1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import gpu
-from gpuforest._kernels.caching import cache_on_disk
+from gpuforest._kernels.numba_internals import DiskCache
 from gpuforest._rules import primitives
 from gpuforest._rules.registry import Function, register_with
 
@@ -15,10 +15,12 @@ from gpuforest._rules.registry import Function, register_with
 vars(np).setdefault("row_stack", np.vstack)
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
+    import numba_cuda
     from cuda import core
     from numba import cuda
     from numba.cuda import cgutils, libdevice
     from numba.cuda.core import imputils
+    from numba.cuda.dispatcher import _Kernel
     from numba.cuda.extending import intrinsic, models, overload, register_model
     from numba.cuda.typing import templates
 
@@ -71,7 +73,9 @@ def device_function(function: Function) -> Function:
 def kernel(function: Callable[..., None]) -> Any:
     """Make a kernel, to be compiled or read from disk at its first launch."""
     # Nothing is linked in, and link-time optimisation would have NVVM compile it twice.
-    return cache_on_disk(cuda.jit(function, lto=False))
+    dispatcher, version = cuda.jit(function, lto=False), numba_cuda.__version__
+    DiskCache(dispatcher, _Kernel._reduce_states, lambda state: _Kernel._rebuild(**state), version)
+    return dispatcher
 
 
 def launch(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int = 0) -> None:

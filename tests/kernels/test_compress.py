@@ -2,19 +2,19 @@ import numba
 import numpy as np
 import pytest
 
-from gpuforest._kernels.cpu import sifting, vectors
+from gpuforest._kernels.cpu import compress, vectors
 
 
 @pytest.mark.parametrize("has_compress", [True, False])
 def test_chosen_items_come_first_for_every_mask(monkeypatch, has_compress):
-    monkeypatch.setattr(sifting, "_has_compress", lambda _: has_compress)
+    monkeypatch.setattr(compress, "_HAS_COMPRESS", has_compress)
 
     @numba.njit
     def store_each(items, stored):
         for bits in range(len(stored)):
-            sifting.store_chosen(stored[bits], 0, vectors.load(items, 0), bits)
+            compress.store_compressed(stored[bits], 0, vectors.load(items, 0), bits)
 
-    items, masks = np.arange(sifting.ITEMS, dtype=np.int32), np.arange(2**sifting.ITEMS)
+    items, masks = np.arange(compress.ITEMS, dtype=np.int32), np.arange(2**compress.ITEMS)
     stored = np.full((len(masks), 2 * len(items)), -1, np.int32)
     store_each(items, stored)
     is_chosen = (masks[:, None] >> items & 1).astype(bool)
@@ -27,7 +27,7 @@ def test_a_quad_is_sorted_into_its_two_sides_for_every_mask():
     @numba.njit
     def sort_each(values, stored):
         for bits in range(len(stored)):
-            vectors.store(stored[bits], 0, sifting.sorted_quad(values, 1, bits))
+            vectors.store(stored[bits], 0, compress.sorted_quad(values, 1, bits))
 
     values, stored = np.array([0.0, 0.1, -2.0, 1e300, np.pi]), np.zeros((16, 4))
     sort_each(values, stored)

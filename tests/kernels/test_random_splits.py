@@ -11,19 +11,19 @@ from gpuforest._rules.gains import GINI
 
 
 @numba.njit
-def find_cuts(tiers, key, candidates):
+def draw_thresholds(tiers, key, candidates):
     longest = (candidates["last"] - candidates["found"]).max() + 1
-    random_splits.find_cuts(tiers, key, candidates, len(candidates), longest)
+    random_splits.draw_thresholds(tiers, key, candidates, len(candidates), longest)
 
 
 @pytest.mark.parametrize("length", [2, 3, 16, 17, 18, 241, 242, 243, 3842, 3843, 61_443, 65_535])
-def test_the_tiers_find_what_a_plain_search_finds(length):
+def test_the_index_finds_what_a_plain_search_finds(length):
     """The columns on both sides hold lower and higher values, or the codebook ends there."""
     rng = np.random.default_rng(length)
     own = np.sort(rng.lognormal(size=length))
     for before, after in itertools.product([[], [-9.0] * 5, [9e9] * 31], [[], [-9.0] * 40, [9e9]]):
         least = np.concatenate([before, own, after])
-        tiers = random_splits.tiers_of(
+        tiers = random_splits.index_thresholds(
             Codebook(None, least, least), SplitParameters(GINI, 1, 2, 1, True)
         )
         low = rng.integers(length - 1, size=400)
@@ -33,7 +33,7 @@ def test_the_tiers_find_what_a_plain_search_finds(length):
         candidates = np.zeros(len(low), CANDIDATE)
         candidates["column"] = np.arange(len(low))
         candidates["found"], candidates["last"] = low + len(before), high - 1 + len(before)
-        find_cuts(tiers, length, candidates)
+        draw_thresholds(tiers, length, candidates)
         expected = np.searchsorted(own, candidates["threshold"], "right") - 1
         np.testing.assert_array_equal(
             candidates["found"] - len(before), expected.clip(low, high - 1)
