@@ -8,9 +8,11 @@ from scipy import sparse
 from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._prediction import leaf_nodes, mean_predictions
-from gpuforest._rules import gains
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest._rules.draws import tree_seeds
-from gpuforest._training.recipe import Recipe, Sampling, StoppingParameters, Targets
+from gpuforest._training.recipe import Recipe, StoppingParameters
+from gpuforest._training.samplers import Sampler
+from gpuforest._training.targets import Targets
 from gpuforest._training.train import train
 from tests.reference_tree import REGRESSION
 
@@ -54,12 +56,15 @@ class Trainer:
         return self
 
     def _recipe(self, n_rows):
-        criterion, min_leaf = getattr(gains, self.criterion.upper()), self.min_samples_leaf
+        criterion, min_leaf = CRITERIA[self.criterion], self.min_samples_leaf
         min_split = max(self.min_samples_split, 2 * min_leaf)
         return Recipe(
             tree_seeds(self.random_state, self.n_estimators),
-            Sampling(self.max_samples or n_rows, self.bootstrap),
-            SplitParameters(criterion, self.max_features, min_split, min_leaf, self.random_splits),
+            Sampler(n_rows, self.max_samples or n_rows, self.bootstrap),
+            criterion,
+            SplitParameters(
+                criterion.formula, self.max_features, min_split, min_leaf, self.random_splits
+            ),
             StoppingParameters(
                 self.max_depth,
                 self.max_leaf_nodes,

@@ -5,7 +5,7 @@ such help. Rows of a discrete table also repeat by chance. New rows repeat those
 they are not copies.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -13,31 +13,38 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import as_float64, running_total
 from gpuforest._rules.draws import hashed, scramble
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import is_sparse
 
-_SHARE_THAT_MATTERS = 0.02  # Fewer repeated rows move a coverage of 90% by under half a point.
+_FRACTION_THAT_MATTERS = 0.02  # Fewer repeated rows move a coverage of 90% by under half a point.
 _FEWEST_DISTINCT = 20
-_NEARLY_ALL, _REGULAR_SHARE = 0.9, 0.7
+_NEARLY_ALL, _REGULAR_FRACTION = 0.9, 0.7
 _RARE_MATCHES = 0.005  # For each row.
 _ROWS_THAT_JUDGE_COLUMNS = 2000
 
 
-def find_copies(X: Array, y: Array) -> Array | None:
-    """int64 (rows), from 0, and equal among copies. None if rows seldom repeat, or by chance."""
-    most_distinct = (1.0 - _SHARE_THAT_MATTERS) * len(y)
-    of_y = _row_hashes(y.reshape(len(y), -1))
+def find_copies(
+    y: Array, hash_table: Callable[[], Array], take_rows: Callable[[Array], Array]
+) -> Array | None:
+    """Number the rows so that copies are equal. Return None if rows seldom repeat, or by chance.
+
+    `hash_table` gives the `row_hashes` of the table, and `take_rows` some of its rows.
+    """
+    most_distinct = (1.0 - _FRACTION_THAT_MATTERS) * len(y)
+    of_y = row_hashes(y.reshape(len(y), -1))
     if len(np.unique(of_y)) > most_distinct:
         return None
-    of_X = _row_hashes(X)
+    of_X = hash_table()
     _, first, number = np.unique(scramble(of_X) ^ of_y, return_index=True, return_inverse=True)
     if not _FEWEST_DISTINCT <= len(first) <= most_distinct:
         return None
     # Chance gives rows unequal numbers of repeats.
-    is_regular = np.bincount(np.bincount(number))[2:].max() >= _REGULAR_SHARE * len(first)
-    return number if is_regular or _are_beyond_chance(X, of_X, of_y, first) else None
+    is_regular = np.bincount(np.bincount(number))[2:].max() >= _REGULAR_FRACTION * len(first)
+    return number if is_regular or _are_beyond_chance(take_rows, of_X, of_y, first) else None
 
 
-def _are_beyond_chance(X: Array, of_X: Array, of_y: Array, distinct: Array) -> bool:
+def _are_beyond_chance(
+    take_rows: Callable[[Array], Array], of_X: Array, of_y: Array, distinct: Array
+) -> bool:
     """`of_X` and `of_y` are hashes. `distinct` has one of each set of equal rows, shuffled."""
     n_rows = np.unique(of_X, return_counts=True)[1]
     n_targets = np.unique(of_X[distinct], return_counts=True)[1]
@@ -49,15 +56,16 @@ def _are_beyond_chance(X: Array, of_X: Array, of_y: Array, distinct: Array) -> b
         return False  # Equal rows of X often differ in y, so X repeats by chance.
     # How many others a row would equal if the columns were independent. A single column would
     # always explain its own repeats, so there the target counts as a second.
+    X = take_rows(np.sort(distinct[:_ROWS_THAT_JUDGE_COLUMNS]))
     n_matches = len(distinct) * (targets_match if X.shape[1] == 1 else 1.0)
-    for column in _columns(matrix_rows(X, np.sort(distinct[:_ROWS_THAT_JUDGE_COLUMNS]))):
+    for column in _columns(X):
         if (n_matches := n_matches * _match_chance(column)) < _RARE_MATCHES:
             return True
     return False
 
 
 def _match_chance(values: Array) -> float:
-    """That two values drawn at random are equal."""
+    """The chance that two values drawn at random are equal."""
     return float(np.sum((np.unique_counts(values).counts / len(values)) ** 2))
 
 
@@ -74,10 +82,10 @@ def _bits(values: Array) -> Array:
     return np.where(np.isnan(values), np.nan, values + 0.0).view(np.int64)
 
 
-def _row_hashes(X: Array) -> Array:
+def row_hashes(X: Array) -> Array:
     if is_sparse(X):
-        cells = hashed(scramble(_bits(X.data)), X.indices.astype(np.int64)) * (X.data != 0)
-        return np.diff(running_total(cells)[X.indptr])
+        entries = hashed(scramble(_bits(X.data)), X.indices.astype(np.int64)) * (X.data != 0)
+        return np.diff(running_total(entries)[X.indptr])
     hashes = np.zeros(X.shape[0], np.int64)
     for column in _columns(X):
         hashes = scramble(hashes + 1) ^ column

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest._analysis.out_of_bag import Bagged, Report, oob_totals
+from gpuforest._analysis.out_of_bag import BaggedRows, oob_totals
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
+from gpuforest._training.train import Report
 
 _ROUNDING = 1e-12
 
 
 class Scores(NamedTuple):
-    """For each row: the mean of a score over the trees that left it out, and of its square."""
+    """For each row, the mean of a score over the trees that left it out, and of its square."""
 
     mean: Array
     mean_square: Array
@@ -29,9 +30,9 @@ class Agreement(NamedTuple):
     strength: float
 
 
-def agreement(bagged: Bagged, targets: Targets, report_trees: Report) -> Agreement:
+def agreement(bagged: BaggedRows, targets: Targets, report_trees: Report) -> Agreement:
     """Averaged over the outputs for which each figure is defined."""
-    values = targets.values.reshape(len(targets.values), -1)
+    values = targets.outputs.T
     if targets.n_classes:
         forest = bagged.forest.as_votes(targets.n_classes)
     else:
@@ -39,7 +40,7 @@ def agreement(bagged: Bagged, targets: Targets, report_trees: Report) -> Agreeme
         values = values / bagged.forest.units.target
         middle = np.median(values, axis=0)
         forest, values = _with_squares(bagged.forest, middle), values - middle
-    sums = oob_totals(bagged._replace(forest=forest), bagged.batches(), report_trees)
+    sums = oob_totals(bagged._replace(forest=forest), report_trees)
     totals, n_trees = map(to_host, sums)
     if not (used := n_trees > 1).any():
         raise ValueError("No row was left out by two trees, so there are none to compare.")
@@ -55,7 +56,7 @@ def agreement(bagged: Bagged, targets: Targets, report_trees: Report) -> Agreeme
 
 
 def _with_squares(forest: Forest, middle: Array) -> Forest:
-    """The same trees, whose leaves answer with their distance from `middle` and its square."""
+    """The same trees, whose leaves hold their distance from `middle` and its square."""
     centred = forest.leaf_values.values - forest.backend.put(middle)
     values = forest.backend.xp.concat([centred, centred * centred], axis=1)
     return Forest(forest.arrays | {"values": values}, forest.units)

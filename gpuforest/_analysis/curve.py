@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from gpuforest._analysis.losses import gaps, make_truth, true_values
-from gpuforest._analysis.out_of_bag import Bagged, Report
+from gpuforest._analysis.losses import make_truth, residuals, true_values
+from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import take, where_true
 from gpuforest._model.forest import each_output
 from gpuforest._prediction.routing import add_leaf_values
 from gpuforest._rules.primitives import to_float
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
+from gpuforest._training.train import Report
 
 
-def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[Array, Array]:
+def oob_losses(bagged: BaggedRows, targets: Targets, report_trees: Report) -> tuple[Array, Array]:
     """On the host, float64 (trees): the loss, and the error rate (zero in regression).
 
     Each is over the rows that some tree so far has left out, and is NaN while there are none.
@@ -24,22 +25,22 @@ def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[
     weights = np.ones(n_rows) if targets.weights is None else targets.weights
     weights = backend.put(weights / weights.max())
     totals = backend.zeros((n_rows, forest.n_outputs), "float64")
-    n_voters, counted, losses, errors = (backend.zeros(n_rows, "float64") for _ in range(4))
+    n_trees, counted, losses, errors = (backend.zeros(n_rows, "float64") for _ in range(4))
     sums = []
     for batch in bagged.batches():
         counts = bagged.counts(batch)
-        for member, tree in enumerate(batch.trees):
-            own = counts[member : member + 1, :]
+        for at, tree in enumerate(batch.trees):
+            own = counts[at : at + 1, :]
             add_leaf_values(kernels, forest, bagged.X, range(tree, tree + 1), own, totals)
-            n_voters += to_float(is_out := own[0, :] == 0)
-            rows = where_true(is_out)  # The answers of the others have not changed.
-            answers = take(totals, rows) / take(n_voters, rows)[:, None]
+            n_trees += to_float(is_out := own[0, :] == 0)
+            rows = where_true(is_out)  # The predictions of the others have not changed.
+            predictions = take(totals, rows) / take(n_trees, rows)[:, None]
             values, weight = take(true_values(truth), rows), take(weights, rows)
             counted[is_out] = weight
-            gap = gaps(truth, answers, values)
-            losses[is_out] = weight * xp.sum(gap * gap * truth.factor, axis=1)
+            residual = residuals(truth, predictions, values)
+            losses[is_out] = weight * xp.sum(residual * residual * truth.factor, axis=1)
             if targets.n_classes:
-                errors[is_out] = weight * to_float(_is_wrong(answers, values, targets))
+                errors[is_out] = weight * to_float(_is_wrong(predictions, values, targets))
             sums.append(xp.stack([xp.sum(each) for each in (counted, losses, errors)]))
             report_trees(1)
     total_weight, loss, error = to_host(xp.stack(sums)).T
@@ -47,8 +48,8 @@ def oob_losses(bagged: Bagged, targets: Targets, report_trees: Report) -> tuple[
     return loss / divisor * unit * unit, error / divisor
 
 
-def _is_wrong(shares: Array, values: Array, targets: Targets) -> Array:
+def _is_wrong(probabilities: Array, values: Array, targets: Targets) -> Array:
     """Whether the most probable class is wrong in any output."""
-    xp = backend_of(shares).xp
-    best = [xp.argmax(each, axis=1) for each in each_output(shares, targets.n_classes)]
+    xp = backend_of(probabilities).xp
+    best = [xp.argmax(each, axis=1) for each in each_output(probabilities, targets.n_classes)]
     return xp.any(to_float(xp.stack(best, axis=1)) != values, axis=1)

@@ -1,4 +1,4 @@
-"""Importance as the mean fall in impurity."""
+"""Importance as the mean decrease in impurity."""
 
 import numpy as np
 
@@ -8,22 +8,22 @@ from gpuforest._model.forest import Forest
 
 
 def impurity_importances(forest: Forest, n_columns: int) -> Array:
-    """Each column's share of a tree's total gain, averaged over the trees that gained anything."""
-    _, column, share = _splits(forest)
-    shares = np.bincount(column, share, n_columns)
-    return shares / (shares.sum() or 1.0)
+    """Each column's fraction of a tree's total gain, averaged over the trees with any gain."""
+    _, column, fraction = _splits(forest)
+    fractions = np.bincount(column, fraction, n_columns)
+    return fractions / (fractions.sum() or 1.0)
 
 
 def importances_by_tree(forest: Forest, n_columns: int) -> tuple[Array, Array]:
-    """Each column's share of each tree's gain, as (columns, trees); and its number of splits."""
-    tree, column, share = _splits(forest)
-    shares = np.bincount(column * forest.n_trees + tree, share, n_columns * forest.n_trees)
-    shares = shares.astype(np.float64, copy=False)  # With no splits, NumPy gives integers.
-    return shares.reshape(n_columns, forest.n_trees), np.bincount(column, minlength=n_columns)
+    """Each column's fraction of each tree's gain, as (columns, trees); and its number of splits."""
+    tree, column, fraction = _splits(forest)
+    fractions = np.bincount(column * forest.n_trees + tree, fraction, n_columns * forest.n_trees)
+    fractions = fractions.astype(np.float64, copy=False)  # With no splits, NumPy gives integers.
+    return fractions.reshape(n_columns, forest.n_trees), np.bincount(column, minlength=n_columns)
 
 
 def _splits(forest: Forest) -> tuple[Array, Array, Array]:
-    """Each split's tree, its column, and its share of the tree's gain."""
+    """Each split's tree, its column, and its fraction of the tree's gain."""
     with forest.backend.made_current():
         sizes = np.diff(to_host(forest.routes.first_split))
         column = to_host(forest.routes.feature).astype(np.int64)

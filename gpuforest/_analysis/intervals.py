@@ -14,7 +14,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 
 # A row is out of bag in a third of the trees, so its band must not narrow with fewer trees.
-# Levels away from the tails, at Weibull's plotting positions, keep their meaning down to ten.
+# Quantiles away from the tails, at Weibull's plotting positions, keep their meaning down to ten.
 BAND = WantedQuantiles(np.array([0.1, 0.5, 0.9]), margin=1.0)
 
 MOST_ROWS = 20_000
@@ -23,12 +23,12 @@ MOST_ROWS = 20_000
 ENOUGH_TREES = 10
 """A band from fewer trees than this is narrower than the whole forest's, and often has no width."""
 
-_PADDING_SHARE = 0.1
+_PADDING_FRACTION = 0.1
 _PADDING_FOR_FEW_TREES = 2.0  # In typical errors, at half of `ENOUGH_TREES`.
 
 
 class Calibration(NamedTuple):
-    """For one output."""
+    """How far the bands of one output must be stretched."""
 
     padding: float
     """Added to each side of a band, so that one of no width can be stretched too."""
@@ -43,14 +43,14 @@ class Calibration(NamedTuple):
 
 
 def calibrate(bands: Array, targets: Array, n_trees: float, n_groups: int) -> Calibration:
-    """`bands` is (rows, 3), at the levels of `BAND`. Both are on the host.
+    """`bands` is (rows, 3), the quantiles of `BAND`. Both are on the host.
 
     `n_trees` is the mean number of trees behind a band.
     """
     low, median, high = bands.T
     widths, errors = high - low, targets - median
     sizes = widths[widths > 0] if widths.any() else np.abs(errors[errors != 0])
-    padding = _PADDING_SHARE * float(np.median(sizes)) if sizes.size else 0.0
+    padding = _PADDING_FRACTION * float(np.median(sizes)) if sizes.size else 0.0
     if n_trees < ENOUGH_TREES and errors.any():  # Such bands say little, so padding takes over.
         typical_error = float(np.median(np.abs(errors[errors != 0])))
         padding += _PADDING_FOR_FEW_TREES * (ENOUGH_TREES / n_trees - 1) * typical_error
@@ -60,12 +60,12 @@ def calibrate(bands: Array, targets: Array, n_trees: float, n_groups: int) -> Ca
 
 
 def rows_needed(coverage: float) -> int:
-    """The fewest out-of-bag rows, or groups, that can vouch for a coverage."""
+    """The fewest out-of-bag rows, or groups, that can guarantee a coverage."""
     return math.ceil(round(coverage / (1.0 - coverage), 9))
 
 
 def stretched(bands: Array, calibration: Calibration, coverage: float) -> Array:
-    """(rows, 2): the intervals that go with `bands`, in their place."""
+    """(rows, 2): the intervals that go with `bands`, on their backend."""
     padding, stretches = calibration.padding, calibration.stretches
     # The rank is among the out-of-bag rows and one new row, or the rows of one new group.
     n_new = len(stretches) / calibration.n_independent

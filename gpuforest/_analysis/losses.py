@@ -1,4 +1,4 @@
-"""Squared error, the Brier score and the error rate, as sums of squared gaps."""
+"""Squared error, the Brier score and the error rate, as sums of squared residuals."""
 
 import numpy as np
 
@@ -6,16 +6,16 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, backend_of
 from gpuforest._kernels.scalar.permutation import Truth
 from gpuforest._rules.primitives import to_float
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
 
 
 def make_truth(backend: Backend, targets: Targets, unit: float, of_votes: bool = False) -> Truth:
-    """For the mean loss over the outputs, of answers in which 1.0 stands for `unit`.
+    """Prepare the mean loss over the outputs, for predictions in which 1.0 stands for `unit`.
 
-    With classes it is the Brier score, halved for two classes as in scikit-learn. Or, `of_votes`,
-    it is the error rate of answers that are wholly for one class.
+    With classes it is the Brier score, halved for two classes as in scikit-learn. With `of_votes`,
+    it is the error rate of predictions that are wholly for one class.
     """
-    values = targets.values.reshape(len(targets.values), -1) / unit
+    values = targets.outputs.T / unit
     n_outputs = values.shape[1]
     n_classes = np.broadcast_to(targets.n_classes, n_outputs)
     output = np.repeat(np.arange(n_outputs), np.maximum(n_classes, 1))
@@ -30,7 +30,7 @@ def true_values(truth: Truth) -> Array:
     return backend_of(truth.values).xp.reshape(truth.values, (-1, truth.n_outputs))
 
 
-def gaps(truth: Truth, answers: Array, values: Array) -> Array:
-    """How far each column of `answers` is above the truth, given those rows' `true_values`."""
+def residuals(truth: Truth, predictions: Array, values: Array) -> Array:
+    """How far each column of `predictions` is above the truth, given those rows' `true_values`."""
     wanted = backend_of(values).xp.take(values, truth.output, axis=1)
-    return answers - (to_float(wanted == truth.label) if truth.label.shape[0] else wanted)
+    return predictions - (to_float(wanted == truth.label) if truth.label.shape[0] else wanted)

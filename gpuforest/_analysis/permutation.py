@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._analysis.losses import make_truth
-from gpuforest._analysis.out_of_bag import Bagged, Batch, Report
+from gpuforest._analysis.out_of_bag import BaggedRows, Bags
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._arrays.operations import contiguous, running_total, take, where_true
@@ -19,7 +19,8 @@ from gpuforest._kernels.choice import analysis_kernels, scalar_kernels
 from gpuforest._kernels.scalar.permutation import Cells, Shuffles, Trial
 from gpuforest._rules import draws
 from gpuforest._tables.matrices import is_sparse, matrix_rows
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
+from gpuforest._training.train import Report
 
 _HOST_TRAVERSALS_AT_ONCE = 2**18  # Rows x trees. Small batches divide well among threads.
 _GPU_TRAVERSALS_AT_ONCE = 2**24
@@ -45,7 +46,7 @@ class DisjointGroups(NamedTuple):
 
 
 def permutation_importances(
-    bagged: Bagged, targets: Targets, question: Question, report_trees: Report
+    bagged: BaggedRows, targets: Targets, question: Question, report_trees: Report
 ) -> Array:
     """float64 (groups, trees), on the host. NaN for a tree that left out too little to shuffle."""
     kernels = scalar_kernels(bagged.kernels)
@@ -62,7 +63,7 @@ def permutation_importances(
     scale, weights = backend.put(weights * per_loss), backend.put(weights.astype(np.int64))
     layers = _layers(backend, question.groups, n_columns)
 
-    def importances_in(batch: Batch) -> Array:
+    def importances_in(batch: Bags) -> Array:
         is_out = xp.take(backend.put(bagged.counts(batch) == 0), placed_order, axis=1)
         pair = where_true(xp.reshape(is_out, (-1,)))
         first = xp.searchsorted(pair, backend.arange(len(batch.trees) + 1) * n_rows)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from gpuforest._analysis.out_of_bag import Bagged, Report, bags_of_every_row
+from gpuforest._analysis.out_of_bag import BaggedRows, on_whole_table
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import contiguous
@@ -20,6 +20,7 @@ from gpuforest._kernels.cooccurrence import LAST_ROW, ROW_BITS, TREES_PER_WORD, 
 from gpuforest._model.forest import Forest
 from gpuforest._prediction.routing import find_leaves
 from gpuforest._rules.primitives import to_int
+from gpuforest._training.train import Report
 
 _HOST_ROWS_AT_ONCE, _GPU_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**10, 2**14, 2**22
 _LEAVES_WORTH_A_THREAD = 200_000
@@ -33,19 +34,16 @@ def cooccurrences_of(kernels: Kernels, forest: Forest, X: Array, Y: Array | None
     return _indexed(kernels, forest, leaves, others, kernels.backend.empty((0, 0), "int64"))
 
 
-def oob_cooccurrences(bagged: Bagged, X: Array, kept: Array) -> Cooccurrences:
+def oob_cooccurrences(bagged: BaggedRows, X: Array, kept: Array) -> Cooccurrences:
     """`X` is the whole training set. Only `kept` rows, and others of their groups, are in bags."""
     kernels, forest, backend = bagged.kernels, bagged.forest, bagged.kernels.backend
     xp, leaves = backend.xp, contiguous(find_leaves(kernels, forest, X))
     left_out = backend.zeros((-(-forest.n_trees // TREES_PER_WORD), X.shape[0]), "int64")
-    if bags := bags_of_every_row(bagged.bags, kept):
-        bagged, kept = bagged._replace(X=X, bags=bags), np.arange(X.shape[0])
-    is_kept = backend.put(np.isin(np.arange(X.shape[0]), kept))
-    is_out = backend.full(X.shape[0], True, "bool")
+    bagged = bagged._replace(X=X, bags=on_whole_table(bagged.bags, kept, X.shape[0]))
     for batch in bagged.batches():
         counts = bagged.counts(batch)
         for member, tree in enumerate(batch.trees):
-            is_out[is_kept] = counts[member, :] == 0
+            is_out = counts[member, :] == 0
             leaves[:, tree] = xp.where(is_out, leaves[:, tree], -1)
             left_out[tree // TREES_PER_WORD, :] |= to_int(is_out) << tree % TREES_PER_WORD
     return _indexed(kernels, forest, leaves, None, left_out)

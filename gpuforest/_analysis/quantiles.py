@@ -1,6 +1,5 @@
 """Quantile regression forests (Meinshausen, 2006): the targets in leaves, and their quantiles."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
@@ -32,10 +31,6 @@ def pairs_at_once(backend: Backend) -> int:
     return 2**22 if backend.is_host else 2**26
 
 
-def first_leaves(forest: Forest) -> Array:
-    return forest.routes.first_leaf[:-1]
-
-
 def quantiles_of_leaves(
     kernels: Kernels, members: Members, first_leaf: Array, leaves: Array, wanted: WantedQuantiles
 ) -> Array:
@@ -60,13 +55,11 @@ def quantiles_of_leaves(
     return xp.minimum(lower + step + step, higher)
 
 
-def predict_quantiles(
-    kernels: Kernels, forest: Forest, X: Array, outputs: Sequence[Members], wanted: WantedQuantiles
-) -> Array:
-    """float64 (rows, outputs, quantiles). `outputs` is on the kernels' backend."""
+def predict_quantiles(kernels: Kernels, forest: Forest, X: Array, wanted: WantedQuantiles) -> Array:
+    """float64 (rows, outputs, quantiles)."""
     backend = kernels.backend
     forest = forest.at(backend)
-    first_leaf = first_leaves(forest)
+    first_leaf, outputs = forest.routes.first_leaf[:-1], forest.placed_members
     result = backend.empty((X.shape[0], len(outputs), len(wanted.quantiles)), "float64")
     width = forest.n_trees + 8 * len(wanted.quantiles)
     for part in even_ranges(X.shape[0], pairs_at_once(backend) // width):

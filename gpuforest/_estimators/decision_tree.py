@@ -14,14 +14,14 @@ from gpuforest._analysis.pruning_path import weakest_links
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.class_weight import ClassWeight
-from gpuforest._estimators.recipes import make_recipe, seed_from
+from gpuforest._estimators.recipes import make_recipe, make_sampler, seed_from
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
 from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._prediction.tree import FittedTree
-from gpuforest._training.recipe import Sampling
+from gpuforest._rules.criteria import CRITERIA
 
-# A price from the pruning path must cut its link, though pruning adds the gains in another order.
+# An alpha from the pruning path must prune its branch, though a fit sums gains in another order.
 _PAST_ROUNDING = 1.0 + 2.0**-32
 
 
@@ -42,10 +42,12 @@ class BaseDecisionTree(Supervised):
         data = self._read_training_set(X, y, sample_weight, groups, None)
         # The seed is used as it is, so that a forest's tree can be grown again from its own.
         seeds = np.array([seed_from(self.random_state)], np.int64)
-        recipe = make_recipe(self, seeds, Sampling(len(data.targets.values), False), data.targets)
+        recipe = make_recipe(
+            self, seeds, make_sampler(None, False, len(data.targets.values)), data.targets
+        )
         data.executor.prepare(recipe, data.targets)
-        self._forest = data.executor.grow(data.targets, recipe, lambda _: None)
-        self.max_features_ = recipe.search.max_features
+        self._forest = data.executor.grow(data.targets, recipe)
+        self.max_features_ = recipe.splitting.max_features
         self._fitted_criterion = self.criterion
         data.executor.describe_fit()
 
@@ -85,7 +87,7 @@ class BaseDecisionTree(Supervised):
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         forest, nodes = full._forest.at(HOST), full.tree_
         weight, unit = forest.statistics.weight, forest.units.target
-        scale = unit / weight.sum() * (1.0 if self.criterion == "poisson" else unit)
+        scale = CRITERIA[self.criterion].in_units(1.0, unit) / weight.sum()
         at_leaves = np.average(nodes.impurity[nodes.children_left < 0], weights=weight)
         prices, gains = weakest_links(forest)
         return Bunch(

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, overload
@@ -9,17 +10,22 @@ from typing import Any, ClassVar, NamedTuple, overload
 import numpy as np
 from sklearn.base import clone
 
+from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._analysis.stopping import FEWEST_TREES
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
+from gpuforest._estimators.executors import Executor
 from gpuforest._estimators.pickle_paths import owner_of_old_trees
+from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._training.recipe import Recipe
+from gpuforest._training.samplers import Groups
+from gpuforest._training.targets import Targets
 
 _MAX_TREES = 2**24
 _INHERITED = (
@@ -35,13 +41,43 @@ _INHERITED = (
 )
 
 
-class Round(NamedTuple):
-    """What is kept of one call to `fit`, to describe its trees and draw their rows again."""
+class TrainingRows(NamedTuple):
+    """Enough of a training set to number its rows, and to tell it from another."""
+
+    n_rows: int
+    weightless: Array
+    checksum: int
+    """Of the targets, and of which rows have zero weight."""
+    groups_checksum: int = -1
+    """-1 without groups."""
+
+    @classmethod
+    def of(cls, values: Array, kept: Array | None, groups: Groups | None = None) -> "TrainingRows":
+        weightless = np.empty(0, np.int64)
+        if kept is not None:
+            weightless = np.delete(np.arange(len(values)), kept)
+        checksum = zlib.crc32(weightless.data, zlib.crc32(np.ascontiguousarray(values).ravel()))
+        if groups is None:
+            return cls(len(values), weightless, checksum)
+        of_groups = zlib.crc32(groups.of_weightless.data, zlib.crc32(groups.of_row.data))
+        return cls(len(values), weightless, checksum, of_groups)
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        """This leaves out X, which is checked against the trees' leaves."""
+        return self.checksum, self.groups_checksum
+
+    @property
+    def n_kept(self) -> int:
+        return self.n_rows - len(self.weightless)
+
+
+class FitRecord(NamedTuple):
+    """What is kept of one call to `fit`, to describe its trees and to draw their rows again."""
 
     recipe: Recipe
-    criterion: str
     rows: Any
-    """What the estimator needs to know of the rows that the trees drew from."""
+    """`TrainingRows`, or an isolation forest's `SampledTables`."""
 
 
 class Ensemble(BaseTrees):
@@ -56,16 +92,16 @@ class Ensemble(BaseTrees):
         The number of trees.
     """
     _tree_class: ClassVar[type[BaseDecisionTree]]
-    _rounds: tuple[Round, ...]
+    _fits: tuple[FitRecord, ...]
 
     def _new_seeds(self, earlier: Any) -> Array:
-        """The seeds of the trees to grow. Those of a warm start go on from the earlier ones."""
+        """The seeds of the trees to grow. In a warm start, they continue from the earlier ones."""
         if earlier is None or isinstance(self.random_state, Integral):
             self._seed = seed_from(self.random_state)
         if earlier is None:
-            self._rounds = ()
+            self._fits = ()
         n_kept = 0 if earlier is None else len(earlier)
-        if self.n_estimators == "auto":  # The first few. Their loss shows how many to add.
+        if self.n_estimators == "auto":  # The loss of these first trees shows how many to add.
             return tree_seeds(self._seed, FEWEST_TREES)[n_kept:]
         if self.n_estimators > _MAX_TREES:
             raise ValueError(f"n_estimators={self.n_estimators}, and the limit is {_MAX_TREES:,}.")
@@ -79,18 +115,33 @@ class Ensemble(BaseTrees):
             warnings.warn(message, stacklevel=5)
         return tree_seeds(self._seed, int(self.n_estimators))[n_kept:]
 
-    def _add_trees(self, forest: Forest, record: Round) -> None:
-        if self._rounds:
-            forest = self._forest.followed_by(forest, record.criterion == "poisson")
-        self._forest, self._rounds = forest, (*self._rounds, record)
+    def _grow(self, executor: Executor, targets: Targets, record: FitRecord) -> None:
+        with progress_bar(len(record.recipe.seeds), "tree", bool(self.verbose)) as report:
+            forest = self._finished(executor.grow(targets, record.recipe, report), record.recipe)
+        if self._fits:
+            forest = self._forest.followed_by(forest, record.recipe.criterion)
+        self._forest, self._fits = forest, (*self._fits, record)
+
+    def _finished(self, forest: Forest, recipe: Recipe) -> Forest:
+        """New trees as the model keeps them."""
+        return forest
+
+    def _bags(self) -> list[Bags]:
+        """The samples of the trees, with an entry for each of `_fits`."""
+        bags, first = [], 0
+        for recipe, _ in self._fits:
+            trees = range(first, first := first + len(recipe.seeds))
+            bags.append(Bags(trees, recipe.seeds, recipe.sampler))
+        return bags
+
+    def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
+        """Renumber some of the rows of positive weight among all the rows."""
+        kept_before = record.rows.weightless - np.arange(len(record.rows.weightless))
+        return drawn + np.searchsorted(kept_before, drawn, side="right")
 
     def _describe_fit(self, kernels: Kernels) -> None:
         super()._describe_fit(kernels)
         self.n_estimators_ = self._forest.n_trees
-
-    def _rows_drawn(self, record: Round, seed: Array) -> Array:
-        """The rows that one tree drew, each as often as it was drawn."""
-        raise NotImplementedError
 
     @property
     def estimators_(self) -> "Trees":
@@ -108,8 +159,8 @@ class Ensemble(BaseTrees):
         """The rows that each tree drew. They are drawn again from the seeds at each access."""
         self._check_fitted()
         return [
-            self._rows_drawn(record, seed).astype(np.int32)
-            for record in self._rounds
+            self._table_rows(record, record.recipe.sampler.rows(seed)).astype(np.int32)
+            for record in self._fits
             for seed in record.recipe.seeds[:, None]
         ]
 
@@ -142,7 +193,7 @@ class Trees(Sequence[BaseDecisionTree]):
     """The trees of a fitted model. A later fit of the model does not change them."""
 
     def __init__(self, model: Ensemble) -> None:
-        self._kind, self._forest, self._rounds = model._tree_class, model._forest, model._rounds
+        self._kind, self._forest, self._fits = model._tree_class, model._forest, model._fits
         self._fitted = {"n_outputs_": 1} | {n: v for n, v in vars(model).items() if n in _INHERITED}
         shared = ("categorical_features", "n_jobs", "device", "kernels", "max_memory")
         self._settings = {name: getattr(model, name) for name in shared}
@@ -174,27 +225,30 @@ class Trees(Sequence[BaseDecisionTree]):
 
     def _tree(self, index: int) -> BaseDecisionTree:
         within = index
-        for record in self._rounds:
+        for record in self._fits:
             if within < len(record.recipe.seeds):
                 break
             within -= len(record.recipe.seeds)
-        search, limits = record.recipe.search, record.recipe.limits
+        splitting, stopping = record.recipe.splitting, record.recipe.stopping
         tree = self._kind(
-            criterion=record.criterion,
-            splitter="random" if search.random_splits else "best",
-            max_depth=limits.max_depth,
-            min_samples_split=search.min_split_rows,
-            min_samples_leaf=search.min_leaf_rows,
-            min_weight_fraction_leaf=limits.min_leaf_weight_fraction,
-            max_features=search.max_features,
-            max_leaf_nodes=limits.max_leaves,
-            min_impurity_decrease=limits.min_impurity_decrease,
-            ccp_alpha=limits.ccp_alpha,
+            criterion=record.recipe.criterion.name,
+            splitter="random" if splitting.random_splits else "best",
+            max_depth=stopping.max_depth,
+            min_samples_split=splitting.min_split_rows,
+            min_samples_leaf=splitting.min_leaf_rows,
+            min_weight_fraction_leaf=stopping.min_leaf_weight_fraction,
+            max_features=splitting.max_features,
+            max_leaf_nodes=stopping.max_leaves,
+            min_impurity_decrease=stopping.min_impurity_decrease,
+            ccp_alpha=stopping.ccp_alpha,
             monotonic_cst=record.recipe.monotonic or None,
             random_state=int(record.recipe.seeds[within]),
             **self._settings,
         )
         tree._store(self._fitted)
-        tree._forest, tree._fitted_criterion = self._forest.tree(index), record.criterion
-        tree.max_features_ = search.max_features
+        tree._forest, tree._fitted_criterion = (
+            self._forest.tree(index),
+            record.recipe.criterion.name,
+        )
+        tree.max_features_ = splitting.max_features
         return tree

@@ -10,28 +10,34 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.base import OutlierMixin
 
-from gpuforest._analysis.isolation import Pool, expected_path_length, with_leaves_for_new
+from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._estimators import parameters
 from gpuforest._estimators.decision_tree import DecisionTreeRegressor
-from gpuforest._estimators.ensemble import Ensemble, Round
+from gpuforest._estimators.ensemble import Ensemble, FitRecord
 from gpuforest._estimators.executors import open_executor
-from gpuforest._estimators.progress import progress_bar
-from gpuforest._estimators.recipes import column_count, make_sampling
+from gpuforest._estimators.recipes import column_count, make_sampler
 from gpuforest._estimators.tasks import shaped_like_y
-from gpuforest._kernels.contract import Kernels, SplitParameters
+from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
 from gpuforest._prediction import mean_predictions, tree_means
-from gpuforest._rules import gains
+from gpuforest._recipes.isolation import (
+    IsolationSampler,
+    expected_path_length,
+    isolation_recipe,
+    with_leaves_for_new,
+)
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_weights
-from gpuforest._training.recipe import Recipe, StoppingParameters
+from gpuforest._training.recipe import Recipe
+from gpuforest._training.sampled_tables import SampledTables
+from gpuforest._training.targets import Targets
 
 _AUTO_DRAWS = 256
 _ROWS_PER_CATEGORY = 10
 """With this many, at most about a tenth of later rows bring a new category by chance."""
-_ONE_RANDOM_CUT = SplitParameters(gains.SQUARED_ERROR, 1, 2, 1, random_splits=True)
 
 
 class IsolationForest(OutlierMixin, Ensemble):
@@ -89,29 +95,29 @@ class IsolationForest(OutlierMixin, Ensemble):
             kept = np.flatnonzero(weights)
             weights = weights[kept]
         executor.learn_features(self, kept, earlier)
-        pool = self._pool(executor.n_rows if kept is None else len(kept), kept, weights)
-        recipe = self._recipe(seeds, pool.n_rows)
-        executor.prepare(recipe)
+        targets = Targets.none(executor.n_rows if kept is None else len(kept))
+        sampler, tables = self._sampler(len(targets.values), kept, weights), self._tables()
+        recipe = isolation_recipe(seeds, sampler, tables)
+        executor.prepare(recipe, targets)
         if len(seeds):
-            with progress_bar(len(seeds), "tree", bool(self.verbose)) as advance:
-                forest = executor.grow_isolation_trees(pool, recipe, advance)
-            forest = self._isolate_new_categories(forest, pool.n_rows)
-            self._add_trees(forest, Round(recipe, "squared_error", pool))
-        executor.describe_fit()
+            self._grow(executor, targets, FitRecord(recipe, tables))
 
-        self.max_samples_ = self._rounds[-1].recipe.sampling.n_draws
+        self.max_samples_ = self._fits[-1].recipe.sampler.n_draws
         # The trees of a warm start may have samples of different sizes.
-        recipes = [record.recipe for record in self._rounds]
-        sizes = np.concatenate([np.full(len(r.seeds), r.sampling.n_draws) for r in recipes])
+        recipes = [record.recipe for record in self._fits]
+        sizes = np.concatenate([np.full(len(r.seeds), r.sampler.n_draws) for r in recipes])
         self._usual_length = float(expected_path_length(sizes).mean())
         self.offset_ = -0.5
         if self.contamination != "auto":
-            scores = executor.run(IsolationForest._scores)
-            counted = scores if kept is None else scores[kept]
-            self.offset_ = float(np.percentile(counted, 100.0 * self.contamination))
+            lengths = np.concatenate(executor.map(_path_lengths_on_host, self._forest))
+            self.offset_ = float(
+                np.percentile(self._scores_of(lengths), 100.0 * self.contamination)
+            )
+        executor.describe_fit()
 
-    def _isolate_new_categories(self, forest: Forest, n_rows: int) -> Forest:
-        """Make a new category unusual in the columns whose categories are well filled."""
+    def _finished(self, forest: Forest, recipe: Recipe) -> Forest:
+        """Make a new category unusual, in the columns that have many rows for each category."""
+        n_rows = recipe.sampler.n_rows
         columns = list(self._schema.columns)
         n_categories = np.zeros(len(columns), np.int64)
         for at, column in self._schema.special.items():
@@ -123,17 +129,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         self._schema = Schema(self._schema.names, tuple(columns))
         return with_leaves_for_new(forest, n_categories)
 
-    def _pool(self, n_rows: int, kept: Array | None, weights: Array | None) -> Pool:
-        n_columns = len(self._schema.columns)
-        if isinstance(self.max_features, Integral) and int(self.max_features) > n_columns:
-            raise ValueError(f"max_features={self.max_features}, but X has {n_columns} columns.")
-        is_even = weights is None or weights.min() == weights.max()
-        chances = None if weights is None or is_even else weights / weights.max()
-        per_tree = column_count(self.max_features, n_columns)
-        n_levels = {at: len(self._schema.columns[at].categories) for at in self._schema.categorical}
-        return Pool(n_rows, kept, chances, n_columns, per_tree, n_levels)
-
-    def _recipe(self, seeds: Array, n_rows: int) -> Recipe:
+    def _sampler(self, n_rows: int, kept: Array | None, weights: Array | None) -> IsolationSampler:
         wanted = min(_AUTO_DRAWS, n_rows) if self.max_samples == "auto" else self.max_samples
         if wanted > n_rows:
             warnings.warn(
@@ -142,33 +138,44 @@ class IsolationForest(OutlierMixin, Ensemble):
                 stacklevel=5,
             )
             wanted = n_rows
-        sampling = make_sampling(wanted, bool(self.bootstrap), n_rows)
-        balanced_depth = max(1, (sampling.n_draws - 1).bit_length())
-        limits = StoppingParameters(balanced_depth, None, 0.0, 0.0)
-        categorical = self._schema.categorical
-        return Recipe(seeds, sampling, _ONE_RANDOM_CUT, limits, categorical, isolates=True)
+        n_draws = make_sampler(wanted, bool(self.bootstrap), n_rows).n_draws
+        is_even = weights is None or weights.min() == weights.max()
+        chances = None if weights is None or is_even else weights / weights.max()
+        return IsolationSampler(n_rows, n_draws, bool(self.bootstrap), None, kept, chances)
 
-    def _rows_drawn(self, record: Round, seed: Array) -> Array:
-        return record.rows.rows(seed, record.recipe.sampling)
+    def _tables(self) -> SampledTables:
+        n_columns = len(self._schema.columns)
+        if isinstance(self.max_features, Integral) and int(self.max_features) > n_columns:
+            raise ValueError(f"max_features={self.max_features}, but X has {n_columns} columns.")
+        n_categories = {
+            at: len(self._schema.columns[at].categories) for at in self._schema.categorical
+        }
+        return SampledTables(n_columns, column_count(self.max_features, n_columns), n_categories)
+
+    def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
+        return record.recipe.sampler.numbered(drawn)
 
     @property
     def estimators_features_(self) -> list[Array]:
         """The columns that each tree may split on. Every tree still takes the whole of `X`."""
         self._check_fitted()
-        return [r.rows.columns(seed) for r in self._rounds for seed in r.recipe.seeds[:, None]]
+        return [tables.columns(s) for recipe, tables in self._fits for s in recipe.seeds[:, None]]
 
     def _scores(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
-        xp, lengths = kernels.backend.xp, mean_predictions(kernels, forest, X)[:, 0]
+        return self._scores_of(mean_predictions(kernels, forest, X)[:, 0])
+
+    def _scores_of(self, lengths: Array) -> Array:
+        xp = backend_of(lengths).xp
         if not self._usual_length:  # Samples of one row say nothing either way.
             return xp.full_like(lengths, -0.5)
-        # Rounding in the sum over trees must not tip rows of just the usual length over the line.
+        # Rounding in the sum over trees must not make outliers of rows of just the usual length.
         ratio = lengths / self._usual_length
         return xp.where(abs(ratio - 1.0) < 1e-12, -0.5, -(2.0**-ratio))
 
     def _margins(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         return self._scores(kernels, forest, X) - self.offset_
 
-    def _verdicts(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+    def _labels(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         xp = kernels.backend.xp
         return 1 - 2 * xp.astype(self._margins(kernels, forest, X) < 0.0, xp.int64)
 
@@ -182,8 +189,12 @@ class IsolationForest(OutlierMixin, Ensemble):
 
     def predict(self, X: Any) -> Array:
         """-1 for an outlier, and 1 for any other row."""
-        return self._run(self._verdicts, X)
+        return self._run(self._labels, X)
 
     def predict_trees(self, X: Any) -> Array:
         """Each row's path length in each tree, as (rows, trees)."""
         return self._run(tree_means, X, shaped_like_y, results_per_tree=1)
+
+
+def _path_lengths_on_host(part: BaggedRows) -> Array:
+    return to_host(mean_predictions(part.kernels, part.forest, part.X)[:, 0])

@@ -1,4 +1,4 @@
-"""`oob_score_`, from the out-of-bag answers.
+"""`oob_score_`, from the out-of-bag predictions.
 
 Every scored row counts once, as in scikit-learn: weights shape the forest, not its score.
 """
@@ -22,10 +22,10 @@ def is_scorer_name(name: Any, for_classes: bool) -> bool:
     return for_classes != any(word in name for word in _REGRESSION_WORDS)
 
 
-def scored_rows(answers: Array, weights: Array | None) -> Array:
-    """The rows that have an answer, and to which the caller gave some weight."""
-    wanted = np.ones(answers.shape[0], bool) if weights is None else weights > 0
-    scored = wanted & ~np.isnan(answers[:, 0])
+def scored_rows(predictions: Array, weights: Array | None) -> Array:
+    """The rows that have a prediction, and to which the caller gave some weight."""
+    wanted = np.ones(predictions.shape[0], bool) if weights is None else weights > 0
+    scored = wanted & ~np.isnan(predictions[:, 0])
     if n_left_out := np.count_nonzero(wanted) - np.count_nonzero(scored):
         warnings.warn(
             f"Some inputs do not have OOB scores: every tree drew {n_left_out} of the rows, so "
@@ -50,29 +50,29 @@ def r2_in_any_units(truth: Array, predicted: Array, weights: Array | None = None
     return float(metrics.r2_score(truth, predicted, sample_weight=weights))
 
 
-def class_score(setting: Any, classes: Array, index: Array, shares: Array) -> float:
-    """The score of `shares` for rows whose true classes are `classes[index]`."""
+def class_score(setting: Any, classes: Array, index: Array, proba: Array) -> float:
+    """The score of `proba` for rows whose true classes are `classes[index]`."""
     if index.shape[0] == 0:
         return math.nan
     if isinstance(setting, str):
-        return _named_score(setting, classes, index, shares)
+        return _named_score(setting, classes, index, proba)
     if _is_scorer(setting):
-        return float(setting(_KnownShares(classes), shares, classes[index]))
+        return float(setting(_KnownProbabilities(classes), proba, classes[index]))
     if callable(setting):
-        return float(setting(classes[index], classes[shares.argmax(axis=1)]))
-    return float(np.mean(index == shares.argmax(axis=1)))
+        return float(setting(classes[index], classes[proba.argmax(axis=1)]))
+    return float(np.mean(index == proba.argmax(axis=1)))
 
 
-def multilabel_score(setting: Any, classes: list[Array], index: Array, shares: Array) -> float:
-    """The same for several outputs, with `shares` as (rows, classes, outputs)."""
+def multilabel_score(setting: Any, classes: list[Array], index: Array, proba: Array) -> float:
+    """The same for several outputs, with `proba` as (rows, classes, outputs)."""
     if index.shape[0] == 0:
         return math.nan
     known = _KnownOutputs(classes)
     if _is_scorer(setting):
-        return float(metrics.get_scorer(setting)(known, shares, known.labels(index)))
+        return float(metrics.get_scorer(setting)(known, proba, known.labels(index)))
     if callable(setting):
-        return float(setting(known.labels(index), known.predict(shares)))
-    return float(np.mean((index == shares.argmax(axis=1)).all(axis=1)))
+        return float(setting(known.labels(index), known.predict(proba)))
+    return float(np.mean((index == proba.argmax(axis=1)).all(axis=1)))
 
 
 def _is_scorer(setting: Any) -> bool:
@@ -80,22 +80,22 @@ def _is_scorer(setting: Any) -> bool:
     return isinstance(setting, str) or hasattr(setting, "set_score_request")
 
 
-def _named_score(name: str, classes: Array, index: Array, shares: Array) -> float:
+def _named_score(name: str, classes: Array, index: Array, proba: Array) -> float:
     if name.startswith("roc_auc"):
-        return _area_under_curve(name, index, shares)
+        return _area_under_curve(name, index, proba)
     labels = np.arange(len(classes))
-    # Told nothing, these two take the classes from the scored rows, which may lack some.
+    # Without `labels`, these two take the classes from the scored rows, which may lack some.
     if name == "neg_log_loss":
-        return -float(metrics.log_loss(index, shares, labels=labels)) if labels[-1] else 0.0
+        return -float(metrics.log_loss(index, proba, labels=labels)) if labels[-1] else 0.0
     if name == "neg_brier_score":
-        return -float(metrics.brier_score_loss(index, shares, labels=labels)) if labels[-1] else 0.0
+        return -float(metrics.brier_score_loss(index, proba, labels=labels)) if labels[-1] else 0.0
     # Binary scorers take 1 as the positive label. Where there is none, it is the last class.
     if classes.dtype.kind in "biuf" and 1 in classes:
         labels = classes
-    return float(metrics.get_scorer(name)(_KnownShares(labels), shares, labels[index]))
+    return float(metrics.get_scorer(name)(_KnownProbabilities(labels), proba, labels[index]))
 
 
-def _area_under_curve(name: str, index: Array, shares: Array) -> float:
+def _area_under_curve(name: str, index: Array, proba: Array) -> float:
     """Over the classes that the rows hold. Plain "roc_auc" sets each against the rest."""
     present = np.unique(index)
     if len(present) < 2:
@@ -103,23 +103,23 @@ def _area_under_curve(name: str, index: Array, shares: Array) -> float:
     if len(present) == 2:
         present = present[1:]
     if "ovo" in name and len(present) > 2:
-        kept = shares[:, present] + np.finfo(float).tiny
-        kept = shares if len(present) == shares.shape[1] else kept / kept.sum(1, keepdims=True)
-        return float(metrics.get_scorer(name)(_KnownShares(present), kept, index))
-    areas = [metrics.roc_auc_score(index == at, shares[:, at]) for at in present]
+        kept = proba[:, present] + np.finfo(float).tiny
+        kept = proba if len(present) == proba.shape[1] else kept / kept.sum(1, keepdims=True)
+        return float(metrics.get_scorer(name)(_KnownProbabilities(present), kept, index))
+    areas = [metrics.roc_auc_score(index == at, proba[:, at]) for at in present]
     sizes = np.bincount(index)[present] if name.endswith("weighted") else None
     return float(np.average(areas, weights=sizes))
 
 
 class _KnownNumbers(RegressorMixin, BaseEstimator):
-    """What a scorer asks for predictions, given as `X` the ones that are already known."""
+    """A stand-in estimator for a scorer. It is given the predictions as `X`, and returns them."""
 
     def predict(self, X: Array) -> Array:
         return X
 
 
-class _KnownShares(ClassifierMixin, BaseEstimator):
-    """The same for a classifier, given class shares."""
+class _KnownProbabilities(ClassifierMixin, BaseEstimator):
+    """The same for a classifier, given class probabilities."""
 
     def __init__(self, classes_: Array) -> None:
         self.classes_ = classes_
@@ -131,7 +131,7 @@ class _KnownShares(ClassifierMixin, BaseEstimator):
         return X
 
 
-class _KnownOutputs(_KnownShares):
+class _KnownOutputs(_KnownProbabilities):
     """The same for several outputs."""
 
     def labels(self, index: Array) -> Array:

@@ -1,5 +1,6 @@
 """Each parameter's check and its text, written once."""
 
+import functools
 import math
 import re
 import textwrap
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._estimators.oob_scores import is_scorer_name
+from gpuforest._rules.criteria import CRITERIA
 
 
 class Parameter(NamedTuple):
@@ -67,17 +69,17 @@ PARAMETERS = {
     "min_samples_split": Parameter(
         lambda v: _is_int(v, 2) or _is_fraction(v),
         "an int >= 2 or a float in (0, 1]",
-        "The fewest distinct rows in a node that splits. A float is a share of a tree's draws.",
+        "The fewest distinct rows in a node that splits. A float is a fraction of a tree's draws.",
     ),
     "min_samples_leaf": Parameter(
         lambda v: _is_int(v, 1) or (_is_fraction(v) and v < 1),
         "an int >= 1 or a float in (0, 1)",
-        "The fewest distinct rows in a leaf. A float is a share of a tree's draws.",
+        "The fewest distinct rows in a leaf. A float is a fraction of a tree's draws.",
     ),
     "min_weight_fraction_leaf": Parameter(
         lambda v: _is_number(v, 0.5),
         "a float in [0, 0.5]",
-        "The least share of a tree's weight in a leaf.",
+        "The least fraction of a tree's weight in a leaf.",
     ),
     "max_features": Parameter(
         lambda v: v is None or _is_one_of(v, "sqrt", "log2") or _is_int(v, 1) or _is_fraction(v),
@@ -92,7 +94,7 @@ PARAMETERS = {
     "min_impurity_decrease": Parameter(
         _is_number,
         "a float >= 0",
-        "The least fall in impurity, times the node's share of the tree's weight, for a split.",
+        "The least decrease in impurity for a split, times the node's fraction of the weight.",
     ),
     "bootstrap": Parameter(_is_flag, "a bool", "Whether trees draw their rows with replacement."),
     "class_weight": Parameter(
@@ -116,7 +118,7 @@ PARAMETERS = {
         lambda v: v is None or (isinstance(v, Collection) and not isinstance(v, str | bytes)),
         "-1, 0 or 1 for each column, a dict of those by column name, or None",
         "With 1, the prediction never falls as the column rises; with -1 it never rises. It "
-        "applies to a single target, or to the share of the second of two classes.",
+        "applies to a single target, or to the probability of the second of two classes.",
     ),
     "warm_start": Parameter(
         _is_flag,
@@ -126,7 +128,7 @@ PARAMETERS = {
     "voting": Parameter(
         lambda v: _is_one_of(v, "soft", "hard"),
         "'soft' or 'hard'",
-        "'soft' averages the trees' class shares. 'hard' gives each tree one vote.",
+        "'soft' averages the trees' class probabilities. 'hard' gives each tree one vote.",
     ),
     "categorical_features": Parameter(
         _is_column_choice,
@@ -138,7 +140,7 @@ PARAMETERS = {
     "n_jobs": Parameter(
         lambda v: v is None or (_is_int(v, -math.inf) and v != 0),
         "a non-zero int or None",
-        "CPU threads. None is every core that the process may use, or a worker's share of them.",
+        "CPU threads. None is every core that the process may use, or a worker's part of them.",
     ),
     "random_state": Parameter(
         lambda v: v is None or isinstance(v, np.random.RandomState) or _is_int(v, 0),
@@ -153,7 +155,7 @@ PARAMETERS = {
     "max_samples": Parameter(
         lambda v: v is None or _is_int(v, 1) or _is_fraction(v, math.inf),
         "an int >= 1, a float > 0 or None",
-        "The draws for each tree; a float is a share of the rows, and None is one per row. "
+        "The draws for each tree; a float is a fraction of the rows, and None is one per row. "
         "Without `bootstrap` they are drawn without replacement. With `groups` in `fit`, this "
         "counts groups and not rows.",
     ),
@@ -182,18 +184,19 @@ ISOLATION_PARAMETERS = PARAMETERS | {
     "max_samples": Parameter(
         lambda v: _is_one_of(v, "auto") or _is_int(v, 1) or _is_fraction(v),
         "'auto', an int >= 1 or a float in (0, 1]",
-        "The draws for each tree; a float is a share of the rows. 'auto' is 256, or all if fewer.",
+        "The draws for each tree; a float is a fraction of the rows. 'auto' is 256, or all if "
+        "fewer.",
     ),
     "max_features": Parameter(
         lambda v: _is_int(v, 1) or _is_fraction(v),
         "an int >= 1 or a float in (0, 1]",
-        "How many columns each tree may split on; a float is a share of them.",
+        "How many columns each tree may split on; a float is a fraction of them.",
     ),
     "contamination": Parameter(
         lambda v: _is_one_of(v, "auto") or _is_fraction(v, 0.5),
         "'auto' or a float in (0, 0.5]",
-        "The share of the training rows that count as outliers. 'auto' draws the line at a score "
-        "of -0.5.",
+        "The fraction of the training rows that count as outliers. 'auto' puts the threshold at "
+        "a score of -0.5.",
     ),
 }
 
@@ -202,19 +205,24 @@ _ABSOLUTE_ERROR = (
 )
 
 
-def criterion_parameter(names: tuple[str, ...]) -> Parameter:
-    kinds = "one of " + ", ".join(map(repr, names))
-    return Parameter(lambda v: _is_one_of(v, *names), kinds, "The impurity that splits lower.")
-
-
-def oob_score_parameter(for_classes: bool) -> Parameter:
+@functools.cache
+def supervised(for_classes: bool) -> dict[str, Parameter]:
+    """The parameters of a classifier, or of a regressor."""
+    names = [name for name, own in CRITERIA.items() if bool(own.class_impurity) == for_classes]
     default, example = ("accuracy", "roc_auc") if for_classes else ("R²", "neg_mean_squared_error")
-    return Parameter(
-        lambda v: _is_flag(v) or callable(v) or is_scorer_name(v, for_classes),
-        f"a bool, a callable or a scorer name such as {example!r}",
-        "Whether to score each training row by the trees that did not draw it. A scorer or a "
-        f"callable `metric(y_true, y_pred)` replaces {default}. The score is not weighted.",
-    )
+    return PARAMETERS | {
+        "criterion": Parameter(
+            lambda v: _is_one_of(v, *names),
+            "one of " + ", ".join(map(repr, names)),
+            "The impurity that splits decrease.",
+        ),
+        "oob_score": Parameter(
+            lambda v: _is_flag(v) or callable(v) or is_scorer_name(v, for_classes),
+            f"a bool, a callable or a scorer name such as {example!r}",
+            "Whether to score each training row by the trees that did not draw it. A scorer or a "
+            f"callable `metric(y_true, y_pred)` replaces {default}. The score is not weighted.",
+        ),
+    }
 
 
 def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter]) -> None:

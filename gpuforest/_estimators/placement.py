@@ -19,7 +19,8 @@ from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import is_sparse
 from gpuforest._training import planning
-from gpuforest._training.recipe import Recipe, Targets
+from gpuforest._training.recipe import Recipe
+from gpuforest._training.targets import Targets
 
 Result = TypeVar("Result")
 
@@ -132,13 +133,12 @@ def _explained(error: Exception, backend: Backend, is_full: bool) -> Exception:
     return kind(f"The job is too large for {backend.name}. {advice} {error}")
 
 
-def kind_of_fit(recipe: Recipe, targets: Targets | None) -> costs.Kind:
-    """Fits are of one kind if they compile the same kernels. An isolation forest has no targets."""
+def kind_of_fit(recipe: Recipe, targets: Targets) -> costs.Kind:
+    """Fits are of one kind if they compile the same kernels."""
     has_more = bool(recipe.categorical or any(recipe.monotonic) or recipe.balance_each_tree)
-    if targets is not None:
-        has_more |= targets.weights is not None or targets.values.ndim > 1
-    has_classes = targets is not None and targets.n_classes != 0
-    return costs.kind_of_fit(f"fit-{variant_name(recipe.search, has_classes, has_more)}")
+    has_more |= targets.weights is not None or (targets.values.ndim > 1 and not recipe.relabeller)
+    has_classes = targets.n_classes != 0 and not recipe.relabeller
+    return costs.kind_of_fit(f"fit-{variant_name(recipe.splitting, has_classes, has_more)}")
 
 
 def place_fit(
@@ -150,10 +150,10 @@ def place_fit(
     share: float = 1.0,
 ) -> Placement:
     """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
-    search, n_draws, X = recipe.search, recipe.sampling.n_draws, features.matrix
+    search, n_draws, X = recipe.splitting, recipe.sampler.n_draws, features.matrix
     placement = Placement(model.device, model.kernels, thread_count(model.n_jobs), features, kind)
     if placement.may_send:
-        depth = min(math.log2(n_draws + 1), recipe.limits.max_depth or math.inf)
+        depth = min(math.log2(n_draws + 1), recipe.stopping.max_depth or math.inf)
         n_steps = n_draws * len(recipe.seeds) * search.max_features * depth / n_peers
         placement.consider_gpu(n_steps, bytes_of(X), share)
         # Growing needs room for only one tree: the others move to the host if the GPU fills up.

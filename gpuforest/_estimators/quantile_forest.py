@@ -1,30 +1,18 @@
 """A random forest that predicts the spread of the target, and not only its mean."""
 
 import functools
-import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import RandomState
 
-from gpuforest._analysis import intervals
-from gpuforest._analysis.calibration import (
-    MOST_TREES_OF_A_FOLD,
-    Bands,
-    held_out_bands,
-    out_of_bag_bands,
-)
-from gpuforest._analysis.copies import find_copies
-from gpuforest._analysis.members import (
-    Run,
-    find_members,
-    join_members,
-    thinned,
-)
+from gpuforest._analysis import calibration, intervals
+from gpuforest._analysis.calibration import Bands, unseen_bands
+from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._analysis.quantiles import (
     INTERPOLATIONS,
     WantedQuantiles,
@@ -32,18 +20,18 @@ from gpuforest._analysis.quantiles import (
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, to_host
+from gpuforest._arrays.operations import concat_each
 from gpuforest._estimators import costs, parameters
-from gpuforest._estimators.ensemble import Round
-from gpuforest._estimators.executors import LocalExecutor
 from gpuforest._estimators.forest import ForestRegressor
 from gpuforest._estimators.supervised import TrainingSet
 from gpuforest._estimators.tasks import r2_of
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._model.members import Members
 from gpuforest._prediction import mean_predictions
+from gpuforest._recipes.members import LeafMembers
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.messages import warn
+from gpuforest._training.samplers import Sampler
 
 Quantiles: TypeAlias = float | Sequence[float] | str
 
@@ -55,17 +43,17 @@ def _is_mean(quantiles: Any) -> bool:
     return isinstance(quantiles, str) and quantiles == "mean"
 
 
-def _levels_of(quantiles: Any) -> Array | None:
-    """float64 (levels), or None if `quantiles` are no such thing."""
-    levels = np.array(to_host(quantiles), object, ndmin=1).tolist()
-    return np.array(levels, np.float64) if levels and all(map(_is_level, levels)) else None
+def _read_quantiles(quantiles: Any) -> Array | None:
+    """The quantiles as a flat float64 array, or None if they are not valid."""
+    wanted = np.array(to_host(quantiles), object, ndmin=1).tolist()
+    return np.array(wanted, np.float64) if wanted and all(map(_is_quantile, wanted)) else None
 
 
 def _is_count(value: Any) -> bool:
     return isinstance(value, Integral) and int(value) > 1
 
 
-def _is_level(value: Any) -> bool:
+def _is_quantile(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
 
 
@@ -79,7 +67,6 @@ class RandomForestQuantileRegressor(ForestRegressor):
     """
 
     monotonic_cst = None  # A bound on the leaves' means would not hold for their quantiles.
-    _members: tuple[Members, ...]
     _calibrations: tuple[intervals.Calibration, ...]
 
     def __init__(
@@ -114,123 +101,81 @@ class RandomForestQuantileRegressor(ForestRegressor):
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         default_quantiles = parameters.Parameter(
-            lambda v: _is_mean(v) or _levels_of(v) is not None,
+            lambda v: _is_mean(v) or _read_quantiles(v) is not None,
             _QUANTILES,
             "What `predict` gives when it is not told.",
         )
         max_samples_leaf = parameters.Parameter(
-            lambda v: v is None or _is_count(v) or (_is_level(v) and v > 0),
+            lambda v: v is None or _is_count(v) or (_is_quantile(v) and v > 0),
             "an int >= 1, a float in (0, 1] or None",
-            "The most targets that a leaf keeps; a float is a share of the rows. A larger leaf "
+            "The most targets that a leaf keeps; a float is a fraction of the rows. A larger leaf "
             "keeps a sample, which is quicker to predict from. None keeps all.",
         )
         own = {"default_quantiles": default_quantiles, "max_samples_leaf": max_samples_leaf}
         return super()._parameters() | own
 
-    def _read_training_set(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
-    ) -> TrainingSet:
-        self._data = super()._read_training_set(X, y, sample_weight, groups, earlier)
-        _ = self._data.features  # Refuses a table on a cluster, before any tree is grown.
-        return self._data
+    def _leaf_estimator_for(self, sampler: Sampler) -> LeafMembers:
+        most = self.max_samples_leaf
+        is_fraction = most is not None and not isinstance(most, Integral)
+        return LeafMembers(math.ceil(most * sampler.n_rows) if is_fraction else most and int(most))
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
-        super()._fit(X, y, sample_weight, groups, earlier)
-        data, n_kept = self._data, 0 if earlier is None else len(earlier)
-        del self._data
-        self._placed_members = []  # scikit-learn expects a prediction to add no attribute.
-        if len(self) == n_kept:
+    def _after_growing(self, data: TrainingSet, n_earlier_trees: int) -> None:
+        """Calibrate the intervals."""
+        if len(self) == n_earlier_trees:
             return
-        executor = cast(LocalExecutor, data.executor)
-        starts = itertools.accumulate((len(r.recipe.seeds) for r in self._rounds), initial=0)
-        runs = [  # Only trees that drew from these same rows can tell which they left out.
-            Run(start, record.recipe)
-            for start, record in zip(starts, self._rounds, strict=False)
-            if start >= n_kept or self._drew_from(executor, start, record)
+        identity = self._fits[-1].rows.identity
+        bags = [  # Only trees that drew from these same rows can tell which they left out.
+            own
+            for own, record in zip(self._bags(), self._fits, strict=True)
+            if own.trees.start >= n_earlier_trees
+            or (
+                record.rows.identity == identity
+                and data.executor.was_trained_on(self._forest, [own])
+            )
         ]
-        new_runs = [run for run in runs if run.first_tree >= n_kept]
-
-        def list_members(kernels: Kernels) -> list[Members]:
-            (_, matrix), budget = executor.matrices(kernels.backend), executor.budget(kernels)
-            return find_members(kernels, self._forest, matrix, data.targets, new_runs, budget)
-
-        members = executor.work(list_members)
-        if (most := self.max_samples_leaf) is not None:
-            n_rows = len(data.targets.values)
-            most = most if isinstance(most, Integral) else math.ceil(most * n_rows)
-            seeds = np.concatenate([run.recipe.seeds for run in new_runs])
-            n_leaves = np.diff(self._forest.at(HOST).routes.first_split[n_kept:]) + 1
-            members = [thinned(each, int(most), seeds, n_leaves) for each in members]
-        if n_kept:
-            members = list(map(join_members, zip(earlier._members, members, strict=True)))
-        self._members = tuple(members)
-        bands = executor.work(functools.partial(self._unseen_bands, executor, data, runs))
-        before = earlier._calibrations if n_kept else ()
+        bands = concat_each(self._unseen_bands(data, bags))
+        before = self._calibrations if n_earlier_trees else ()
         # A calibration on single rows says nothing about new groups.
         still_holds = before and (before[0].n_groups or data.groups is None)
-        if not (still_holds and self._is_outvoted(bands, runs)):
-            self._calibrations = () if bands is None else _calibrate(bands, data)
-        executor.describe_fit()  # Those steps may have left the GPU.
+        if not (still_holds and self._are_too_few(bands, bags)):
+            self._calibrations = _calibrate(bands, data) if len(bands.rows) else ()
 
-    def _drew_from(self, executor: LocalExecutor, first_tree: int, record: Round) -> bool:
-        """Whether the trees of an earlier fit drew from the rows of this one."""
-        if record.rows.identity != self._rounds[-1].rows.identity:
-            return False
-        seeds, sampling = record.recipe.seeds, record.recipe.sampling
-        trees = Forest.join(map(self._forest.tree, range(first_tree, first_tree + len(seeds))))
-        return executor.fills_leaves(trees, [(seeds, sampling)])
+    def _unseen_bands(self, data: TrainingSet, bags: list[Bags]) -> list[Bands]:
+        executor, targets, recipe = data.executor, data.targets, self._fits[-1].recipe
+        sampler, copies = recipe.sampler, None
+        if data.groups is None and not sampler.takes_all:
+            copies = executor.find_copies(self._forest, targets.values)
+        if copies is None:
+            rows = calibration.rows_to_calibrate(sampler.n_rows)
+            return executor.map(functools.partial(unseen_bands, rows), self._forest, bags)
+        seeds = tree_seeds(self._seed, min(len(self), calibration.MOST_TREES_OF_A_FOLD))
+        bands = []
+        for fold in calibration.folds_without_copies(copies):
+            rest = np.flatnonzero(~np.isin(copies, copies[fold]))
+            n_draws = math.ceil(sampler.n_draws * len(rest) / len(copies))
+            on_rest = Sampler(len(rest), n_draws, sampler.with_replacement)
+            own = recipe._replace(seeds=seeds, sampler=on_rest, leaf_estimator=LeafMembers())
+            forest = executor.subset(rest).grow(targets.of_rows(rest), own)
+            bands += executor.map(functools.partial(unseen_bands, fold), forest)
+        return bands
 
-    def _unseen_bands(
-        self, executor: LocalExecutor, data: TrainingSet, runs: list[Run], kernels: Kernels
-    ) -> Bands | None:
-        (_, X), budget, recipe = (
-            executor.matrices(kernels.backend),
-            executor.budget(kernels),
-            runs[-1].recipe,
-        )
-        needs_check = data.groups is None and not recipe.sampling.takes_all(X.shape[0])
-        if needs_check and (copies := find_copies(X, data.targets.values)) is not None:
-            seeds = tree_seeds(self._seed, min(len(self), MOST_TREES_OF_A_FOLD))
-            recipe = recipe._replace(seeds=seeds)
-            return held_out_bands(kernels, X, data.targets, recipe, copies, budget)
-        return out_of_bag_bands(kernels, self._forest, self._members, X, runs, budget)
-
-    def _is_outvoted(self, bands: Bands | None, runs: list[Run]) -> bool:
+    def _are_too_few(self, bands: Bands, bags: list[Bags]) -> bool:
         """Whether the trees on these rows are too few to calibrate, among far more on others."""
         sizes: Counter[tuple[int, int]] = Counter()
-        for record in self._rounds:
+        for record in self._fits:
             sizes[record.rows.identity] += len(record.recipe.seeds)
-        are_few = bands is None or bands.n_trees < intervals.ENOUGH_TREES
-        n_own = sum(len(run.recipe.seeds) for run in runs)
+        are_few = not len(bands.rows) or bands.n_trees.mean() < intervals.ENOUGH_TREES
+        n_own = sum(len(own.seeds) for own in bags)
         return are_few and 2 * sum(n for n in sizes.values() if n > 2 * n_own) > len(self)
-
-    @functools.cached_property
-    def _placed_members(self) -> list[tuple[Backend, list[Members]]]:
-        return []
-
-    def _members_at(self, backend: Backend) -> list[Members]:
-        """They are copied to a place once."""
-        for own, outputs in self._placed_members:
-            if own == backend:
-                return outputs
-        outputs = [Members(*map(backend.put, members)) for members in self._members]
-        backend.finish()
-        self._placed_members.append((backend, outputs))
-        return outputs
-
-    def _quantiles(
-        self, wanted: WantedQuantiles, kernels: Kernels, forest: Forest, X: Array
-    ) -> Array:
-        return predict_quantiles(kernels, forest, X, self._members_at(kernels.backend), wanted)
 
     def _job_for(self, quantiles: Any, interpolation: str) -> Callable[..., Array]:
         if interpolation not in INTERPOLATIONS:
             raise ValueError(f"interpolation must be in {INTERPOLATIONS}. Got {interpolation!r}.")
         if _is_mean(quantiles):
             return mean_predictions
-        if (levels := _levels_of(quantiles)) is None:
+        if (wanted := _read_quantiles(quantiles)) is None:
             raise ValueError(f"quantiles must be {_QUANTILES}. Got {quantiles!r}.")
-        return functools.partial(self._quantiles, WantedQuantiles(levels, interpolation))
+        return functools.partial(predict_quantiles, wanted=WantedQuantiles(wanted, interpolation))
 
     def predict(
         self, X: Any, quantiles: Quantiles | None = None, interpolation: str = "linear"
@@ -256,9 +201,9 @@ class RandomForestQuantileRegressor(ForestRegressor):
         return self._run(self._job_for(quantiles, interpolation), X, _without_single_axes, _KIND)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Intervals that hold the given share of new targets, as measured on out-of-bag rows.
+        """Intervals that hold the given fraction of new targets, as measured on out-of-bag rows.
 
-        The share is over all rows that are like the training rows, not for each row alone.
+        That fraction is over all rows that are like the training rows, not for each row alone.
 
         Parameters
         ----------
@@ -288,10 +233,10 @@ class RandomForestQuantileRegressor(ForestRegressor):
             )
 
         def job(kernels: Kernels, forest: Forest, X: Array) -> Array:
-            bands = self._quantiles(intervals.BAND, kernels, forest, X)
+            bands = predict_quantiles(kernels, forest, X, intervals.BAND)
             outputs = [
-                intervals.stretched(bands[:, at, :], calibration, coverage)
-                for at, calibration in enumerate(self._calibrations)
+                intervals.stretched(bands[:, at, :], own, coverage)
+                for at, own in enumerate(self._calibrations)
             ]
             return kernels.backend.xp.stack(outputs, axis=1)
 
@@ -308,9 +253,9 @@ class RandomForestQuantileRegressor(ForestRegressor):
 
 def _calibrate(bands: Bands, data: TrainingSet) -> tuple[intervals.Calibration, ...]:
     n_groups = 0 if data.groups is None else len(np.unique(data.groups.of_row[bands.rows]))
-    outputs = data.targets.values[bands.rows].reshape(len(bands.rows), -1).T
+    outputs = data.targets.of_rows(bands.rows).outputs
     return tuple(
-        intervals.calibrate(bands.quantiles[:, at], targets, bands.n_trees, n_groups)
+        intervals.calibrate(bands.quantiles[:, at], targets, float(bands.n_trees.mean()), n_groups)
         for at, targets in enumerate(outputs)
     )
 

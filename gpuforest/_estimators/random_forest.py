@@ -10,7 +10,7 @@ from gpuforest._estimators.forest import ForestClassifier, ForestRegressor
 
 
 class RandomForestClassifier(ForestClassifier):
-    """A random forest that averages the class shares of its trees.
+    """A random forest that averages the class probabilities of its trees.
 
     {sections}
     """

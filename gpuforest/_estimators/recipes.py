@@ -11,33 +11,39 @@ from sklearn.utils import check_random_state
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.schema import Schema
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._tables.matching import by_column_name, for_each_column
-from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters, Targets
+from gpuforest._training.recipe import Recipe, StoppingParameters
+from gpuforest._training.samplers import Groups, Sampler
+from gpuforest._training.targets import Targets
 
 _MAX_COUNT = 2**31 - 1
 
 
-def make_recipe(model: Any, seeds: Array, sampling: Sampling, targets: Targets) -> Recipe:
-    schema = model._schema
-    min_leaf = _row_count(model.min_samples_leaf, sampling)
+def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) -> Recipe:
+    schema, criterion = model._schema, CRITERIA[model.criterion]
+    min_leaf = _row_count(model.min_samples_leaf, sampler)
     return Recipe(
         seeds=seeds,
-        sampling=sampling,
-        search=SplitParameters(
-            criterion=model._criteria[model.criterion],
+        sampler=sampler,
+        criterion=criterion,
+        splitting=SplitParameters(
+            criterion=criterion.formula,
             max_features=column_count(getattr(model, "max_features", None), len(schema.columns)),
-            min_split_rows=max(_row_count(model.min_samples_split, sampling), 2 * min_leaf),
+            min_split_rows=max(_row_count(model.min_samples_split, sampler), 2 * min_leaf),
             min_leaf_rows=min_leaf,
             random_splits=model._random_splits,
         ),
-        limits=StoppingParameters(
+        stopping=StoppingParameters(
             max_depth=model.max_depth and int(model.max_depth),
             max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
             min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
             min_impurity_decrease=float(model.min_impurity_decrease),
             ccp_alpha=float(model.ccp_alpha),
         ),
+        relabeller=model._relabeller,
+        leaf_estimator=model._leaf_estimator_for(sampler),
         categorical=schema.categorical,
         balance_each_tree=getattr(model, "class_weight", None) == "balanced_subsample",
         monotonic=_directions(model.monotonic_cst, schema, targets),
@@ -50,13 +56,13 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
 
 
-def make_sampling(
+def make_sampler(
     max_samples: Any, bootstrap: bool, n_rows: int, groups: Groups | None = None
-) -> Sampling:
+) -> Sampler:
     """With `groups`, `max_samples` counts them and not rows."""
     n_units = n_rows if groups is None else groups.n_groups
     if max_samples is None:
-        return Sampling(n_units, bootstrap, groups)
+        return Sampler(n_rows, n_units, bootstrap, groups)
     is_count = isinstance(max_samples, Integral)
     n_draws = int(max_samples) if is_count else max(1, int(float(max_samples) * n_units))
     most = min(_MAX_COUNT * n_units // n_rows, MAX_DRAWS_PER_ROW * n_units)
@@ -66,11 +72,11 @@ def make_sampling(
             f"{'' if groups is None else ' of groups'}, but with bootstrap={bootstrap} the most is "
             f"{most:,}."
         )
-    return Sampling(n_draws, bootstrap, groups)
+    return Sampler(n_rows, n_draws, bootstrap, groups)
 
 
-def _row_count(value: Any, sampling: Sampling) -> int:
-    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampling.mean_rows)
+def _row_count(value: Any, sampler: Sampler) -> int:
+    count = value if isinstance(value, Integral) else math.ceil(float(value) * sampler.mean_rows)
     return min(int(count), _MAX_COUNT // 2)
 
 

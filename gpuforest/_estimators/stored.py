@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from sklearn.base import BaseEstimator
@@ -23,6 +24,7 @@ class Part(NamedTuple):
     """A private attribute, with its conversions to plain data and back."""
 
     attribute: str
+    """Its name. A dotted name is an attribute of an earlier part."""
     write: Callable[[Any], Any] = lambda value: value
     read: Callable[[Any], Any] = lambda value: value
 
@@ -62,12 +64,14 @@ class Stored(BaseEstimator):
         return copy
 
     def _to_record(self) -> dict[str, Any]:
-        attributes = self._without_caches()
+        model, own = self.__copy__(), parts_of(type(self))
         parts = {
-            key: part.write(attributes.pop(part.attribute))
-            for key, part in parts_of(type(self)).items()
-            if part.attribute in attributes
+            key: part.write(attrgetter(part.attribute)(model))
+            for key, part in own.items()
+            if part.attribute.partition(".")[0] in vars(model)
         }
+        private = {part.attribute for part in own.values()}
+        attributes = {name: value for name, value in vars(model).items() if name not in private}
         routing = attributes.pop("_metadata_request", None)
         requests = {
             method: dict(own.requests)
@@ -101,9 +105,10 @@ class Stored(BaseEstimator):
                 self.__dict__[name] = default
         for group in GROUPS:
             self.__dict__.update(record[group])
-        parts = parts_of(type(self))
-        for key, value in record["parts"].items():
-            self.__dict__[parts[key].attribute] = parts[key].read(value)
+        for key, part in parts_of(type(self)).items():
+            if key in record["parts"]:
+                owner, _, name = part.attribute.rpartition(".")
+                vars(vars(self).get(owner, self))[name] = part.read(record["parts"][key])
         if record["requests"]:
             self._metadata_request = routing = self.get_metadata_routing()
             for method, aliases in record["requests"].items():

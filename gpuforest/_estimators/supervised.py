@@ -9,12 +9,15 @@ from gpuforest._analysis.importances import impurity_importances
 from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
-from gpuforest._estimators.executors import Executor, LocalExecutor, open_executor
+from gpuforest._estimators.executors import Executor, open_executor
 from gpuforest._model.forest import Forest
-from gpuforest._tables.features import Features
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_target, read_weights
-from gpuforest._training.recipe import Groups, Targets
+from gpuforest._training.leaves import LeafEstimator
+from gpuforest._training.recipe import Relabeller
+from gpuforest._training.samplers import Groups, Sampler
+from gpuforest._training.targets import Targets
 
 
 class TrainingSet(NamedTuple):
@@ -26,17 +29,10 @@ class TrainingSet(NamedTuple):
     sample_weight: Array | None
     """The caller's own, with no class weight in it."""
     kept: Array | None
-    """The rows that have some weight, or None if all have."""
+    """The rows that have a positive weight, or None if all have."""
     targets: Targets
     """Of the kept rows."""
     groups: Groups | None
-
-    @property
-    def features(self) -> Features:
-        """For an estimator that needs the whole matrix in this process."""
-        if not isinstance(self.executor, LocalExecutor):
-            raise TypeError("This estimator needs the whole table in one process. Use its own fit.")
-        return self.executor.features
 
 
 class Supervised(MultiOutputMixin, BaseTrees):
@@ -44,14 +40,13 @@ class Supervised(MultiOutputMixin, BaseTrees):
     feature_importances_ : ndarray of shape (columns,)
     n_outputs_ : int
     """
-    _criteria: ClassVar[dict[str, int]]
+    _relabeller: ClassVar[Relabeller | None] = None
+    _leaf_estimator = LeafEstimator()
     _warns_of_column_y: ClassVar[bool] = True
 
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
-        criterion = parameters.criterion_parameter(tuple(cls._criteria))
-        oob_score = parameters.oob_score_parameter(issubclass(cls, ClassifierMixin))
-        return parameters.PARAMETERS | {"criterion": criterion, "oob_score": oob_score}
+        return parameters.supervised(for_classes=issubclass(cls, ClassifierMixin))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, an earlier fit stays whole.
@@ -77,7 +72,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
     def _read_training_set(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
     ) -> TrainingSet:
-        """Also learns the schema, from the rows that have some weight."""
+        """Also learns the schema, from the rows that have a positive weight."""
         executor = open_executor(X)
         y = read_target(y, executor.n_rows, self._warns_of_column_y)
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
@@ -92,6 +87,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             targets = targets._replace(values=values[kept], weights=weights[kept])
+        CRITERIA[self.criterion].check_targets(targets.values)
         if (codes := read_groups(groups, executor.n_rows)) is not None:
             groups = Groups.of(codes, kept)
             if groups.n_groups == 1:
@@ -101,17 +97,20 @@ class Supervised(MultiOutputMixin, BaseTrees):
         executor.learn_features(self, kept, earlier, targets.values)
         return TrainingSet(executor, values, sample_weight, kept, targets, groups)
 
+    def _leaf_estimator_for(self, sampler: Sampler) -> LeafEstimator:
+        return self._leaf_estimator
+
     def _averaged_forest(self, forest: Forest) -> Forest:
-        """The forest whose answers are averaged."""
+        """The forest whose leaf values are averaged."""
         return forest
 
     @property
     def _n_classes(self) -> int | tuple[int, ...]:
-        """As in `Targets`."""
+        """See `Targets.n_classes`."""
         return 0
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the fall in impurity, averaged over the trees."""
+        """Each column's fraction of the decrease in impurity, averaged over the trees."""
         self._check_fitted()
         return impurity_importances(self._forest, self.n_features_in_)

@@ -1,6 +1,6 @@
 """What sets classifiers and regressors apart: their targets, predictions and scores."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -14,7 +14,6 @@ from gpuforest._estimators.supervised import Supervised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction import best_classes, mean_predictions
-from gpuforest._rules import gains
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.targets import (
     indices_among,
@@ -24,7 +23,7 @@ from gpuforest._tables.targets import (
     read_target,
     read_weights,
 )
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
 
 
 class Classifier(ClassifierMixin, Supervised):
@@ -32,12 +31,6 @@ class Classifier(ClassifierMixin, Supervised):
     classes_, n_classes_
         The sorted labels, and their number. With several outputs, a list of each.
     """
-    _criteria: ClassVar[dict[str, int]] = {
-        "gini": gains.GINI,
-        "entropy": gains.ENTROPY,
-        "log_loss": gains.ENTROPY,
-        "misclassification": gains.MISCLASSIFICATION,
-    }
     classes_: Any
     n_classes_: Any
 
@@ -47,8 +40,6 @@ class Classifier(ClassifierMixin, Supervised):
         return tags
 
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
-        if y.ndim > 1 and self.criterion == "misclassification":
-            raise ValueError("criterion='misclassification' takes one output. Use 'gini'.")
         outputs = [y] if y.ndim == 1 else list(y.T)
         if earlier is None:
             classes, indices = map(list, zip(*map(read_labels, outputs), strict=True))
@@ -71,7 +62,7 @@ class Classifier(ClassifierMixin, Supervised):
     def _classes(self) -> list[Array]:
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
-    def _class_shares(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
+    def _probabilities(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
         return each_output(
             mean_predictions(kernels, self._averaged_forest(forest), X), self._n_classes
         )
@@ -80,36 +71,30 @@ class Classifier(ClassifierMixin, Supervised):
         return best_classes(kernels, self._averaged_forest(forest), X, self._n_classes)
 
     def predict_proba(self, X: Any) -> Array:
-        """Each row's class shares, in order of `classes_`. With several outputs, a list of them."""
-        shares = self._run(
-            self._class_shares, X, lambda input_backend, each: list(map(input_backend.put, each))
-        )
-        return shares[0] if self.n_outputs_ == 1 else shares
+        """Each row's class probabilities, in order of `classes_`. Several outputs give a list."""
+        found = self._run(self._probabilities, X, lambda caller, each: list(map(caller.put, each)))
+        return found[0] if self.n_outputs_ == 1 else found
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
-        shares = self.predict_proba(X)
-        return _logarithm(shares) if self.n_outputs_ == 1 else list(map(_logarithm, shares))
+        found = self.predict_proba(X)
+        return _logarithm(found) if self.n_outputs_ == 1 else list(map(_logarithm, found))
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that `X`'s library cannot hold come as NumPy's."""
         return self._run(self._best_classes, X, self._labels, results_per_row=1)
 
-    def _labels(self, input_backend: Backend, indices: list[Array]) -> Array:
+    def _labels(self, caller: Backend, indices: list[Array]) -> Array:
         """The classes that each output's indices stand for. Several outputs add a last axis."""
-        if input_backend is HOST and len(indices) == 1 and type(indices[0]) is np.ndarray:
+        if caller is HOST and len(indices) == 1 and type(indices[0]) is np.ndarray:
             return self.classes_[indices[0]]
         pairs = zip(self._classes, indices, strict=True)
-        if input_backend is HOST or not all(
-            _can_hold(input_backend, classes) for classes in self._classes
-        ):
-            backend = input_backend = HOST
+        if caller is HOST or not all(_can_hold(caller, classes) for classes in self._classes):
+            backend = caller = HOST
         else:
             backend = backend_of(indices[0])
         labels = [take(backend.put(classes), backend.put(index)) for classes, index in pairs]
-        return input_backend.put(
-            labels[0] if len(labels) == 1 else backend.xp.stack(labels, axis=-1)
-        )
+        return caller.put(labels[0] if len(labels) == 1 else backend.xp.stack(labels, axis=-1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
@@ -119,16 +104,8 @@ class Classifier(ClassifierMixin, Supervised):
 
 
 class Regressor(RegressorMixin, Supervised):
-    _criteria: ClassVar[dict[str, int]] = {
-        "squared_error": gains.SQUARED_ERROR,
-        "poisson": gains.POISSON,
-    }
-
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
-        y = read_numbers(y)
-        if self.criterion == "poisson":
-            _check_counts(y if sample_weight is None else y[sample_weight > 0])
-        return Targets(y, sample_weight, 0)
+        return Targets(read_numbers(y), sample_weight, 0)
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
@@ -147,27 +124,20 @@ def r2_of(X: Any, y: Any, predicted: Array, sample_weight: Any) -> float:
 
 
 def _score_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    """Scaled exactly, so that their sum cannot overflow."""
+    """The weights, scaled exactly so that their sum cannot overflow."""
     weights = read_weights(sample_weight, n_rows)
     return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
-def shaped_like_y(input_backend: Backend, means: Array) -> Array:
-    """`means` in the caller's place, with no axis for a single output."""
-    return input_backend.put(means[..., 0] if means.shape[-1] == 1 else means)
+def shaped_like_y(caller: Backend, means: Array) -> Array:
+    """`means` on the caller's backend, with no axis for a single output."""
+    return caller.put(means[..., 0] if means.shape[-1] == 1 else means)
 
 
-def _check_counts(y: Array) -> None:
-    if y.min() < 0:
-        raise ValueError(f"criterion='poisson' needs y >= 0, but y has the value {y.min()}.")
-    if not y.any(axis=0).all():
-        raise ValueError("criterion='poisson' needs some y > 0 in each output.")
-
-
-def _logarithm(shares: Array) -> Array:
-    backend = backend_of(shares)
+def _logarithm(probabilities: Array) -> Array:
+    backend = backend_of(probabilities)
     with backend.made_current(), np.errstate(divide="ignore"):
-        return backend.xp.log(shares)
+        return backend.xp.log(probabilities)
 
 
 def _can_hold(backend: Backend, labels: Array) -> bool:

@@ -26,8 +26,10 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, backend_of
 from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.threads import in_threads
+from gpuforest._model.members import Members, join_members
 from gpuforest._model.sparse_values import SparseValues
 from gpuforest._rules import routing
+from gpuforest._rules.criteria import Criterion
 from gpuforest._rules.primitives import maximum, to_float, to_int, where
 
 
@@ -178,9 +180,13 @@ _SPLITS_WORTH_THREADS = 100_000
 class Forest:
     """The trees of a model. It is never changed once built."""
 
-    def __init__(self, arrays: dict[str, Array], units: Units) -> None:
+    def __init__(
+        self, arrays: dict[str, Array], units: Units, members: tuple[Members, ...] = ()
+    ) -> None:
         self.arrays = arrays
         self.units = units
+        self.members = members
+        """The training targets in the leaves, for each output, if they are kept. On the host."""
         self.routes = Routes(*(arrays[name] for name in Routes._fields))
         self.stored_leaf_values = LeafValues(*(arrays[name] for name in LeafValues._fields))
         """`leaf_values`, but with no rows of `values` if `sparse_values` holds those."""
@@ -204,9 +210,16 @@ class Forest:
         self.backend.finish()
         return self.stored_leaf_values._replace(values=values)
 
+    @cached_property
+    def placed_members(self) -> list[Members]:
+        """`members` on this forest's backend."""
+        placed = [Members(*map(self.backend.put, members)) for members in self.members]
+        self.backend.finish()
+        return placed
+
     def replace(self, **arrays: Array) -> "Forest":
         """A forest with these arrays in place of this one's. It shares the others."""
-        return Forest(self.arrays | arrays, self.units)
+        return Forest(self.arrays | arrays, self.units, self.members)
 
     def all_leaves(self) -> tuple[Array, Array]:
         """The tree of every leaf, and the leaf's number within that tree."""
@@ -238,6 +251,7 @@ class Forest:
             return waiting[0]
         backend, units = waiting[0].backend, waiting[0].units
         parts = [each.arrays for each in waiting]
+        members = tuple(map(join_members, zip(*(each.members for each in waiting), strict=True)))
         del waiting
         xp = backend.xp
         arrays = {
@@ -267,7 +281,7 @@ class Forest:
 
         is_large = arrays["column"].shape[0] > _SPLITS_WORTH_THREADS
         in_threads(copy, range(len(parts))[::-1], n_threads if is_large else 1)
-        return cls(arrays, units)
+        return cls(arrays, units, members)
 
     def at(self, backend: Backend) -> "Forest":
         """This forest in `backend`. It is copied there once."""
@@ -277,7 +291,7 @@ class Forest:
         with self.backend.made_current():
             arrays = {name: backend.put(array) for name, array in self.arrays.items()}
         backend.finish()
-        copy = Forest(arrays, self.units)
+        copy = Forest(arrays, self.units, self.members)
         self._copies.append(copy)
         return copy
 
@@ -289,7 +303,7 @@ class Forest:
         """A copy on the host, which survives a GPU's failure. Its `at` reuses the GPU's arrays."""
         if self.backend.is_host:
             return self
-        backup = Forest(self.at(HOST).arrays, self.units)
+        backup = Forest(self.at(HOST).arrays, self.units, self.members)
         backup._copies = [self]
         return backup
 
@@ -353,23 +367,23 @@ class Forest:
 
     def _without_sparse_values(self, arrays: dict[str, Array]) -> "Forest":
         kept = {name: a for name, a in self.arrays.items() if name not in SparseValues._fields}
-        return Forest(kept | arrays, self.units)
+        return Forest(kept | arrays, self.units, self.members)
 
-    def followed_by(self, later: "Forest", poisson: bool) -> "Forest":
+    def followed_by(self, later: "Forest", criterion: Criterion) -> "Forest":
         """Join the trees of two fits, whose units and forms of leaf values may differ."""
         units = Units(*map(max, self.units, later.units))
-        parts = [part._in_units(units, poisson) for part in (self.at(later.backend), later)]
+        parts = [part._in_units(units, criterion) for part in (self.at(later.backend), later)]
         if any(part.sparse_values is None for part in parts):
             parts = [part._without_sparse_values(part.leaf_values._asdict()) for part in parts]
         if any(part.stored_leaf_values.label.shape[0] for part in parts):
             parts = [part._with_labels() for part in parts]
         return Forest.join(parts)
 
-    def _in_units(self, units: Units, poisson: bool) -> "Forest":
+    def _in_units(self, units: Units, criterion: Criterion) -> "Forest":
         if units == self.units:
             return self
         target, weight = self.units.target / units.target, self.units.weight / units.weight
-        impurity = target if poisson else target * target
+        impurity = criterion.in_units(1.0, target)
         factors = {
             "values": target,
             "weight": weight,
@@ -377,7 +391,7 @@ class Forest:
             "gain": impurity * weight,
         }
         scaled = {name: self.arrays[name] * factor for name, factor in factors.items()}
-        return Forest(self.arrays | scaled, units)
+        return Forest(self.arrays | scaled, units, self.members)
 
     def _with_labels(self) -> "Forest":
         if self.stored_leaf_values.label.shape[0]:
@@ -397,4 +411,4 @@ class Forest:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask sends only the host's arrays. Old pickles need `__setstate__` to stay undefined."""
-        return Forest, (self.at(HOST).arrays, self.units)
+        return Forest, (self.at(HOST).arrays, self.units, self.members)

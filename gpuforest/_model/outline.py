@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST
-from gpuforest._model.forest import Forest
+from gpuforest._model.forest import Routes
 
 
 class Outline(NamedTuple):
@@ -41,8 +40,8 @@ class Outline(NamedTuple):
         return values
 
 
-def outline_of(forest: Forest) -> Outline:
-    routes = forest.at(HOST).routes
+def outline_of(routes: Routes) -> Outline:
+    """`routes` are on the host."""
     first_node, n_splits = routes.first_split + routes.first_leaf, np.diff(routes.first_split)
     is_split = np.insert(routes.children >= 0, 2 * routes.first_split[:-1], n_splits > 0)
     parent = np.insert(np.flatnonzero(is_split).repeat(2), 2 * routes.first_split[:-1], -1)

@@ -9,6 +9,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._model.forest import Forest
 from gpuforest._model.outline import Outline, outline_of
+from gpuforest._rules.criteria import CRITERIA
 
 NO_CHILD = -1
 UNDEFINED = -2
@@ -54,7 +55,7 @@ class TreeView:
         self, tree: Forest, n_features: int, n_classes: int | tuple[int, ...], criterion: str
     ) -> None:
         self._tree = tree = tree.at(HOST)
-        self._criterion, self._has_classes = criterion, bool(n_classes)
+        self._criterion, self._has_classes = CRITERIA[criterion], bool(n_classes)
         self.n_leaves: int = len(tree.statistics.weight)
         self.node_count: int = 2 * self.n_leaves - 1
         self.n_features = n_features
@@ -121,8 +122,8 @@ class TreeView:
 
     @cached_property
     def impurity(self) -> Array:
-        if self._has_classes:
-            return _read_only(_class_impurity(self.value, self._criterion).mean(axis=1))
+        if class_impurity := self._criterion.class_impurity:
+            return _read_only(class_impurity(self.value).mean(axis=1))
         statistics = self._tree.statistics
         return _read_only(self._as_impurity(self._means(statistics.impurity, statistics.gain)))
 
@@ -139,7 +140,7 @@ class TreeView:
 
     @cached_property
     def _outline(self) -> Outline:
-        return outline_of(self._tree)
+        return outline_of(self._tree.at(HOST).routes)
 
     @cached_property
     def _weight(self) -> Array:
@@ -162,16 +163,7 @@ class TreeView:
         """From the forest's units to the user's. The variance of huge targets may be infinite."""
         unit = self._tree.units.target
         with np.errstate(over="ignore"):
-            return values * unit if self._criterion == "poisson" else values * unit * unit
-
-
-def _class_impurity(probabilities: Array, criterion: str) -> Array:
-    if criterion == "gini":
-        return (probabilities * (1.0 - probabilities)).sum(axis=-1)
-    if criterion == "misclassification":
-        return 1.0 - probabilities.max(axis=-1)
-    logs = np.log2(np.where(probabilities > 0.0, probabilities, 1.0))
-    return 0.0 - (probabilities * logs).sum(axis=-1)
+            return self._criterion.in_units(values, unit)
 
 
 def _read_only(array: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import check_room, to_host
+from gpuforest._arrays.backend import HOST, check_room, to_host
 from gpuforest._arrays.operations import running_total, take
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
@@ -81,7 +81,7 @@ def tree_classes(
 
 def decision_paths(kernels: Kernels, forest: Forest, X: Array) -> tuple[Any, Array]:
     """A CSR matrix (rows, nodes) of ones on the host, and each tree's first node in it."""
-    outline = outline_of(forest)
+    outline = outline_of(forest.at(HOST).routes)
     node = (to_host(leaf_nodes(kernels, forest, X)) + outline.first_node[:-1]).ravel()
     bounds = running_total(outline.depth[node] + 1)
     indices = np.empty(bounds[-1], np.int32 if outline.first_node[-1] < 2**31 else np.int64)

@@ -18,7 +18,7 @@ from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.ensemble import Ensemble
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
-from gpuforest._estimators.recipes import make_sampling
+from gpuforest._estimators.recipes import make_sampler
 from gpuforest._estimators.stored import GROUPS, parts_of
 from gpuforest._estimators.tasks import Classifier
 from gpuforest._model.forest import Forest, Routes
@@ -153,21 +153,24 @@ def _check_leaf_values(model: Any, forest: Forest) -> None:
 
 def _check_decision_tree(model: Any, parts: Fields) -> None:
     require(model._forest.n_trees == 1, "a decision tree is not one tree")
-    require(parts["criterion"] in model._criteria, "the criterion is unknown")
+    require(
+        model._parameters()["criterion"].accepts(parts["criterion"]), "the criterion is unknown"
+    )
 
 
 def _check_ensemble(model: Any, parts: Fields) -> None:
     """Out-of-bag results draw each tree's rows again from the record of its fit."""
     for fit in parts["fits"]:
         check_types(fit, _FIT_TYPES)
-        require(fit["criterion"] in model._tree_class._criteria, "the criterion is unknown")
+        is_known = model._tree_class._parameters()["criterion"].accepts(fit["criterion"])
+        require(is_known, "the criterion is unknown")
         require(("pool" in fit) == isinstance(model, IsolationForest), "a fit has no rows")
         rows = fit["pool"] if "pool" in fit else fit["rows"]
         require(_is_count(rows["n_rows"]) and 1 <= rows["n_rows"] <= MAX_ROWS, "no rows")
         n_rows = _check_pool(rows, model.n_features_in_) if "pool" in fit else _check_rows(rows)
         n_units = n_rows if fit["groups"] is None else _check_groups(fit["groups"], fit["rows"])
         require(1 <= fit["n_draws"] * n_rows // n_units < 2**31, "the draws are miscounted")
-        make_sampling(fit["n_draws"], fit["with_replacement"], n_units)
+        make_sampler(fit["n_draws"], fit["with_replacement"], n_units)
     n_trees, n_seeds = model._forest.n_trees, sum(len(fit["seeds"]) for fit in parts["fits"])
     require(_is_count(model.n_estimators_, n_trees, n_seeds), "the trees are miscounted")
     require(_is_count(parts["seed"]) and 0 <= parts["seed"] < 2**63, "the seed is out of range")

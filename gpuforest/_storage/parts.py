@@ -10,22 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._analysis.intervals import Calibration
-from gpuforest._analysis.isolation import Pool
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.decision_tree import BaseDecisionTree
-from gpuforest._estimators.ensemble import Ensemble, Round
-from gpuforest._estimators.forest import Rows
+from gpuforest._estimators.ensemble import Ensemble, FitRecord, TrainingRows
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.stored import PARTS, Part
-from gpuforest._estimators.tasks import Classifier, Regressor
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.forest import Forest, Units
 from gpuforest._model.members import Members
 from gpuforest._model.schema import Schema
+from gpuforest._recipes.isolation import IsolationSampler, isolation_recipe
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest._tables.rounding import Rounded
-from gpuforest._training.recipe import Groups, Recipe, Sampling, StoppingParameters
+from gpuforest._training.recipe import Recipe, StoppingParameters
+from gpuforest._training.sampled_tables import SampledTables
+from gpuforest._training.samplers import Groups, Sampler
 
 
 class Keyed(NamedTuple):
@@ -63,44 +64,54 @@ _STOPPING = Keyed(
     "max_depth max_leaf_nodes min_weight_fraction_leaf min_impurity_decrease ccp_alpha",
 )
 _GROUPS = Keyed(Groups, "n_groups of_weighted of_zero_weight")
-_ROWS = Keyed(Rows, "n_rows zero_weight checksum groups_checksum")
-_POOL = Keyed(Pool, "n_rows positions weights n_columns columns_per_tree n_categories")
+_ROWS = Keyed(TrainingRows, "n_rows zero_weight checksum groups_checksum")
+_TABLES = Keyed(SampledTables, "n_columns columns_per_tree n_categories")
 _ROUNDED = Keyed(Rounded, "columns least greatest")
 _TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
 
 
-def _write_fit(fit: Round) -> dict[str, Any]:
-    recipe, rows = fit.recipe, fit.rows
-    return {
+def _write_fit(fit: FitRecord) -> dict[str, Any]:
+    recipe, rows, sampler = fit.recipe, fit.rows, fit.recipe.sampler
+    stored = {
         "seeds": recipe.seeds,
-        **_SPLITS.write(recipe.search),
-        **_STOPPING.write(recipe.limits),
-        "criterion": fit.criterion,
+        **_SPLITS.write(recipe.splitting),
+        **_STOPPING.write(recipe.stopping),
+        "criterion": recipe.criterion.name,
         "monotonic_cst": list(recipe.monotonic),
         "categorical_features": list(recipe.categorical),
         "balance_each_tree": recipe.balance_each_tree,
-        "n_draws": recipe.sampling.n_draws,
-        "with_replacement": recipe.sampling.with_replacement,
-        "groups": _GROUPS.write(recipe.sampling.groups),
-        **({"pool": _POOL.write(rows)} if isinstance(rows, Pool) else {"rows": _ROWS.write(rows)}),
+        "n_draws": sampler.n_draws,
+        "with_replacement": sampler.with_replacement,
+        "groups": _GROUPS.write(sampler.groups),
     }
+    if isinstance(rows, TrainingRows):
+        return stored | {"rows": _ROWS.write(rows)}
+    pool = {"n_rows": sampler.n_rows, "positions": sampler.row_numbers}
+    pool["weights"] = getattr(sampler, "chances", None)
+    return stored | {"pool": pool | _TABLES.write(rows)}
 
 
-def _read_fit(fit: dict[str, Any]) -> Round:
-    code = (Classifier._criteria | Regressor._criteria)[fit["criterion"]]
+def _read_fit(fit: dict[str, Any]) -> FitRecord:
+    """A recipe is restored only as far as it describes the trees. No more are grown from it."""
+    draws = fit["n_draws"], fit["with_replacement"], _GROUPS.read(fit["groups"])
+    if pool := fit.get("pool"):
+        sampler = IsolationSampler(pool["n_rows"], *draws, pool["positions"], pool["weights"])
+        tables = _TABLES.read(pool)
+        recipe = isolation_recipe(fit["seeds"], sampler, tables)
+        return FitRecord(recipe, tables)
+    rows, criterion = _ROWS.read(fit["rows"]), CRITERIA[fit["criterion"]]
     recipe = Recipe(
         fit["seeds"],
-        Sampling(fit["n_draws"], fit["with_replacement"], _GROUPS.read(fit["groups"])),
-        _SPLITS.read(fit | {"criterion": code}),
+        Sampler(rows.n_kept, *draws),
+        criterion,
+        _SPLITS.read(fit | {"criterion": criterion.formula}),
         _STOPPING.read(fit),
-        tuple(fit["categorical_features"]),
-        fit["balance_each_tree"],
-        tuple(fit["monotonic_cst"]),
-        isolates="pool" in fit,
+        categorical=tuple(fit["categorical_features"]),
+        balance_each_tree=fit["balance_each_tree"],
+        monotonic=tuple(fit["monotonic_cst"]),
     )
-    rows = _POOL.read(fit["pool"]) if "pool" in fit else _ROWS.read(fit["rows"])
-    return Round(recipe, fit["criterion"], rows)
+    return FitRecord(recipe, rows)
 
 
 PARTS[BaseTrees] = {
@@ -109,9 +120,9 @@ PARTS[BaseTrees] = {
     "rounded_columns": Part("_rounded", _ROUNDED.write, _ROUNDED.read),
 }
 PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}
-PARTS[Ensemble] = {"seed": Part("_seed"), "fits": each("_rounds", _write_fit, _read_fit)}
+PARTS[Ensemble] = {"seed": Part("_seed"), "fits": each("_fits", _write_fit, _read_fit)}
 PARTS[IsolationForest] = {"mean_path_length": Part("_usual_length")}
 PARTS[RandomForestQuantileRegressor] = {
-    "leaf_targets": each("_members", _TARGETS.write, _TARGETS.read),
+    "leaf_targets": each("_forest.members", _TARGETS.write, _TARGETS.read),
     "calibrations": each("_calibrations", _CALIBRATION.write, _CALIBRATION.read),
 }

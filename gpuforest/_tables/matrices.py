@@ -89,3 +89,8 @@ def put_matrix(backend: Backend, X: Array) -> Array:
 
 def matrix_rows(X: Array, rows: Array) -> Array:
     return X[rows] if is_sparse(X) else take(X, backend_of(X).put(rows))
+
+
+def stack_matrices(parts: list[Array]) -> Array:
+    """Host matrices, one below the other."""
+    return scipy.sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)

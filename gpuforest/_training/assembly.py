@@ -1,4 +1,4 @@
-"""Turning a grown batch into a forest: tree by tree, with real thresholds and leaf answers."""
+"""Turning a grown batch into a forest: tree by tree, with real thresholds and leaf values."""
 
 import math
 
@@ -18,8 +18,8 @@ from gpuforest._training.category_sets import (
     side_of,
 )
 from gpuforest._training.grown import Grown
-from gpuforest._training.job import Job
-from gpuforest._training.leaves import describe_leaves
+from gpuforest._training.leaves import GrownTrees
+from gpuforest._training.recipe import Job
 
 
 def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
@@ -32,9 +32,9 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
         splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
     tree, is_split = take(nodes.tree, order), take(nodes.is_split, order)
     split_at, leaf_at = where_true(is_split), where_true(~is_split)
-    trees = backend.arange(n_trees + 1, "int32")
-    first_node = xp.astype(xp.searchsorted(tree, trees), xp.int32)
-    first_split = xp.astype((first_node - trees) // 2, xp.int64)
+    numbers = backend.arange(n_trees + 1, "int32")
+    first_node = xp.astype(xp.searchsorted(tree, numbers), xp.int32)
+    first_split = xp.astype((first_node - numbers) // 2, xp.int64)
 
     number = backend.arange(tree.shape[0], "int32") - take(first_node, tree)
     splits_so_far = xp.cumulative_sum(xp.astype(is_split, xp.int32), dtype=xp.int32)
@@ -43,12 +43,12 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     draw = None
-    if job.recipe.search.random_splits or job.has_missing is not None:
+    if job.recipe.splitting.random_splits or job.has_missing is not None:
         key = take(backend.put(draws.threshold_key(seeds)), take(tree, split_at))
         draw = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
-    # Given the rows that it separates, an even draw from the range is even within their gap.
-    share = draw if job.recipe.search.random_splits else 0.5
-    threshold = _thresholds(splits, job.table.codebook, share, job.table.kinds)
+    # A threshold that is uniform over the range is also uniform within the gap that it falls in.
+    fraction = draw if job.recipe.splitting.random_splits else 0.5
+    threshold = _thresholds(splits, job.table.codebook, fraction, job.table.kinds)
     no_sets = backend.zeros(1, "int64"), backend.empty(0, "int32"), backend.empty(0, "bool")
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
@@ -56,14 +56,17 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
         routes = _with_category_sets(job, routes, samples, slices, splits, draw)
 
     leaf_nodes = take_each(nodes, take(order, leaf_at))
-    leaves = describe_leaves(job.kernels, job.task, samples, leaf_nodes, first_split + trees)
-    gain = splits.gain * job.task.gain_factor
+    trees = GrownTrees(job.kernels, job.table, job.task, seeds, routes, samples, leaf_nodes)
+    leaves = job.recipe.leaf_estimator.estimate(trees)
+    # Without a target, no split decreases an impurity.
+    gain = splits.gain * (job.task.gain_factor if job.task.outputs else 0.0)
     statistics = Statistics(gain, leaf_nodes.size, leaves.weight, leaves.impurity)
-    return Forest(routes._asdict() | leaves.answers | statistics._asdict(), job.task.units)
+    arrays = routes._asdict() | leaves.values | statistics._asdict()
+    return Forest(arrays, job.task.units, leaves.members)
 
 
-def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) -> Array:
-    """A point in each node's own gap. No real value crosses a split on "missing or not"."""
+def _thresholds(splits: Splits, codebook: Codebook, fraction: Array, kinds: Array) -> Array:
+    """A point between each node's two sides. No real value crosses a split on "missing or not"."""
     xp = backend_of(splits.column).xp
     has_gap = splits.right_code != NO_CODE
     if kinds.shape[0]:
@@ -71,7 +74,7 @@ def _thresholds(splits: Splits, codebook: Codebook, share: Array, kinds: Array) 
     before_first = take(codebook.first, splits.column) - 1
     left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
     right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
-    return xp.where(has_gap, threshold_between(left, right, share), math.inf)
+    return xp.where(has_gap, threshold_between(left, right, fraction), math.inf)
 
 
 def _with_category_sets(

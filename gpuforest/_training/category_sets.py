@@ -14,14 +14,14 @@ from gpuforest._kernels.contract import EncodedTable, Samples, Slices, Splits
 from gpuforest._rules.binning import MISSING
 from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
 from gpuforest._rules.primitives import to_float, to_int
-from gpuforest._training.job import Job
+from gpuforest._training.recipe import Job
 
 _THIN_ROWS_PER_CATEGORY = 2
 """With fewer rows than this for each category of a node, one more category is no surprise."""
 
 
 def columns_with_missing(table: EncodedTable, categorical: tuple[int, ...]) -> Array | None:
-    """The `has_missing` of a `Job`."""
+    """Compute `Job.has_missing`."""
     if not categorical:
         return None
     has_missing = backend_of(table.codes).xp.min(table.codes, axis=0) == MISSING
@@ -73,23 +73,23 @@ def sends_others_left(
 
 
 def category_sets(job: Job, samples: Samples, nodes: Slices, columns: Array) -> tuple[Array, Array]:
-    """`first_category` and `levels` for the categories that some nodes hold."""
+    """`first_category` and `categories` for the categories that some nodes hold."""
     backend, codebook = job.kernels.backend, job.table.codebook
     xp = backend.xp
-    sizes, levels = [], []
+    sizes, categories = [], []
     for run, own in _in_runs(samples, nodes, columns):
         keys = xp.sort(job.kernels.category_keys(job.table, samples, run, own), stable=False)
         is_first = xp.concat([backend.full(1, True, "bool"), keys[1:] != keys[:-1]])
         keys = keys[is_first & (keys & 0xFFFFFFFF != MISSING)]
         node, code = keys >> 32, keys & 0xFFFFFFFF
         entry = take(codebook.first, take(own, node)) + code - 1
-        levels.append(xp.astype(take(codebook.least, entry), xp.int32))
+        categories.append(xp.astype(take(codebook.least, entry), xp.int32))
         sizes.append(xp.diff(xp.searchsorted(node, backend.arange(own.shape[0] + 1))))
-    return running_total(xp.concat(sizes)), xp.concat(levels)
+    return running_total(xp.concat(sizes)), xp.concat(categories)
 
 
 def _in_runs(samples: Samples, nodes: Slices, columns: Array) -> Iterator[tuple[Slices, Array]]:
-    """A row is in a node at many depths. Taking the nodes in runs bounds the memory."""
+    """Take the nodes a few at a time, to bound memory: each row is in one node at every depth."""
     backend = backend_of(nodes.size)
     ends, per_run = running_total(nodes.size), samples.entry.shape[0] // 2 + 1
     marks = backend.arange(int(ends[-1]) // per_run + 2) * per_run

@@ -28,8 +28,8 @@ _GPU_ROWS_SORTED_TOGETHER = 2**21
 """CuPy merge-sorts a matrix 2**22 values at a time. Longer columns gain from a radix sort each."""
 _CACHED_ROWS = 1024
 _N_EXTREMES = 2048
-_N_GRID_CELLS = 4096
-_N_HASHED = MAX_CODE - 2 * _N_EXTREMES - _N_GRID_CELLS
+_N_INTERVALS = 4096
+_N_HASHED = MAX_CODE - 2 * _N_EXTREMES - _N_INTERVALS
 
 
 def make_codebook(
@@ -45,12 +45,12 @@ def make_codebook(
     may_merge = np.full(n_columns, n_rows > MAX_CODE)
     may_merge[list(categorical)] = False
 
-    def block_levels(block: range) -> Codebook:
+    def block_codebook(block: range) -> Codebook:
         own = slice(block.start, block.stop)
-        return _levels(X[:, own], may_merge[own])
+        return _block_codebook(X[:, own], may_merge[own])
 
     blocks = even_ranges(n_columns, together)
-    parts, xp = in_threads(block_levels, blocks, n_threads), backend_of(X).xp
+    parts, xp = in_threads(block_codebook, blocks, n_threads), backend_of(X).xp
     least = greatest = xp.concat([part.least for part in parts])
     if any(part.least is not part.greatest for part in parts):  # Else one array serves as both.
         greatest = xp.concat([part.greatest for part in parts])
@@ -68,7 +68,7 @@ def code_dtype(codebook: Codebook) -> str:
     return "uint8" if n_codes < 2**8 else "uint16" if n_codes < 2**16 else "uint32"
 
 
-def _levels(columns: Array, may_merge: Array) -> Codebook:
+def _block_codebook(columns: Array, may_merge: Array) -> Codebook:
     """A codebook for some columns, with their numbers of codes in place of `first`."""
     backend = backend_of(columns)
     xp = backend.xp
@@ -122,10 +122,10 @@ def _transposed(columns: Array) -> Array:
 def code_ends(values: Array) -> Array:
     """Choose at most `MAX_CODE` of the sorted, distinct values to end a code each.
 
-    The extremes keep the tails exact. The last value in each cell of an even grid keeps any wide
-    gap between two codes. The values of least hash follow the density.
+    The extremes keep the tails exact. The last value in each interval of an even grid keeps any
+    wide gap between two codes. The values of least hash follow the density.
     """
-    return _notable(values, _N_HASHED)
+    return _chosen_ends(values, _N_HASHED)
 
 
 def _code_ends_of_columns(values: Array, starts: Array, stops: Array) -> Array:
@@ -142,20 +142,20 @@ def _code_ends_of_columns(values: Array, starts: Array, stops: Array) -> Array:
 
 
 def deciding_values(values: Array) -> Array:
-    """As few of a part's sorted, distinct values as `code_ends` needs to see of that part.
+    """The subset of one partition's sorted, distinct values that `code_ends` needs to see.
 
     Pooled over the parts, they number over `MAX_CODE` if the whole column's values do, and give
     the same ends: a part's grid is never coarser than the column's, nor its hash limit lower.
     """
-    if values.shape[0] <= MAX_CODE + _N_GRID_CELLS:
+    if values.shape[0] <= MAX_CODE + _N_INTERVALS:
         return values
-    chosen = _notable(values, MAX_CODE - _N_EXTREMES)
+    chosen = _chosen_ends(values, MAX_CODE - _N_EXTREMES)
     xp = backend_of(values).xp
     first = values[: _N_EXTREMES + 1]  # The last of these is where the grid starts.
     return xp.concat([first, take(values, chosen[chosen > _N_EXTREMES])])
 
 
-def _notable(values: Array, n_hashed: int) -> Array:
+def _chosen_ends(values: Array, n_hashed: int) -> Array:
     backend = backend_of(values)
     middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
     ends = _ends_in_middles(middle, np.array([0, middle.shape[0]]), n_hashed)
@@ -179,11 +179,11 @@ def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
         return per_column[0] if column is None else take(per_column, column[:stop])
 
     low, high = to_host(take(values, backend.put(np.stack([starts, stops - 1])))).tolist()
-    width = for_each_value(backend.put(np.array(list(map(_cell_width, low, high)))))
-    # A tiny negative quotient may round to zero, and its cell would then depend on the width.
-    cell, is_negative = xp.floor(values / width), values < 0.0
-    ends = (cell[:-1] != cell[1:]) | (is_negative[:-1] != is_negative[1:])
-    del cell, width
+    width = for_each_value(backend.put(np.array(list(map(_interval_width, low, high)))))
+    # A tiny negative quotient may round to zero, and its interval would then depend on the width.
+    interval, is_negative = xp.floor(values / width), values < 0.0
+    ends = (interval[:-1] != interval[1:]) | (is_negative[:-1] != is_negative[1:])
+    del interval, width
 
     rank = value_rank(float_bits(values[:-1]))
     if column is not None:
@@ -194,6 +194,6 @@ def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
     return ends | (rank < for_each_value(limit, -1))
 
 
-def _cell_width(low: float, high: float) -> float:
-    """A power of two, with which `_N_GRID_CELLS` cells cover the range."""
-    return 2.0 ** math.frexp(high / (_N_GRID_CELLS - 2) - low / (_N_GRID_CELLS - 2))[1]
+def _interval_width(low: float, high: float) -> float:
+    """A power of two, with which `_N_INTERVALS` intervals cover the range."""
+    return 2.0 ** math.frexp(high / (_N_INTERVALS - 2) - low / (_N_INTERVALS - 2))[1]

@@ -1,16 +1,18 @@
-"""What the leaves of a grown batch predict."""
+"""What the leaves of a grown batch store."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import running_total, take, take_each, where_true
-from gpuforest._kernels.contract import MIXED, Kernels, Samples, Slices
-from gpuforest._model.forest import LeafValues
+from gpuforest._kernels.contract import MIXED, EncodedTable, Kernels, Samples, Slices
+from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._model.members import Members
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES, SparseValues
 from gpuforest._rules.primitives import to_float
-from gpuforest._training import monotonic
 from gpuforest._training.grown import Nodes
+from gpuforest._training.node_rows import NodeRows
 from gpuforest._training.task import Task
 
 _WEIGHTS_AT_ONCE = 2**17
@@ -18,60 +20,88 @@ _GPU_WEIGHTS_AT_ONCE = 2**23  # Each step there waits for the GPU.
 
 
 class Leaves(NamedTuple):
-    answers: dict[str, Array]
+    values: dict[str, Array]
     """The fields of `LeafValues`, and with many classes those of `SparseValues`."""
     weight: Array
     impurity: Array
+    members: tuple[Members, ...] = ()
 
 
-def describe_leaves(
-    kernels: Kernels, task: Task, samples: Samples, nodes: Nodes, first_leaf: Array
-) -> Leaves:
-    backend = kernels.backend
-    xp, slices = backend.xp, Slices(nodes.start, nodes.size)
-    no_impurity = backend.empty(0, "float64")
-    if task.n_classes and not nodes.bounds.shape[1]:
-        summaries = kernels.summarise(samples, slices, False)
-        answers = _of_mixed_leaves(
-            kernels, samples, nodes, summaries.value, first_leaf, task.n_classes
+class GrownTrees(NamedTuple):
+    """The trees of a batch, with their splits but nothing in their leaves."""
+
+    kernels: Kernels
+    table: EncodedTable
+    task: Task
+    seeds: Array
+    routes: Routes
+    samples: Samples
+    leaves: Nodes
+    """In the order of the forest's arrays."""
+
+    @property
+    def slices(self) -> Slices:
+        return Slices(self.leaves.start, self.leaves.size)
+
+    def leaf_rows(self) -> NodeRows:
+        return NodeRows(self.kernels, self.task, self.samples, self.slices)
+
+    def leaves_of(self, *columns: Array, weight: Array = None, impurity: Array = None) -> Leaves:
+        """Leaves that predict these float64 values, one array for each output."""
+        backend = self.kernels.backend
+        if weight is None:
+            weight = self.kernels.summarise(self.samples, self.slices, False).weight
+        if impurity is None:
+            impurity = backend.xp.zeros_like(weight)
+        parts = [backend.xp.reshape(column, (weight.shape[0], -1)) for column in columns]
+        values = parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
+        no_labels = backend.empty(0, "int32")
+        return Leaves(
+            LeafValues(self.routes.first_leaf, no_labels, values)._asdict(), weight, impurity
         )
-        return Leaves(answers, summaries.weight, no_impurity)
-
-    columns, impurities = [], []
-    for output in task.outputs:
-        own = task.samples_for(output, samples)
-        summaries = kernels.summarise(own, slices, task.poisson)
-        if output.n_classes:
-            columns.append(_shares(kernels, own, slices, output.n_classes))
-        else:
-            columns.append(xp.reshape(summaries.value, (-1, 1)))
-            impurities.append(summaries.impurity)
-    values = columns[0] if len(columns) == 1 else xp.concat(columns, axis=1)
-    if nodes.bounds.shape[1]:
-        last = monotonic.clipped(kernels, values[:, -1], nodes.bounds)
-        values = xp.stack([1.0 - last, last] if task.n_classes == 2 else [last], axis=1)
-    impurity = sum(impurities[1:], impurities[0]) / len(impurities) if impurities else no_impurity
-    return Leaves(
-        LeafValues(first_leaf, backend.empty(0, "int32"), values)._asdict(),
-        summaries.weight,
-        impurity,
-    )
 
 
-def _shares(kernels: Kernels, samples: Samples, slices: Slices, n_classes: int) -> Array:
+@dataclass(frozen=True)
+class LeafEstimator:
+    """Each leaf stores the mean target or the class probabilities. Subclasses store others."""
+
+    bytes_per_row: ClassVar[int] = 0
+    """The working memory that `estimate` needs for each row of a tree."""
+
+    def estimate(self, trees: GrownTrees) -> Leaves:
+        kernels, task, slices, bounds = trees.kernels, trees.task, trees.slices, trees.leaves.bounds
+        xp, impurity = kernels.backend.xp, kernels.backend.empty(0, "float64")
+        if task.n_classes and not bounds.shape[1]:
+            summaries = kernels.summarise(trees.samples, slices, False)
+            return Leaves(_of_mixed_leaves(trees, summaries.value), summaries.weight, impurity)
+
+        columns, impurities = [], []
+        for output in task.outputs:
+            own = task.samples_for(output, trees.samples)
+            summaries = kernels.summarise(own, slices, not task.criterion.is_squared)
+            if output.n_classes:
+                columns.append(_probabilities(kernels, own, slices, output.n_classes))
+            else:
+                columns.append(summaries.value)
+                impurities.append(summaries.impurity)
+        if bounds.shape[1]:  # A monotonic bound is on the one target, or on the second class.
+            last = columns[0][:, 1] if task.n_classes else columns[0]
+            last = xp.minimum(xp.maximum(last, bounds[:, 0]), bounds[:, 1])
+            columns = [1.0 - last, last] if task.n_classes else [last]
+        if impurities:
+            impurity = sum(impurities[1:], impurities[0]) / len(impurities)
+        return trees.leaves_of(*columns, weight=summaries.weight, impurity=impurity)
+
+
+def _probabilities(kernels: Kernels, samples: Samples, slices: Slices, n_classes: int) -> Array:
     weights = kernels.class_weights(samples, slices, n_classes)
     return to_float(weights) / to_float(kernels.backend.xp.sum(weights, axis=1, keepdims=True))
 
 
-def _of_mixed_leaves(
-    kernels: Kernels,
-    samples: Samples,
-    nodes: Nodes,
-    label: Array,
-    first_leaf: Array,
-    n_classes: int,
-) -> dict[str, Array]:
-    """Class probabilities for the mixed leaves alone."""
+def _of_mixed_leaves(trees: GrownTrees, label: Array) -> dict[str, Array]:
+    """A pure leaf stores its class, and only a mixed leaf stores probabilities."""
+    kernels, samples, n_classes = trees.kernels, trees.samples, trees.task.n_classes
+    first_leaf = trees.routes.first_leaf
     backend = kernels.backend
     xp = backend.xp
     is_mixed = label == MIXED
@@ -81,26 +111,26 @@ def _of_mixed_leaves(
     if mixed.shape[0]:
         mixed_before = running_total(is_mixed)
         first_value = take(mixed_before, first_leaf)
-        row = xp.astype(mixed_before[:-1] - take(first_value, nodes.tree), xp.int32)
+        row = xp.astype(mixed_before[:-1] - take(first_value, trees.leaves.tree), xp.int32)
         label = xp.where(is_mixed, ~row, label)
-        slices = take_each(Slices(nodes.start, nodes.size), mixed)
+        slices = take_each(trees.slices, mixed)
     if n_classes > MOST_DENSE_CLASSES:
         sparse = _without_zeros(kernels, samples, slices, n_classes)
         return LeafValues(first_value, label, values)._asdict() | sparse._asdict()
     if mixed.shape[0]:
-        values = _shares(kernels, samples, slices, n_classes)
+        values = _probabilities(kernels, samples, slices, n_classes)
     return LeafValues(first_value, label, values)._asdict()
 
 
 def leaves_at_once(backend: Backend, n_classes: int) -> int:
-    """With many classes, how many mixed leaves have a weight for every class at one time."""
+    """With many classes, how many leaves may hold a weight for every class at the same time."""
     return max(1, (_WEIGHTS_AT_ONCE if backend.is_host else _GPU_WEIGHTS_AT_ONCE) // n_classes)
 
 
 def _without_zeros(
     kernels: Kernels, samples: Samples, slices: Slices, n_classes: int
 ) -> SparseValues:
-    """`_shares`, of which only a few leaves are dense at a time."""
+    """The probabilities above zero. Only a few leaves are dense at a time."""
     backend = kernels.backend
     xp = backend.xp
     n_leaves, step = slices.size.shape[0], leaves_at_once(backend, n_classes)
@@ -109,10 +139,10 @@ def _without_zeros(
         own = Slices(*(field[start : min(start + step, n_leaves)] for field in slices))
         weights = kernels.class_weights(samples, own, n_classes)
         flat = xp.reshape(weights, (-1,))
-        cell = where_true(flat != 0)
-        leaf = cell // n_classes
-        values = to_float(take(flat, cell)) / to_float(take(xp.sum(weights, axis=1), leaf))
-        parts.append((leaf + start, xp.astype(cell % n_classes, xp.int32), values))
+        index = where_true(flat != 0)
+        leaf = index // n_classes
+        values = to_float(take(flat, index)) / to_float(take(xp.sum(weights, axis=1), leaf))
+        parts.append((leaf + start, xp.astype(index % n_classes, xp.int32), values))
     leaf, classes, values = (xp.concat(each) for each in zip(*parts, strict=True))
     first = xp.astype(xp.searchsorted(leaf, backend.arange(n_leaves + 1)), xp.int64)
     return SparseValues(first, classes, values)

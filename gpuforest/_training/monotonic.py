@@ -8,7 +8,7 @@ from gpuforest._arrays.operations import interleave, take, where_true
 from gpuforest._kernels.contract import CATEGORICAL, Frontier, Kernels, Samples, Slices
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.grown import Grown
-from gpuforest._training.job import Job
+from gpuforest._training.recipe import Job
 
 
 def root_bounds(backend: Backend, n_trees: int, is_bounded: bool) -> Array:
@@ -19,16 +19,11 @@ def root_bounds(backend: Backend, n_trees: int, is_bounded: bool) -> Array:
 
 
 def _means(kernels: Kernels, samples: Samples, nodes: Slices) -> Array:
-    """The mean target, or the share of the second of two classes."""
+    """The mean target, or the probability of the second of two classes."""
     if samples.target.shape[0]:
         return kernels.summarise(samples, nodes, False).value
     weights = kernels.class_weights(samples, nodes, 2)
     return to_float(weights[:, 1]) / to_float(weights[:, 0] + weights[:, 1])
-
-
-def clipped(kernels: Kernels, values: Array, bounds: Array) -> Array:
-    xp = kernels.backend.xp
-    return xp.minimum(xp.maximum(values, bounds[:, 0]), bounds[:, 1])
 
 
 def children_bounds(job: Job, samples: Samples, level: Grown, children: Frontier) -> Array:
@@ -38,11 +33,11 @@ def children_bounds(job: Job, samples: Samples, level: Grown, children: Frontier
     if not level.nodes.bounds.shape[1]:
         return kernels.backend.empty((children.size.shape[0], 0), "float64")
     bounds = take(level.nodes.bounds, where_true(level.nodes.is_split))
+    lower, upper = bounds[:, 0], bounds[:, 1]
     means = _means(kernels, samples, Slices(children.start, children.size))
-    middle = clipped(kernels, means[0::2] * 0.5 + means[1::2] * 0.5, bounds)
+    middle = xp.minimum(xp.maximum(means[0::2] * 0.5 + means[1::2] * 0.5, lower), upper)
     kind = take(job.table.kinds, level.splits.column)
     rises, falls = (kind > 0) & (kind != CATEGORICAL), kind < 0
-    lower, upper = bounds[:, 0], bounds[:, 1]
     lowers = interleave(xp.where(falls, middle, lower), xp.where(rises, middle, lower))
     uppers = interleave(xp.where(rises, middle, upper), xp.where(falls, middle, upper))
     return xp.stack([lowers, uppers], axis=1)

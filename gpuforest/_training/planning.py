@@ -17,28 +17,29 @@ from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
 from gpuforest._rules.binning import MAX_CODE
 from gpuforest._training.codebook import VALUES_SORTED_TOGETHER
-from gpuforest._training.job import Job
 from gpuforest._training.leaves import leaves_at_once
-from gpuforest._training.recipe import Recipe, StoppingParameters, Targets
+from gpuforest._training.recipe import Job, Recipe, StoppingParameters
 from gpuforest._training.table import Encoded, make_table
+from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
 
-_SAFE_SHARE, _UTMOST_SHARE = 0.5, 0.9
+_SAFE_FRACTION, _UTMOST_FRACTION = 0.5, 0.9
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
-_CELLS_IN_A_MOMENT = 2**22
+_CELLS_QUICKLY_GROWN = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds. With fewer, threads queue for the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
-_BYTES_PER_CODE = 17  # Its least and greatest value, and the tiers that random cuts search.
+_BYTES_PER_CODE = 17  # Its least and greatest value, and the index that random splits search.
 _BYTES_PER_SORTED_VALUE = 32
 _BYTES_PER_STORED_VALUE = 130  # While a sparse table is encoded.
 _BYTES_PER_COLUMN, _HELD_BYTES_PER_COLUMN = 200, 96  # While they are shuffled, and after.
 _BYTES_PER_ROW = 24  # A tree's counts, and the hashes that draw without replacement.
 _BYTES_PER_SAMPLE = 40
+_BYTES_PER_LABEL = 128  # While a relabeller works.
 _BYTES_PER_NODE = 110  # As the loop records it, and again while it is assembled.
-_BYTES_PER_LEAF_VALUE = 24  # A leaf's sum for one class or output, and two steps to its share.
+_BYTES_PER_LEAF_VALUE = 24  # A leaf's sum for one class or output, and two temporaries.
 _BYTES_PER_ENTRY = 48  # A class in a sparse leaf, twice while the parts are joined.
 
 
@@ -61,11 +62,11 @@ class Plan(NamedTuple):
 
 
 class _DefaultBudget(int):
-    """One that the user did not set, which a single tree may exceed rather than be refused."""
+    """A budget that the user did not set. A single tree may exceed it rather than be refused."""
 
 
 class _Needs(NamedTuple):
-    """Bytes. Encoding is over before any tree grows."""
+    """The memory of a fit, in bytes. Encoding is over before any tree grows."""
 
     table: int
     encoding: int
@@ -79,7 +80,7 @@ class _Needs(NamedTuple):
 
 def memory_budget(kernels: Kernels, max_memory: int | None) -> int:
     if max_memory is None:
-        return _DefaultBudget(_SAFE_SHARE * kernels.backend.free_bytes())
+        return _DefaultBudget(_SAFE_FRACTION * kernels.backend.free_bytes())
     return int(max_memory)
 
 
@@ -98,26 +99,25 @@ def has_long_steps(shape: tuple[int, int], targets: Targets) -> bool:
     Handing the work to another thread would add a quarter to a small fit.
     """
     n_outputs = math.prod(targets.values.shape[1:])
-    return math.prod(shape) * max(n_outputs, int(np.sum(targets.n_classes))) > _CELLS_IN_A_MOMENT
+    return math.prod(shape) * max(n_outputs, int(np.sum(targets.n_classes))) > _CELLS_QUICKLY_GROWN
 
 
 def encoding_threads(kernels: Kernels, X: Array, budget: int) -> int:
-    """As many as can each sort a column in half of the budget."""
+    """The number of threads that can each sort a column within half of the budget."""
     return max(1, min(kernels.n_threads, budget // (2 * _sorting_bytes(*X.shape))))
 
 
 def refuse_before_encoding(
     kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int
 ) -> None:
-    """Refuse a large table that cannot fit even if its codes prove the narrowest.
+    """Refuse a large table that cannot fit even with the narrowest codes.
 
-    The bytes asked for are enough if they prove the widest. A small table gets exact figures from
-    `plan_batches`.
+    The error asks for enough bytes for the widest codes. A small table is encoded anyway, and then
+    gets exact figures from `plan_batches`.
     """
-    one_response = task._replace(distinct=task.distinct[:1])
     if isinstance(X, Encoded):
         if task.response_bytes > _ceiling(budget):
-            table = make_table(kernels, X, one_response, recipe, budget)
+            table = make_table(kernels, X, task, recipe, budget, for_planning=True)
             _refuse(kernels, least_bytes(Job(kernels, table, task, recipe)), budget)
         return
     (n_rows, n_columns), is_sparse = X.shape, sparse.issparse(X)
@@ -130,14 +130,14 @@ def refuse_before_encoding(
     if n_made < _VALUES_QUICKLY_ENCODED or least <= _ceiling(budget):
         return
     one_cell = recipe._replace(categorical=(0,) if recipe.categorical else (), monotonic=())
-    sketch = make_table(kernels, X[:1, :1], one_response, one_cell, 2**62)
-    sketch = sketch._replace(n_rows=n_rows, n_columns=n_columns)
-    needs = _needs(Job(kernels, sketch, task, recipe))
-    n_levels = n_rows * len(recipe.categorical)
-    codebook = _BYTES_PER_CODE * min(n_values + n_columns, MAX_CODE * n_columns + n_levels)
+    outline = make_table(kernels, X[:1, :1], task, one_cell, 2**62, for_planning=True)
+    outline = outline._replace(n_rows=n_rows, n_columns=n_columns)
+    needs = _needs(Job(kernels, outline, task, recipe))
+    n_categories = n_rows * len(recipe.categorical)
+    codebook = _BYTES_PER_CODE * min(n_values + n_columns, MAX_CODE * n_columns + n_categories)
     width = 4 if recipe.categorical and n_rows > MAX_CODE else 2
     codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
-    if not isinstance(sketch.codes, SparseCodes):
+    if not isinstance(outline.codes, SparseCodes):
         codes += width * n_rows * padded_width(n_columns, "uint8")
     held = needs.table + codes + codebook + _HELD_BYTES_PER_COLUMN * n_columns
     needs = needs._replace(table=held, encoding=needs.encoding + codebook)
@@ -150,20 +150,20 @@ def plan_batches(job: Job, budget: int) -> Plan:
         _refuse(kernels, needs.least, budget)
     room, n_trees = max(budget, needs.least) - needs.table, recipe.seeds.shape[0]
     n_threads = min(kernels.n_threads, room // (needs.per_thread + needs.per_tree))
-    n_samples = min(job.table.n_rows, recipe.sampling.n_draws)
-    n_steps = n_trees * n_samples * (recipe.search.max_features + 4)
+    n_samples = min(job.table.n_rows, recipe.sampler.n_draws)
+    n_steps = n_trees * n_samples * (recipe.splitting.max_features + 4)
     n_threads = min(n_threads, max(1, n_steps // _STEPS_WORTH_A_THREAD))
     n_workers = min(n_threads, n_trees)
     fitting = (room - n_threads * needs.per_thread) // n_workers // needs.per_tree
 
-    best = kernels.footprint(job.table, recipe.search, n_samples).best_batch_samples
+    best = kernels.footprint(job.table, recipe.splitting, n_samples).best_batch_samples
     wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)
     return Plan(batches, n_workers, n_threads // n_workers)
 
 
 def refuse_vast_forest(first: Forest, n_trees: int, budget: int) -> None:
-    """Judge the whole by its first trees, rather than be killed after hours of growing."""
+    """Estimate the forest's size from its first trees, rather than run out of memory later."""
     needed = forest_bytes(first) * (n_trees - first.n_trees) // first.n_trees
     if not isinstance(budget, _DefaultBudget) or needed <= budget:
         return
@@ -194,7 +194,9 @@ def least_bytes(job: Job) -> int:
 
 
 def _ceiling(budget: int) -> float:
-    return budget * _UTMOST_SHARE / _SAFE_SHARE if isinstance(budget, _DefaultBudget) else budget
+    return (
+        budget * _UTMOST_FRACTION / _SAFE_FRACTION if isinstance(budget, _DefaultBudget) else budget
+    )
 
 
 def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
@@ -211,8 +213,8 @@ def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
 
 def _needs(job: Job) -> _Needs:
     kernels, table, task, recipe, _ = job
-    n_samples = min(table.n_rows, recipe.sampling.n_draws)
-    footprint = kernels.footprint(table, recipe.search, n_samples)
+    n_samples = min(table.n_rows, recipe.sampler.n_draws)
+    footprint = kernels.footprint(table, recipe.splitting, n_samples)
     held = bytes_of((table.codes, table.codebook, table.shuffles))
     return _Needs(
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
@@ -241,33 +243,35 @@ def _sorting_bytes(n_rows: int, n_columns: int) -> int:
 
 
 def _most_leaves(recipe: Recipe, n_samples: int) -> int:
-    n_leaves, max_depth = max(1, n_samples // recipe.search.min_leaf_rows), recipe.limits.max_depth
+    n_leaves, max_depth = (
+        max(1, n_samples // recipe.splitting.min_leaf_rows),
+        recipe.stopping.max_depth,
+    )
     return n_leaves if max_depth is None else min(n_leaves, 2 ** min(max_depth, 31))
 
 
 def _structure_bytes(recipe: Recipe, n_rows: int) -> int:
     """What the level loop holds for one tree's rows and nodes."""
-    n_samples = min(n_rows, recipe.sampling.n_draws)
+    n_samples, relabeller = min(n_rows, recipe.sampler.n_draws), recipe.relabeller
+    extra = max(recipe.leaf_estimator.bytes_per_row, _BYTES_PER_LABEL if relabeller else 0)
     return (
         _BYTES_PER_ROW * n_rows
-        + _BYTES_PER_SAMPLE * n_samples
+        + (_BYTES_PER_SAMPLE + extra) * n_samples
         + _BYTES_PER_NODE * 2 * _most_leaves(recipe, n_samples)
     )
 
 
 def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
     """What the level loop holds for one tree, with any kernels."""
-    n_samples, limits = min(n_rows, recipe.sampling.n_draws), recipe.limits
-    n_answers = min(_most_leaves(recipe, n_samples), limits.max_leaves or math.inf)
+    n_samples, stopping = min(n_rows, recipe.sampler.n_draws), recipe.stopping
+    n_stored = min(_most_leaves(recipe, n_samples), stopping.max_leaves or math.inf)
     if task.n_classes > MOST_DENSE_CLASSES:
-        n_entries = min(n_samples, n_answers * task.n_classes)
+        n_entries = min(n_samples, n_stored * task.n_classes)
         return _structure_bytes(recipe, n_rows) + _BYTES_PER_ENTRY * int(n_entries)
-    if task.n_classes:  # Only mixed leaves have shares, and a tree that nothing stops has few.
-        is_full = (
-            limits == StoppingParameters(None, None, 0.0, 0.0) and recipe.search.min_split_rows == 2
-        )
-        n_answers = 0 if is_full else min(n_answers, n_samples // recipe.search.min_split_rows)
-    return _structure_bytes(recipe, n_rows) + _BYTES_PER_LEAF_VALUE * int(n_answers * task.width)
+    if task.n_classes:  # Only mixed leaves store values, and a fully grown tree has few.
+        is_full = stopping == StoppingParameters() and recipe.splitting.min_split_rows == 2
+        n_stored = 0 if is_full else min(n_stored, n_samples // recipe.splitting.min_split_rows)
+    return _structure_bytes(recipe, n_rows) + _BYTES_PER_LEAF_VALUE * int(n_stored * task.width)
 
 
 def _class_weight_bytes(backend: Backend, task: Task, recipe: Recipe, n_samples: int) -> int:

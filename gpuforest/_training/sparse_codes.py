@@ -57,19 +57,19 @@ def _rank_within_columns(column: Array, values: Array, n_columns: int) -> tuple[
     column, ordered = column[order], values[order]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (column[1:] != column[:-1]) | (ordered[1:] != ordered[:-1])
-    cell, cell_column = np.cumsum(is_new) - 1, column[is_new]
+    distinct, column_of = np.cumsum(is_new) - 1, column[is_new]
     value = ordered[is_new].astype(np.float64) + 0.0
 
-    first_cell = np.searchsorted(cell_column, np.arange(n_columns + 1))
+    first_value = np.searchsorted(column_of, np.arange(n_columns + 1))
     ends_code = np.ones(len(value), bool)
-    for long in np.flatnonzero(np.diff(first_cell) > MAX_CODE):
-        own = slice(*first_cell[long : long + 2])
+    for long in np.flatnonzero(np.diff(first_value) > MAX_CODE):
+        own = slice(*first_value[long : long + 2])
         ends_code[own] = False
         ends_code[own][code_ends(value[own])] = True
     codes_before = running_total(ends_code)
-    first = codes_before[first_cell]
+    first = codes_before[first_value]
     codes = np.full(len(values), MISSING, np.uint16)
-    codes[order] = (codes_before[:-1] - first[cell_column] + 1)[cell]
+    codes[order] = (codes_before[:-1] - first[column_of] + 1)[distinct]
     return codes, Codebook(first, value[np.roll(ends_code, 1)], value[ends_code])
 
 

@@ -39,7 +39,10 @@ def encode_matrix(
     return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
 
 
-def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int) -> EncodedTable:
+def make_table(
+    kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: int, for_planning: bool = False
+) -> EncodedTable:
+    """`for_planning` leaves out all but one row of `responses`, which may be large."""
     backend = kernels.backend
     encoded = X if isinstance(X, Encoded) else encode_matrix(kernels, X, recipe.categorical, budget)
     if isinstance(encoded.codes, SparseCodes) and not kernels.takes_sparse:
@@ -53,7 +56,7 @@ def make_table(kernels: Kernels, X: Array, task: Task, recipe: Recipe, budget: i
         codebook=codebook,
         kinds=backend.put(kinds if kinds.any() else kinds[:0]),
         shuffles=backend.put(shuffles),
-        responses=task.responses(),
+        responses=task.responses(1 if for_planning else None),
         n_shuffles=shuffles.shape[0] // n_columns,
         n_rows=n_rows,
         n_columns=n_columns,

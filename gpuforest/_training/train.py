@@ -3,54 +3,66 @@
 import contextlib
 import copy
 from collections.abc import Callable, Generator
+from typing import TypeAlias
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.threads import check_cancelled, each_in_threads, interruptibly
-from gpuforest._kernels.contract import Kernels
+from gpuforest._arrays.threads import each_in_threads, interruptibly
+from gpuforest._kernels.contract import Kernels, Slices
 from gpuforest._model.forest import Forest
-from gpuforest._training import bootstrap, levels, planning
+from gpuforest._tables.matrices import put_matrix
+from gpuforest._training import levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.category_sets import columns_with_missing
-from gpuforest._training.job import Job
-from gpuforest._training.recipe import Recipe, Targets
+from gpuforest._training.recipe import Job, Recipe
+from gpuforest._training.samplers import Sampler
 from gpuforest._training.stages import stage
 from gpuforest._training.table import make_table
-from gpuforest._training.task import make_task
+from gpuforest._training.targets import Targets
+from gpuforest._training.task import Task
+
+Report: TypeAlias = Callable[[int], object]
+"""A function that is told how many more units of work, usually trees, are done."""
+
+
+def no_report(_: int) -> None:
+    """Ignore progress."""
 
 
 def train(
-    kernels: Kernels,
-    X: Array,
-    targets: Targets,
-    recipe: Recipe,
-    budget: int,
-    report_trees: Callable[[int], object],
-    counts_of: Callable[[range], Array] | None = None,
+    kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int, report: Report
 ) -> Forest:
     """Grow a forest within `budget` bytes. It is on the host if a GPU has no room for it.
 
-    `X` is a float matrix in the kernels' place, a canonical CSR array on the host, or `Encoded`.
-    `counts_of` stands in for the bootstrap: it gives int32 (trees, rows) for a range of the trees.
+    `X` is a float matrix on the kernels' backend, a canonical CSR array on the host, or `Encoded`.
+    With `recipe.sampled_tables` it may be on any backend, and there are no targets.
     """
+    if recipe.sampled_tables is None:
+        return _train(kernels, X, targets, recipe, budget, report)
+    parts = []
+    for trees, table, sampler in recipe.sampled_tables.each(X, recipe.sampler, recipe.seeds):
+        own, none = recipe.for_trees(trees)._replace(sampler=sampler), Targets.none(sampler.n_rows)
+        forest = _train(kernels, put_matrix(kernels.backend, table), none, own, budget, report)
+        parts.append(forest.at(HOST))
+    return Forest.join(parts)
+
+
+def _train(
+    kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int, report: Report
+) -> Forest:
     backend = kernels.backend
     is_slow = backend.is_host and planning.has_long_steps(X.shape, targets)
-    planned = recipe.for_planning()
-    job = interruptibly(lambda: _prepare(kernels, X, targets, planned, budget), is_slow)
+    job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), is_slow)
     plan = planning.plan_batches(job, budget)
     parts: list[Forest] = []
-
-    def draw(trees: range) -> Array:
-        seeds = recipe.seeds[trees.start : trees.stop]
-        return bootstrap.draw_counts(kernels, seeds, X.shape[0], recipe.sampling)
 
     def keep(part: Forest) -> None:
         if not parts:
             planning.refuse_vast_forest(part, len(recipe.seeds), budget)
         parts.append(part)
-        report_trees(part.n_trees)
+        report(part.n_trees)
 
-    while (cause := _grow(_batches(job, plan, counts_of or draw, is_slow), keep)) is not None:
+    while (cause := _grow(_batches(job, plan, recipe.sampler, is_slow), keep)) is not None:
         # No tree depends on its batch, so the rest can grow in smaller ones.
         n_grown = sum(part.n_trees for part in parts)
         has_moved = _move_to_host(parts)
@@ -61,7 +73,7 @@ def train(
                 f"max_samples or max_depth. {cause}"
             )
         plan = plan.halved(range(n_grown, len(recipe.seeds)))
-    del job  # Joining the parts needs the room.
+    del job  # Joining the parts needs its memory.
     if not backend.is_host:
         n_bytes = sum(map(planning.forest_bytes, parts))
         if parts[0].backend != backend or n_bytes > backend.free_bytes():
@@ -73,7 +85,9 @@ def train(
 
 def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int) -> Job:
     with stage("encode", kernels.backend):
-        task = make_task(kernels.backend, targets, recipe)
+        is_relabelled, numbers = recipe.relabeller is not None, recipe.sampler.row_numbers
+        task = Task(kernels.backend, targets, recipe.criterion, is_relabelled, numbers)
+        recipe = recipe.for_planning()
         planning.refuse_before_encoding(kernels, X, task, recipe, budget)
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)
@@ -82,7 +96,7 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
 
 
 def _batches(
-    job: Job, plan: planning.Plan, counts_of: Callable[[range], Array], is_slow: bool
+    job: Job, plan: planning.Plan, sampler: Sampler, is_slow: bool
 ) -> Generator[Forest, None, None]:
     kernels, table, task, recipe, _ = job
     backend = kernels.backend
@@ -90,11 +104,13 @@ def _batches(
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", backend):
-            counts = counts_of(trees)
-            samples, roots = bootstrap.list_samples(kernels, counts, task, recipe.balance_each_tree)
-            batch = kernels.start(table, recipe.search, samples, plan.threads_per_batch)
-            del counts, samples
-        grown = levels.grow(job, batch, roots, seeds, check_cancelled)
+            samples, bounds = kernels.list_drawn(sampler.counts(kernels, seeds), task.rows)
+            roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
+            if recipe.balance_each_tree:
+                samples = task.balanced(samples, roots)
+            batch = kernels.start(table, recipe.splitting, samples, plan.threads_per_batch)
+            del samples
+        grown = levels.grow(job, batch, roots, seeds)
         with stage("assemble", backend):
             return assemble(job, grown, batch.samples, seeds)
 
@@ -102,7 +118,7 @@ def _batches(
 
 
 def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]) -> str | None:
-    """Say why memory ran out, if it did. The error itself would keep its batch's arrays alive."""
+    """Return the message if memory ran out. The error itself would keep its arrays alive."""
     try:
         with contextlib.closing(batches):
             for part in batches:
@@ -113,7 +129,7 @@ def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]
 
 
 def _move_to_host(parts: list[Forest]) -> bool:
-    """Whether that frees any memory on a GPU."""
+    """Return whether any memory on a GPU was freed."""
     on_gpu = [at for at, part in enumerate(parts) if not part.backend.is_host]
     for at in on_gpu:
         parts[at] = parts[at].at(HOST)

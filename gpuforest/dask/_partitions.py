@@ -24,8 +24,8 @@ def is_lazy(data: Any) -> bool:
 
 
 def in_whole_rows(data: Any) -> Any:
-    is_cut = isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1
-    return data.rechunk({1: -1}) if is_cut else data
+    has_column_blocks = isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1
+    return data.rechunk({1: -1}) if has_column_blocks else data
 
 
 def check_lazy_table(X: Any) -> None:
@@ -62,7 +62,7 @@ def gather_target(client: Client, target: Any) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate([p for p in parts if len(p)] or parts)
 
 
-def cut_into_partitions(X: Any, n_threads: int) -> list[Any]:
+def make_partitions(X: Any, n_threads: int) -> list[Any]:
     """Views of a table in memory, as many for each thread."""
     table = open_table(X)
     if table.n_rows == 1:

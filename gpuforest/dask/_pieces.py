@@ -1,4 +1,4 @@
-"""Runs of training rows as they are stored and sent: on the host, and with no padding."""
+"""Encoded partitions, as they are stored and sent: on the host, and with no padding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._kernels.contract import Codebook, Kernels, padded_width
 from gpuforest._rules.binning import MISSING
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import is_sparse, matrix_rows, stack_matrices
 from gpuforest._training.codebook import code_dtype
-from gpuforest._training.recipe import Targets
 from gpuforest._training.sparse_codes import from_stored_codes
 from gpuforest._training.table import Encoded
+from gpuforest._training.targets import Targets
 from gpuforest.dask._values import look_up
 
 
@@ -26,7 +26,7 @@ class Piece:
     targets: Targets
 
     def __sizeof__(self) -> int:
-        """What Dask goes by when it spills and places tasks."""
+        """Dask uses this size when it spills data and assigns tasks."""
         codes = self.codes
         arrays = [codes.data, codes.indices, codes.indptr] if is_sparse(codes) else [codes]
         return sum(a.nbytes for a in (*arrays, *self.targets[:2]) if a is not None)
@@ -47,20 +47,16 @@ def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:
     return np.ascontiguousarray(to_host(codes)[:, : X.shape[1]])
 
 
-def stack(matrices: Sequence[Array]) -> Array:
-    return sparse.vstack(matrices, "csr") if is_sparse(matrices[0]) else np.concatenate(matrices)
-
-
 def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple[Encoded, Targets]:
     """The pieces end to end, as training takes them."""
     parts, each = [piece.codes for piece in pieces], [piece.targets for piece in pieces]
     weights = None if each[0].weights is None else np.concatenate([own.weights for own in each])
     targets = Targets(np.concatenate([own.values for own in each]), weights, each[0].n_classes)
     shape = len(targets.values), parts[0].shape[1]
-    # What comes off the wire may be read-only or unaligned, for which kernels would compile anew.
+    # Received arrays may be read-only or unaligned, for which kernels would compile anew.
     codebook = Codebook(*(np.require(array, requirements=("A", "W")) for array in codebook))
     if is_sparse(parts[0]):
-        codes = from_stored_codes(stack(parts), _zero_codes(codebook))
+        codes = from_stored_codes(stack_matrices(parts), _zero_codes(codebook))
         return Encoded(codes, codebook, shape), targets
 
     dtype, put = code_dtype(codebook), kernels.backend.put

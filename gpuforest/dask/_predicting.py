@@ -22,9 +22,9 @@ from gpuforest._tables.opening import open_table
 from gpuforest.dask._partitions import (
     check_lazy_table,
     count_rows,
-    cut_into_partitions,
     in_whole_rows,
     is_lazy,
+    make_partitions,
 )
 
 
@@ -42,7 +42,7 @@ def predict(model: Any, X: Any) -> da.Array:
 
 
 def predict_proba(model: Any, X: Any) -> da.Array | list[da.Array]:
-    """A classifier's class shares, as in `predict`. With several outputs, a list of arrays."""
+    """A classifier's class probabilities, as in `predict`. Several outputs give a list."""
     return _apply(model, "predict_proba", X)
 
 
@@ -64,7 +64,7 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
     for name in ("oob_prediction_", "oob_decision_function_"):
         copy.__dict__.pop(name, None)
     if isinstance(copy, Ensemble):  # So do the groups.
-        copy._rounds = tuple(r._replace(recipe=r.recipe.for_planning()) for r in copy._rounds)
+        copy._fits = tuple(r._replace(recipe=r.recipe.for_planning()) for r in copy._fits)
     return copy
 
 
@@ -111,7 +111,7 @@ def _results_for_no_rows(model: BaseTrees, method: str) -> list[Array]:
 def _partitions(model: BaseTrees, X: Any) -> tuple[HighLevelGraph, list[Any], list[float]]:
     """A graph, its partitions and their rows. Columns that do not match are refused at once."""
     if not is_lazy(X):
-        parts = cut_into_partitions(X, CPU_COUNT)
+        parts = make_partitions(X, CPU_COUNT)
         match_columns(model._schema, open_table(X), type(model).__name__)
         nodes = [DataNode(None, part) for part in parts]
         return HighLevelGraph({}, {}), nodes, list(map(count_rows, parts))

@@ -1,4 +1,4 @@
-"""Sharing trees out. In each round, every worker that is alive gets one range of them."""
+"""Assigning trees to workers. In each round, every worker that is alive gets one range of them."""
 
 import itertools
 import math
@@ -9,34 +9,33 @@ import numpy as np
 from distributed import wait
 
 from gpuforest._training.recipe import Recipe
-from gpuforest.dask._spread import Future, Spread, Worker
-from gpuforest.dask._tasks import Grown
+from gpuforest.dask._cluster import Cluster, Future, Worker
+from gpuforest.dask._tasks import FinishedTrees
 
-# Several rounds let finished trees travel while others grow, and keep small what a death loses.
+# Several rounds let finished trees travel while others grow, and limit what a dead worker loses.
 _ROUNDS = 8
 _SAMPLES_WORTH_A_TASK = 2**20
 _MOST_TREES_THAT_SHARE_ROWS = 32  # Each tree passes once over all the rows of its task.
 _DRAWS_THAT_COVER_A_ROW = 5  # The trees of such a task would draw 99% of the table.
-_SHARE_FOR_ROWS = 0.25
+_FRACTION_FOR_ROWS = 0.25
 _ROOM_WITH_NO_LIMIT = 2**32
 _COPIES_OF_A_ROW = 3  # As it arrives, and joined, with padding.
 _OTHER_BYTES_PER_ROW = 64
 
 
-class Load(NamedTuple):
+class WorkerLoad(NamedTuple):
     """What the trees of a fit ask of a worker."""
 
     recipe: Recipe
-    n_rows: int
     row_bytes: float
     max_memory: int | None
 
     def check(self, workers: Sequence[Worker]) -> None:
         """Refuse what would surely kill each worker in turn."""
-        n_draws, with_replacement, _ = self.recipe.sampling
-        share = n_draws / self.n_rows
-        share = -math.expm1(-share) if with_replacement and share < 1 else min(share, 1.0)
-        needed = int(2 * self.row_bytes * share * self.n_rows)
+        sampler = self.recipe.sampler
+        drawn = sampler.n_draws / sampler.n_rows
+        drawn = -math.expm1(-drawn) if sampler.with_replacement and drawn < 1 else min(drawn, 1.0)
+        needed = int(2 * self.row_bytes * drawn * sampler.n_rows)
         if needed > (limit := min(worker.memory_limit for worker in workers)):
             raise ValueError(
                 f"The rows of one tree need {needed:,} bytes on a worker, but a worker's memory "
@@ -44,20 +43,20 @@ class Load(NamedTuple):
             )
 
     def _rows_that_fit(self, worker: Worker) -> float:
-        room = _SHARE_FOR_ROWS * worker.memory_limit
+        room = _FRACTION_FOR_ROWS * worker.memory_limit
         room = min(_ROOM_WITH_NO_LIMIT if math.isinf(room) else room, self.max_memory or math.inf)
         return room / (_COPIES_OF_A_ROW * self.row_bytes + _OTHER_BYTES_PER_ROW)
 
     def wants_whole_table(self, workers: Sequence[Worker]) -> bool:
         """Whether picking rows would save nothing. A whole table travels only once."""
-        n_draws = self.recipe.sampling.n_draws
+        n_rows, n_draws = self.recipe.sampler.n_rows, self.recipe.sampler.n_draws
         per_worker = min(_MOST_TREES_THAT_SHARE_ROWS, len(self.recipe.seeds) / len(workers))
-        fits = min(map(self._rows_that_fit, workers)) >= self.n_rows
-        covers = per_worker * n_draws >= _DRAWS_THAT_COVER_A_ROW * self.n_rows
-        return n_draws >= self.n_rows or (fits and covers)
+        fits = min(map(self._rows_that_fit, workers)) >= n_rows
+        covers = per_worker * n_draws >= _DRAWS_THAT_COVER_A_ROW * n_rows
+        return n_draws >= n_rows or (fits and covers)
 
     def longest_ranges(self, workers: Sequence[Worker], picks_rows: bool) -> list[int]:
-        n_draws = self.recipe.sampling.n_draws
+        n_draws = self.recipe.sampler.n_draws
         if picks_rows:
             most = [max(_MOST_TREES_THAT_SHARE_ROWS, worker.n_threads) for worker in workers]
             fitting = [max(1, int(self._rows_that_fit(worker) / n_draws)) for worker in workers]
@@ -68,7 +67,7 @@ class Load(NamedTuple):
 
 
 def next_ranges(trees: range, longest: Sequence[int]) -> list[range]:
-    """The start of `trees`, cut in proportion to `longest`. Some ranges may be empty."""
+    """The start of `trees`, divided in proportion to `longest`. Some ranges may be empty."""
     total, n_workers = sum(longest), len(longest)
     n_rounds = math.ceil(len(trees) / total)
     count = min(len(trees), total, n_workers * math.ceil(len(trees) / (n_rounds * n_workers)))
@@ -77,12 +76,12 @@ def next_ranges(trees: range, longest: Sequence[int]) -> list[range]:
 
 
 def grow_in_rounds(
-    spread: Spread,
-    load: Load,
+    cluster: Cluster,
+    load: WorkerLoad,
     trees: range,
     start: Callable[[Recipe, str], Future],
     picks_rows: bool,
-) -> Iterator[Grown]:
+) -> Iterator[FinishedTrees]:
     """`start` submits some of the trees to a worker. The results come in order."""
     earlier: list[Future] = []
     while trees or earlier:
@@ -90,11 +89,11 @@ def grow_in_rounds(
             wait(earlier)
         newer = []
         if trees:
-            workers = spread.workers()
+            workers = cluster.workers()
             ranges = next_ranges(trees, load.longest_ranges(workers, picks_rows))
             for worker, own in zip(workers, ranges, strict=True):
                 if own:
-                    recipe = load.recipe._replace(seeds=load.recipe.seeds[own.start : own.stop])
+                    recipe = load.recipe.for_trees(own)
                     newer.append(start(recipe, worker.address))
             trees = trees[sum(map(len, ranges)) :]
         while earlier:

@@ -35,8 +35,8 @@ class ValueSets(NamedTuple):
         return cls(running_total(sizes), np.concatenate([block.values for block in blocks]))
 
     @classmethod
-    def of_pairs(cls, cells: Array, n_columns: int) -> "ValueSets":
-        distinct = np.unique(cells)
+    def of_pairs(cls, pairs: Array, n_columns: int) -> "ValueSets":
+        distinct = np.unique(pairs)
         return cls(np.searchsorted(distinct.real, np.arange(n_columns + 1)), distinct.imag + 0.0)
 
     @property
@@ -78,9 +78,9 @@ class Edges(NamedTuple):
 
 def _pairs(column: Array, values: Array) -> Array:
     """Complex numbers, which NumPy orders by column and then by value."""
-    cells = column.astype(np.complex128)
-    cells.imag = values
-    return cells
+    pairs = column.astype(np.complex128)
+    pairs.imag = values
+    return pairs
 
 
 def _distinct(X: Array) -> ValueSets:
@@ -142,7 +142,7 @@ def choose_edges(parts: Sequence[ValueSets], categorical: Sequence[int]) -> Edge
 
 
 def look_up(codebook: Codebook, column: Array, values: Array) -> Array:
-    """The codes of scattered cells."""
+    """The codes of scattered entries."""
     ends = ValueSets(codebook.first, codebook.greatest).pairs()
     code = np.searchsorted(ends, _pairs(column, values)) - codebook.first[column] + 1
     return np.where(np.isnan(values), MISSING, code).astype(np.uint16)

@@ -66,7 +66,7 @@ def run_ends(tree: Forest, view: TreeView, n_codes: Array) -> RunEnds:
 
 def count_nodes(tree: Forest, runs: RunEnds) -> float:
     """The size of the rewritten tree, which may be far too large to build."""
-    outline = outline_of(tree)
+    outline = outline_of(tree.routes)
     parent = outline.parent[1:]
     is_right = np.arange(len(parent)) % 2 == 1
     copies = np.append(1.0, _runs_to(runs, parent, 0, np.diff(runs.first)[parent], is_right))

@@ -117,7 +117,7 @@ def _moved_rows(tree: Forest, is_sensitive: Array, least: Array, greatest: Array
 
     A node's rows are taken to be spread evenly between the nearest thresholds above the node.
     """
-    outline, routes = outline_of(tree), tree.routes
+    outline, routes = outline_of(tree.routes), tree.routes
     weight = outline.subtree_sums(tree.statistics.weight / tree.statistics.weight.sum())
     feature = np.where(routes.is_categorical, -1, routes.feature)
     is_measured = np.isfinite(routes.numeric_threshold) & is_sensitive[feature]

@@ -60,7 +60,7 @@ def _looked_up_totals(graph: Graph, X: str, forest: Forest) -> str:
 def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed: bool) -> str:
     """The `numbers` of the leaves that rows reach: their sum, or else a column for each tree."""
     forest, numbers = _with_a_split_in_each_tree(forest, numbers)
-    routes, outline = forest.routes, outline_of(forest)
+    routes, outline = forest.routes, outline_of(forest.routes)
     on_categories, is_split = routes.is_categorical, outline.is_split
     # The operator's first child is the one taken where the test holds.
     is_swapped = on_categories.copy()

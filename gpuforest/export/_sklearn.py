@@ -11,6 +11,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._model.tree_view import TreeView
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest.export import _category_runs, _sklearn_tree
 from gpuforest.export._models import averaged_forest, check_sizes, rounding_problem
 
@@ -100,7 +101,7 @@ def _unfitted(kind: Any, model: Any) -> Any:
 
 
 def _known_criterion(criterion: str) -> str:
-    return "gini" if criterion == "misclassification" else criterion
+    return CRITERIA[criterion].sklearn_stand_in or criterion
 
 
 def _trees(model: Any, kind: Any, n_codes: Array, counts: Array) -> list[Any]:
@@ -160,7 +161,7 @@ def _with_encoder(exported: Any, n_codes: Array) -> Any:
 
 
 def _isolation_forest(model: Any, exported: Any, n_codes: Array) -> Any:
-    if len({record.recipe.sampling.n_draws for record in model._rounds}) > 1:
+    if len({record.recipe.sampler.n_draws for record in model._fits}) > 1:
         raise ValueError(
             "A warm start gave this model's trees samples of different sizes, and scikit-learn "
             "scores every tree against one size. Fit again with a single max_samples."

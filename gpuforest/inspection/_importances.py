@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuforest._analysis.importances import importances_by_tree
-from gpuforest._analysis.out_of_bag import Bagged, Report
+from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._analysis.permutation import Question, permutation_importances
 from gpuforest._arrays import Array
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.recipes import seed_from
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
+from gpuforest._training.train import Report
 from gpuforest.inspection._training_rows import check_leaves_rows_out, on_training_rows
 
 _CLASS_LOSSES = {"error_rate": "Increase in error rate", "brier": "Increase in Brier score"}
@@ -132,7 +133,7 @@ def oob_permutation_importance(
     names, columns = _read_groups(model, groups)
     question = Question(columns, loss == "error_rate", seed_from(random_state))
 
-    def analysis(bagged: Bagged, targets: Targets, advance: Report) -> Array:
+    def analysis(bagged: BaggedRows, targets: Targets, advance: Report) -> Array:
         if question.of_votes:
             bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))
         return permutation_importances(bagged, targets, question, advance)

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest._analysis.out_of_bag import Bagged, Report, fills_leaves_as_in_training
+from gpuforest._analysis.out_of_bag import (
+    BaggedRows,
+    is_digest_of_fit,
+    leaf_digest,
+    trees_that_check,
+)
 from gpuforest._arrays import Array
 from gpuforest._estimators.costs import Kind
+from gpuforest._estimators.ensemble import TrainingRows
 from gpuforest._estimators.fitted import check_model
-from gpuforest._estimators.forest import BaseForest, Rows
+from gpuforest._estimators.forest import BaseForest
 from gpuforest._estimators.placement import Result, place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
@@ -17,7 +23,8 @@ from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
 from gpuforest._tables.targets import match_labels, read_numbers, read_target, read_weights
 from gpuforest._training.planning import memory_budget
-from gpuforest._training.recipe import Targets
+from gpuforest._training.targets import Targets
+from gpuforest._training.train import Report
 
 OUT_OF_BAG = Kind("out-of-bag")
 
@@ -25,7 +32,7 @@ _ADVICE = "Out-of-bag results need the rows that were given to fit, in the same 
 
 
 def on_training_rows(
-    analysis: Callable[[Bagged, Targets, Report], Result],
+    analysis: Callable[[BaggedRows, Targets, Report], Result],
     model: Any,
     data: tuple[Any, Any, Any],
     verbose: bool | None,
@@ -56,14 +63,12 @@ def check_leaves_rows_out(model: Any) -> None:
         raise TypeError(
             f"Out-of-bag results need a forest: {type(model).__name__} is grown on every row."
         )
-    if len({record.rows.identity for record in model._rounds}) > 1:
+    if len({record.rows.identity for record in model._fits}) > 1:
         raise ValueError(
             "Out-of-bag results need one training set with one set of groups, but this model's "
             "warm start saw several."
         )
-    rows = model._rounds[0].rows
-    n_kept = rows.n_rows - len(rows.weightless)
-    if all(record.recipe.sampling.takes_all(n_kept) for record in model._rounds):
+    if all(record.recipe.sampler.takes_all for record in model._fits):
         raise ValueError(
             "No row is out of bag: each tree of this model took them all. Fit it with "
             "bootstrap=True, or with a max_samples that leaves rows out."
@@ -71,7 +76,7 @@ def check_leaves_rows_out(model: Any) -> None:
 
 
 def rows_with_weight(model: Any, features: Features) -> Array:
-    rows, n_rows = model._rounds[0].rows, features.matrix.shape[0]
+    rows, n_rows = model._fits[0].rows, features.matrix.shape[0]
     if n_rows != rows.n_rows:
         raise ValueError(
             f"X has {n_rows:,} rows, but the training set had {rows.n_rows:,}. {_ADVICE}"
@@ -79,15 +84,16 @@ def rows_with_weight(model: Any, features: Features) -> Array:
     return np.delete(np.arange(n_rows), rows.weightless)
 
 
-def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagged:
-    bagged = Bagged(
+def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> BaggedRows:
+    bagged = BaggedRows(
         kernels=kernels,
         forest=model._averaged_forest(model._forest).at(kernels.backend),
         X=matrix if len(kept) == matrix.shape[0] else matrix_rows(matrix, kept),
-        bags=model._bags(len(model)),
+        bags=model._bags(),
         budget=memory_budget(kernels, model.max_memory),
     )
-    if not fills_leaves_as_in_training(bagged):
+    trees, bags = trees_that_check(bagged.forest, bagged.bags)
+    if not is_digest_of_fit(trees, [leaf_digest(bagged._replace(forest=trees, bags=bags))]):
         raise ValueError(f"X is not the training set: its rows reach other leaves. {_ADVICE}")
     return bagged
 
@@ -104,6 +110,6 @@ def _read_targets(model: Any, features: Features, y: Any, kept: Array) -> Target
         except ValueError:
             raise refusal from None
     values = read_numbers(y)
-    if Rows.with_targets(values, kept).checksum != model._rounds[0].rows.checksum:
+    if TrainingRows.of(values, kept).checksum != model._fits[0].rows.checksum:
         raise refusal
     return Targets(values[kept], None, model._n_classes)

@@ -10,6 +10,7 @@ import pytest
 
 import gpuforest
 from gpuforest.__main__ import main
+from gpuforest._rules.criteria import CRITERIA
 from gpuforest.benchmarks.check import cases, command, timing
 from gpuforest.benchmarks.check.cases import Case
 from gpuforest.benchmarks.contenders import Contender
@@ -79,13 +80,11 @@ def test_every_step_has_a_name_of_its_own():
 def test_every_estimator_and_criterion_has_a_case():
     public = {getattr(gpuforest, name) for name in gpuforest.__all__}
     assert {case.estimator for case in cases.FITS} == {e for e in public if isinstance(e, type)}
-    covered, known = set(), set()
+    covered = set()
     for case in cases.FITS:
         model = case.estimator(**case.parameters)
-        criteria = getattr(model, "_criteria", {})
-        known |= set(criteria.values())
-        covered |= {criteria[model.criterion]} if criteria else set()
-    assert covered == known
+        covered |= {CRITERIA[model.criterion].formula} if hasattr(model, "criterion") else set()
+    assert covered == {criterion.formula for criterion in CRITERIA.values()}
 
 
 def test_a_run_that_passes(check):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 
 import gpuforest
 import gpuforest.dask
@@ -14,7 +15,8 @@ from gpuforest import IsolationForest, RandomForestClassifier, RandomForestRegre
 from gpuforest._arrays import threads
 from gpuforest.dask import _pieces, _rounds
 from tests.dask.clusters import assert_same_fit, check_against_one_machine, cut, of_partitions
-from tests.estimators.family import FORESTS, build, target_for
+from tests.estimators.family import FORESTS, TREES, build, target_for
+from tests.training.test_recipes import NoiseForest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 
@@ -195,19 +197,44 @@ def test_bad_input_is_named_and_leaves_the_model_unfitted(client, table, y, sett
     assert vars(model) == vars(clone(model))
 
 
+@pytest.mark.parametrize("kind", TREES)
+def test_a_single_tree_is_that_of_one_machine(client, kind):
+    y = target_for(kind, NUMBERS, LABELS)
+    spread = cut(FRAME, 30, 200), y, WEIGHTS
+    model = check_against_one_machine(client, build(kind), (FRAME, y, WEIGHTS), spread)
+    lazy = gpuforest.dask.predict(model, cut(FRAME, 100))
+    np.testing.assert_array_equal(client.compute(lazy).result(), model.predict(FRAME))
+
+
+@pytest.mark.usefixtures("many_rounds")
 @pytest.mark.parametrize(
-    ("kind", "message"),
+    ("rows", "settings"),
     [
-        (gpuforest.DecisionTreeRegressor, "got DecisionTreeRegressor"),
-        (gpuforest.RandomForestQuantileRegressor, "needs the whole table in one process"),
+        (np.arange(N_ROWS), {"min_samples_leaf": 4, "max_samples_leaf": 3}),
+        (np.arange(N_ROWS), {"max_samples": 20, "max_depth": 2}),
+        (np.arange(N_ROWS).repeat(2), {}),  # Copied rows are calibrated on held-out folds.
     ],
 )
-def test_some_estimators_only_predict_on_a_cluster(client, kind, message):
-    model = build(kind)
-    with pytest.raises(TypeError, match=message):
-        gpuforest.dask.fit(model, X, NUMBERS, client=client)
-    lazy = gpuforest.dask.predict(model.fit(X, NUMBERS), da.from_array(X, (100, 4)))
-    np.testing.assert_array_equal(client.compute(lazy).result(), model.predict(X))
+def test_a_quantile_forest_is_that_of_one_machine(client, rows, settings):
+    model = build(gpuforest.RandomForestQuantileRegressor, n_estimators=6, **settings)
+    local = X[rows], NUMBERS[rows], WEIGHTS[rows]
+    spread = da.from_array(local[0], (70, 4)), *local[1:]
+    ours, theirs = check_against_one_machine(client, model, local, spread), model.fit(*local)
+    np.testing.assert_array_equal(ours.predict(X, [0.1, 0.6]), theirs.predict(X, [0.1, 0.6]))
+    np.testing.assert_array_equal(ours.predict_interval(X), theirs.predict_interval(X))
+
+
+@pytest.mark.usefixtures("many_rounds")
+@pytest.mark.parametrize("max_samples", [None, 30])
+def test_a_new_recipe_needs_no_code_for_a_cluster(client, max_samples):
+    model = build(NoiseForest, min_samples_leaf=3, max_samples=max_samples, oob_score=True)
+    spread = cut(FRAME, 30, 200), NUMBERS, WEIGHTS
+    check_against_one_machine(client, model, (FRAME, NUMBERS, WEIGHTS), spread)
+
+
+def test_another_librarys_estimator_is_refused(client):
+    with pytest.raises(TypeError, match="Expected a gpuforest estimator, not DummyRegressor"):
+        gpuforest.dask.fit(DummyRegressor(), X, NUMBERS, client=client)
 
 
 def test_the_number_of_trees_is_chosen_as_on_one_machine(client):
@@ -216,6 +243,6 @@ def test_the_number_of_trees_is_chosen_as_on_one_machine(client):
 
 
 def test_a_sample_that_no_worker_could_hold_is_refused():
-    recipe = build(RandomForestRegressor).fit(X, NUMBERS)._rounds[0].recipe
+    recipe = build(RandomForestRegressor).fit(X, NUMBERS)._fits[0].recipe
     with pytest.raises(ValueError, match=r"need 60,000 bytes .* Lower max_samples"):
-        _rounds.Load(recipe, N_ROWS, 100, None).check([_rounds.Worker("a", 1, 50_000)])
+        _rounds.WorkerLoad(recipe, 100, None).check([_rounds.Worker("a", 1, 50_000)])

@@ -16,10 +16,8 @@ from gpuforest._rules.binning import MAX_CODE
 from gpuforest._tables import sketches
 from gpuforest._tables.features import learn_features
 from gpuforest._tables.opening import open_table
-from gpuforest._training.bootstrap import draw_counts
 from gpuforest._training.codebook import make_codebook
-from gpuforest._training.recipe import Sampling
-from gpuforest.dask import _draws, _pieces, _values
+from gpuforest.dask import _pieces, _values
 from gpuforest.dask._rounds import next_ranges
 from tests.training.test_codebook import LONG_COLUMNS
 
@@ -112,16 +110,6 @@ def test_partitions_that_disagree_are_refused():
         schema_from([ordered("s", "l"), ordered("l", "s")])
     with pytest.raises(ValueError, match="same columns"):
         schema_from([ordered(1), pd.DataFrame({"other": [1]})])
-
-
-@pytest.mark.parametrize("with_replacement", [False, True])
-@pytest.mark.parametrize("n_draws", [1, 40, 700, 1000])
-def test_a_listed_sample_is_the_counted_one(monkeypatch, n_draws, with_replacement):
-    monkeypatch.setattr(_draws, "_ROWS_AT_ONCE", 64)
-    seed, sampling = np.array([7]), Sampling(n_draws, with_replacement)
-    counts = draw_counts(PortableKernels(HOST, 1), seed, 1000, sampling)[0]
-    rows = _draws.Bootstrap(1000).rows(seed, sampling)
-    np.testing.assert_array_equal(rows, np.arange(1000).repeat(counts))
 
 
 @pytest.mark.parametrize("longest", [[1], [7, 7], [1, 16, 4], [3] * 40])

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest._analysis.stopping import Evidence, trees_needed
-from gpuforest._training.recipe import Sampling, Targets
+from gpuforest._analysis.stopping import OOBHistory, trees_needed
+from gpuforest._training.samplers import Sampler
+from gpuforest._training.targets import Targets
 from gpuforest.inspection import oob_curve
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -41,8 +42,11 @@ def test_with_many_rows_the_count_follows_from_the_trees_variance(variance, expe
     """The limit's loss is 1, so 1 / T - 1 / 2000 must be a little under 1% / variance."""
     y, first, second = np.random.default_rng(0).normal(size=(3, 10**6, 1))
     first, second = (each * np.sqrt(variance / 25) for each in (first, second))
-    evidence = Evidence(first, (first + second) / 2, 100, 1.0)
-    assert trees_needed(evidence, Targets(y[:, 0], None, 0), Sampling(500_000, False)) == expected
+    evidence = OOBHistory(first, (first + second) / 2, 100, 1.0)
+    assert (
+        trees_needed(evidence, Targets(y[:, 0], None, 0), Sampler(len(y), 500_000, False))
+        == expected
+    )
 
 
 def test_the_count_ignores_units_and_takes_several_outputs():

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from gpuforest import RandomForestQuantileRegressor
-from gpuforest._analysis.copies import find_copies
+from gpuforest._analysis import copies as copied_rows
 from tests.backends import CPU
 
 RNG = np.random.default_rng(0)
@@ -14,6 +14,10 @@ X = RNG.random((4000, 3))
 y = X[:, 0] + RNG.normal(size=4000)
 NEW, TRUTH = X[2000:], y[2000:]
 TWICE = np.tile(np.arange(800), 2)
+
+
+def find_copies(X, y):
+    return copied_rows.find_copies(y, lambda: copied_rows.row_hashes(X), lambda rows: X[rows])
 
 
 def forest(n_trees=60, backend=CPU, **settings):

@@ -12,7 +12,8 @@ from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import costs, placement
 from gpuforest._estimators.recipes import make_recipe
 from gpuforest._tables.features import Features
-from gpuforest._training.recipe import Sampling, Targets
+from gpuforest._training.samplers import Sampler
+from gpuforest._training.targets import Targets
 from tests.backends import CPU
 from tests.cases import plain_table
 from tests.placing import fresh_start  # noqa: F401
@@ -100,7 +101,7 @@ def test_more_cores_keep_more_on_the_cpu(monkeypatch, n_jobs, expected):
     model, n_rows = CPU.regressor(100, device="auto", max_features=5, n_jobs=n_jobs), 10**6
     model._schema = CPU.regressor(1).fit(np.eye(28), np.arange(28))._schema
     targets = Targets(np.zeros(n_rows), None, 0)
-    recipe = make_recipe(model, np.arange(100), Sampling(n_rows, True), targets)
+    recipe = make_recipe(model, np.arange(100), Sampler(n_rows, n_rows, True), targets)
     asked = []
     monkeypatch.setattr(
         placement, "choose_backend", lambda *_, gains_from_gpu: asked.append(gains_from_gpu) or HOST

@@ -1,5 +1,6 @@
 """Forests draw whole groups, and a row is out of bag only if its group is."""
 
+import dataclasses
 import os
 import pickle
 from pathlib import Path
@@ -257,10 +258,10 @@ def test_a_stored_model_keeps_its_groups_and_can_grow(tmp_path):
 @pytest.mark.parametrize("wrong", [lambda of_row: of_row + 1, lambda of_row: of_row[1:]])
 def test_a_file_cannot_hold_groups_that_do_not_match_its_rows(wrong, tmp_path):
     model = CPU.regressor(2).fit(X, y, groups=GROUPS)
-    (record,), sampling = model._rounds, model._rounds[0].recipe.sampling
+    (record,), sampling = model._fits, model._fits[0].recipe.sampler
     groups = sampling.groups._replace(of_row=wrong(sampling.groups.of_row))
-    recipe = record.recipe._replace(sampling=sampling._replace(groups=groups))
-    model._rounds = (record._replace(recipe=recipe),)
+    recipe = record.recipe._replace(sampler=dataclasses.replace(sampling, groups=groups))
+    model._fits = (record._replace(recipe=recipe),)
     with pytest.raises(ValueError, match="the groups are wrong"):
         gpuforest.save(model, tmp_path / "model")
 

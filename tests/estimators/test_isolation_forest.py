@@ -7,7 +7,7 @@ from sklearn import ensemble
 from sklearn.metrics import roc_auc_score
 
 from gpuforest import IsolationForest
-from gpuforest._analysis import isolation
+from gpuforest._training import sampled_tables
 from tests.estimators.family import build
 from tests.trees import assert_same_forest
 
@@ -67,7 +67,7 @@ def test_no_tree_depends_on_the_rows_encoded_with_it(monkeypatch, max_features):
     rows[::7, 0], rows[:, 1] = np.nan, np.arange(70_000) % 300
     settings = {"max_features": max_features, "categorical_features": [1]}
     together = build(IsolationForest, **settings).fit(rows)
-    monkeypatch.setattr(isolation, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(sampled_tables, "_CELLS_AT_ONCE", 1)
     assert_same_forest(together, build(IsolationForest, **settings).fit(rows))
 
 

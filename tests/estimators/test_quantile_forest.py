@@ -137,7 +137,7 @@ def test_sparse_rows_and_rows_of_no_weight_change_nothing():
 def test_warm_starts_refits_and_small_batches_equal_one_fit(most, monkeypatch):
     settings = {"min_samples_leaf": 3, "max_samples_leaf": most}
     expected = forest(7, **settings).fit(X, y)
-    monkeypatch.setattr("gpuforest._analysis.members.pairs_at_once", lambda _: 200)
+    monkeypatch.setattr("gpuforest._training.planning._MAX_BATCH_SAMPLES", 2 * len(X))
     model = forest(2, **settings).fit(X[:30], -y[:30])
     model.predict(X)
     model.fit(X, y).set_params(warm_start=True, n_estimators=7).fit(X, y)
@@ -164,7 +164,7 @@ def test_each_tree_of_a_warm_start_keeps_its_own_targets():
 def test_a_capped_leaf_keeps_a_fair_sample(most):
     targets, weights = np.arange(90) % 3, 1 + 2 * (np.arange(90) % 3 == 2)
     model = forest(300, max_samples_leaf=most, min_samples_split=100).fit(X, targets, weights)
-    assert len(model._members[0].rank) == (0 if most == 1 else 900)
+    assert len(model._forest.members[0].rank) == (0 if most == 1 else 900)
     shares = Counter(model.predict(X[:1], np.linspace(0, 1, 1000), "lower")[0])
     np.testing.assert_allclose([shares[at] / 1000 for at in range(3)], [0.2, 0.2, 0.6], 0, 0.06)
 

@@ -12,25 +12,20 @@ from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.tree_view import TreeView
-from gpuforest._rules import gains
-from gpuforest._training.recipe import Recipe, Sampling, StoppingParameters, Targets
+from gpuforest._rules.criteria import CRITERIA
+from gpuforest._training.recipe import Recipe, StoppingParameters
+from gpuforest._training.samplers import Sampler
+from gpuforest._training.targets import Targets
 from gpuforest._training.train import train
 
-CRITERIA = {
-    "gini": gains.GINI,
-    "entropy": gains.ENTROPY,
-    "squared_error": gains.SQUARED_ERROR,
-    "poisson": gains.POISSON,
-}
 ONE_WHOLE_TREE = {"n_estimators": 1, "bootstrap": False, "kernels": "portable", "device": "cpu"}
 
 
 def grow(X, targets, criterion):
     """The second of two equal trees, so that its arrays do not start at zero."""
-    search = SplitParameters(CRITERIA[criterion], X.shape[1], 2, 15)
-    recipe = Recipe(
-        np.array([1, 2]), Sampling(len(X), False), search, StoppingParameters(4, None, 0.0, 0.0)
-    )
+    criterion_record, sampler = CRITERIA[criterion], Sampler(len(X), len(X), False)
+    splitting = SplitParameters(criterion_record.formula, X.shape[1], 2, 15)
+    recipe = Recipe(np.array([1, 2]), sampler, criterion_record, splitting, StoppingParameters(4))
     forest = train(PortableKernels(HOST, 1), X, targets, recipe, 2**28, lambda _: None)
     return TreeView(forest.tree(1), X.shape[1], targets.n_classes, criterion)
 

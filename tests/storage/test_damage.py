@@ -197,7 +197,7 @@ def test_an_empty_tensor_cannot_claim_a_length(contents, load):
 )
 def test_each_index_is_checked(name, array, value, reason, contents, load, tmp_path, monkeypatch):
     model = load(contents[name])
-    arrays = model._members[0]._asdict() if name == "quantiles" else model._forest.arrays
+    arrays = model._forest.members[0]._asdict() if name == "quantiles" else model._forest.arrays
     is_on_numbers = array in ("column", "threshold")
     arrays[array][np.argmax(arrays["column"] >= 0) if is_on_numbers else 0] = value
     with monkeypatch.context() as careless:
@@ -218,7 +218,7 @@ def test_flags_are_taken_only_if_they_describe_a_tree():
         assert ((children < 0) | (children > np.arange(8) // 2)).all()
 
 
-@pytest.mark.parametrize("name", ["predict", "__class__", "_criteria", "tree_", "_forest"])
+@pytest.mark.parametrize("name", ["predict", "__class__", "_parameters", "tree_", "_forest"])
 def test_a_file_cannot_replace_what_the_class_defines(name, contents, load):
     document, tensors = opened(contents["tree"])
     document["attributes"][name] = 1

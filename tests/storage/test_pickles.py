@@ -28,14 +28,10 @@ X, y, LABELS, _ = samples.training_set()
 # `__setstate__`, or else take the old fields in order. Never add to them.
 STILL_DEFINED = {
     "_analysis.intervals.Calibration",
-    "_analysis.isolation.Pool",
-    "_estimators.ensemble.Round",
-    "_estimators.forest.Rows",
     "_model.forest.Forest",
     "_model.members.Members",
     "_model.schema.Schema",
     "_training.recipe.Recipe",
-    "_training.recipe.Sampling",
 }
 
 

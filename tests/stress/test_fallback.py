@@ -61,7 +61,8 @@ def auto(backend, kind=gpuforest.RandomForestRegressor, **settings):
 
 def assert_same_fit(model, expected):
     assert_same_forest(model, expected)
-    for name in ("oob_prediction_", "offset_", "_members", "_calibrations"):
+    np.testing.assert_equal(model._forest.members, expected._forest.members)
+    for name in ("oob_prediction_", "offset_", "_calibrations"):
         np.testing.assert_equal(getattr(model, name, None), getattr(expected, name, None))
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from gpuforest._analysis import out_of_bag
 from gpuforest._arrays import backend as array_backend
 from gpuforest._arrays import pool
-from gpuforest._estimators import executors
 from gpuforest._training import levels, planning, train
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -185,15 +185,15 @@ def test_a_forest_too_large_for_the_gpu_is_joined_on_the_host(backend, monkeypat
     assert_same_forest(model, CPU.classifier(3, max_depth=2).fit(X, sign))
 
 
-def test_out_of_bag_answers_go_on_in_less_memory(monkeypatch):
-    expected, answers = CPU.regressor(40, oob_score=True).fit(X, y), executors.oob_predictions
+def test_out_of_bag_predictions_go_on_in_less_memory(monkeypatch):
+    expected, totals = CPU.regressor(40, oob_score=True).fit(X, y), out_of_bag.oob_totals
 
     def within_a_little(*arguments):
-        if arguments[-1] > 50_000:
+        if arguments[0].budget > 50_000:
             raise MemoryError
-        return answers(*arguments)
+        return totals(*arguments)
 
-    monkeypatch.setattr(executors, "oob_predictions", within_a_little)
+    monkeypatch.setattr(out_of_bag, "oob_totals", within_a_little)
     model = CPU.regressor(40, oob_score=True).fit(X, y)
     np.testing.assert_array_equal(model.oob_prediction_, expected.oob_prediction_)
 

@@ -5,8 +5,8 @@ import pytest
 
 from gpuforest._arrays.backend import HOST
 from gpuforest._kernels.contract import Splits
-from gpuforest._training.best_first import splits_made
 from gpuforest._training.grown import Grown, Nodes
+from gpuforest._training.pruning import best_first_splits
 
 
 def random_trees(rng, n_trees, n_gains):
@@ -43,4 +43,4 @@ def test_the_splits_kept_are_those_that_a_heap_makes(n_trees, n_gains):
         gains = np.array([gain for gain, _ in splits.values()])
         grown = Grown(nodes, Splits.unset(HOST, len(splits))._replace(gain=gains))
         expected = [n for root in range(n_trees) for n in split_by_heap(root, splits, max_leaves)]
-        assert np.flatnonzero(splits_made(grown, max_leaves)).tolist() == sorted(expected)
+        assert np.flatnonzero(best_first_splits(grown, max_leaves)).tolist() == sorted(expected)

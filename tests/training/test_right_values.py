@@ -111,7 +111,7 @@ def test_counts_too_heavy_to_share_a_lane_give_the_same_splits(
 
     def routes(count):
         counts = np.full((1, n_rows), count, np.int32)
-        monkeypatch.setattr("gpuforest._training.bootstrap.draw_counts", lambda *_: counts)
+        monkeypatch.setattr("gpuforest._training.samplers.Sampler.counts", lambda *_: counts)
         criterion = "gini" if n_classes else "squared_error"
         return Trainer(backend, 1, criterion, 3, max_depth=3).fit(X, y)._forest.routes
 

@@ -1,7 +1,7 @@
 """A table's partitions on the workers, and running tasks where they lie.
 
 Dask recomputes what a dead worker had computed, but not what this process had sent it. So all that
-is on the cluster is kept in `Spread.held`, and a step that finds some of it lost starts again.
+is on the cluster is kept in `Cluster.held`, and a step that finds some of it lost starts again.
 """
 
 import functools
@@ -16,7 +16,7 @@ import numpy as np
 from dask.utils import funcname
 from distributed import Client, wait
 
-from gpuforest.dask._partitions import count_rows, cut_into_partitions, is_lazy, partitions_of
+from gpuforest.dask._partitions import count_rows, is_lazy, make_partitions, partitions_of
 
 Result = TypeVar("Result")
 Future: TypeAlias = Any
@@ -32,7 +32,7 @@ class Worker(NamedTuple):
     memory_limit: float
 
 
-class Spread:
+class Cluster:
     """The partitions that have rows, numbered from 0 in the table's order."""
 
     def __init__(self, client: Client, X: Any) -> None:
@@ -43,7 +43,7 @@ class Spread:
             parts = partitions_of(X)
             sizes = client.gather(client.map(count_rows, parts, pure=False))
         else:
-            parts = cut_into_partitions(X, sum(worker.n_threads for worker in self.workers()))
+            parts = make_partitions(X, sum(worker.n_threads for worker in self.workers()))
             sizes = list(map(count_rows, parts))
         self._parts = list(itertools.compress(parts, sizes))
         self.bounds = np.cumsum([0, *filter(None, sizes)])
@@ -58,7 +58,7 @@ class Spread:
         self._parts.clear()
 
     def workers(self) -> list[Worker]:
-        """Those alive now. Like any Dask job, a fit waits for the first."""
+        """The workers that are alive now. Like any Dask job, a fit waits for the first."""
         while not (found := self.client.scheduler_info(n_workers=-1)["workers"]):
             self.client.wait_for_workers(1)
         return [
@@ -66,13 +66,13 @@ class Spread:
             for address, worker in found.items()
         ]
 
-    def held(self, name: str, make: Callable[[], Result]) -> Result:
-        """Futures that are made once, and again after a loss."""
-        if name not in self._held:
-            self._held[name] = make()
-        return self._held[name]
+    def held(self, name: str, make: Callable[[], Result], source: object = None) -> Result:
+        """Futures that are made once, and again after a loss or from another `source`."""
+        if name not in self._held or self._held[name][0] is not source:
+            self._held[name] = source, make()
+        return self._held[name][1]
 
-    def patiently(self, step: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
+    def retrying(self, step: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
         """Run a step. Between gains in `progress`, it may lose data as often as a Dask task may."""
         n_losses, reached = 0, progress()
         while True:
@@ -85,7 +85,7 @@ class Spread:
                 self._held.clear()
 
     def send(self, values: Sequence[Any]) -> list[Future]:
-        """Deal values out to the workers, one each at a time so that they can spill in between."""
+        """Send values to the workers, one each at a time so that they can spill in between."""
         futures, n_workers = [], len(self.workers())
         for start in range(0, len(values), n_workers):
             some = list(values[start : start + n_workers])
@@ -97,12 +97,12 @@ class Spread:
 
     def shared(self, name: str, value: Any) -> Future:
         """One value that many tasks need. Workers fetch it from each other."""
-        return self.held(name, lambda: self.send([value])[0])
+        return self.held(name, lambda: self.send([value])[0], value)
 
     def partition(self, index: int) -> Future:
         return self.held("partitions", self._place_partitions)[0][index]
 
-    def home(self, index: int) -> list[str]:
+    def holders(self, index: int) -> list[str]:
         return self.held("partitions", self._place_partitions)[1][index]
 
     def _place_partitions(self) -> tuple[list[Future], list[list[str]]]:

@@ -1,13 +1,10 @@
-"""`max_leaf_nodes`: choosing, from trees grown by level, the splits that best-first growth makes.
+"""Cutting back trees that were grown level by level: `max_leaf_nodes` and `ccp_alpha`."""
 
-Best-first growth always splits the open leaf of greatest gain (the earlier, on a tie). So it
-reaches splits in the order of the worst rank on their path from the root. The splits that share
-a worst rank hang below one *gate*, and among themselves follow the same rule once it is open.
-"""
+import itertools
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
-from gpuforest._arrays.operations import running_total, take, where_true
+from gpuforest._arrays.operations import interleave, running_total, take, where_true
 from gpuforest._rules.primitives import to_int
 from gpuforest._training.grown import Grown
 
@@ -15,13 +12,13 @@ from gpuforest._training.grown import Grown
 def within_reach(levels: list[Grown], newest: Grown, max_leaves: int) -> Array:
     """Which nodes of the newest level best-first growth splits, among the splits known so far.
 
-    Deeper levels can only add rivals, so nothing below the others is ever needed.
+    Deeper levels can only add competing splits, so the other nodes need never be grown.
     """
-    is_split = splits_made(Grown.join([*levels, newest]), max_leaves)
+    is_split = best_first_splits(Grown.join([*levels, newest]), max_leaves)
     return is_split[is_split.shape[0] - newest.nodes.tree.shape[0] :]
 
 
-def splits_made(grown: Grown, max_leaves: int) -> Array:
+def best_first_splits(grown: Grown, max_leaves: int) -> Array:
     """For each node, whether best-first growth splits it."""
     backend = backend_of(grown.nodes.tree)
     xp = backend.xp
@@ -37,7 +34,12 @@ def splits_made(grown: Grown, max_leaves: int) -> Array:
 
 
 def _first_reached(tree: Array, parent: Array, gain: Array, budget: int) -> Array:
-    """Mark the first `budget` splits of each tree. A root is its own parent."""
+    """Mark the first `budget` splits of each tree. A root is its own parent.
+
+    Best-first growth always splits the open leaf of greatest gain (the earlier, on a tie). So it
+    reaches splits in the order of the worst rank on their path from the root. The splits that share
+    a worst rank hang below one split, the *gate*, and follow the same rule once that is made.
+    """
     backend = backend_of(tree)
     xp = backend.xp
     n_splits = tree.shape[0]
@@ -66,3 +68,33 @@ def _worst_on_path(rank: Array, ancestor: Array) -> Array:
         if bool(xp.all(further == ancestor)):
             return xp.maximum(rank, take(rank, ancestor))
         ancestor = further
+
+
+def by_cost_complexity(grown: Grown, price: Array) -> Grown:
+    """Keep the subtree that gains most when each split costs its tree's `price`.
+
+    A branch that only breaks even is pruned.
+    """
+    backend = backend_of(price)
+    xp, nodes = backend.xp, grown.nodes
+    profit = backend.zeros(nodes.tree.shape, "float64")
+    profit[nodes.is_split] = grown.splits.gain - take(price, nodes.tree[nodes.is_split])
+    bounds = [0, price.shape[0]]
+    while bounds[-1] < nodes.tree.shape[0]:
+        n_splits = int(xp.count_nonzero(nodes.is_split[bounds[-2] : bounds[-1]]))
+        bounds.append(bounds[-1] + 2 * n_splits)
+    levels = [slice(*pair) for pair in itertools.pairwise(bounds)]
+
+    pays: list[Array] = []
+    below = backend.zeros(0, "float64")
+    for level in reversed(levels):
+        total, is_split = xp.asarray(profit[level], copy=True), nodes.is_split[level]
+        if below.shape[0]:
+            total[is_split] = total[is_split] + (below[0::2] + below[1::2])
+        pays.insert(0, total > 0.0)
+        below = xp.maximum(total, 0.0)
+    kept = [pays[0]]
+    for level, own in zip(levels, pays[1:], strict=False):
+        parent_kept = kept[-1][nodes.is_split[level]]
+        kept.append(own & interleave(parent_kept, parent_kept))
+    return grown.cut_back(xp.concat(kept))

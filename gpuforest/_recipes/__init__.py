@@ -1,0 +1,1 @@
+"""The samplers, relabellers and leaf estimators that make each special kind of forest."""
