@@ -1,21 +1,39 @@
-"""The types of the command lines' arguments."""
+"""The kinds of option that the command lines share."""
 
 import argparse
 import math
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 
-def positive(kind: type[float]) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not 0 < (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be positive, not {text}")
-        return value
+class Options:
+    """Adds options to a parser, with one method for each kind of value."""
 
-    return number
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        self.add = parser.add_argument
+
+    def flag(self, name: str, text: str) -> None:
+        self.add(name, action="store_true", help=text)
+
+    def names(self, name: str, text: str, choices: Any = None) -> None:
+        self.add(name, nargs="+", metavar="NAME", choices=choices, help=text)
+
+    def positive(self, name: str, text: str, default: Any = None, unit: str = "N") -> None:
+        """A whole number, unless it has a `unit`."""
+
+        def number(given: str) -> float:
+            if not 0 < (value := int(given) if unit == "N" else float(given)) < math.inf:
+                raise argparse.ArgumentTypeError(f"must be positive, not {given}")
+            return value
+
+        self.add(name, type=number, default=default, metavar=unit, help=text)
+
+    def output_file(self, name: str, text: str, default: str | None = None) -> None:
+        self.add(name, type=_output_file, default=default, metavar="PATH", help=text)
 
 
-def output_file(text: str) -> Path:
+def _output_file(text: str) -> Path:
     path = Path(text)
     if not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")

@@ -10,18 +10,19 @@ from dataclasses import asdict
 from joblib import cpu_count
 
 from gpuforest._arrays.gpu import problem as gpu_problem
-from gpuforest.benchmarks import crossover, gpu, jobs, report, tables
-from gpuforest.benchmarks.arguments import output_file, positive
+from gpuforest.benchmarks import crossover, gpu, report, tables
+from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality
 from gpuforest.benchmarks.check.steps import PASSED
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
+from gpuforest.benchmarks.jobs import JOBS
+from gpuforest.benchmarks.jobs.timing import best_seconds
 from gpuforest.benchmarks.measure import Case
 from gpuforest.benchmarks.workers import Failure, Workers
 
 # One of each kind, few enough for the default run to take about five minutes on two cores.
 _DEFAULT_REAL_TABLES = ("spam", "adult", "letter", "covertype_7class", "california_housing")
-_GPU_CONTENDERS = ("cuml", "gpuforest-cpu", "gpuforest-cuda", "gpuforest-cuda-portable")
 
 _DESCRIPTION = """\
 Measure fit time, predict time, peak memory and test loss of gpuforest beside
@@ -51,13 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(f"No GPU can be used: {problem}")
     if options.jobs:
         run_jobs(options)
-        return
-    if not options.gpu:
+    elif options.gpu:
+        candidate = CONTENDERS["gpuforest-cuda"]
+        contenders = chosen or [c for c in available() if c.on_gpu or not c.is_peer]
+        run(options, contenders if candidate in contenders else [*contenders, candidate], candidate)
+    else:
         run(options, chosen or available())
-        return
-    candidate = CONTENDERS["gpuforest-cuda"]
-    contenders = chosen or [c for c in available() if c.name in _GPU_CONTENDERS]
-    run(options, contenders if candidate in contenders else [*contenders, candidate], candidate)
 
 
 def run(
@@ -70,8 +70,7 @@ def run(
     total_limit = gpu.TOTAL_SECONDS if candidate else math.inf
     with closing(Workers(options.time_limit, total_limit)) as workers:
         if candidate:
-            _require_equality(candidate, workers, options)
-            _print_crossover(candidate, workers, options)
+            _check_gpu(candidate, workers, options)
             results = gpu.comparisons(candidate, contenders, workers, options)
         else:
             rounds = options.seeds, options.repeats
@@ -80,7 +79,9 @@ def run(
             comparisons.append(comparison)
             print(report.section(comparison), flush=True)
             if options.json:
-                _write_json(options, machine, comparisons)
+                saved = {"machine": machine, "seeds": options.seeds, "tables": comparisons}
+                text = json.dumps(saved, indent=1, default=asdict)
+                options.json.write_text(text + "\n", encoding="utf-8")
     print(report.summary(comparisons))
     if any(row.failure and not row.contender.is_peer for c in comparisons for row in c.rows):
         raise SystemExit("gpuforest did not finish every table.")
@@ -88,15 +89,15 @@ def run(
 
 def run_jobs(options: argparse.Namespace) -> None:
     print(report.facts(report.describe_machine([], options.threads)), flush=True)
-    for name in jobs.NAMES if "all" in options.jobs else options.jobs:
-        lines = [
-            report.race_cells(race, jobs.best_seconds(race, options.repeats))
-            for race in jobs.races(name, options.scale, options.threads)
-        ]
-        print(report.job_section(name, lines), flush=True)
+    for name in sorted(JOBS) if "all" in options.jobs else options.jobs:
+        benchmarks = JOBS[name](options.scale, options.threads)
+        lines = [report.benchmark_cells(b, best_seconds(b, options.repeats)) for b in benchmarks]
+        table = report.markdown(lines) if lines else "Its packages are not installed."
+        print(f"## {name}\n\n{table}\n", flush=True)
 
 
-def _require_equality(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
+def _check_gpu(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
+    """Exit unless the candidate matches the CPU, and print the sizes from which it is faster."""
     print(f"## {candidate.name} against the CPU\n", flush=True)
     all_equal = True
     for name, outcome in equality.outcomes(cases.FITS, candidate, workers, options.scale):
@@ -105,9 +106,6 @@ def _require_equality(candidate: Contender, workers: Workers, options: argparse.
     if not all_equal:
         raise SystemExit(f"{candidate.name} does not match the CPU, so nothing was timed.")
     print()
-
-
-def _print_crossover(candidate: Contender, workers: Workers, options: argparse.Namespace) -> None:
     settings = options.trees or gpu.TREES, options.threads, options.scale
     try:
         print(crossover.section(candidate, workers, *settings), flush=True)
@@ -122,20 +120,13 @@ def _cases(options: argparse.Namespace) -> Iterator[Case]:
         yield Case(table, trees, options.max_depth, options.threads, estimator=options.estimator)
 
 
-def _default_trees(table: tables.Table) -> int:
+def _default_trees(table: tables.Dataset) -> int:
     """Fewer trees where each costs more, so that scikit-learn needs seconds and not minutes."""
     rows, columns = table.X.shape
     values_per_level = rows * (math.isqrt(columns) if table.is_classification else columns)
     if values_per_level <= 100_000:
         return 100
     return 20 if values_per_level <= 1_000_000 else 10
-
-
-def _write_json(
-    options: argparse.Namespace, machine: dict[str, str], comparisons: list[Comparison]
-) -> None:
-    results = {"machine": machine, "seeds": options.seeds, "tables": list(map(asdict, comparisons))}
-    options.json.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -162,88 +153,49 @@ def _table_names(asked: list[str] | None) -> list[str]:
         return [name for name in known if name not in real or name in _DEFAULT_REAL_TABLES]
     if "real" in asked and not real:
         raise ValueError("there are no real tables: set GPUFOREST_DATA")
-    groups = {"generated": list(tables.GENERATED), "real": real, "all": known}
-    names = [name for word in asked for name in groups.get(word, [word])]
+    sets = {"generated": list(tables.GENERATED), "real": real, "all": known}
+    names = [name for word in asked for name in sets.get(word, [word])]
     if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"no table {unknown[0]!r}; choose from {', '.join([*groups, *known])}")
+        raise ValueError(f"no table {unknown[0]!r}; choose from {', '.join([*sets, *known])}")
     return list(dict.fromkeys(names))
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpuforest.benchmarks",
-        description=_DESCRIPTION,
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    add = parser.add_argument
-    count = positive(int)
-    add(
+    program = "python -m gpuforest.benchmarks"
+    parser = argparse.ArgumentParser(program, description=_DESCRIPTION, epilog=_EPILOG)
+    options = Options(parser)
+    options.names(
         "--tables",
-        nargs="+",
-        metavar="NAME",
-        help=f"generated tables ({', '.join(tables.GENERATED)}), bundled ones "
-        f"({', '.join(tables.BUNDLED)}), real ones, or the groups generated, real and all "
+        f"generated tables ({', '.join(tables.GENERATED)}), bundled ones "
+        f"({', '.join(tables.BUNDLED)}), real ones, or the sets generated, real and all "
         "(default: the generated and bundled tables, and up to five real ones)",
     )
-    add(
-        "--contenders",
-        nargs="+",
-        choices=CONTENDERS,
-        metavar="NAME",
-        help="any of %(choices)s (default: all that can run here)",
-    )
-    add(
+    options.names("--contenders", "any of %(choices)s (default: all that can run)", CONTENDERS)
+    options.add(
         "--estimator",
         choices=ESTIMATORS,
         default="forest",
-        help="what to time beside its namesakes; for bagged, the peers grow random forests with "
+        help="the kind of estimator to time; for bagged, the peers grow random forests with "
         "every column as a candidate (default: %(default)s)",
     )
-    add(
+    options.names(
         "--jobs",
-        nargs="+",
-        choices=[*jobs.NAMES, "all"],
-        metavar="NAME",
-        help="time other work than a plain fit: any of %(choices)s. Of the other options, only "
+        "time other work than a plain fit: any of %(choices)s. Of the other options, only "
         "--threads, --repeats and --scale apply",
+        [*sorted(JOBS), "all"],
     )
-    add(
-        "--raw",
-        action="store_true",
-        help="give gpuforest the real tables and strings as pandas frames; the peers still get "
-        "ordinal codes",
-    )
-    add("--trees", type=count, metavar="N", help="default: 100, or 20 or 10 on large tables")
-    add("--max-depth", type=count, metavar="N", help="default: fully grown")
-    add("--threads", type=count, default=cpu_count(), metavar="N", help="default: every core")
-    add("--seeds", type=count, default=1, metavar="N", help="splits to average the loss over")
-    add(
-        "--repeats",
-        type=count,
-        default=2,
-        metavar="N",
-        help="least rounds to take the best time of; small tables get more (default: %(default)s)",
-    )
-    add(
-        "--scale",
-        type=positive(float),
-        default=1.0,
-        metavar="FACTOR",
-        help="multiplies the rows of generated tables; tall has 200,000 and strings 100,000",
-    )
-    add(
-        "--time-limit",
-        type=positive(float),
-        default=180.0,
-        metavar="SECONDS",
-        help="for one fit and its predictions (default: %(default).0f)",
-    )
-    add("--json", type=output_file, metavar="PATH", help="also write the results there")
-    add(
+    options.flag("--raw", "give gpuforest pandas frames; the peers still get ordinal codes")
+    options.positive("--trees", "default: 100, or 20 or 10 on large tables")
+    options.positive("--max-depth", "default: fully grown")
+    options.positive("--threads", "default: every core", cpu_count())
+    options.positive("--seeds", "splits to average the loss over", 1)
+    options.positive("--repeats", "rounds to time (default: 2); small tables get more", 2)
+    options.positive("--scale", "multiplies generated rows; tall has 200,000", 1.0, "FACTOR")
+    options.positive("--time-limit", "for a fit and its predictions (default: 180)", 180, "SECONDS")
+    options.output_file("--json", "also write the results there")
+    options.flag(
         "--gpu",
-        action="store_true",
-        help="compare CUDA's fits with the CPU's as `python -m gpuforest check` does, and exit "
+        "compare CUDA's fits with the CPU's as `python -m gpuforest check` does, and exit "
         "with 1 if they differ; then find the sizes from which it wins, and time it on up to ten "
         "million generated rows, stage by stage, beside gpuforest's CPU and portable kernels and "
         "cuML. Ends within ten minutes, and needs no network",

@@ -43,7 +43,7 @@ def compare(
     case: Case, contenders: list[Contender], workers: Workers, seeds: int = 1, repeats: int = 1
 ) -> Comparison:
     """Run the same rounds for all. Round `r` splits and fits with the seed `r % seeds`."""
-    rows = [Row(c, case.needs_filling(c), skipped=case.obstacle(c)) for c in contenders]
+    rows = [Row(c, case.needs_filling(c), skipped=case.reason_to_skip(c)) for c in contenders]
     samples: dict[str, list[Measurement]] = {contender.name: [] for contender in contenders}
     rounds, seconds = 0, 0.0
     while rounds < max(seeds, repeats) or (

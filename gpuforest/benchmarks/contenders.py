@@ -1,16 +1,17 @@
 """The forests to compare, and how each is given the same job."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from gpuforest._arrays import gpu
 
-# cuML's default is 128. oneDAL and gpuforest both search 256 buckets.
+# cuML's default is 128. oneDAL and gpuforest both search 256 bins.
 CUML_BINS = 256
 
-# The name of each kind of estimator, less "Classifier" or "Regressor".
+# The name of each kind of estimator, without "Classifier" or "Regressor".
 ESTIMATORS = {
     "forest": "RandomForest",
     "extra": "ExtraTrees",
@@ -23,7 +24,7 @@ ESTIMATORS = {
 @dataclass(frozen=True)
 class Contender:
     name: str
-    module: str  # holds the forests
+    module: str  # the module that holds its forests
     options: dict[str, Any] = field(default_factory=dict)
     on_gpu: bool = False
     takes_nan: bool = True
@@ -69,36 +70,22 @@ def _gpuforest(name: str, device: str, kernels: str) -> Contender:
     return Contender(name, "gpuforest", options, on_gpu=device == "cuda")
 
 
-_PLAIN_NUMBERS: dict[str, Any] = {"takes_nan": False, "takes_sparse": False}
 _FORESTS = ("forest", "bagged")
-CONTENDERS = {
-    contender.name: contender
-    for contender in (
-        Contender("sklearn", "sklearn.ensemble"),
-        Contender(
-            "onedal", "sklearnex.ensemble", estimators=(*_FORESTS, "extra"), **_PLAIN_NUMBERS
-        ),
-        Contender(
-            "cuml",
-            "cuml.ensemble",
-            {"n_bins": CUML_BINS},
-            on_gpu=True,
-            estimators=_FORESTS,
-            **_PLAIN_NUMBERS,
-        ),
-        _gpuforest("gpuforest-cpu", "cpu", "compiled"),
-        _gpuforest("gpuforest-cuda", "cuda", "compiled"),
-        _gpuforest("gpuforest-cuda-portable", "cuda", "portable"),
-    )
-}
+_dense_only = partial(Contender, takes_nan=False, takes_sparse=False)
+_ALL = (
+    Contender("sklearn", "sklearn.ensemble"),
+    _dense_only("onedal", "sklearnex.ensemble", estimators=(*_FORESTS, "extra")),
+    _dense_only("cuml", "cuml.ensemble", {"n_bins": CUML_BINS}, on_gpu=True, estimators=_FORESTS),
+    _gpuforest("gpuforest-cpu", "cpu", "compiled"),
+    _gpuforest("gpuforest-cuda", "cuda", "compiled"),
+    _gpuforest("gpuforest-cuda-portable", "cuda", "portable"),
+)
+CONTENDERS = {contender.name: contender for contender in _ALL}
 CPU = CONTENDERS["gpuforest-cpu"]
 
 
 def available() -> list[Contender]:
     """The contenders that are installed and have the hardware they need."""
     has_gpu = gpu.problem() is None
-    return [
-        contender
-        for contender in CONTENDERS.values()
-        if find_spec(contender.module.partition(".")[0]) and (has_gpu or not contender.on_gpu)
-    ]
+    installed = [each for each in _ALL if find_spec(each.module.partition(".")[0])]
+    return [each for each in installed if has_gpu or not each.on_gpu]

@@ -19,11 +19,11 @@ class _Fit(NamedTuple):
     table: str
     scale: float
     max_depth: int | None
-    test_share: float = 1 / 3
-    share_of_trees: float = 1.0
+    test_fraction: float = 1 / 3
+    fraction_of_trees: float = 1.0
 
 
-# The most wanted come first, in case the time runs out.
+# The most important come first, in case the time runs out.
 _FITS = (
     _Fit("tall", 7.5, 16),  # 1,000,000 + 500,000 rows
     _Fit("tall", 7.5, None),
@@ -33,36 +33,30 @@ _FITS = (
     _Fit("tall", 52.5, 16, 1 / 21, 0.2),  # 10,000,000 + 500,000 rows
 )
 _N_REPEATED_FITS = 2
-_SECONDS_BESIDE = 30.0
-"""For one fit by any contender but the candidate, so that a slow one cannot spend the whole run."""
+_SECONDS_FOR_OTHERS = 30.0
+"""The limit for one fit by another contender, so that a slow one cannot take the whole run."""
 
 
 def comparisons(
     candidate: Contender, contenders: list[Contender], workers: Workers, options: Namespace
 ) -> Iterator[Comparison]:
-    workers.ration = lambda function, contender: (
-        _SECONDS_BESIDE if function is measure and contender != candidate else math.inf
+    workers.limit_for = lambda function, contender: (
+        _SECONDS_FOR_OTHERS if function is measure and contender != candidate else math.inf
     )
     for number, fit in enumerate(_FITS):
         if workers.seconds_left() <= 0:  # Even making a table may take half a minute.
             raise SystemExit(f"The time ran out with {len(_FITS) - number} table(s) left.")
         table = load_table(fit.table, fit.scale * options.scale)
-        trees = math.ceil((options.trees or TREES) * fit.share_of_trees)
-        case = Case(table, trees, fit.max_depth, options.threads, fit.test_share)
+        trees = math.ceil((options.trees or TREES) * fit.fraction_of_trees)
+        case = Case(table, trees, fit.max_depth, options.threads, fit.test_fraction)
         repeats = options.repeats if number < _N_REPEATED_FITS else 1
         comparison = compare(case, contenders, workers, options.seeds, repeats)
         for row in comparison.rows:
             if row.contender != candidate and (row.failure or "").startswith(STOPPED):
                 row.failure, row.skipped = None, row.failure
-        _add_stages(comparison, candidate, case, workers)
+            elif row.contender == candidate and not row.failure:
+                try:  # Timing the stages synchronises the device, so it takes a fit of its own.
+                    comparison.stage_seconds = workers.call(stage_seconds, candidate, case)
+                except Failure as failure:
+                    row.failure = f"while timing the stages: {failure}"
         yield comparison
-
-
-def _add_stages(comparison: Comparison, candidate: Contender, case: Case, workers: Workers) -> None:
-    """Time the stages in a fit of their own, because the device is synchronised between them."""
-    for row in comparison.rows:
-        if row.contender == candidate and not row.failure:
-            try:
-                comparison.stage_seconds = workers.call(stage_seconds, candidate, case)
-            except Failure as failure:
-                row.failure = f"while timing the stages: {failure}"

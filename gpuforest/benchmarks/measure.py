@@ -1,5 +1,6 @@
 """One contender on one split of one table. This runs inside the contender's process."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -16,10 +17,10 @@ from gpuforest._arrays import gpu
 from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
-from gpuforest.benchmarks.tables import Table
+from gpuforest.benchmarks.tables import Dataset
 
-PREDICT_CALLS = 3
-_PREDICT_SECONDS = 0.5  # a slower prediction is not repeated
+_PREDICT_CALLS = 3
+_PREDICT_SECONDS = 0.5  # A slower prediction is not repeated.
 _PEER_WARM_UP_ROWS = 300
 
 
@@ -27,23 +28,23 @@ _PEER_WARM_UP_ROWS = 300
 class Case:
     """A table and the forest to grow on it."""
 
-    table: Table
+    table: Dataset
     trees: int
     max_depth: int | None
     threads: int
-    test_share: float = 0.2
+    test_fraction: float = 0.2
     estimator: str = "forest"
 
     @property
     def test_rows(self) -> int:
-        return round(len(self.table.y) * self.test_share)
+        return round(len(self.table.y) * self.test_fraction)
 
     @property
     def train_rows(self) -> int:
         return len(self.table.y) - self.test_rows
 
-    def split(self, contender: Contender, seed: int) -> list[Any]:
-        """X_train, X_test, y_train and y_test; NaN is filled if the contender cannot take it."""
+    def split(self, contender: Contender, seed: int = 0) -> list[Any]:
+        """X_train, X_test, y_train and y_test; NaN is imputed if the contender needs that."""
         X = self.table.frame if self.gets_frame(contender) else self.table.X
         X_train, X_test, y_train, y_test = train_test_split(
             X, self.table.y, test_size=self.test_rows, random_state=seed
@@ -61,7 +62,7 @@ class Case:
         X = self.table.X
         return not contender.takes_nan and not sparse.issparse(X) and bool(np.isnan(X).any())
 
-    def obstacle(self, contender: Contender) -> str | None:
+    def reason_to_skip(self, contender: Contender) -> str | None:
         """Why the contender cannot run this case, if it cannot."""
         if self.estimator not in contender.estimators:
             return "it has no such estimator"
@@ -69,7 +70,7 @@ class Case:
             return "it takes no sparse table"
         return None
 
-    def build(self, contender: Contender, seed: int, **parameters: Any) -> Any:
+    def build(self, contender: Contender, seed: int = 0, **parameters: Any) -> Any:
         return contender.build(
             self.estimator,
             self.table.is_classification,
@@ -84,9 +85,8 @@ class Case:
         """Class probabilities, targets or anomaly scores, on the host."""
         if self.estimator == "isolation":
             return -np.asarray(model.score_samples(X))
-        return np.asarray(
-            (model.predict_proba if self.table.is_classification else model.predict)(X)
-        )
+        predict = model.predict_proba if self.table.is_classification else model.predict
+        return np.asarray(predict(X))
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,22 @@ class Measurement:
     accuracy: float | None
 
 
+def describe_depth(max_depth: int | None) -> str:
+    return f"depth {max_depth}" if max_depth else "fully grown"
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = perf_counter()
+    work()
+    return perf_counter() - start
+
+
 def warm_up(contender: Contender, case: Case) -> None:
     """Import, compile and start threads, so that none of it is timed."""
-    X_train, X_test, y_train, _ = case.split(contender, seed=0)
+    X_train, X_test, y_train, _ = case.split(contender)
     # gpuforest chooses kernels by node size, so only the whole table compiles all that it needs.
     rows = slice(_PEER_WARM_UP_ROWS if contender.is_peer else None)
-    model = replace(case, trees=2).build(contender, seed=0)
+    model = replace(case, trees=2).build(contender)
     case.predict(model.fit(X_train[rows], y_train[rows]), X_test[rows])
 
 
@@ -125,7 +135,7 @@ def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> M
     contender.check_fitted(model)
 
     predict_seconds: list[float] = []
-    while len(predict_seconds) < PREDICT_CALLS and sum(predict_seconds) < _PREDICT_SECONDS:
+    while len(predict_seconds) < _PREDICT_CALLS and sum(predict_seconds) < _PREDICT_SECONDS:
         start = perf_counter()
         predicted = case.predict(model, X_test)
         predict_seconds.append(perf_counter() - start)
@@ -157,7 +167,7 @@ def brier_and_accuracy(
 
 def stage_seconds(contender: Contender, case: Case) -> dict[str, float]:
     """Seconds in each stage of a gpuforest fit."""
-    X_train, _, y_train, _ = case.split(contender, seed=0)
+    X_train, _, y_train, _ = case.split(contender)
     with record_stages() as stages:
-        case.build(contender, seed=0).fit(X_train, y_train)
+        case.build(contender).fit(X_train, y_train)
     return dict(stages)

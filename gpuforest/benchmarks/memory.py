@@ -2,11 +2,10 @@
 
 import ctypes
 import gc
-import os
 import platform
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,23 +20,6 @@ class Peak:
 
 
 @contextmanager
-def one_arena_for_new_processes() -> Iterator[None]:
-    """Make the long-lived processes that are spawned meanwhile measure like fresh ones.
-
-    `malloc_trim` leaves the top of each thread's own arena resident, and a later fit would reuse
-    that memory unseen. `mallopt` would come too late: imports start threads, which get arenas.
-    """
-    name = "MALLOC_ARENA_MAX"
-    before, os.environ[name] = os.environ.get(name), "1"
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        if before is not None:
-            os.environ[name] = before
-
-
-@contextmanager
 def host_peak() -> Iterator[Peak]:
     """Resident memory, from the kernel's own high-water mark. Needs Linux and glibc."""
     peak = Peak()
@@ -45,6 +27,13 @@ def host_peak() -> Iterator[Peak]:
     yield peak
     if before is not None:
         peak.bytes = max(0, _high_water_mark() - before)
+
+
+def peak_mebibytes(work: Callable[[], object]) -> str:
+    """The peak resident memory of one call, as text."""
+    with host_peak() as peak:
+        work()
+    return "unknown" if peak.bytes is None else f"{peak.bytes / 2**20:,.0f} MiB"
 
 
 def _reset_high_water_mark() -> int | None:

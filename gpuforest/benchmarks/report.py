@@ -7,10 +7,12 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from gpuforest import __version__
+from gpuforest._arrays import gpu
 from gpuforest._versions import installed
 from gpuforest.benchmarks.compare import Comparison, Row
 from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
-from gpuforest.benchmarks.jobs import Race
+from gpuforest.benchmarks.jobs.timing import Benchmark
+from gpuforest.benchmarks.measure import describe_depth
 
 _PACKAGES = re.compile(
     r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?"
@@ -31,13 +33,7 @@ def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str
         "Threads": str(threads),
     }
     if any(contender.on_gpu for contender in contenders):
-        from cupy.cuda.runtime import driverGetVersion, getDeviceProperties
-
-        device = getDeviceProperties(0)
-        facts["GPU"] = (
-            f"{device['name'].decode()}, sm_{device['major']}{device['minor']}, "
-            f"{device['totalGlobalMem'] / 2**30:.0f} GiB, driver {driverGetVersion()}"
-        )
+        facts["GPU"] = f"{gpu.describe(0)}, driver {gpu.cuda().runtime.driverGetVersion()}"
     versions = {"Python": platform.python_version(), "gpuforest": __version__}
     versions |= installed(_PACKAGES)
     return facts | {"Versions": ", ".join(map(" ".join, versions.items()))}
@@ -56,9 +52,7 @@ def heading(machine: dict[str, str], contenders: list[Contender], seeds: int) ->
         "- Speeds are against the fastest CPU peer, or cuML: above 1 is faster.",
     ]
     if any(contender.name == "cuml" for contender in contenders):
-        lines.append(
-            f"- cuML is given {CUML_BINS} bins and the same depth and columns as the rest."
-        )
+        lines.append(f"- cuML gets {CUML_BINS} bins, and the same depth and columns as the rest.")
     return facts(machine) + "\n".join(lines) + "\n"
 
 
@@ -84,10 +78,9 @@ def ratios(comparison: Comparison, row: Row) -> dict[str, float]:
 def section(comparison: Comparison) -> str:
     c = comparison
     task = f"{c.classes} classes" if c.classes else "regression"
-    depth = f"depth {c.max_depth}" if c.max_depth else "fully grown"
+    estimator = "" if c.estimator == "forest" else f", {ESTIMATORS[c.estimator]}"
     parts = [
-        f"## {c.table}, {depth}"
-        + ("" if c.estimator == "forest" else f", {ESTIMATORS[c.estimator]}"),
+        f"## {c.table}, {describe_depth(c.max_depth)}{estimator}",
         f"{c.train_rows:,} training and {c.test_rows:,} test rows, {c.columns:,} columns, {task}; "
         f"{c.trees} trees, {c.rounds} round(s).",
         markdown([_cells(c, row) for row in c.rows]),
@@ -102,7 +95,11 @@ def section(comparison: Comparison) -> str:
     parts += [f"**{row.contender.name} failed:** {row.failure}" for row in c.rows if row.failure]
     if total := sum(c.stage_seconds.values()):
         stages = [
-            {"Stage": stage, "Time (ms)": f"{seconds * 1e3:.1f}", "Share": f"{seconds / total:.0%}"}
+            {
+                "Stage": stage,
+                "Time (ms)": f"{seconds * 1e3:.1f}",
+                "Part": f"{seconds / total:.0%}",
+            }
             for stage, seconds in c.stage_seconds.items()
         ]
         parts.append(markdown(stages))
@@ -132,20 +129,18 @@ def summary(comparisons: Sequence[Comparison]) -> str:
     return f"## Geometric means\n\n{markdown(lines)}\n"
 
 
-def race_cells(race: Race, seconds: list[float]) -> dict[str, str]:
+def benchmark_cells(benchmark: Benchmark, seconds: list[float]) -> dict[str, str]:
     ours, *theirs = seconds
-    others = (f"{name} {_duration(own)}" for name, own in zip(race.others, theirs, strict=True))
+    others = (
+        f"{name} {_duration(own)}" for name, own in zip(benchmark.others, theirs, strict=True)
+    )
     return {
-        "Work": race.title,
+        "Work": benchmark.title,
         "gpuforest": _duration(ours),
-        "Beside": ", ".join(others),
+        "Others": ", ".join(others),
         "Speed vs the fastest": f"{min(theirs) / ours:.2f}" if theirs else "",
-        "Note": race.note,
+        "Note": benchmark.note,
     }
-
-
-def job_section(name: str, lines: list[dict[str, str]]) -> str:
-    return f"## {name}\n\n{markdown(lines) if lines else 'Its packages are not installed.'}\n"
 
 
 def _duration(seconds: float) -> str:
@@ -185,8 +180,7 @@ def markdown(rows: list[dict[str, str]]) -> str:
         cells = [row.get(title, "") for row in rows]
         if any(cells):
             width = max(3, *map(len, [title, *cells]))
-            pad, rule = (
-                (str.rjust, "-" * (width - 1) + ":") if columns else (str.ljust, "-" * width)
-            )
+            pad = str.rjust if columns else str.ljust
+            rule = "-" * (width - 1) + (":" if columns else "-")
             columns.append([pad(cell, width) for cell in (title, rule, *cells)])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))

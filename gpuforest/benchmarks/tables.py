@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,41 +21,17 @@ MIN_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Table:
+class Dataset:
     name: str
     X: Any  # float32 (rows, columns), NaN where missing; dense or CSR
     y: NDArray[Any]  # (rows,): int32 class codes from 0, or float64 targets
     is_classification: bool
-    frame: Any = None  # what gpuforest gets in place of X, which holds its ordinal codes
-
-
-def _tall(rows: int) -> Arrays:
-    # The shape of HIGGS. Half the labels are drawn at random, so the trees fill out as they do
-    # there, and the best possible accuracy is about the same: 0.75.
-    return datasets.make_classification(
-        rows, 28, n_informative=14, n_clusters_per_class=8, flip_y=0.5, random_state=0
-    )
-
-
-def _wide(rows: int) -> Arrays:
-    return datasets.make_classification(
-        rows, 1000, n_informative=20, n_redundant=30, flip_y=0.1, random_state=0
-    )
-
-
-def _many_classes(rows: int) -> Arrays:
-    return datasets.make_classification(
-        rows, 32, n_informative=20, n_classes=100, class_sep=2.0, random_state=0
-    )
-
-
-def _regression(rows: int) -> Arrays:
-    return datasets.make_friedman1(rows, 20, noise=1.0, random_state=0)
+    frame: Any = None  # if set, gpuforest gets this, and X holds its ordinal codes
 
 
 def _text(rows: int) -> Arrays:
-    # TF-IDF of 130 Zipf-distributed words, about 100 of them distinct. Beyond the hundred
-    # commonest, one word in four gives way to a neighbour in rank, of the row's class.
+    # Each row is the TF-IDF of 130 Zipf-distributed words, about 100 of them distinct. Beyond the
+    # hundred commonest, one word in four is replaced by a word of the row's class with a near rank.
     n_words, n_classes, length = 100_000, 8, 130
     rng = np.random.default_rng(0)
     zipf = 1 / np.arange(1, n_words + 1)
@@ -67,13 +44,13 @@ def _text(rows: int) -> Arrays:
     return TfidfTransformer().fit_transform(counts), y
 
 
-_STRING_LEVELS = (3, 12, 60, 1_000, 20_000)
+_STRING_CATEGORIES = (3, 12, 60, 1_000, 20_000)
 
 
 def _strings(rows: int) -> Arrays:
     # The first columns are codes, which `_with_strings` spells out.
     rng = np.random.default_rng(0)
-    codes = [(count * rng.random(rows) ** 2).astype(int) for count in _STRING_LEVELS]
+    codes = [(count * rng.random(rows) ** 2).astype(int) for count in _STRING_CATEGORIES]
     numbers = rng.normal(size=(rows, 10))
     effects = sum(rng.normal(size=code.max() + 1)[code] for code in codes)
     score = effects + numbers[:, 0] * numbers[:, 1] + numbers[:, 2] + rng.normal(size=rows)
@@ -84,18 +61,24 @@ def _with_strings(X: NDArray[np.float32]) -> Any:
     import pandas as pd
 
     frame = pd.DataFrame(X).add_prefix("x")
-    for name, count in zip(frame, _STRING_LEVELS, strict=False):
-        words = np.array([f"level {code:05}" for code in range(count)], object)
+    for name, count in zip(frame, _STRING_CATEGORIES, strict=False):
+        words = np.array([f"category {code:05}" for code in range(count)], object)
         frame[name] = words[frame[name].to_numpy(int)]
     return frame
 
 
+_classes = partial(datasets.make_classification, n_informative=20, random_state=0)
+# This has the shape of HIGGS. Half the labels are drawn at random, so that the trees grow as large
+# as they do there, and the best possible accuracy is about the same: 0.75.
+_tall = partial(_classes, n_features=28, n_informative=14, n_clusters_per_class=8, flip_y=0.5)
+_friedman = partial(datasets.make_friedman1, n_features=20, noise=1.0, random_state=0)
+
 # Each generator with its row count at scale 1.
 GENERATED: dict[str, tuple[Callable[[int], Arrays], int]] = {
     "tall": (_tall, 200_000),
-    "wide": (_wide, 5_000),
-    "many_classes": (_many_classes, 25_000),
-    "regression": (_regression, 50_000),
+    "wide": (partial(_classes, n_features=1000, n_redundant=30, flip_y=0.1), 5_000),
+    "many_classes": (partial(_classes, n_features=32, n_classes=100, class_sep=2.0), 25_000),
+    "regression": (_friedman, 50_000),
     "text": (_text, 20_000),
     "strings": (_strings, 100_000),
 }
@@ -112,7 +95,7 @@ def table_names() -> list[str]:
     return [*GENERATED, *BUNDLED, *real_table_names()]
 
 
-def load_table(name: str, scale: float = 1.0, raw: bool = False) -> Table:
+def load_table(name: str, scale: float = 1.0, raw: bool = False) -> Dataset:
     """Load a table. `scale` multiplies the row count of a generated one.
 
     With `raw`, a real table and "strings" also come as a frame.
@@ -138,7 +121,7 @@ def load_table(name: str, scale: float = 1.0, raw: bool = False) -> Table:
     X = X.astype(np.float32) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=np.float32)
     if raw and name == "strings":
         frame = _with_strings(X)
-    return Table(name, X, y, is_classification, frame if raw else None)
+    return Dataset(name, X, y, is_classification, frame if raw else None)
 
 
 def _catalog() -> dict[str, dict[str, Any]]:

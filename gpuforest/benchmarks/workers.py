@@ -6,27 +6,33 @@ Each has a plain pipe. A `ProcessPoolExecutor` can wait for ever on a process th
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from ctypes import c_double
 from math import inf
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, NamedTuple, TypeVar
+from unittest import mock
 
 from tqdm import tqdm
 
 from gpuforest._arrays import gpu
-from gpuforest.benchmarks import compile_time, memory
+from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
 
 T = TypeVar("T")
 
 STOPPED = "stopped at the time limit"
 _SECONDS_TO_END = 3
+_SECONDS_BETWEEN_SAMPLES = 0.25
+# `malloc_trim` leaves the top of each thread's arena resident, and a later fit would reuse that
+# memory unmeasured. `mallopt` would come too late, because imports already start threads.
+_ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 
 
 class Failure(Exception):
@@ -34,7 +40,7 @@ class Failure(Exception):
 
 
 class OutOfTime(Failure):
-    """The whole run's time was spent before a call had used its own."""
+    """The time limit of the whole run was reached before that of the call."""
 
 
 class _Worker(NamedTuple):
@@ -55,15 +61,15 @@ class Workers:
         self._deadline = monotonic() + total_limit
         self._running: dict[str, _Worker] = {}
         self._lock = threading.RLock()  # Held while a process starts or stops.
-        self.ration: Callable[[Callable[..., Any], Contender], float] = lambda *_: inf
-        """A tighter limit for some calls."""
+        self.limit_for: Callable[[Callable[..., Any], Contender], float] = lambda *_: inf
+        """Gives a lower time limit for a function and a contender."""
 
     def seconds_left(self) -> float:
         return self._deadline - monotonic()
 
     @contextmanager
-    def keeping(self, seconds: float) -> Iterator[None]:
-        """Keep some of the whole run's time for the calls that follow this block."""
+    def reserving(self, seconds: float) -> Iterator[None]:
+        """Reserve some of the whole run's time for the calls that follow this block."""
         self._deadline -= seconds
         try:
             yield
@@ -75,23 +81,23 @@ class Workers:
 
         The process is replaced after any failure, since its CUDA context may be beyond repair.
         """
-        limit = min(self._time_limit, self.ration(function, contender))
+        limit = min(self._time_limit, self.limit_for(function, contender))
         with self._lock:
             if self.seconds_left() <= 0:
                 raise OutOfTime("the whole run's time was spent before it began")
             worker = self._worker(contender)
         try:
             worker.pipe.send((function, contender, arguments))
-            answer = self._await_answer(worker, limit)
+            reply = self._await_reply(worker, limit)
         except (EOFError, OSError):
             worker.process.join(_SECONDS_TO_END)
-            answer = Failure(f"its process crashed, with exit code {worker.process.exitcode}")
-        if isinstance(answer, Failure):
+            reply = Failure(f"its process crashed, with exit code {worker.process.exitcode}")
+        if isinstance(reply, Failure):
             self._stop(contender.name)
-            raise answer
-        return answer
+            raise reply
+        return reply
 
-    def _await_answer(self, worker: _Worker, limit: float) -> Any:
+    def _await_reply(self, worker: _Worker, limit: float) -> Any:
         began, compiled_before, left = monotonic(), worker.seconds_compiling.value, limit
         while not worker.pipe.poll(max(0, min(left, self.seconds_left()))):
             elapsed = monotonic() - began
@@ -104,7 +110,7 @@ class Workers:
 
     def refresh(self, contender: Contender) -> None:
         """Make the contender's next peak memory that of a fresh process."""
-        if _starts_afresh(contender):
+        if _is_restarted(contender):
             self._stop(contender.name)
 
     def close(self) -> None:
@@ -115,14 +121,14 @@ class Workers:
 
     def _worker(self, contender: Contender) -> _Worker:
         if contender.name not in self._running:
-            # A fork server imports scikit-learn once for all the processes that start afresh.
-            afresh = _starts_afresh(contender)
-            method = "forkserver" if afresh and os.name != "nt" else "spawn"
+            # A fork server imports scikit-learn once for all the processes that are restarted.
+            is_restarted = _is_restarted(contender)
+            method = "forkserver" if is_restarted and os.name != "nt" else "spawn"
             context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
             (pipe, other_end), seconds = context.Pipe(), context.RawValue(c_double)
             process = context.Process(target=_serve, args=(other_end, seconds))
-            with other_end, nullcontext() if afresh else memory.one_arena_for_new_processes():
+            with other_end, mock.patch.dict(os.environ, {} if is_restarted else _ONE_ARENA):
                 process.start()
             self._running[contender.name] = _Worker(process, pipe, seconds)
         return self._running[contender.name]
@@ -135,21 +141,26 @@ class Workers:
                 process.join(_SECONDS_TO_END)
 
 
-def _starts_afresh(contender: Contender) -> bool:
+def _is_restarted(contender: Contender) -> bool:
     # CPU peers start quickly, and oneDAL's allocator keeps what it has used. The others would
-    # compile again or set CUDA up again, so they stay, and hand back their free memory instead.
+    # compile again or set CUDA up again, so they keep their process and release free memory.
     return contender.is_peer and not contender.on_gpu
 
 
 def _serve(pipe: Connection, seconds_compiling: c_double) -> None:
     """Answer calls until the parent kills this process, or ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     # tqdm would make a named semaphore, and Python warns of one that a killed process leaves.
     tqdm.set_lock(threading.RLock())
-    compile_time.start_counting(seconds_compiling)
+    threading.Thread(target=_count_compile_time, args=[seconds_compiling], daemon=True).start()
     while True:
         try:
-            pipe.send(_call(*pipe.recv()))
+            function, contender, arguments = pipe.recv()
+            result = function(contender, *arguments)
+            if contender.on_gpu and not gpu.problem():
+                memory.release_device_memory()  # The next contender needs the whole device.
+            pipe.send(result)
+            del arguments, result  # They must not count towards the next call's memory.
         except EOFError:
             return
         except Exception as error:  # Not every error of CUDA's libraries can be unpickled.
@@ -158,8 +169,17 @@ def _serve(pipe: Connection, seconds_compiling: c_double) -> None:
             pipe.send(failure)
 
 
-def _call(function: Callable[..., T], contender: Contender, arguments: tuple[Any, ...]) -> T:
-    result = function(contender, *arguments)
-    if contender.on_gpu and not gpu.problem():
-        memory.release_device_memory()  # the next contender needs the whole device
-    return result
+def _count_compile_time(total: c_double) -> None:
+    """Sample the threads' stacks, so that slow compiling does not look like a hang.
+
+    numba, numba-cuda and CuPy all compile inside a function whose name starts with "compile".
+    """
+    while True:
+        began = monotonic()
+        sleep(_SECONDS_BETWEEN_SAMPLES)
+        if any(
+            frame.f_code.co_name.lstrip("_").startswith("compile")
+            for innermost in sys._current_frames().values()
+            for frame, _ in traceback.walk_stack(innermost)
+        ):
+            total.value += monotonic() - began

@@ -12,11 +12,11 @@ import gpuforest
 from gpuforest.__main__ import main
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest.benchmarks.check import cases, command, timing
-from gpuforest.benchmarks.check.cases import Case
+from gpuforest.benchmarks.check.cases import Check
 from gpuforest.benchmarks.contenders import Contender
 
 STAND_IN = Contender("stand-in", "gpuforest", {"device": "cpu", "kernels": "portable"})
-GOOD = Case("good")
+GOOD = Check("good")
 
 
 def only_on_the_stand_in(model, fault):
@@ -104,7 +104,7 @@ def test_no_failure_cancels_the_rest(check):
         has_another_shape: "differs from the CPU in value",
         fails_on_the_cpu: "on the CPU, ZeroDivisionError",
     }
-    status, report = check(*(Case(fault.__name__, results=fault) for fault in reasons), GOOD)
+    status, report = check(*(Check(fault.__name__, results=fault) for fault in reasons), GOOD)
     assert (status, report["status"]) == (1, "failed")
     for fault, reason in reasons.items():
         step = report["steps"][fault.__name__]
@@ -119,10 +119,10 @@ def test_a_hang_fails_its_own_step_alone(check, monkeypatch):
         def call(self, function, contender, *arguments):
             if contender == STAND_IN:
                 seconds = 0.5 if hung in arguments else np.inf
-                self.ration = lambda _, own: seconds if own == STAND_IN else np.inf
+                self.limit_for = lambda _, own: seconds if own == STAND_IN else np.inf
             return super().call(function, contender, *arguments)
 
-    hung = Case("hangs", results=hangs)
+    hung = Check("hangs", results=hangs)
     monkeypatch.setattr(command, "Workers", Impatient)
     status, report = check(hung, GOOD)
     assert status == 1
@@ -138,7 +138,7 @@ def test_another_forest_is_a_failure(check):
 
 
 def test_comparisons_that_run_out_of_time_leave_some_for_the_timings(check, monkeypatch):
-    monkeypatch.setattr(command, "_EQUALITY_SHARE", 0)
+    monkeypatch.setattr(command, "_EQUALITY_FRACTION", 0)
     status, report = check(GOOD)
     assert (status, report["status"]) == (3, "incomplete")
     assert statuses(report) == {"GPU": "passed", "good": "not run", "time to predict": "passed"}
@@ -151,7 +151,7 @@ def test_the_report_is_whole_after_each_step(check, monkeypatch, tmp_path):
 
     monkeypatch.setattr(command.equality, "outcomes", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        check(GOOD, Case("next"))
+        check(GOOD, Check("next"))
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["status"] == "incomplete"
     assert list(statuses(report).values()) == ["passed", "passed", "not run", "not run"]

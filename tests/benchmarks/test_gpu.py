@@ -4,7 +4,7 @@ import pytest
 
 from gpuforest.benchmarks import command, gpu
 from gpuforest.benchmarks.contenders import CONTENDERS
-from gpuforest.benchmarks.crossover import Timing, least_winning_size
+from gpuforest.benchmarks.crossover import winning_size
 from gpuforest.benchmarks.workers import Workers
 
 CPU, SKLEARN = CONTENDERS["gpuforest-cpu"], CONTENDERS["sklearn"]
@@ -16,13 +16,13 @@ OPTIONS = command.parse(["--gpu", "--trees", "2", "--threads", "1", "--scale", "
     [([0, 0, 0], 10), ([2, 0, 0], 20), ([0, 2, 0], 30), ([0, 0, 1], None), ([2, 2, 2], None)],
 )
 def test_the_gpu_wins_from_where_it_never_loses_again(seconds, size):
-    cpu = [Timing(n, 10 * n, 1) for n in (1, 2, 3)]
-    gpu = [timing._replace(seconds=own) for timing, own in zip(cpu, seconds, strict=True)]
-    assert least_winning_size(cpu, gpu) == size
+    cpu = [{"size": size, "seconds": 1} for size in (10, 20, 30)]
+    gpu = [timing | {"seconds": own} for timing, own in zip(cpu, seconds, strict=True)]
+    assert winning_size(cpu, gpu) == size
 
 
 def test_a_slow_contender_beside_the_candidate_is_skipped(workers, monkeypatch):
-    monkeypatch.setattr(gpu, "_SECONDS_BESIDE", 1e-9)
+    monkeypatch.setattr(gpu, "_SECONDS_FOR_OTHERS", 1e-9)
     beside, own = next(gpu.comparisons(SKLEARN, [CPU, SKLEARN], workers, OPTIONS)).rows
     assert (beside.failure, beside.skipped) == (None, "stopped at the time limit of 1e-09 s")
     assert own.measurement.fit_seconds > 0

@@ -1,21 +1,22 @@
 import pytest
 
 from gpuforest.benchmarks import chart, command, jobs, report
-from gpuforest.benchmarks.jobs import Race
+from gpuforest.benchmarks.jobs import timing
+from gpuforest.benchmarks.jobs.timing import Benchmark
 
 SLOW = {"dask", "startup"}  # One starts two clusters, and the other compiles from nothing.
 
 
 @pytest.fixture(autouse=True)
 def one_round(monkeypatch):
-    monkeypatch.setattr(jobs, "_MOST_ROUNDS", 0)
+    monkeypatch.setattr(timing, "_MOST_ROUNDS", 0)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")  # As it is imported.
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.filterwarnings("ignore:.*text that is nearly all different")  # In so few rows.
-@pytest.mark.parametrize("name", sorted(set(jobs.NAMES) - SLOW))
-def test_a_job_prints_a_timed_line_for_each_race(capsys, name):
+@pytest.mark.parametrize("name", sorted(set(jobs.JOBS) - SLOW))
+def test_a_job_prints_a_timed_line_for_each_benchmark(capsys, name):
     command.main(["--jobs", name, "--scale", "0.002", "--threads", "1", "--repeats", "1"])
     _, table = capsys.readouterr().out.split(f"## {name}\n\n")
     _, _, *lines = table.strip().splitlines()
@@ -23,16 +24,16 @@ def test_a_job_prints_a_timed_line_for_each_race(capsys, name):
     assert all(line.split("|")[2].split()[1] in ("s", "ms", "us") for line in lines)
 
 
-def test_racers_take_turns_after_an_untimed_first_call():
+def test_calls_take_turns_after_an_untimed_first_call():
     calls = []
-    race = Race("", lambda: calls.append("ours"), {"peer": lambda: calls.append("peer")})
-    assert len(jobs.best_seconds(race, 2)) == 2
+    benchmark = Benchmark("", lambda: calls.append("ours"), {"peer": lambda: calls.append("peer")})
+    assert len(timing.best_seconds(benchmark, 2)) == 2
     assert calls == ["ours", "ours", "peer", "ours", "peer"]
 
 
 def test_speed_is_against_the_fastest_of_the_others():
-    race = Race("", print, {"slow": print, "fast": print})
-    assert report.race_cells(race, [2.0, 9.0, 3.0])["Speed vs the fastest"] == "1.50"
+    benchmark = Benchmark("", print, {"slow": print, "fast": print})
+    assert report.benchmark_cells(benchmark, [2.0, 9.0, 3.0])["Speed vs the fastest"] == "1.50"
 
 
 def test_the_chart_sets_each_table_against_its_fastest_cpu_peer():

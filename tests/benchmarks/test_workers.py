@@ -29,7 +29,7 @@ def crash(contender):
     os._exit(1)
 
 
-def crash_while_answering(contender):
+def crash_while_replying(contender):
     def send_half(pipe, data):
         os.write(pipe.fileno(), struct.pack("!i", len(data)) + bytes(data)[:1])
         os._exit(2)
@@ -73,7 +73,7 @@ def peak_of_20_mib_in_a_thread(contender):
         (fail, "bad table"),
         (crash, "exit code 1"),
         pytest.param(
-            crash_while_answering,
+            crash_while_replying,
             "exit code 2",
             marks=pytest.mark.skipif(os.name == "nt", reason="it writes to a POSIX pipe"),
         ),
@@ -101,7 +101,7 @@ def test_time_limits(limits, kind, reason):
 
 def test_compiling_does_not_count_as_hanging(workers):
     workers.call(wait_for_numba, PEER, 0)  # Starts numba.
-    workers.ration = lambda *_: 2
+    workers.limit_for = lambda *_: 2
     assert workers.call(wait_for_numba, PEER, 3) == 7
 
 

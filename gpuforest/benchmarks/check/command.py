@@ -9,24 +9,18 @@ from typing import Any
 from gpuforest._arrays import gpu
 from gpuforest._arrays.threads import thread_count
 from gpuforest.benchmarks import crossover
-from gpuforest.benchmarks.arguments import output_file, positive
+from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality, timing
-from gpuforest.benchmarks.check.steps import (
-    EXIT_STATUS,
-    NOT_RUN,
-    PASSED,
-    Outcome,
-    Report,
-    attempt,
-)
+from gpuforest.benchmarks.check.steps import FAILED, NOT_RUN, PASSED, Outcome, Report, attempt
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
 from gpuforest.benchmarks.report import describe_machine
 from gpuforest.benchmarks.workers import Workers
 
 # Both limits leave ten seconds for Python to start and for the workers to stop.
 _SECONDS, _SECONDS_WITH_PROFILE = 170, 590
-_EQUALITY_SHARE, _EQUALITY_SHARE_WITH_PROFILE = 0.85, 0.5
-_STEP_SHARE = 0.25  # A step that takes more of the whole, apart from compiling, counts as hung.
+_EQUALITY_FRACTION, _EQUALITY_FRACTION_WITH_PROFILE = 0.85, 0.5
+_STEP_FRACTION = 0.25  # A step that takes more of the limit, apart from compiling, has hung.
+_EXIT_STATUS = {PASSED: 0, FAILED: 1, NOT_RUN: 3}  # argparse exits with 2.
 
 _DESCRIPTION = """\
 Check that the GPU grows the CPU's forests and gives its results, for each kind
@@ -35,43 +29,22 @@ within three minutes and needs no network. The report is rewritten after each
 step. CUDA_VISIBLE_DEVICES chooses the GPU.
 
 The exit status is 0 if every step passed, 1 if any failed, and 3 if none failed
-but some did not run, for want of a GPU or of time."""
+but some did not run, for lack of a GPU or of time."""
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser(
-        "check",
-        help="compare the GPU with the CPU, and time it",
-        description=_DESCRIPTION,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    add = parser.add_argument
-    add(
-        "--json",
-        type=output_file,
-        default="gpuforest-check.json",
-        metavar="PATH",
-        help="where to write the report (default: %(default)s)",
-    )
-    add(
+    summary = "compare the GPU with the CPU, and time it"
+    parser = commands.add_parser("check", help=summary, description=_DESCRIPTION)
+    options = Options(parser)
+    options.output_file("--json", "the report (default: %(default)s)", "gpuforest-check.json")
+    options.flag(
         "--profile",
-        action="store_true",
-        help="also time each kernel, find the sizes from which the GPU beats the CPU, and try "
+        "also time each kernel, find the sizes from which the GPU beats the CPU, and try "
         "other tier sizes, within ten minutes in all",
     )
-    add(
-        "--scale",
-        type=positive(float),
-        default=1.0,
-        metavar="FACTOR",
-        help="multiplies the rows; below 1, it also reduces the trees",
-    )
-    add(
-        "--time-limit",
-        type=positive(float),
-        metavar="SECONDS",
-        help=f"for the whole run (default: {_SECONDS}, or {_SECONDS_WITH_PROFILE} with --profile)",
-    )
+    options.positive("--scale", "multiplies the rows; below 1, also the trees", 1.0, "FACTOR")
+    limits = f"for the whole run (default: {_SECONDS}, or {_SECONDS_WITH_PROFILE} with --profile)"
+    options.positive("--time-limit", limits, unit="SECONDS")
     parser.set_defaults(run=run)
 
 
@@ -84,22 +57,22 @@ def run(options: argparse.Namespace, candidate: Contender = CONTENDERS["gpufores
     except OSError as error:
         raise SystemExit(f"The report cannot be written: {error}. Use --json.") from None
 
-    with closing(Workers(limit * _STEP_SHARE, limit)) as workers:
+    with closing(Workers(limit * _STEP_FRACTION, limit)) as workers:
         found = attempt(partial(workers.call, _describe_gpu, candidate))
         report.record("GPU", found)
         if found.status != NOT_RUN:
-            share = _EQUALITY_SHARE_WITH_PROFILE if options.profile else _EQUALITY_SHARE
-            with workers.keeping(limit * (1 - share)):
+            fraction = _EQUALITY_FRACTION_WITH_PROFILE if options.profile else _EQUALITY_FRACTION
+            with workers.reserving(limit * (1 - fraction)):
                 for name, outcome in equality.outcomes(compared, candidate, workers, options.scale):
                     report.record(name, outcome)
             for name, step in timed.items():
                 report.record(name, attempt(partial(step, workers)))
 
-    counts = ", ".join(f"{report.counts[status]} {status}" for status in EXIT_STATUS)
+    counts = ", ".join(f"{report.counts[status]} {status}" for status in _EXIT_STATUS)
     print(f"\n{counts}. The report is in {options.json}.")
     if found.status != NOT_RUN and report.counts[NOT_RUN]:
         print("The time ran out. Compiled kernels are kept, so a second run gets further.")
-    return EXIT_STATUS[report.status]
+    return _EXIT_STATUS[report.status]
 
 
 def _describe_gpu(candidate: Contender) -> Outcome:
@@ -112,7 +85,7 @@ def _describe_gpu(candidate: Contender) -> Outcome:
 def _timed_steps(
     candidate: Contender, options: argparse.Namespace
 ) -> dict[str, Callable[[Workers], Outcome]]:
-    """The steps that need the machine to themselves, the most wanted first."""
+    """The steps that need the machine to themselves, the most important first."""
 
     def in_worker(function: Callable[..., Outcome], subject: Any) -> Callable[[Workers], Outcome]:
         return lambda workers: workers.call(function, candidate, subject, options.scale)
@@ -120,8 +93,7 @@ def _timed_steps(
     def overtake(workers: Workers) -> Outcome:
         sizes = timing.trees_at(options.scale), thread_count(None), options.scale
         found = crossover.measure(candidate, workers, *sizes)
-        details = {each.work: each.as_json() for each in found}
-        return Outcome(PASSED, " ".join(each.verdict for each in found), details)
+        return Outcome(PASSED, " ".join(crossover.verdict(*each) for each in found.items()), found)
 
     steps = {
         f"time to {name}": in_worker(timing.time_whole, workload)

@@ -14,7 +14,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, on_gpu, to_host
 from gpuforest._model.forest import Forest
-from gpuforest.benchmarks.check.cases import Case, Data, generate
+from gpuforest.benchmarks.check.cases import Check, Data, generate
 from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome, attempt
 from gpuforest.benchmarks.contenders import CPU, Contender
 from gpuforest.benchmarks.workers import Failure, Workers
@@ -27,12 +27,12 @@ class Results(NamedTuple):
 
 
 def outcomes(
-    cases: Sequence[Case], candidate: Contender, workers: Workers, scale: float
+    cases: Sequence[Check], candidate: Contender, workers: Workers, scale: float
 ) -> Iterator[tuple[str, Outcome]]:
     """Each case's name, and whether the candidate gave the CPU's results in it."""
     queues: dict[str, ThreadPoolExecutor] = defaultdict(partial(ThreadPoolExecutor, 1))
 
-    def submit(contender: Contender, case: Case) -> Future[Results]:
+    def submit(contender: Contender, case: Check) -> Future[Results]:
         return queues[contender.name].submit(workers.call, run, contender, case, scale)
 
     try:
@@ -44,7 +44,7 @@ def outcomes(
             queue.shutdown(wait=False, cancel_futures=True)
 
 
-def _for_case(candidate: Contender, case: Case) -> Contender:
+def _for_case(candidate: Contender, case: Check) -> Contender:
     """The portable kernels get a process of their own, since CuPy compiles many for them."""
     if case.kernels == "compiled":
         return candidate
@@ -52,7 +52,7 @@ def _for_case(candidate: Contender, case: Case) -> Contender:
     return replace(candidate, name=f"{candidate.name}-{case.kernels}", options=options)
 
 
-def run(contender: Contender, case: Case, scale: float) -> Results:
+def run(contender: Contender, case: Check, scale: float) -> Results:
     """Fit and use the case's model. This runs inside the contender's process."""
     began, data = perf_counter(), generate(case, scale)
     if "on the device" in case.traits and contender.on_gpu:
@@ -71,7 +71,7 @@ def run(contender: Contender, case: Case, scale: float) -> Results:
     return Results(model._forest.at(HOST), arrays, perf_counter() - began)
 
 
-def _judge(case: Case, on_cpu: Future[Results], on_candidate: Future[Results]) -> Outcome:
+def _judge(case: Check, on_cpu: Future[Results], on_candidate: Future[Results]) -> Outcome:
     actual = on_candidate.result()
     try:
         expected = on_cpu.result()

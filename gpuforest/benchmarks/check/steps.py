@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from gpuforest.benchmarks.workers import Failure, OutOfTime
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
-EXIT_STATUS = {PASSED: 0, FAILED: 1, NOT_RUN: 3}  # argparse exits with 2.
 
 
 class Outcome(NamedTuple):

@@ -4,14 +4,15 @@ import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any, NamedTuple
 from unittest import mock
 
+from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST
 from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+from gpuforest.benchmarks.measure import seconds_of
 from gpuforest.benchmarks.tables import GENERATED, load_table
 
 _TREES = 100
@@ -62,7 +63,7 @@ def _prepare(
 ) -> tuple[Callable[[], Any], str]:
     """The call to time, and its description."""
     n_rows, n_trees = max(_LEAST_ROWS, round(workload.n_rows * scale)), trees_at(scale)
-    # Half as many rows again are held out from the table that predictions are timed on.
+    # The tall table gets 50% more rows, which are held out for timing predictions.
     table = _table(workload.table, n_rows + n_rows // 2 * (workload.table == "tall"))
     parameters = {"n_estimators": n_trees, "max_depth": workload.max_depth, "random_state": 0}
     model = contender.build("forest", table.is_classification, **parameters)
@@ -82,9 +83,7 @@ def _seconds_of_calls(work: Callable[[], Any]) -> list[float]:
     """At least two calls, since the first may compile. Each waits for the GPU by itself."""
     seconds: list[float] = []
     while len(seconds) < _MOST_CALLS and sum(seconds[1:]) < _SECONDS_FOR_MORE_CALLS:
-        began = perf_counter()
-        work()
-        seconds.append(perf_counter() - began)
+        seconds.append(seconds_of(work))
     return seconds
 
 
@@ -93,7 +92,7 @@ def _milliseconds(seconds: float) -> str:
 
 
 def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcome:
-    """From host arrays to host arrays."""
+    """Time the whole call, from host arrays to host arrays."""
     work, description = _prepare(contender, workload, scale)
     seconds = _seconds_of_calls(work)
     details = {"best_seconds": min(seconds), "seconds": seconds}
@@ -102,15 +101,13 @@ def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcom
 
 def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outcome:
     """Time each compiled kernel in one call, and each stage of a fit in another."""
-    import cupy
-
     from gpuforest._kernels.cuda import compiler
 
     work, description = _prepare(contender, workload, scale)
     queue, events = compiler._queue, defaultdict(list)
 
     def queue_between_events(kernel: Any, *arguments: Any, **options: Any) -> None:
-        before, after = cupy.cuda.Event(), cupy.cuda.Event()
+        before, after = gpu.cuda().Event(), gpu.cuda().Event()
         before.record()
         queue(kernel, *arguments, **options)
         after.record()
@@ -120,15 +117,13 @@ def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outc
 
     work()  # Compiles.
     with mock.patch.object(compiler, "_queue", queue_between_events):
-        began = perf_counter()
-        work()
-        whole = perf_counter() - began
-    cupy.cuda.get_current_stream().synchronize()
+        whole = seconds_of(work)
+    gpu.synchronize()
     with record_stages() as stages:
         work()
 
     seconds = {
-        name: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs) / 1e3
+        name: sum(gpu.cuda().get_elapsed_time(*pair) for pair in pairs) / 1e3
         for name, pairs in events.items()
     }
     names = sorted(seconds, key=seconds.__getitem__, reverse=True)
