@@ -21,22 +21,19 @@ def show_versions() -> None:
 
     Where a GPU or its compiler does not work, the report says why, and what to install.
     """
-    sections = {"System": _system(), "GPU": _gpus(), "Packages": installed(_PACKAGES)}
-    for title, facts in sections.items():
-        print(title)
-        for name, value in facts:
-            print(f"  {name + ':':<18} {value}")
-
-
-def _system() -> list[tuple[str, str]]:
     from gpuforest import __version__
 
-    return [
+    system = [
         ("gpuforest", __version__),
         ("Python", platform.python_version()),
         ("Platform", platform.platform()),
         ("Threads", f"{thread_count(None)} by default, of {joblib.cpu_count()}"),
     ]
+    sections = {"System": system, "GPU": _gpus(), "Packages": installed(_PACKAGES)}
+    for title, facts in sections.items():
+        print(title)
+        for name, value in facts:
+            print(f"  {name + ':':<18} {value}")
 
 
 def _gpus() -> list[tuple[str, str]]:

@@ -89,6 +89,9 @@ def each_in_threads(
 def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> list[Result]:
+    if len(items) == 1:  # A one-row prediction would notice the cost of the generator.
+        check_cancelled()
+        return [function(items[0])]
     return list(each_in_threads(function, items, n_threads))
 
 
@@ -102,6 +105,8 @@ def interruptibly(function: Callable[[], Result], slow: bool) -> Result:
 
 def even_ranges(total: int, longest: int, n_threads: int = 1) -> list[range]:
     """Divide `range(total)` into near-equal parts, the same number for each thread."""
+    if n_threads == 1 and 0 < total <= longest:
+        return [range(total)]
     rounds = -(-total // (max(1, longest) * n_threads))
     parts = min(total, rounds * n_threads)
     return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]

@@ -38,11 +38,9 @@ class Placement:
         self, device: str, kernels: str, n_threads: int, features: Features, kind: costs.Kind
     ) -> None:
         self._device, self._wanted, self._n_threads, self._kind = device, kernels, n_threads, kind
-        self._source = backend_of(features.matrix)
-        if self._source.is_host and features.input_backend.is_host:
-            self._source = (
-                features.input_backend
-            )  # The portable kernels may run in the caller's library.
+        self._source, given = backend_of(features.matrix), features.input_backend
+        if given is not self._source and given.is_host and self._source.is_host:
+            self._source = given  # The portable kernels may run in that library.
         self.may_send = device == "auto" and self._source.is_host and not is_sparse(features.matrix)
         """Whether the job's size decides where it runs."""
         self.warning: tuple[str, str] | None = None

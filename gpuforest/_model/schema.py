@@ -100,7 +100,7 @@ class Schema:
         self.columns = columns
         self.special = {at: column for at, column in enumerate(columns) if not column.is_plain}
         self.categorical = tuple(at for at, c in self.special.items() if c.kind == "category")
-        self.has_text_names = names is not None and all(isinstance(n, str) for n in names)
+        self.has_text_names = names is not None and set(map(type, names)) <= {str}
         self.most_categories = max((len(c.categories) for c in self.special.values()), default=0)
         self.float32 = [at for at, column in enumerate(columns) if column.is_float32]
 

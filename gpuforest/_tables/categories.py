@@ -10,25 +10,25 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest._model.schema import Column, Value, kind_of
-from gpuforest._tables.text import as_text, is_marker, parse, plain_words
+from gpuforest._tables.text import MARKERS, as_text, is_marker, parse
 
 _GREATEST = float(np.finfo(np.float32).max)
 
 
 class _Spellings:
-    """Categories by their other spellings. One that fits several categories names none."""
+    """Finds categories by other spellings. A spelling that fits several of them matches none."""
 
     def __init__(self, index: dict[Value, int]) -> None:
         self._index = index
 
     @cached_property
     def by_text(self) -> dict[Value, int | None]:
-        texts = ((as_text(level), at) for level, at in self._index.items())
+        texts = ((as_text(category), at) for category, at in self._index.items())
         return _unless_shared((text.casefold(), at) for text, at in texts if text is not None)
 
     @cached_property
     def by_value(self) -> dict[Value, int | None]:
-        values = ((parse(level), at) for level, at in self._index.items())
+        values = ((parse(category), at) for category, at in self._index.items())
         return _unless_shared((_rounded(value), at) for value, at in values if value is not None)
 
     @cached_property
@@ -57,9 +57,9 @@ _spellings: "weakref.WeakKeyDictionary[Column, _Spellings]" = weakref.WeakKeyDic
 
 
 def _spellings_of(column: Column) -> _Spellings:
-    return _spellings.get(column) or _spellings.setdefault(
-        column, _Spellings(column.category_index)
-    )
+    if (found := _spellings.get(column)) is None:
+        found = _spellings[column] = _Spellings(column.category_index)
+    return found
 
 
 def _unless_shared(pairs: Iterable[tuple[Value, int]]) -> dict[Value, int | None]:
@@ -76,7 +76,7 @@ def _as_python_writes(value: Value) -> list[str]:
 
 
 def _rounded(value: Value) -> Value:
-    """A decimal is the same category as a float32, a float64 and a `Decimal`."""
+    """Round a decimal, so that its float32, float64 and `Decimal` forms are one category."""
     if isinstance(value, float | Fraction) and -_GREATEST < value < _GREATEST and value % 1:
         with np.errstate(under="ignore"):
             rounded = float(np.float32(float(value)))
@@ -85,7 +85,7 @@ def _rounded(value: Value) -> Value:
 
 
 def find_category(column: Column, value: Value) -> int | None:
-    """The index of the one category that `value` names, or None if it names none."""
+    """The index of the category that `value` matches, or None."""
     found = column.category_index.get(value)
     if found is None and type(value) is float and math.isfinite(value):
         # JSON has no decimals, so the category 0.1 arrives as the float that prints the same.
@@ -95,14 +95,18 @@ def find_category(column: Column, value: Value) -> int | None:
     return _spellings_of(column).find(value)
 
 
-def new_words(column: Column, values: Iterable[Value | None]) -> set[str]:
-    """The commonest of the new categories, found quickly: plain words in a column of text."""
-    if column.kind != "category" or column.is_strict or "text" not in column.value_kinds:
+def new_texts(column: Column, values: Iterable[Value | None]) -> set[str]:
+    """The strings that are surely new categories of a text column. This is a fast path."""
+    if column.kind != "category" or "text" not in column.value_kinds:
         return set()
-    index = column.category_index
-    words = plain_words([v for v in values if type(v) is str and v not in index])
-    by_text = _spellings_of(column).by_text if words else {}
-    return {text for text, word in words.items() if word not in by_text}
+    index, spellings = column.category_index, _spellings_of(column)
+    return {
+        text
+        for text in values
+        if type(text) is str and text not in index
+        if (folded := text.strip().casefold()) not in spellings.by_text and folded not in MARKERS
+        if (parsed := parse(text)) is None or _rounded(parsed) not in spellings.by_value
+    }
 
 
 def is_of_known_kind(column: Column, value: Value) -> bool:
@@ -116,9 +120,10 @@ def is_of_known_kind(column: Column, value: Value) -> bool:
 
 
 def number_of_unknown(column: Column, value: Value | None) -> float:
-    """The number for a value that names no category: NaN unless it is a new category.
+    """Encode a value that matches no category. The result is NaN unless it is a new category.
 
-    An ordered column gives it its place by value, if that is the order, and else the middle.
+    In an ordered column, a new category goes where it sorts if the categories are in sorted
+    order, and otherwise in the middle.
     """
     if value is None or not column.categories or column.is_strict or is_marker(value):
         return math.nan
@@ -134,7 +139,7 @@ def number_of_unknown(column: Column, value: Value | None) -> float:
 
 
 def sorted_categories(values: Collection[Value]) -> tuple[Value, ...]:
-    """One for each category: 1, "1" and "1.0" are the same, but "01" is another."""
+    """The sorted, distinct categories. 1, "1" and "1.0" are the same, but "01" is another."""
     texts = [
         value
         for value in values

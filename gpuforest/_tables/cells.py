@@ -30,7 +30,7 @@ class Coded(NamedTuple):
     codes: Array
     """Signed integers (rows); -1 is missing."""
     categories: list[Value | None]
-    """In any order, and maybe unused, repeated or missing."""
+    """The distinct values, in any order. Some may be unused, repeated or missing."""
     is_declared: bool = False
     """Whether the column's own type is categorical."""
     order: Callable[[], list[Value | None]] | None = None
@@ -45,20 +45,20 @@ def coded(codes: Array, categories: list[Any]) -> Coded:
 
 
 def declared(
-    codes: Array, n_levels: int, levels_at: Callable[[Array], list[Any]], is_ordered: bool
+    codes: Array, n_categories: int, categories_at: Callable[[Array], list[Any]], is_ordered: bool
 ) -> Coded:
-    """A column of a categorical type. A few rows do not pay for reading all of its categories."""
+    """A column of a categorical type. A short column reads only the categories that it uses."""
 
     def every_category() -> list[Value | None]:
-        return _as_values(levels_at(np.arange(n_levels)))
+        return _as_values(categories_at(np.arange(n_categories)))
 
-    if codes.shape[0] >= n_levels:
+    if codes.shape[0] >= n_categories:
         categories = every_category()
     else:
         on_host = to_host(codes)
         used = np.unique(on_host[on_host >= 0]).astype(np.int64)
         codes = backend_of(codes).put(np.where(on_host < 0, -1, np.searchsorted(used, on_host)))
-        categories = _as_values(levels_at(used))
+        categories = _as_values(categories_at(used))
     return Coded(codes, categories, True, every_category if is_ordered else None)
 
 
@@ -83,7 +83,7 @@ def as_coded(cells: Cells) -> Coded:
     distinct, codes = xp.unique_inverse(values)
     categories = to_host(distinct).tolist()
     if cells.measure != "number":
-        categories = [Ticks(cells.measure, level * cells.unit) for level in categories]
+        categories = [Ticks(cells.measure, value * cells.unit) for value in categories]
     return Coded(codes if missing is None else xp.where(missing, -1, codes), categories)
 
 
@@ -95,18 +95,18 @@ def some_rows(cells: Cells, rows: Array) -> Cells:
 
 
 def count_values(cells: Coded, weights: Array | None = None) -> dict[Value, int]:
-    """How many rows hold each value that some row holds, or the sum of their positive `weights`."""
-    backend = backend_of(cells.codes)
-    codes = backend.xp.astype(cells.codes, backend.xp.int64) + 1
-    if weights is None and hasattr(backend.xp, "bincount"):
-        totals = to_host(backend.xp.bincount(codes))[1:]
+    """The number of rows with each value that occurs, or the sum of their positive `weights`."""
+    xp = backend_of(cells.codes).xp
+    codes = xp.astype(cells.codes, xp.int64, copy=False) + 1
+    if weights is None and hasattr(xp, "bincount"):
+        totals = to_host(xp.bincount(codes))[1:].tolist()
     else:
-        totals = np.bincount(to_host(codes), weights)[1:].astype(np.int64)
-    pairs = zip(cells.categories, totals.tolist(), strict=False)
-    used = [(level, total) for level, total in pairs if total and level is not None]
-    counts = dict(used)
-    if len(counts) < len(used):  # Some values repeat.
-        counts = dict.fromkeys(counts, 0)
-        for level, total in used:
-            counts[level] += total
+        totals = np.bincount(to_host(codes), weights)[1:].astype(np.int64).tolist()
+    counts: dict[Any, int] = dict(zip(cells.categories, totals, strict=False))
+    if len(counts) < len(totals) or 0 in totals:  # Some values repeat, or are unused.
+        counts = {}
+        for value, total in zip(cells.categories, totals, strict=False):
+            if total:
+                counts[value] = counts.get(value, 0) + total
+    counts.pop(None, None)
     return counts

@@ -9,21 +9,15 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._arrays.operations import as_float64
-from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, kind_of
+from gpuforest._model.schema import FLOAT32, PLAIN, Schema, kind_of
+from gpuforest._tables import matrices
 from gpuforest._tables.categories import number_of_unknown
-from gpuforest._tables.cells import as_coded, some_rows
+from gpuforest._tables.cells import Numbers, as_coded, some_rows
 from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_value
-from gpuforest._tables.learning import learn_column, needs_target, summarise, warnings_of
+from gpuforest._tables.learning import learn_column, needs_target
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.matching import check_unique, chosen_categories, match_columns
-from gpuforest._tables.matrices import (
-    EXACT_IN_FLOAT64,
-    as_floats,
-    float_type,
-    is_sparse,
-    with_float32_columns,
-)
-from gpuforest._tables.messages import about_column, naming_column, warn
+from gpuforest._tables.messages import AboutColumn
 from gpuforest._tables.opening import Table, open_table
 from gpuforest._tables.tallies import Tally, target_ranks
 from gpuforest._tables.values import ColumnError, as_value
@@ -36,13 +30,13 @@ class Features(NamedTuple):
     matrix: Array
     """float32 or float64 (rows, columns), dense or sparse. It may be the caller's own memory."""
     input_backend: Backend
-    """Where the caller wants results."""
+    """The backend of the caller's input, to which results return."""
 
 
 def learn_features(
     table: Table, categorical_features: Any, rows: Array | None = None, target: Array | None = None
 ) -> tuple[Schema, Features]:
-    """The schema that `rows` give (None is all), and the whole table under it.
+    """Learn a schema from `rows` (None is all), and encode the whole table with it.
 
     The `target` of those rows tells amounts from codes, where whole numbers are held as text.
     """
@@ -53,25 +47,20 @@ def learn_features(
             holds_floats = table.backend.xp.isdtype(X.dtype, "real floating")
             column = FLOAT32 if holds_floats and dtype == "float32" else PLAIN
             schema = Schema(table.names, (column,) * table.n_columns)
-            return schema, Features(as_floats(X, dtype), table.input_backend)
+            return schema, Features(matrices.as_floats(X, dtype), table.input_backend)
         rows = None if rows is None else table.backend.put(rows)
         columns, floats, ranks = [], [], None
         for at in range(table.n_columns):
-            with naming_column(table.names, at):
+            with AboutColumn(table.names, at) as about:
                 cells = table.read(at)
             counted = cells if rows is None else some_rows(cells, rows)
             categorical = None if chosen is None else at in chosen
-            summary = summarise(counted, categorical)
-            if (
-                target is not None
-                and isinstance(summary, Tally)
-                and needs_target(summary, categorical)
-            ):
+            is_numeric = isinstance(counted, Numbers) and not categorical
+            summary: Any = counted if is_numeric else Tally.of(as_coded(counted))
+            if target is not None and needs_target(summary, categorical):
                 ranks = target_ranks(target) if ranks is None else ranks
                 summary.add_ranks(as_coded(counted), ranks)
-            columns.append(learn_column(summary, categorical))
-            for message in warnings_of(columns[-1], summary, categorical):
-                warn(about_column(table.names, at, message))
+            columns.append(learn_column(summary, categorical, about.warn))
             floats.append(encode_cells(columns[-1], cells))
         return Schema(table.names, tuple(columns)), _stacked(table, floats)
 
@@ -80,7 +69,7 @@ def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
     """See `chosen_categories`. This is also where a training table's names are checked."""
     check_unique(table.names)
     chosen = chosen_categories(categorical_features, table.names, table.n_columns)
-    if chosen and is_sparse(table.matrix):
+    if chosen and matrices.is_sparse(table.matrix):
         raise ValueError(
             "categorical_features cannot be used with sparse X, whose absent cells are the number "
             "zero. Pass a frame or a dense array, or one-hot encode the categories."
@@ -89,40 +78,39 @@ def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
 
 
 def plain_type(table: Table) -> str | None:
-    """The float type of a table whose every number stands for itself, else None."""
+    """The float type of a matrix that needs no encoding, or None for any other table."""
     X = table.matrix
     if X is None:
         return None
     # pandas reads a blank column as floats, whatever it will hold later.
     if table.names is not None and np.isnan(X[:, np.isnan(X[0])]).all(axis=0).any():
         return None
-    return float_type(X)
+    return matrices.float_type(X)
 
 
 def read_features(schema: Schema, X: Any, owner: str) -> Features:
     """`X` as the matrix that a forest with this schema takes. `owner` names it in messages."""
     if (matrix := _few_rows(schema, X)) is not None:
-        return Features(with_float32_columns(matrix, schema.float32), HOST)
+        if schema.float32 and matrix.itemsize > 4:
+            matrix = matrices.with_float32_columns(matrix, schema.float32)
+        return Features(matrix, HOST)
     table = open_table(X)
     positions = match_columns(schema, table, owner)
     with table.backend.made_current():
         if table.matrix is not None and not schema.special:
             matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]
-            matrix = as_floats(matrix, float_type(matrix) or "float64")
-            return Features(with_float32_columns(matrix, schema.float32), table.input_backend)
-        pairs = zip(schema.columns, positions, strict=True)
-        return _stacked(table, [_read_column(column, table, at) for column, at in pairs])
-
-
-def _read_column(column: Column, table: Table, at: int) -> Array:
-    with naming_column(table.names, at):
-        return encode_cells(
-            column, table.read(at), lambda message: warn(about_column(table.names, at, message))
-        )
+            matrix = matrices.as_floats(matrix, matrices.float_type(matrix) or "float64")
+            matrix = matrices.with_float32_columns(matrix, schema.float32)
+            return Features(matrix, table.input_backend)
+        floats = []
+        for column, at in zip(schema.columns, positions, strict=True):
+            with AboutColumn(table.names, at) as about:
+                floats.append(encode_cells(column, table.read(at), about.warn))
+        return _stacked(table, floats)
 
 
 def _few_rows(schema: Schema, X: Any) -> Array | None:
-    """The short paths for serving. Anything unusual, errors too, is left to the general one."""
+    """Fast paths for serving. None leaves anything unusual, errors too, to the general path."""
     if type(X) is np.ndarray:
         is_ready = X.dtype.char in "fd" and X.dtype.isnative and X.ndim == 2 and X.size > 0
         fits = is_ready and X.shape[1] == len(schema.columns)
@@ -153,12 +141,15 @@ def _few_records(schema: Schema, X: Any) -> list[dict[Any, Any]]:
 
 
 def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> list[float] | None:
-    """None if a cell needs `review_unread`. A new category in a short batch does not."""
+    """The result is None if a cell needs `review_unread`. A short batch's new category does not."""
     row = []
     for name, column in zip(schema.names or (), schema.columns, strict=True):
         cell = record[name]
-        is_exact = type(cell) is float or (type(cell) is int and abs(cell) < EXACT_IN_FLOAT64)
-        if not (is_exact and column.is_plain):
+        if type(cell) is float and column.is_plain:
+            pass
+        elif type(cell) is str and cell in column.category_index:
+            cell = column.category_index[cell]
+        elif not (type(cell) is int and column.is_plain and abs(cell) < matrices.EXACT_IN_FLOAT64):
             value = as_value(cell)
             cell = encode_value(column, value)
             if cell != cell and value is not None and column.kind != "empty":
@@ -171,7 +162,7 @@ def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> li
 
 
 def _stacked(table: Table, floats: Sequence[Array]) -> Features:
-    """Column by column in memory, so that each is one plain copy."""
-    if len({str(column.dtype) for column in floats}) > 1 and not table.backend.is_host:
+    """The matrix is in Fortran order, so that each column is one contiguous copy."""
+    if not table.backend.is_host and len({str(column.dtype) for column in floats}) > 1:
         floats = [as_float64(column) for column in floats]
     return Features(table.backend.xp.stack(floats).T, table.input_backend)

@@ -11,7 +11,7 @@ from gpuforest._tables.targets import comparable, on_host
 
 
 def read_groups(groups: Any, n_rows: int) -> Array | None:
-    """int64 (rows), from 0: equal where the labels are equal. A label may have several columns."""
+    """Each row's group, as an int64 index from 0. A label may have several columns."""
     if groups is None:
         return None
     labels = _as_array(groups)

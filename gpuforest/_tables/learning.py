@@ -1,8 +1,7 @@
-"""A column's entry in the schema, from its training cells."""
+"""Learning a column's entry in the schema from its training cells."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from gpuforest._arrays.backend import backend_of
 from gpuforest._model.schema import FLOAT32, PLAIN, Column, Schema, Ticks
@@ -13,43 +12,50 @@ from gpuforest._tables.categories import (
     sorted_categories,
     sorted_values,
 )
-from gpuforest._tables.cells import Cells, Numbers, as_coded, is_float
-from gpuforest._tables.encoding import NEARLY_ALL, ROWS_FOR_A_WARNING, strays_warning
+from gpuforest._tables.cells import Numbers, is_float
+from gpuforest._tables.encoding import NEARLY_ALL, ROWS_FOR_A_WARNING, Warn, strays_warning
 from gpuforest._tables.messages import some_of
 from gpuforest._tables.tallies import Tally
-from gpuforest._tables.text import Parsed, as_text, is_marker
-from gpuforest._tables.whole_numbers import are_codes, may_be_codes
+from gpuforest._tables.text import as_text, is_marker
+from gpuforest._tables.whole_numbers import are_codes
 
 Summary: TypeAlias = Numbers | Tally
 
 _EMPTY = Column("empty")
 
 
-def summarise(cells: Cells, categorical: bool | None) -> Summary:
-    """With `categorical` None, the cells themselves decide whether they are categories."""
-    return cells if isinstance(cells, Numbers) and not categorical else Tally.of(as_coded(cells))
-
-
-def needs_target(summary: Summary, categorical: bool | None) -> bool:
+def needs_target(summary: Summary, categorical: bool | None) -> TypeGuard[Tally]:
     """Whether `learn_column` would use the tally's `rank_sums`."""
     if isinstance(summary, Numbers) or summary.is_declared or categorical is not None:
         return False
-    return may_be_codes(summary.parsed)
+    return summary.may_be_codes and len(summary.counts) > 2
 
 
-def learn_column(summary: Summary, categorical: bool | None) -> Column:
+def learn_column(summary: Summary, categorical: bool | None, warn: Warn) -> Column:
+    """With `categorical` None, the cells themselves decide whether they are categories."""
     if isinstance(summary, Numbers):
         return _learn_numbers(summary)
-    return _learn_tally(summary, categorical) if summary.counts else _EMPTY
+    column = _learn_tally(summary, categorical) if summary.counts else _EMPTY
+    if column.strays:
+        warn(strays_warning(column, {stray: summary.counts[stray] for stray in column.strays}))
+    if column.categories and not categorical and not summary.is_declared:
+        n_rows = sum(summary.counts.values())
+        if n_rows >= ROWS_FOR_A_WARNING and len(column.categories) >= NEARLY_ALL * n_rows:
+            warn(
+                f"holds text that is nearly all different ({len(column.categories):,} values in "
+                f"{n_rows:,} rows, such as {some_of(column.categories[:2])}), so it teaches little "
+                "about new rows. Convert amounts or dates first, and drop an ID."
+            )
+    return column
 
 
 def open_columns(schema: Schema) -> dict[int, Column]:
-    """Those that a warm start may extend without changing what the earlier trees do."""
+    """The columns that a warm start may extend without changing what the earlier trees do."""
     return {at: own for at, own in schema.special.items() if own.kind in ("empty", "category")}
 
 
 def with_new_categories(column: Column, summary: Summary) -> Column:
-    """The new ones come last, so that the others keep their numbers."""
+    """Append the new categories, so that the earlier ones keep their indices."""
     values = summary.counts if isinstance(summary, Tally) else {}
     unknown = {value for value in values if find_category(column, value) is None}
     new = {v for v in unknown if not is_marker(v) and is_of_known_kind(column, v)}
@@ -74,7 +80,7 @@ def _learn_numbers(cells: Numbers) -> Column:
 
 def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
     if tally.order and not categorical:
-        # A declared category has its place in the order even if no training row holds it.
+        # A declared category keeps its position in the order even if no training row holds it.
         return Column("ordered", categories=tuple(tally.order))
     is_declared = categorical or (categorical is None and tally.is_declared)
     if is_declared or (parsed := tally.parsed) is None:
@@ -82,31 +88,11 @@ def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
             return _EMPTY
         kind: Any = "ordered" if categorical is False else "category"
         return Column(kind, categories=sorted_categories(tally.counts))
-    if categorical is None and may_be_codes(parsed) and are_codes(tally, parsed):
+    if categorical is None and tally.may_be_codes and are_codes(tally, parsed):
         markers = set(filter(is_marker, parsed.strays))
         categories = sorted_categories(tally.counts.keys() - markers)
         return Column("category", categories=categories, strays=tuple(sorted_values(markers)))
-    return _learn_scale(parsed)
-
-
-def _learn_scale(parsed: Parsed) -> Column:
     values = {v.nanoseconds if isinstance(v, Ticks) else v for v in parsed.values.values()}
     measure: Any = parsed.kind
     column = scales.learn_from_values(measure, list(values))
     return replace(column, strays=tuple(sorted_values(parsed.strays))) if parsed.strays else column
-
-
-def warnings_of(column: Column, summary: Summary, categorical: bool | None) -> Iterator[str]:
-    """What the user should hear of a column that was just learnt. Each goes on from its name."""
-    if not isinstance(summary, Tally):
-        return
-    if column.strays:
-        yield strays_warning(column, {stray: summary.counts[stray] for stray in column.strays})
-    if column.categories and not categorical and not summary.is_declared:
-        n_rows = sum(summary.counts.values())
-        if n_rows >= ROWS_FOR_A_WARNING and len(column.categories) >= NEARLY_ALL * n_rows:
-            yield (
-                f"holds text that is nearly all different ({len(column.categories):,} values in "
-                f"{n_rows:,} rows, such as {some_of(column.categories[:2])}), so it teaches little "
-                "about new rows. Convert amounts or dates first, and drop an ID."
-            )

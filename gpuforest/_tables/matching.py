@@ -24,7 +24,7 @@ def check_unique(names: Sequence[Name] | None, wanted: Iterable[Name] | None = N
 
 
 def positions_by_name(names: Sequence[Name]) -> dict[Any, int]:
-    """A whole number is the same name as its text, which is all that a file or JSON can keep."""
+    """Each name's position. The names 1 and "1" match, because CSV and JSON keep only text."""
     position: dict[Any, int] = {}
     for at, name in enumerate(names):
         if not isinstance(name, str):
@@ -62,7 +62,7 @@ def match_columns(schema: Schema, table: Table, owner: str) -> Sequence[int]:
 
 
 def _has_names(names: Sequence[Any] | None) -> bool:
-    """The numbers 0, 1, 2 and so on are a frame's default, and say nothing."""
+    """Whether there are names other than a frame's default 0, 1, 2 and so on."""
     return any(name != at for at, name in enumerate(names or ()))
 
 
@@ -71,7 +71,7 @@ def _has_text(names: Sequence[Any]) -> bool:
 
 
 def _warn_of_positions(schema: Schema, table: Table, owner: str) -> None:
-    """In scikit-learn's words, so that existing warning filters still apply."""
+    """This uses scikit-learn's words, so that existing warning filters still apply."""
     if _has_names(names := schema.names):
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
     elif _has_names(names := table.names):
@@ -111,9 +111,8 @@ def by_column_name(setting: Any, names: Sequence[Name] | None) -> Any:
     labels = setting.index.tolist()
     # A series that was filtered has a numbered index too, which names nothing.
     names_columns = _has_names(labels) and positions_by_name(names).keys() >= set(labels)
-    return (
-        setting.to_dict() if (_has_text(labels) and _has_names(names)) or names_columns else setting
-    )
+    has_text = _has_text(labels) and _has_names(names)
+    return setting.to_dict() if has_text or names_columns else setting
 
 
 def for_each_column(

@@ -1,4 +1,4 @@
-"""Tables that are one matrix of numbers, dense or sparse, and so convert in one piece."""
+"""Tables that are one matrix of numbers, dense or sparse, and so are converted whole."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def is_machine_numbers(dtype: Any) -> bool:
 
 
 def is_sparse(X: Any) -> bool:
-    return isinstance(X, scipy.sparse.csr_array)
+    return type(X) is scipy.sparse.csr_array
 
 
 def canonical_sparse(X: Any) -> Any:
@@ -54,8 +54,6 @@ def as_floats(X: Array, dtype: str) -> Array:
 
 def as_float32(X: Array) -> Array:
     """A value beyond the range of float32 becomes infinite."""
-    if type(X) is np.ndarray and X.dtype == np.float32:  # One row would notice the next line.
-        return X
     with np.errstate(over="ignore", under="ignore"):
         narrow = X.astype(np.float32, copy=False) if is_sparse(X) else as_floats(X, "float32")
     if narrow is X or not array_api_compat.is_cupy_array(X):

@@ -1,10 +1,10 @@
 """Errors and warnings that name a column."""
 
-import contextlib
 import inspect
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
+from typing import Any, NamedTuple
 
 from gpuforest._arrays.threads import dask_worker
 from gpuforest._model.schema import Name, Ticks
@@ -14,16 +14,16 @@ _LONGEST_SHOWN = 40
 
 
 def warn(message: str) -> None:
-    """Point at the first caller outside gpuforest, however deep the call is."""
-    frame, level = inspect.currentframe(), 1
+    """Warn at the first caller outside gpuforest, however deep the call is."""
+    frame, depth = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gpuforest":
-        frame, level = frame.f_back, level + 1
+        frame, depth = frame.f_back, depth + 1
     if dask_worker() is None:
-        warnings.warn(message, stacklevel=level)
+        warnings.warn(message, stacklevel=depth)
     else:
         import distributed
 
-        distributed.warn(message, stacklevel=level)  # This one also reaches the client.
+        distributed.warn(message, stacklevel=depth)  # This one also reaches the client.
 
 
 def some_of(items: Collection[object], most: int = 5) -> str:
@@ -38,13 +38,22 @@ def _shown(item: object) -> str:
     return repr(f"{str(item)[:_LONGEST_SHOWN]}..." if is_long else item)
 
 
-def about_column(names: Sequence[Name] | None, at: int, rest: object) -> str:
-    return f"Column {at if names is None else names[at]!r} {rest}"
+class AboutColumn(NamedTuple):
+    """Starts messages with a column's name. As a context, it does so for each `ColumnError`."""
 
+    names: Sequence[Name] | None
+    at: int
 
-@contextlib.contextmanager
-def naming_column(names: Sequence[Name] | None, at: int) -> Iterator[None]:
-    try:
-        yield
-    except ColumnError as error:
-        raise ColumnError(about_column(names, at, error)) from None
+    def _message(self, rest: object) -> str:
+        return f"Column {self.at if self.names is None else self.names[self.at]!r} {rest}"
+
+    def warn(self, rest: str | None) -> None:
+        if rest:
+            warn(self._message(rest))
+
+    def __enter__(self) -> "AboutColumn":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, ColumnError):
+            raise ColumnError(self._message(error)) from None

@@ -1,4 +1,4 @@
-"""Any kind of table as one `Table`, with no column read yet."""
+"""Opening any kind of table as a `Table`, which reads each column on demand."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ from gpuforest._tables.libraries import library_of, read_column
 from gpuforest._tables.libraries.numpy import from_lists
 from gpuforest._tables.matrices import canonical_sparse, is_machine_numbers
 
-_MAX_COLUMNS = 2**28  # Eight shuffles of them are numbered in 32 bits.
+_MAX_COLUMNS = 2**28  # Random draws number eight permutations of the columns in 32 bits.
 
 
 class Table(NamedTuple):
@@ -25,13 +25,13 @@ class Table(NamedTuple):
     n_columns: int
     read: Callable[[int], Cells]
     names: tuple[Name, ...] | None = None
-    """Some may repeat."""
+    """The column names, which may repeat."""
     matrix: Array | None = None
     """The whole table, where it is one dense or sparse matrix of machine numbers."""
     backend: Backend = HOST
-    """Where the cells are."""
+    """The backend that holds the cells."""
     input_backend: Backend = HOST
-    """Where the caller wants results."""
+    """The backend of the caller's input, to which results return."""
 
 
 def open_table(X: Any) -> Table:
@@ -49,10 +49,6 @@ def check_size(n_rows: int, n_columns: int) -> None:
         raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
     if n_columns > _MAX_COLUMNS:
         raise ValueError(f"X has {n_columns:,} columns, and the limit is {_MAX_COLUMNS:,}.")
-
-
-def _is_single_cell(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
 def _open(X: Any) -> Table:
@@ -105,9 +101,8 @@ def _open_other_array(X: Array, input_backend: Backend) -> Table:
             raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
         if xp.isdtype(X.dtype, "real floating") and X.dtype != xp.float64:
             X = xp.astype(X, xp.float32, copy=False)
-    return Table(
-        X.shape[0], X.shape[1], lambda at: Numbers(X[:, at]), None, X, backend, input_backend
-    )
+    n_rows, n_columns = X.shape
+    return Table(n_rows, n_columns, lambda at: Numbers(X[:, at]), None, X, backend, input_backend)
 
 
 def _open_frame(X: Any) -> Table:
@@ -147,7 +142,7 @@ def _open_pandas(X: Any) -> Table:
 
 
 def _open_mapping(X: Mapping[Any, Any]) -> Table:
-    if any(map(_is_single_cell, X.values())):
+    if any(isinstance(own, str | bytes) or not hasattr(own, "__len__") for own in X.values()):
         return _open_records([X])
     return _open_columns(list(X), list(with_listed_columns(X).values()))
 
@@ -185,10 +180,9 @@ def _open_columns(labels: Sequence[Any], columns: Sequence[Any]) -> Table:
 
 
 def _names(labels: Sequence[Any]) -> tuple[Name, ...]:
-    return tuple(
-        label if type(label) is str else int(label) if isinstance(label, Integral) else str(label)
-        for label in labels
-    )
+    if set(map(type, labels)) == {str}:
+        return tuple(labels)
+    return tuple(int(label) if isinstance(label, Integral) else str(label) for label in labels)
 
 
 def check_axes(shape: tuple[int, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Noticing a target whose pandas index is that of X in another order."""
+"""Detecting a target whose pandas index is that of X in another order."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from gpuforest._tables.messages import warn
 
 
 class IndexDigest(NamedTuple):
-    """Sums over the hashes of an index's labels. Those of partitions can be put together."""
+    """Sums over the hashes of an index's labels. The digests of partitions can be joined."""
 
     n_rows: int
     plain: int

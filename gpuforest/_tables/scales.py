@@ -1,4 +1,4 @@
-"""Floats for numbers and times that float64 cannot hold as they are. See `Column`."""
+"""Encoding times, and numbers that float64 cannot hold, as distinct floats. See `Column`."""
 
 import bisect
 import math
@@ -45,7 +45,7 @@ def linear_scale_of(measure: Measure, values: Array, unit: int) -> tuple[Column,
 
 
 def deciding_integers(measure: Measure, values: Array, unit: int) -> Array:
-    """A few of a part's NumPy integers, which tell `linear_scale_of` all that the part would."""
+    """The few integers of a partition that give the same `linear_scale_of` as all of them."""
     rows = [values.argmin(), values.argmax()]
     if measure != "number":
         offsets = _distance(values, int(values[rows[0]]))
@@ -76,7 +76,7 @@ def _linear_scale(measure: Measure, least: int, greatest: int, step: int) -> tup
 
 
 def _coarsest_step(offsets: Array, unit: int) -> int:
-    """It follows the values and not their type, so that every unit gives the same model."""
+    """The largest unit that divides every offset, so that every time dtype gives one model."""
     xp = backend_of(offsets).xp
     some = offsets[: min(64, offsets.shape[0])]
     for step in _STEPS:
@@ -116,7 +116,7 @@ def scale_value(column: Column, value: Any) -> float:
 
 
 def scale_numbers(column: Column, cells: Numbers) -> Array | None:
-    """float64 for each cell, whether missing or not; None if 64 bits cannot do the sums."""
+    """A float64 for each cell, even a missing one, or None if 64-bit arithmetic would overflow."""
     values = cells.values
     xp = backend_of(values).xp
     if column.is_plain:

@@ -1,8 +1,8 @@
-"""Learning a schema from a table in parts, with the result that the whole table would give.
+"""Learning a schema from a partitioned table, with the result that the whole table would give.
 
-A part's sketch of a column is a few of its cells: those that decide the column's entry. Sketches
-are pooled, and `learn_column` then reads the pool as if it were the column. Where that is not
-enough, a second pass takes every distinct cell.
+A partition's sketch of a column holds the few cells that decide the column's entry in the schema.
+The sketches are pooled, and `learn_column` reads the pool as if it were the column. If that is not
+enough, a second pass collects every distinct cell.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -13,25 +13,17 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._model.schema import Name, Schema
-from gpuforest._tables import scales
+from gpuforest._tables import learning, scales
 from gpuforest._tables.cells import Cells, Coded, Numbers, as_coded, is_float, some_rows
 from gpuforest._tables.features import categories_of, plain_type
-from gpuforest._tables.learning import (
-    Summary,
-    learn_column,
-    needs_target,
-    open_columns,
-    warnings_of,
-    with_new_categories,
-)
 from gpuforest._tables.matching import match_columns
-from gpuforest._tables.messages import about_column, naming_column, warn
+from gpuforest._tables.messages import AboutColumn
 from gpuforest._tables.opening import Table
 from gpuforest._tables.tallies import Tally, pool_tallies, target_ranks
 
 
 class Request(NamedTuple):
-    """What one pass asks of every part."""
+    """What one pass asks of every partition."""
 
     categorical_features: Any
     earlier: Schema | None
@@ -40,11 +32,11 @@ class Request(NamedTuple):
     in_full: Collection[int] = ()
     """The columns of which every distinct number is needed."""
     tallied: Collection[int] = ()
-    """Those of which a whole tally is needed."""
+    """The columns whose value counts are needed."""
 
 
 class Sketch(NamedTuple):
-    summary: Summary
+    summary: learning.Summary
     """On the host, and with no missing cell."""
     is_whole: bool
     """Whether it has all of the distinct cells."""
@@ -61,7 +53,7 @@ class TableSketch(NamedTuple):
     columns: dict[int, Sketch | None]
     """None for a column with no value."""
     others: Sketch | None = None
-    """Stands for each column that is left out, where the table is one matrix of floats."""
+    """The sketch of every column that `columns` lacks, if the table is one matrix of floats."""
 
     def categorical(self, at: int) -> bool | None:
         return None if self.chosen is None else at in self.chosen
@@ -72,9 +64,9 @@ def learn_schema(
     sketch_of: Callable[[Request, Array | None], TableSketch],
     target: Array | None,
 ) -> Schema:
-    """`sketch_of` makes one pass over all the parts. It may be given each row's target rank."""
+    """`sketch_of` makes one pass over the partitions. It may be given each row's target rank."""
     earlier = request.earlier
-    if earlier is not None and not open_columns(earlier):
+    if earlier is not None and not learning.open_columns(earlier):
         return earlier
     sketch = sketch_of(request, None)
     undecided = {
@@ -92,7 +84,7 @@ def learn_schema(
 def extended_schema(
     request: Request, table: Table, rows: Array | None, target: Array | None
 ) -> Schema:
-    """The schema for a warm start on a table in this process, which is one part."""
+    """The schema for a warm start on a table in this process, as a single partition."""
     return learn_schema(request, lambda own, ranks: sketch_table(table, own, rows, ranks), target)
 
 
@@ -103,7 +95,10 @@ def sketch_table(
     wanted: Collection[int] = range(table.n_columns)
     tallied = set(request.tallied)
     if request.earlier is not None:
-        table, wanted = _in_order_of(request.earlier, table, request), open_columns(request.earlier)
+        table, wanted = (
+            _in_order_of(request.earlier, table, request),
+            learning.open_columns(request.earlier),
+        )
         tallied.update(request.earlier.categorical)
     chosen = categories_of(table, request.categorical_features)
     tallied.update(chosen or ())
@@ -114,7 +109,7 @@ def sketch_table(
             return sketch._replace(others=Sketch(Numbers(np.zeros(1, dtype)), False))
         rows = None if rows is None else table.backend.put(rows)
         for at in wanted:
-            with naming_column(table.names, at):
+            with AboutColumn(table.names, at):
                 cells = table.read(at)
             cells = cells if rows is None else some_rows(cells, rows)
             sketch.columns[at] = _sketch_column(
@@ -162,7 +157,7 @@ def pool_sketches(sketches: Sequence[TableSketch]) -> TableSketch:
             )
     columns = {}
     for at in sorted(set().union(*(sketch.columns for sketch in sketches))):
-        with naming_column(first.names, at):
+        with AboutColumn(first.names, at):
             columns[at] = _pool_column([own.columns.get(at, own.others) for own in sketches])
     return first._replace(columns=columns, others=_pool_column([own.others for own in sketches]))
 
@@ -182,7 +177,7 @@ def _pool_column(sketches: list[Sketch | None]) -> Sketch | None:
 def _is_decided(sketch: Sketch, categorical: bool | None) -> bool:
     summary = sketch.summary
     if isinstance(summary, Tally):
-        return sketch.is_whole and not needs_target(summary, categorical)
+        return sketch.is_whole and not learning.needs_target(summary, categorical)
     if sketch.is_whole or summary.values.dtype not in (np.int64, np.uint64):
         return True
     return scales.linear_scale_of(summary.measure, summary.values, summary.unit)[1]
@@ -190,18 +185,18 @@ def _is_decided(sketch: Sketch, categorical: bool | None) -> bool:
 
 def _schema_of(sketch: TableSketch, earlier: Schema | None) -> Schema:
     if earlier is None:
-        others = learn_column(sketch.others.summary if sketch.others else _BLANK, None)
-        columns = [others] * sketch.n_columns
+        others = sketch.others.summary if sketch.others else _BLANK
+        columns = [
+            learning.learn_column(others, None, AboutColumn(None, 0).warn)
+        ] * sketch.n_columns
     else:
         columns = list(earlier.columns)
     for at, own in sketch.columns.items():
-        summary, categorical = own.summary if own else _BLANK, sketch.categorical(at)
+        summary, warn = own.summary if own else _BLANK, AboutColumn(sketch.names, at).warn
         if earlier is not None and columns[at].kind == "category":
-            columns[at] = with_new_categories(columns[at], summary)
-            continue
-        columns[at] = learn_column(summary, categorical)
-        for message in warnings_of(columns[at], summary, categorical):
-            warn(about_column(sketch.names, at, message))
+            columns[at] = learning.with_new_categories(columns[at], summary)
+        else:
+            columns[at] = learning.learn_column(summary, sketch.categorical(at), warn)
     if earlier is not None and tuple(columns) == earlier.columns:
         return earlier
     return Schema(sketch.names, tuple(columns))

@@ -1,4 +1,4 @@
-"""What a fit needs to know of a column that does not fit a machine type."""
+"""Value counts, which summarise a column of text, objects or categories for a fit."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,10 +19,10 @@ _N_RANKS = 1024  # Squares of these, summed over every row, stay exact in float6
 
 @dataclass
 class Tally:
-    """The distinct values of a column. Those of its parts add up to that of the whole."""
+    """A column's value counts. The tallies of its partitions add up to that of the column."""
 
     counts: dict[Value, int]
-    """The rows that hold each value."""
+    """The number of rows with each value."""
     is_declared: bool = False
     order: list[Value] | None = None
     """The categories of an ordered type, used or not."""
@@ -35,14 +35,22 @@ class Tally:
         return cls(count_values(cells), cells.is_declared, order)
 
     def add_ranks(self, cells: Coded, ranks: Array) -> None:
-        self.rank_sums = (
-            count_values(cells, ranks),
-            count_values(cells, np.square(ranks, dtype=int)),
-        )
+        ranks = ranks.astype(np.float64)
+        self.rank_sums = count_values(cells, ranks), count_values(cells, ranks * ranks)
 
     @cached_property
     def parsed(self) -> Parsed | None:
         return parse_column(self.counts)
+
+    @cached_property
+    def may_be_codes(self) -> bool:
+        """Whether these are whole numbers, some of them written as text."""
+        if self.parsed is None or self.parsed.kind != "number":
+            return False
+        values: Any = self.parsed.values
+        return all(value % 1 == 0 for value in values.values()) and any(
+            isinstance(cell, str | bytes) and type(own) is not bool for cell, own in values.items()
+        )
 
 
 def target_ranks(target: Array) -> Array:
@@ -71,10 +79,10 @@ def _added(parts: Iterable[dict[Value, int]]) -> dict[Value, int]:
 
 
 def _common_order(orders: list[list[Any]]) -> list[Value]:
-    """Parts that found their own categories hold different ones, each in sorted order."""
+    """Partitions that inferred their categories have different ones, each in sorted order."""
     if all(order == orders[0] for order in orders):
         return orders[0]
-    levels = set().union(*orders)
-    if len(set(map(kind_of, levels))) == 1 and all(order == sorted(order) for order in orders):
-        return sorted(levels)
+    categories = set().union(*orders)
+    if len(set(map(kind_of, categories))) == 1 and all(order == sorted(order) for order in orders):
+        return sorted(categories)
     raise ColumnError("is ordered, but its partitions give its categories different orders.")

@@ -89,10 +89,9 @@ def read_labels(y: Array) -> tuple[Array, Array]:
 
 
 def _in_own_type(classes: Array) -> Array:
-    """Numbers that were held as objects, which scikit-learn's metrics refuse as predictions."""
-    if classes.dtype == object and all(
-        isinstance(c, int | float | np.number | np.bool_) for c in classes
-    ):
+    """Give numbers a numeric dtype, because scikit-learn's metrics refuse them as objects."""
+    numbers = int | float | np.number | np.bool_
+    if classes.dtype == object and all(isinstance(label, numbers) for label in classes):
         typed = np.array(classes.tolist())
         is_plain = not any(isinstance(label, enum.Enum) for label in classes)
         if is_plain and typed.tolist() == classes.tolist():
@@ -103,7 +102,8 @@ def _in_own_type(classes: Array) -> Array:
 def indices_among(y: Array, known: Array) -> Array:
     """Each row's index among the classes of a fit, or -1. `y` is checked as in a fit."""
     classes, index = read_labels(y)
-    kinds = [_kind_of_label(comparable(labels[0])) for labels in (classes, known)]
+    examples = comparable(classes[0]), comparable(known[0])
+    kinds = [kind_of(each) if isinstance(each, Value) else type(each).__name__ for each in examples]
     if kinds[0] != kinds[1]:
         raise ValueError(
             f"y has {kinds[0]} labels such as {classes[:1].tolist()[0]!r}, but the model was "
@@ -119,10 +119,6 @@ def comparable(label: Any) -> Any:
         return as_value(label)
     except ColumnError:  # A label may be any object that can be sorted.
         return label
-
-
-def _kind_of_label(label: Any) -> str:
-    return kind_of(label) if isinstance(label, Value) else type(label).__name__
 
 
 def match_labels(y: Array, known: Array) -> Array:
@@ -152,9 +148,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     weights = on_host(sample_weight)
     try:
-        weights = weights.astype(
-            np.float64, casting="unsafe" if weights.dtype == object else "same_kind"
-        )
+        weights = weights.astype(float, casting="unsafe" if weights.dtype == "O" else "same_kind")
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers, none missing: {error}") from error
     if weights.ndim == 0:

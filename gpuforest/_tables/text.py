@@ -2,18 +2,17 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpuforest._model.schema import Ticks, Value, kind_of
 from gpuforest._tables.matrices import EXACT_IN_FLOAT64
 from gpuforest._tables.values import as_value
 
-_MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "nan", "nat", "<na>", "null", "none", r"\n"}
-_MARKERS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # Spreadsheets.
+MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "nan", "nat", "<na>", "null", "none", r"\n"}
+MARKERS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # Spreadsheets.
 _STARTS_OF_NUMBERS = set("0123456789+-.iI")
 _BOOLEANS = {"true": True, "false": False}
-_NOT_WORDS = {*_MARKERS, *_BOOLEANS}
 # Python's parser alone would also read IDs such as 20240101-1234 as times.
 _DATE = re.compile(r"\d{4}-(\d\d(-\d\d([T ].+)?)?|W\d\d(-\d)?)|\d{8}T.+")
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
@@ -33,24 +32,11 @@ def as_text(value: Value) -> str | None:
 
 def is_marker(value: Value) -> bool:
     """Whether this is a usual way to write a missing value."""
-    return (text := as_text(value)) is not None and text.lower() in _MARKERS
-
-
-def plain_words(texts: Iterable[str]) -> dict[str, str]:
-    """Those that surely spell no number, time or missing value, each in lower case and stripped.
-
-    This is much quicker than `parse` and `is_marker` on each.
-    """
-    folded = {text: text.strip().casefold() for text in texts}
-    return {
-        text: word
-        for text, word in folded.items()
-        if word not in _NOT_WORDS and (word[0] not in _STARTS_OF_NUMBERS or parse(text) is None)
-    }
+    return (text := as_text(value)) is not None and text.lower() in MARKERS
 
 
 def parse(value: Value) -> Value | None:
-    """The number or time that a value is or spells. None is text that spells neither."""
+    """Parse text as a number or a time, or give None. Any other value is returned as it is."""
     if (text := as_text(value)) is None:
         return value
     if text[:1] not in _STARTS_OF_NUMBERS:  # Most words, without the cost of an exception.
@@ -82,7 +68,7 @@ def _parse_time(text: str) -> Value | None:
 
 
 def are_few(strays: Mapping[Value, int], n_rows: int, n_values: int) -> bool:
-    """Whether cells that cannot be read are strays, beside so many rows and values that can.
+    """Whether unreadable cells are few enough to be strays, given the readable rows and values.
 
     They fill few rows, or they are a few words, such as "unknown", among many different values.
     """
@@ -95,12 +81,12 @@ class Parsed(NamedTuple):
 
     kind: str
     values: dict[Value, Value]
-    """What each cell that can be read stands for."""
+    """The parsed value of each readable cell."""
     strays: list[Value]
 
 
 def parse_column(counts: Mapping[Value, int]) -> Parsed | None:
-    """`counts` has the rows of each distinct cell. None is a column of categories."""
+    """Parse a column from its value counts. The result is None for a column of categories."""
     by_kind: dict[str, dict[Value, Value]] = {}
     most_rows, n_words, word_rows = sum(counts.values()) / _ROWS_PER_STRAY, 0, 0
     for cell, count in counts.items():

@@ -1,4 +1,4 @@
-"""Single cells, from any library's scalar to a `Value`."""
+"""Converting any library's scalar to a `Value`."""
 
 import datetime
 import enum
@@ -32,7 +32,7 @@ class ColumnError(ValueError, TypeError):
 
 
 def unusable(kind: object) -> ColumnError:
-    """The error for a type. Like every such message, it goes on from the column's name."""
+    """The error for an unsupported type. The caller puts the column's name before the message."""
     advice = "Each value in this argument must be a string, a number, a time or missing."
     if "complex" in str(kind):
         advice = "Complex data not supported."
@@ -40,7 +40,7 @@ def unusable(kind: object) -> ColumnError:
 
 
 def as_value(cell: Any) -> Value | None:
-    """`cell` with nothing lost, or None if it is missing."""
+    """`cell` as an exact `Value`, or None if it is missing."""
     if cell is None or type(cell) in (str, int, bool, bytes):
         return cell
     if isinstance(cell, float):

@@ -6,9 +6,7 @@ do. This is von Neumann's ratio of successive differences, on the mean target ra
 """
 
 import math
-from typing import Any
-
-import numpy as np
+from itertools import pairwise
 
 from gpuforest._model.schema import Value
 from gpuforest._rules.categories import MAX_ORDERED_CATEGORIES
@@ -18,16 +16,6 @@ from gpuforest._tables.text import Parsed, as_text
 _ROWS_PER_CODE = 4
 _DEVIATIONS_FOR_AN_EFFECT = 4
 _DEVIATIONS_FOR_AN_ORDER = 3
-
-
-def may_be_codes(parsed: Parsed | None) -> bool:
-    """Whether these are whole numbers, some of them written as text."""
-    if parsed is None or parsed.kind != "number":
-        return False
-    values: Any = parsed.values
-    return all(value % 1 == 0 for value in values.values()) and any(
-        as_text(cell) is not None and not isinstance(value, bool) for cell, value in values.items()
-    )
 
 
 def are_codes(tally: Tally, parsed: Parsed) -> bool:
@@ -40,7 +28,7 @@ def are_codes(tally: Tally, parsed: Parsed) -> bool:
         return verdict != "amounts"
     if sum(map(tally.counts.__getitem__, parsed.values)) < _ROWS_PER_CODE * n_values:
         return False
-    # A stray cell explains why numbers became text. Otherwise someone probably meant it.
+    # A stray explains why numbers became text. Without one, they are probably codes.
     return verdict == "codes" or (n_values <= MAX_ORDERED_CATEGORIES and not parsed.strays)
 
 
@@ -53,21 +41,23 @@ def _verdict_of_target(tally: Tally, parsed: Parsed) -> str | None:
     """Either "amounts" or "codes", or None if the column alone has no clear effect."""
     if tally.rank_sums is None:
         return None
-    position = {value: at for at, value in enumerate(sorted(set(parsed.values.values())))}
-    index = [position[value] for value in parsed.values.values()]
-    sizes, sums, squares = (
-        np.bincount(index, [own[cell] for cell in parsed.values])
-        for own in (tally.counts, *tally.rank_sums)
-    )
-    means, n_steps, n_spare = sums / sizes, len(sizes) - 1, sizes.sum() - len(sizes)
-    steps = np.diff(means)
-    # Three estimates of the variance, which agree if the column has no effect.
-    between = math.fsum(sizes * np.square(means - sums.sum() / sizes.sum())) / n_steps
-    successive = math.fsum(np.square(steps) / (1 / sizes[1:] + 1 / sizes[:-1])) / n_steps
-    within = max(math.fsum(squares - sums * means), 0.0) / max(n_spare, 1)
+    totals: dict[Value, tuple[int, int, int]] = {}  # Several cells may spell one value.
+    for cell, value in parsed.values.items():
+        size, total, square = totals.get(value, (0, 0, 0))
+        own_total, own_square = tally.rank_sums[0][cell], tally.rank_sums[1][cell]
+        totals[value] = size + tally.counts[cell], total + own_total, square + own_square
+    sizes, sums, _ = zip(*map(totals.__getitem__, sorted(totals)), strict=True)
+    means = [(total / size, size) for total, size in zip(sums, sizes, strict=True)]
+    steps = [(after - before, 1 / m + 1 / n) for (before, m), (after, n) in pairwise(means)]
+    n_steps, n_spare, overall = len(steps), sum(sizes) - len(sizes), sum(sums) / sum(sizes)
+    # These three estimates of the variance agree if the column has no effect.
+    between = math.fsum([size * (mean - overall) ** 2 for mean, size in means]) / n_steps
+    successive = math.fsum([step**2 / variance for step, variance in steps]) / n_steps
+    within = math.fsum([square - total / size * total for size, total, square in totals.values()])
+    within = max(within, 0.0) / max(n_spare, 1)
     deviation = math.sqrt(2 / n_steps + 2 / max(n_spare, 1))
     is_well_filled = n_spare >= len(sizes)  # Otherwise `within` says little.
     if between <= (within * (1 + _DEVIATIONS_FOR_AN_EFFECT * deviation) if is_well_filled else 0):
         return None
     is_smooth = successive <= between * max(0.5, 1 - _DEVIATIONS_FOR_AN_ORDER / math.sqrt(n_steps))
-    return "amounts" if is_smooth or steps.min() >= 0 or steps.max() <= 0 else "codes"
+    return "amounts" if is_smooth or min(steps)[0] >= 0 or max(steps)[0] <= 0 else "codes"

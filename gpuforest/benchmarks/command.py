@@ -89,7 +89,7 @@ def run(
 
 def run_jobs(options: argparse.Namespace) -> None:
     print(report.facts(report.describe_machine([], options.threads)), flush=True)
-    for name in sorted(JOBS) if "all" in options.jobs else options.jobs:
+    for name in JOBS if "all" in options.jobs else options.jobs:
         benchmarks = JOBS[name](options.scale, options.threads)
         lines = [report.benchmark_cells(b, best_seconds(b, options.repeats)) for b in benchmarks]
         table = report.markdown(lines) if lines else "Its packages are not installed."
@@ -114,19 +114,13 @@ def _check_gpu(candidate: Contender, workers: Workers, options: argparse.Namespa
 
 
 def _cases(options: argparse.Namespace) -> Iterator[Case]:
+    """By default, a large table gets fewer trees, so that scikit-learn needs only seconds."""
     for name in options.tables:
         table = tables.load_table(name, options.scale, options.raw)
-        trees = options.trees or _default_trees(table)
+        rows, columns = table.X.shape
+        per_level = rows * (math.isqrt(columns) if table.is_classification else columns)
+        trees = options.trees or (100 if per_level <= 1e5 else 20 if per_level <= 1e6 else 10)
         yield Case(table, trees, options.max_depth, options.threads, estimator=options.estimator)
-
-
-def _default_trees(table: tables.Dataset) -> int:
-    """Fewer trees where each costs more, so that scikit-learn needs seconds and not minutes."""
-    rows, columns = table.X.shape
-    values_per_level = rows * (math.isqrt(columns) if table.is_classification else columns)
-    if values_per_level <= 100_000:
-        return 100
-    return 20 if values_per_level <= 1_000_000 else 10
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -182,7 +176,7 @@ def _parser() -> argparse.ArgumentParser:
         "--jobs",
         "time other work than a plain fit: any of %(choices)s. Of the other options, only "
         "--threads, --repeats and --scale apply",
-        [*sorted(JOBS), "all"],
+        [*JOBS, "all"],
     )
     options.flag("--raw", "give gpuforest pandas frames; the peers still get ordinal codes")
     options.positive("--trees", "default: 100, or 20 or 10 on large tables")

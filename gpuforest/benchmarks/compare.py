@@ -70,7 +70,7 @@ def compare(
     table = case.table
     return Comparison(
         table=table.name,
-        train_rows=case.train_rows,
+        train_rows=len(table.y) - case.test_rows,
         test_rows=case.test_rows,
         columns=table.X.shape[1],
         classes=int(table.y.max()) + 1 if table.is_classification else None,

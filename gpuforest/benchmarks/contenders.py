@@ -35,6 +35,14 @@ class Contender:
     def is_peer(self) -> bool:
         return self.module != "gpuforest"
 
+    @property
+    def is_restarted(self) -> bool:
+        """Whether each table gets a new process, as oneDAL's allocator keeps what it has used.
+
+        The others would compile or start CUDA again, so they only release their free memory.
+        """
+        return self.is_peer and not self.on_gpu
+
     def build(self, estimator: str, is_classification: bool, **parameters: Any) -> Any:
         """An unfitted estimator, from the parameters of scikit-learn's random forest.
 

@@ -1,7 +1,6 @@
 """One contender on one split of one table. This runs inside the contender's process."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -39,13 +38,9 @@ class Case:
     def test_rows(self) -> int:
         return round(len(self.table.y) * self.test_fraction)
 
-    @property
-    def train_rows(self) -> int:
-        return len(self.table.y) - self.test_rows
-
     def split(self, contender: Contender, seed: int = 0) -> list[Any]:
         """X_train, X_test, y_train and y_test; NaN is imputed if the contender needs that."""
-        X = self.table.frame if self.gets_frame(contender) else self.table.X
+        X = self.table.X if contender.is_peer or self.table.frame is None else self.table.frame
         X_train, X_test, y_train, y_test = train_test_split(
             X, self.table.y, test_size=self.test_rows, random_state=seed
         )
@@ -54,9 +49,6 @@ class Case:
             X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
         parts = X_train, X_test, y_train, y_test
         return [np.ascontiguousarray(p) if isinstance(p, np.ndarray) else p for p in parts]
-
-    def gets_frame(self, contender: Contender) -> bool:
-        return self.table.frame is not None and not contender.is_peer
 
     def needs_filling(self, contender: Contender) -> bool:
         X = self.table.X
@@ -122,16 +114,22 @@ def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> M
     """Fit and predict. Peak memory covers the fit, and so includes the fitted model."""
     X_train, X_test, y_train, y_test = case.split(contender, seed)
     model = case.build(contender, seed)
-    unmeasured = nullcontext(memory.Peak())
-    with (
-        memory.host_peak() if with_memory else unmeasured as host,
-        memory.device_peak() if with_memory and contender.on_gpu else unmeasured as device,
-    ):
+    found: dict[str, Any] = {"host_bytes": None, "device_bytes": None}
+
+    def fit() -> None:
         start = perf_counter()
         model.fit(X_train, y_train)
         if contender.on_gpu:
             gpu.synchronize()
-        fit_seconds = perf_counter() - start
+        found["fit_seconds"] = perf_counter() - start
+
+    def fit_on_gpu() -> None:
+        found["device_bytes"] = memory.device_peak(fit)
+
+    if with_memory:
+        found["host_bytes"] = memory.host_peak(fit_on_gpu if contender.on_gpu else fit)
+    else:
+        fit()
     contender.check_fitted(model)
 
     predict_seconds: list[float] = []
@@ -146,7 +144,7 @@ def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> M
         loss, accuracy = brier_and_accuracy(predicted, np.unique(y_train), y_test)
     else:
         loss, accuracy = float(np.mean((predicted - y_test) ** 2)), None
-    return Measurement(fit_seconds, min(predict_seconds), host.bytes, device.bytes, loss, accuracy)
+    return Measurement(predict_seconds=min(predict_seconds), loss=loss, accuracy=accuracy, **found)
 
 
 def isolation_loss(scores: NDArray[Any], y: NDArray[Any], is_classification: bool) -> float:

@@ -1,58 +1,39 @@
-"""Peak memory of a block of code, above what the process held when the block began."""
+"""The peak memory of a call, above what the process held when the call began."""
 
+import contextlib
 import ctypes
 import gc
 import platform
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
+
+from gpuforest._arrays import gpu
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _DEVICE_POLL_SECONDS = 0.002
 
 
-@dataclass
-class Peak:
-    bytes: int | None = None  # set when the block ends, where it can be measured
-
-
-@contextmanager
-def host_peak() -> Iterator[Peak]:
-    """Resident memory, from the kernel's own high-water mark. Needs Linux and glibc."""
-    peak = Peak()
-    before = _reset_high_water_mark()
-    yield peak
-    if before is not None:
-        peak.bytes = max(0, _high_water_mark() - before)
-
-
-def peak_mebibytes(work: Callable[[], object]) -> str:
-    """The peak resident memory of one call, as text."""
-    with host_peak() as peak:
-        work()
-    return "unknown" if peak.bytes is None else f"{peak.bytes / 2**20:,.0f} MiB"
-
-
-def _reset_high_water_mark() -> int | None:
-    if not _GLIBC:
-        return None
-    gc.collect()
-    _GLIBC.malloc_trim(0)
-    try:
-        Path("/proc/self/clear_refs").write_text("5")
-        return _high_water_mark()
-    except OSError:
-        return None
+def host_peak(work: Callable[[], object]) -> int | None:
+    """Resident bytes, from the kernel's high-water mark. It is None without Linux and glibc."""
+    before = None
+    if _GLIBC:
+        gc.collect()
+        _GLIBC.malloc_trim(0)
+        with contextlib.suppress(OSError, IndexError):  # Not every kernel has the mark.
+            Path("/proc/self/clear_refs").write_text("5")  # This resets it.
+            before = _high_water_mark()
+    work()
+    return None if before is None else max(0, _high_water_mark() - before)
 
 
 def _high_water_mark() -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    if not found:
-        raise OSError("this kernel reports no VmHWM")
-    return int(found[1]) * 1024
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
+
+
+def peak_mebibytes(work: Callable[[], object]) -> str:
+    return "unknown" if (peak := host_peak(work)) is None else f"{peak / 2**20:,.0f} MiB"
 
 
 def release_device_memory() -> None:
@@ -63,25 +44,19 @@ def release_device_memory() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-@contextmanager
-def device_peak() -> Iterator[Peak]:
-    """Device memory, polled from the driver so that every allocator is counted alike."""
-    from cupy.cuda.runtime import memGetInfo
-
+def device_peak(work: Callable[[], object]) -> int:
+    """Device bytes, polled from the driver so that every allocator is counted alike."""
     release_device_memory()
-    peak = Peak()
-    free = [memGetInfo()[0]]
-    finished = threading.Event()
+    memory_info, finished = gpu.cuda().runtime.memGetInfo, threading.Event()
+    free = [memory_info()[0]]
 
     def poll() -> None:
         while not finished.wait(_DEVICE_POLL_SECONDS):
-            free.append(memGetInfo()[0])
+            free.append(memory_info()[0])
 
-    poller = threading.Thread(target=poll)
-    poller.start()
+    threading.Thread(target=poll).start()
     try:
-        yield peak
+        work()
     finally:
         finished.set()
-        poller.join()
-    peak.bytes = free[0] - min(*free, memGetInfo()[0])
+    return free[0] - min(*free, memory_info()[0])

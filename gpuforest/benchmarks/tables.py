@@ -100,17 +100,14 @@ def load_table(name: str, scale: float = 1.0, raw: bool = False) -> Dataset:
 
     With `raw`, a real table and "strings" also come as a frame.
     """
-    frame = None
+    frame, is_classification = None, name != "regression"
     if name in GENERATED:
         generate, rows = GENERATED[name]
         X, y = generate(max(MIN_ROWS, round(rows * scale)))
-        is_classification = name != "regression"
     elif name in BUNDLED:
         X, y = BUNDLED[name](return_X_y=True)
-        is_classification = True
     elif entry := _catalog().get(name):
-        frame, y = _read(entry)
-        X = _ordinal_codes(frame)
+        frame, X, y = _read(entry)
         is_classification = entry["task"] == "classification"
     else:
         raise ValueError(f"No table is called {name!r}. Choose from {', '.join(table_names())}.")
@@ -136,16 +133,8 @@ def _catalog() -> dict[str, dict[str, Any]]:
     }
 
 
-def _read(entry: dict[str, Any]) -> Arrays:
-    import pandas as pd
-
-    path = entry["path"]
-    frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-    features = frame.drop(columns=[entry["target"], *entry["non_feature_columns"]])
-    return features, frame[entry["target"]].to_numpy()
-
-
-def _ordinal_codes(frame: Any) -> NDArray[np.float32]:
+def _read(entry: dict[str, Any]) -> tuple[Any, NDArray[np.float32], NDArray[Any]]:
+    """The features as a frame, the same with ordinal codes for text, and the target."""
     import pandas as pd
 
     def as_numbers(column: pd.Series) -> NDArray[np.float32]:
@@ -154,4 +143,8 @@ def _ordinal_codes(frame: Any) -> NDArray[np.float32]:
         codes, _ = pd.factorize(column, sort=True)
         return np.where(codes < 0, np.nan, codes).astype(np.float32)
 
-    return np.column_stack([as_numbers(frame[name]) for name in frame])
+    path = entry["path"]
+    frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    X = frame.drop(columns=[entry["target"], *entry["non_feature_columns"]])
+    codes = np.column_stack([as_numbers(X[name]) for name in X])
+    return X, codes, frame[entry["target"]].to_numpy()

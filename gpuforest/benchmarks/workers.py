@@ -110,7 +110,7 @@ class Workers:
 
     def refresh(self, contender: Contender) -> None:
         """Make the contender's next peak memory that of a fresh process."""
-        if _is_restarted(contender):
+        if contender.is_restarted:
             self._stop(contender.name)
 
     def close(self) -> None:
@@ -122,13 +122,13 @@ class Workers:
     def _worker(self, contender: Contender) -> _Worker:
         if contender.name not in self._running:
             # A fork server imports scikit-learn once for all the processes that are restarted.
-            is_restarted = _is_restarted(contender)
-            method = "forkserver" if is_restarted and os.name != "nt" else "spawn"
+            method = "forkserver" if contender.is_restarted and os.name != "nt" else "spawn"
             context: Any = multiprocessing.get_context(method)
             context.set_forkserver_preload(["gpuforest.benchmarks.measure", "sklearn.ensemble"])
             (pipe, other_end), seconds = context.Pipe(), context.RawValue(c_double)
             process = context.Process(target=_serve, args=(other_end, seconds))
-            with other_end, mock.patch.dict(os.environ, {} if is_restarted else _ONE_ARENA):
+            variables = {} if contender.is_restarted else _ONE_ARENA
+            with other_end, mock.patch.dict(os.environ, variables):
                 process.start()
             self._running[contender.name] = _Worker(process, pipe, seconds)
         return self._running[contender.name]
@@ -139,12 +139,6 @@ class Workers:
                 process = self._running.pop(name).process
                 process.kill()
                 process.join(_SECONDS_TO_END)
-
-
-def _is_restarted(contender: Contender) -> bool:
-    # CPU peers start quickly, and oneDAL's allocator keeps what it has used. The others would
-    # compile again or set CUDA up again, so they keep their process and release free memory.
-    return contender.is_peer and not contender.on_gpu
 
 
 def _serve(pipe: Connection, seconds_compiling: c_double) -> None:

@@ -60,11 +60,8 @@ def wait_for_numba(contender, seconds):
 
 
 def peak_of_20_mib_in_a_thread(contender):
-    with memory.host_peak() as peak:
-        thread = threading.Thread(target=np.ones, args=(20 * MIB, np.uint8))
-        thread.start()
-        thread.join()
-    return peak.bytes
+    thread = threading.Thread(target=np.ones, args=(20 * MIB, np.uint8))
+    return memory.host_peak(lambda: (thread.start(), thread.join()))
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_other_tables_that_cannot_be_used():
         learn(frame("polars", {"a": [1]}).lazy())
 
 
-def test_levels_ignore_a_frames_own_codes_and_its_unused_levels():
+def test_categories_ignore_a_frames_own_codes_and_its_unused_categories():
     pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])
     cells = ["rye", "barley", None, "oat"]
     chunks = [pa.array(part).dictionary_encode() for part in (cells[:2], cells[2:])]
@@ -107,7 +107,7 @@ def test_levels_ignore_a_frames_own_codes_and_its_unused_levels():
         assert_same(encode(schema, {"crop": ["spelt", "oat"]}), [3, 1])
 
 
-def test_ordered_levels_keep_their_order_and_their_unused_places():
+def test_ordered_categories_keep_their_order_even_if_unused():
     pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])
     order, cells = ["calm", "breeze", "gale"], ["gale", None, "calm"]
     ordered = pd.DataFrame({"wind": pd.Categorical(cells, order, ordered=True)})

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute, types
 
 from gpuforest._tables.cells import Cells, Coded, coded, declared
-from gpuforest._tables.libraries import extensions, numpy
+from gpuforest._tables.libraries import PANDAS_EXTENSIONS, numpy, pandas_extension_cells
 from gpuforest._tables.values import unusable
 
 
@@ -34,39 +34,37 @@ def columns_of(table: Any) -> list[Any]:
 def _with_type_of(field: Any, column: Any) -> Any:
     metadata = field.metadata or {}
     name = metadata.get(b"ARROW:extension:name", b"").decode()
-    if name not in extensions.NAMES or not len(column):
+    if name not in PANDAS_EXTENSIONS or not len(column):
         return column
 
     def wrapped(array: Any) -> Any:
         if types.is_dictionary(array.type):
-            levels, is_ordered = wrapped(array.dictionary), array.type.ordered
-            return pa.DictionaryArray.from_arrays(array.indices, levels, ordered=is_ordered)
+            known, is_ordered = wrapped(array.dictionary), array.type.ordered
+            return pa.DictionaryArray.from_arrays(array.indices, known, ordered=is_ordered)
         if isinstance(array.type, pa.BaseExtensionType):
             return array
-        return _Unregistered(array.type, name, metadata[b"ARROW:extension:metadata"]).wrap_array(
-            array
-        )
+        kind = _Unregistered(array.type, name, metadata[b"ARROW:extension:metadata"])
+        return kind.wrap_array(array)
 
-    return pa.chunked_array(list(map(wrapped, _chunks(column))))
+    return pa.chunked_array(list(map(wrapped, getattr(column, "chunks", [column]))))
 
 
 def as_list(column: Any) -> list[Any]:
     kind, cells = column.type, column.to_pylist()
-    if getattr(kind, "extension_name", None) in extensions.NAMES:
-        return extensions.restored(kind.extension_name, kind.__arrow_ext_serialize__(), cells)
+    if getattr(kind, "extension_name", None) in PANDAS_EXTENSIONS:
+        return pandas_extension_cells(kind.extension_name, kind.__arrow_ext_serialize__(), cells)
     return cells
 
 
 def as_numpy(data: Any) -> Any:
-    """An array or a table with its nulls, which NumPy's own view of a dictionary drops."""
+    """An array or a table in NumPy. Arrow's own conversion drops a dictionary's nulls."""
     if hasattr(data, "columns"):
         columns = list(map(as_numpy, columns_of(data)))
-        is_alike = len({c.dtype for c in columns}) == 1 or {c.dtype.kind for c in columns} <= {
-            *"biuf"
-        }
+        dtypes = {column.dtype for column in columns}
+        is_alike = len(dtypes) == 1 or all(dtype.kind in "biuf" for dtype in dtypes)
         return np.stack(columns, axis=1, dtype=None if is_alike else object)
     if types.is_dictionary(data.type):
-        chunks = [chunk.dictionary.take(chunk.indices) for chunk in _chunks(data)]
+        chunks = [own.dictionary.take(own.indices) for own in getattr(data, "chunks", [data])]
         data = pa.chunked_array(chunks, data.type.value_type)
     if data.null_count or isinstance(data.type, pa.BaseExtensionType):
         return np.fromiter(as_list(data), object)
@@ -75,6 +73,8 @@ def as_numpy(data: Any) -> Any:
 
 def read(column: Any) -> Cells:
     kind = column.type
+    if types.is_large_string(kind) or types.is_string(kind):  # The commonest case comes first.
+        return _read_by_hashing(column)
     if types.is_run_end_encoded(kind):
         return read(compute.run_end_decode(column))
     if types.is_nested(kind):
@@ -92,31 +92,26 @@ def read(column: Any) -> Cells:
         return numpy.with_missing(values, column.is_null().to_numpy(zero_copy_only=False))
     if types.is_decimal(kind) and kind.bit_width < 128:  # Arrow cannot hash the narrow ones.
         column = column.cast(pa.decimal128(kind.precision, kind.scale))
+    return _read_by_hashing(column)
+
+
+def _read_by_hashing(column: Any) -> Coded:
     column = column.dictionary_encode()
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    return coded(_codes(column), column.dictionary.to_pylist())
+    indices = column.indices.fill_null(-1) if column.null_count else column.indices
+    return coded(indices.to_numpy(), column.dictionary.to_pylist())
 
 
 def _read_dictionary(column: Any) -> Coded:
     """Arrow cannot merge dictionaries that hold nulls, so they are put end to end."""
     dictionaries: list[Any] = []
     codes, start = [], 0
-    for chunk in _chunks(column):
+    for chunk in getattr(column, "chunks", [column]):
         if not dictionaries or not chunk.dictionary.equals(dictionaries[-1]):
             start += len(dictionaries[-1]) if dictionaries else 0
             dictionaries.append(chunk.dictionary)
-        own = _codes(chunk)
+        own = chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         codes.append(np.where(own < 0, -1, own + start) if start else own)
-    levels, is_ordered = pa.chunked_array(dictionaries), column.type.ordered
-    return declared(
-        np.concatenate(codes), len(levels), lambda at: as_list(levels.take(at)), is_ordered
-    )
-
-
-def _chunks(column: Any) -> list[Any]:
-    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-
-
-def _codes(column: Any) -> Any:
-    return column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    known, is_ordered = pa.chunked_array(dictionaries), column.type.ordered
+    return declared(np.concat(codes), len(known), lambda at: as_list(known.take(at)), is_ordered)

@@ -16,8 +16,8 @@ def read(column: Any) -> Cells:
         raise unusable(dtype)
     if dtype.name == "category":
         codes = column.cat.codes.astype("int64").fillna(-1).to_cupy()
-        levels, is_ordered = column.cat.categories.to_arrow(), bool(column.cat.ordered)
-        return declared(codes, len(levels), lambda at: levels.take(at).to_pylist(), is_ordered)
+        known, is_ordered = column.cat.categories.to_arrow(), bool(column.cat.ordered)
+        return declared(codes, len(known), lambda at: known.take(at).to_pylist(), is_ordered)
     kind = getattr(dtype, "kind", "O")
     if kind == "f":
         return Numbers(column.to_cupy(dtype=f"float{8 * dtype.itemsize}", na_value=np.nan))

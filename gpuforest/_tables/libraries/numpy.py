@@ -58,7 +58,7 @@ def from_lists(data: Any) -> Array:
 
 
 def factorize(cells: list[Any]) -> tuple[Array, list[Any]]:
-    """Each cell's index among the distinct cells, and those. Every loop here runs in C."""
+    """Each cell's index among the distinct cells, and those cells. Every loop runs in C."""
     distinct = list(dict.fromkeys(cells))
     index = dict(zip(distinct, range(len(distinct)), strict=True))
     return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), distinct

@@ -14,8 +14,8 @@ def read(column: Any) -> Cells:
     if isinstance(dtype, np.dtype | pd.SparseDtype):
         return numpy.read(np.asarray(array))
     if isinstance(dtype, pd.CategoricalDtype):
-        levels, is_ordered = array.categories, bool(array.ordered)
-        return declared(array.codes, len(levels), lambda at: levels.take(at).tolist(), is_ordered)
+        known, is_ordered = array.categories, bool(array.ordered)
+        return declared(array.codes, len(known), lambda at: known.take(at).tolist(), is_ordered)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return numpy.read(np.asarray(array.tz_convert(None)))
     if isinstance(array, pd.arrays.ArrowExtensionArray):

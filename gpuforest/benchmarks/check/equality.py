@@ -79,11 +79,11 @@ def _judge(case: Check, on_cpu: Future[Results], on_candidate: Future[Results]) 
         failure.args = (f"on the CPU, {failure}",)
         raise
     different = [f"the forest's {part}" for part in actual.forest.differences(expected.forest)]
-    different += [
-        name
-        for name, array in expected.arrays.items()
-        if not _agree(actual.arrays.get(name), array, case.tolerance)
-    ]
+    are_close = partial(np.allclose, rtol=case.tolerance, atol=case.tolerance, equal_nan=True)
+    for name, array in expected.arrays.items():
+        own = actual.arrays.get(name)
+        if own is None or own.shape != array.shape or not are_close(own, array):
+            different.append(name)
     details = {
         "compared": ["forest", *expected.arrays],
         "seconds_with_compiling": {"gpu": actual.seconds, "cpu": expected.seconds},
@@ -91,9 +91,3 @@ def _judge(case: Check, on_cpu: Future[Results], on_candidate: Future[Results]) 
     if different:
         return Outcome(FAILED, f"differs from the CPU in {', '.join(different)}", details)
     return Outcome(PASSED, "same forest and results as the CPU", details)
-
-
-def _agree(actual: Array | None, expected: Array, tolerance: float) -> bool:
-    if actual is None or actual.shape != expected.shape:
-        return False
-    return np.allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)

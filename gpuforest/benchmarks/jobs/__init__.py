@@ -3,6 +3,10 @@
 A job is a function of the scale and the number of threads that yields `Benchmark`s.
 """
 
-from gpuforest.benchmarks.jobs import analyses, fitting, using
+from gpuforest.benchmarks.jobs.analyses import partial_dependence, permutation, proximity, shap
+from gpuforest.benchmarks.jobs.fitting import dask, frames, out_of_bag, scaling, startup
+from gpuforest.benchmarks.jobs.using import predict, quantiles, serving, storage
 
-JOBS = {job.__name__: job for module in (analyses, fitting, using) for job in module.JOBS}
+_ANALYSES = partial_dependence, permutation, proximity, shap
+_FITS = dask, frames, out_of_bag, scaling, startup
+JOBS = {job.__name__: job for job in (*_FITS, predict, quantiles, serving, storage, *_ANALYSES)}

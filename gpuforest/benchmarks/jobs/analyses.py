@@ -92,6 +92,3 @@ def shap(scale: float, threads: int) -> Iterator[Benchmark]:
             )
         title = f"SHAP for {len(rows)} of {name}'s {len(table.X):,} rows, {n_trees} trees"
         yield Benchmark(title, ours, others, note)
-
-
-JOBS = partial_dependence, permutation, proximity, shap

@@ -127,6 +127,3 @@ def startup(scale: float, threads: int) -> Iterator[Benchmark]:
     yield Benchmark("Once compiled", partial(run, "gpuforest"), others)
     yield Benchmark("The first import and fit ever", partial(run_first_ever, ""))
     yield Benchmark("The same, and the first prediction", partial(run_first_ever, ".predict(X)"))
-
-
-JOBS = dask, frames, out_of_bag, scaling, startup

@@ -144,6 +144,3 @@ def _dump(model: Any, path: Path) -> None:
 def _unpickle(path: Path) -> Any:
     with path.open("rb") as file:
         return pickle.load(file)
-
-
-JOBS = predict, quantiles, serving, storage
