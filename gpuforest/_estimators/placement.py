@@ -1,6 +1,5 @@
 """Where a model's `device`, `kernels` and `n_jobs` put one job, and what happens if a GPU fails."""
 
-import contextlib
 import math
 import traceback
 from collections.abc import Callable
@@ -90,9 +89,10 @@ class Placement:
                 if self._device != "auto":
                     raise _explained(error, backend, is_full) from error
                 self._leave_gpu(error, backend.gpu_index, is_full)
-        with contextlib.suppress(CompilerError):  # `self.kernels` is then the portable set.
+        try:
             return work(self.kernels)
-        return work(self.kernels)
+        except CompilerError:  # `self.kernels` is now the portable set.
+            return work(self.kernels)
 
     def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:
         backend = self.backend

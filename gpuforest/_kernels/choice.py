@@ -11,6 +11,8 @@ from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 
+_imported = functools.cache(import_module)  # A one-row prediction would notice each import.
+
 
 def choose_backend(device: str, source: Backend, gains_from_gpu: bool) -> Backend:
     """The backend on which to work, for data that is on `source`."""
@@ -45,7 +47,7 @@ def choose_kernels(kernels: str, backend: Backend, n_threads: int) -> Kernels:
         else:
             problem = gpu.compiler_problem() or _import_problem("numba_internals")
         if not problem and backend.is_host:
-            return import_module("gpuforest._kernels.cpu").CpuKernels(n_threads)
+            return _imported("gpuforest._kernels.cpu").CpuKernels(n_threads)
         if not problem:
             return import_module("gpuforest._kernels.cuda").CudaKernels(backend)
         if kernels == "compiled":

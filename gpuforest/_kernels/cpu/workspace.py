@@ -144,6 +144,7 @@ class Matrix(NamedTuple):
 def as_matrix(X: Array) -> Matrix:
     """A view of `X`, or a copy if it is not contiguous."""
     by_column = X.flags.f_contiguous
-    values = np.require(np.asarray(X.T if by_column else X), requirements=("C", "A")).reshape(-1)
+    values = np.asarray(X.T if by_column else X).ravel()
+    values = values if values.flags.aligned else values.copy()
     values.flags.writeable = False
     return Matrix(values, 1, X.shape[0]) if by_column else Matrix(values, X.shape[1], 1)
