@@ -4,7 +4,7 @@ import pytest
 from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.cpu import CpuKernels
 from gpuforest._rules.binning import MAX_CODE
-from gpuforest._training.codebook import _levels, code_dtype, make_codebook
+from gpuforest._training.codebook import _block_codebook, code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
 
 LONG_COLUMNS = {
@@ -66,7 +66,7 @@ def long_and_short_columns(dtype):
 def test_a_block_of_long_columns_gets_the_codes_that_each_gets_alone():
     X = long_and_short_columns(np.float64)
     alone = make_codebook(X, (3,), 1)
-    together = _levels(X, np.arange(X.shape[1]) != 3)
+    together = _block_codebook(X, np.arange(X.shape[1]) != 3)
     assert list(np.diff(alone.first)[[2, 3, 5, 7]]) == [0, len(X), MAX_CODE, 3]
     np.testing.assert_equal(tuple(together), (np.diff(alone.first), alone.least, alone.greatest))
 
