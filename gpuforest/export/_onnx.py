@@ -1,5 +1,6 @@
 """A fitted model as an ONNX graph: its input, and the outputs of each kind of estimator."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
 from gpuforest.export._models import averaged_forest, classes_of, column_name, needs_float64
+from gpuforest.export._onnx_columns import add_columns
 from gpuforest.export._onnx_graph import Graph
 from gpuforest.export._onnx_trees import add_totals, n_bytes
 
@@ -17,11 +19,11 @@ _MOST_BYTES = 2**31 - 1
 
 
 @on_snapshot
-def to_onnx(model: Any, *, dtype: Any = None) -> Any:
+def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     """An `onnx.ModelProto` that predicts as `model` does. `onnx.save` writes it to a file.
 
-    Its one input, "X", is a dense `encode(model, X).astype(dtype)`. Every such row reaches the same
-    leaves as in `model`. The outputs are plain tensors, and those that are not labels are float64:
+    Every row reaches the same leaves as in `model`. The outputs are plain tensors, and those that
+    are not labels are float64:
 
     - A classifier has "label" and "probabilities". With several outputs it has "label",
       "probabilities_0", "probabilities_1" and so on.
@@ -31,9 +33,14 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     Parameters
     ----------
     model : fitted gpuforest estimator
+    inputs : "matrix" or "columns", default="matrix"
+        "matrix" is one input, "X": a dense `encode(model, X).astype(dtype)`. "columns" is an input
+        of shape (rows,) for each raw column, under its name, so serving needs no gpuforest. Text
+        and ISO 8601 dates are strings, with "<NA>" for a missing value. Numbers, and durations in
+        seconds, are floats with NaN. Integers too large for float64 are int64.
     dtype : float32, float64 or None, default=None
-        The type of the input. None is float32, unless rounding values like the training values to
-        it could move one across a threshold. It is then float64.
+        The type of the floats. For columns, None is float64. For a matrix it is float32, unless
+        rounding values like the training values to that could move one across a threshold.
 
     Raises
     ------
@@ -41,18 +48,23 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
         If ONNX cannot express the model exactly. The message says why.
     """
     forest = averaged_forest(model, "ONNX")
+    if inputs not in ("matrix", "columns"):
+        raise ValueError(f"inputs must be 'matrix' or 'columns', not {inputs!r}.")
     if dtype is None:
-        is_wide = needs_float64(model) or model._schema.most_categories > EXACT_IN_FLOAT32
-        dtype = np.float64 if is_wide else np.float32
+        is_wide = inputs == "columns" or model._schema.most_categories > EXACT_IN_FLOAT32
+        dtype = np.float64 if is_wide or needs_float64(model) else np.float32
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
-    if np.dtype(dtype) == np.float32:
+    if np.dtype(dtype) == np.float32 and inputs == "matrix":
         _check_categories(model._schema)
     labels = [_plain_labels(classes) for classes in classes_of(model)]
     _check_size(n_bytes(forest))
 
     graph = Graph(type(model).__name__)
-    X = graph.cast(graph.add_input("X", dtype, model.n_features_in_), np.float64)
+    if inputs == "columns":
+        X = add_columns(graph, model._schema, dtype)
+    else:
+        X = graph.cast(graph.add_input("X", dtype, model.n_features_in_), np.float64)
     totals = add_totals(graph, X, forest, model.is_categorical_)
     means = graph.apply("Div", totals, float(forest.n_trees))
     if labels:
@@ -109,6 +121,10 @@ def _add_classes(graph: Graph, means: str, labels: list[Array]) -> None:
         best.append(graph.apply("Add", index, start))
         probabilities[f"probabilities_{output}" if is_multiple else "probabilities"] = own
         start += len(classes)
+    names = [classes.tolist() for classes in labels]
+    graph.model.metadata_props.add(
+        key="classes", value=json.dumps(names if is_multiple else names[0])
+    )
     every = np.concatenate(labels)
     label = graph.apply("Gather", every, graph.apply("Concat", *best, axis=-1))
     graph.add_output("label", label, every.dtype, *[len(labels)] * is_multiple)

@@ -1,5 +1,6 @@
 """Writing an ONNX graph, one operator at a time."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ ML_DOMAIN = "ai.onnx.ml"
 # The first versions that have TreeEnsemble, so that as many runtimes as possible can load it.
 _OPSETS = {"": 21, ML_DOMAIN: 5}
 _IR_VERSION = 10
+_INNER = "gpuforest/"
+"""The prefix of inner tensors, which keeps their names apart from those of columns."""
 
 
 class Graph:
@@ -29,14 +32,19 @@ class Graph:
         return name
 
     def add_output(self, name: str, tensor: str, dtype: Any, *shape: int) -> None:
+        """An output whose name a column has taken gets an underscore at its end."""
+        while any(each.name == name for each in self._graph.input):
+            name += "_"
         self._graph.node.append(self._helper.make_node("Identity", [tensor], [name]))
         self._graph.output.append(self._described(name, dtype, shape))
 
     def apply(self, operator: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         """Inputs that are not names become constants."""
-        name = f"{operator}_{len(self._graph.node)}"
+        name = f"{_INNER}{operator}_{len(self._graph.node)}"
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         node = self._graph.node.add(op_type=operator, domain=domain, input=names, output=[name])
+        if operator == "StringSplit":
+            node.output.append(f"{name}_counts")
         for key, value in attributes.items():
             if not isinstance(value, np.ndarray):
                 node.attribute.append(self._helper.make_attribute(key, value))
@@ -48,6 +56,10 @@ class Graph:
                 node.attribute.append(self._helper.make_attribute(key, self._tensor(value)))
         return name
 
+    def label_last_node(self, label: str) -> None:
+        """A runtime quotes this label if the node fails."""
+        self._graph.node[-1].name = label
+
     def cast(self, tensor: str, dtype: Any) -> str:
         return self.apply("Cast", tensor, to=self._type(dtype))
 
@@ -57,7 +69,7 @@ class Graph:
         return sum(part.ByteSize() for part in (*attributes, *self._graph.initializer))
 
     def _constant(self, values: Array) -> str:
-        name = f"constant_{len(self._graph.initializer)}"
+        name = f"{_INNER}constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(self._tensor(np.asarray(values), name))
         return name
 
@@ -66,3 +78,67 @@ class Graph:
 
     def _described(self, name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
         return self._helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A tensor of a graph, on which Python's operators add nodes. Integers behave as in Python."""
+
+    graph: Graph
+    name: str
+
+    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
+        """Apply an operator to this tensor and to others. Those that are text become constants."""
+        inputs = [_as_input(each) for each in others]
+        return Tensor(self.graph, self.graph.apply(operator, self.name, *inputs, **attributes))
+
+    def cast(self, dtype: Any) -> "Tensor":
+        return Tensor(self.graph, self.graph.cast(self.name, dtype))
+
+    def where(self, chosen: Any, other: Any) -> "Tensor":
+        return self.apply("Where", chosen, other)
+
+    def look_up(self, table: Array) -> "Tensor":
+        """`table[self]`"""
+        return Tensor(self.graph, self.graph.apply("Gather", table, self.name))
+
+    def count_up_to(self, table: Array) -> "Tensor":
+        """int64: how many entries of a sorted table are at most each value, by binary search."""
+        n_steps = len(table).bit_length()
+        padded = np.pad(table, (1, 2**n_steps - 1 - len(table)), mode="edge")
+        entries = Tensor(self.graph, self.graph.apply("Identity", padded))
+        count: Any = 0
+        for step in 2 ** np.arange(n_steps)[::-1]:
+            is_below = self < entries.apply("Gather", count + int(step))
+            count = is_below.where(0, int(step)) + count
+        return count.apply("Min", len(table))
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self.apply("Div", other)
+
+    def __mod__(self, other: Any) -> "Tensor":
+        return self.apply("Mod", other)
+
+    def __floordiv__(self, other: Any) -> "Tensor":
+        return (self - self % other) / other  # ONNX's own division rounds towards zero.
+
+    def __lt__(self, other: Any) -> "Tensor":
+        return self.apply("Less", other)
+
+    def __gt__(self, other: Any) -> "Tensor":
+        return self.apply("Greater", other)
+
+
+def _as_input(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.name
+    return np.array(value, object) if isinstance(value, str) else value
