@@ -21,6 +21,7 @@ from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
 from gpuforest._estimators.placement import PREDICTION, is_slow_on_host, place_prediction
 from gpuforest._estimators.stored import Stored
+from gpuforest._estimators.summary import Summarised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -28,12 +29,13 @@ from gpuforest._model.schema import Schema
 from gpuforest._tables.features import Features, learn_features, read_features
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._tables.opening import Table
+from gpuforest._tables.profile import Profile
 from gpuforest._tables.rounding import Rounded, pool_rounded
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.sketches import Request, extended_schema
 
 
-class BaseTrees(Stored):
+class BaseTrees(Summarised, Stored):
     _attributes: ClassVar[str] = ""
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
     # With metadata routing, groups that are meant for a splitter reach `fit` only on request.
@@ -42,6 +44,8 @@ class BaseTrees(Stored):
     _schema: Schema
     _rounded: Rounded | None
     """None in a model that version 0.1.0 fitted."""
+    _profile: Profile | None
+    """Of the latest fit's table. It too is None in such a model."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -31,6 +31,7 @@ _MAX_TREES = 2**24
 _INHERITED = (
     "_schema",
     "_rounded",
+    "_profile",
     "n_features_in_",
     "feature_names_in_",
     "n_outputs_",

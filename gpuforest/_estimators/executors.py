@@ -30,7 +30,7 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.matrices import matrix_rows, put_matrix, stack_matrices
 from gpuforest._tables.opening import open_table
-from gpuforest._tables.rounding import find_rounded
+from gpuforest._tables.profile import measure_columns
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.targets import Targets
@@ -138,10 +138,11 @@ class LocalExecutor(Executor):
         kind = kind_of_fit(recipe, targets)
         self._placement = place_fit(self._model, self._features, recipe.for_planning(), kind)
         if self._table.backend.is_host:
-            rounded = find_rounded(self._features.matrix, self.kept)
+            rounded, profile = measure_columns(self._features.matrix, self.kept)
         else:
-            rounded = self._placement.run(lambda kernels: find_rounded(self._matrix(kernels)))
+            rounded, profile = self._placement.run(lambda own: measure_columns(self._matrix(own)))
         self._model._learn_rounding([rounded], self._earlier)
+        self._model._profile = profile
 
     def _matrix(self, kernels: Kernels, every_row: bool = False) -> Array:
         """The kept rows or every row, on the kernels' backend. They are copied there once."""

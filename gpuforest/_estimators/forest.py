@@ -12,6 +12,8 @@ from gpuforest._estimators import oob_scores
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, FitRecord, TrainingRows
 from gpuforest._estimators.recipes import make_recipe, make_sampler
+from gpuforest._estimators.report import Section
+from gpuforest._estimators.summary import out_of_bag_section
 from gpuforest._estimators.supervised import Supervised, TrainingSet
 from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
 from gpuforest._model.forest import Forest, each_output
@@ -23,6 +25,8 @@ class BaseForest(Supervised, Ensemble):
     _attributes = """
     oob_score_ : float
         With `oob_score`: the score over the rows that have an out-of-bag prediction and a weight.
+    oob_metric_ : str
+        With `oob_score`: what that score is, such as "accuracy" or "f1 of class 'late'".
     """
     _random_splits: ClassVar[bool] = False
 
@@ -46,8 +50,12 @@ class BaseForest(Supervised, Ensemble):
             predictions = self._oob_predictions(data)
             scored = oob_scores.scored_rows(predictions, data.sample_weight)
             self._keep_oob(predictions, data.values, scored)
+            self.oob_metric_ = oob_scores.metric_name(self.oob_score, vars(self).get("classes_"))
         self._after_growing(data, 0 if earlier is None else len(earlier))
         data.executor.describe_fit()
+
+    def _own_sections(self) -> list[Section]:
+        return [out_of_bag_section(self)]
 
     def _after_growing(self, data: TrainingSet, n_earlier_trees: int) -> None:
         """Learn whatever else needs both the trees and the training rows."""

@@ -18,6 +18,7 @@ from gpuforest._estimators.decision_tree import DecisionTreeRegressor
 from gpuforest._estimators.ensemble import Ensemble, FitRecord
 from gpuforest._estimators.executors import open_executor
 from gpuforest._estimators.recipes import column_count, make_sampler
+from gpuforest._estimators.report import Section
 from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
@@ -160,6 +161,13 @@ class IsolationForest(OutlierMixin, Ensemble):
         """The columns that each tree may split on. Every tree still takes the whole of `X`."""
         self._check_fitted()
         return [tables.columns(s) for recipe, tables in self._fits for s in recipe.seeds[:, None]]
+
+    def _own_sections(self) -> list[Section]:
+        rows = [
+            ("Rows per tree", f"{self.max_samples_:,}"),
+            ("Threshold", f"A row is an outlier if score_samples is below {self.offset_:.4g}"),
+        ]
+        return [Section("Anomalies", rows)]
 
     def _scores(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         return self._scores_of(mean_predictions(kernels, forest, X)[:, 0])

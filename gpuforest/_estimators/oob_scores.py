@@ -12,14 +12,42 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from gpuforest._arrays import Array
+from gpuforest._tables.formatting import show_category
 
 _REGRESSION_WORDS = ("r2", "error", "deviance", "variance")
+_OF_ONE_CLASS = ("f1", "fbeta", "precision", "recall", "jaccard", "average_precision")
 
 
 def is_scorer_name(name: Any, for_classes: bool) -> bool:
     if not isinstance(name, str) or name not in metrics.get_scorer_names():
         return False
     return for_classes != any(word in name for word in _REGRESSION_WORDS)
+
+
+def metric_name(setting: Any, classes: Any = None) -> str:
+    """What `oob_score_` measures. A binary metric names the class that it took as positive."""
+    if not callable(setting) and not isinstance(setting, str):
+        return "R²" if classes is None else "accuracy"
+    # These attributes are those of a scorer, and then those of a `functools.partial`.
+    function = getattr(setting, "_score_func", getattr(setting, "func", setting))
+    options = getattr(setting, "_kwargs", getattr(setting, "keywords", {}))
+    name = setting if isinstance(setting, str) else getattr(function, "__name__", "score")
+    if not isinstance(classes, np.ndarray) or len(classes) != 2:
+        return name
+    is_binary = options.get("average", "binary") == "binary"
+    if name.endswith("likelihood_ratio"):
+        positive = classes[1]
+    elif name.removesuffix("_score") in _OF_ONE_CLASS and is_binary:
+        is_first = _has_label_one(classes) and classes[0] == 1
+        positive = options.get("pos_label", classes[0 if is_first else 1])
+    else:
+        return name
+    return f"{name} of class {show_category(positive)}"
+
+
+def _has_label_one(classes: Array) -> bool:
+    """Binary scorers take 1 as the positive label. Where there is none, it is the last class."""
+    return classes.dtype.kind in "biuf" and 1 in classes
 
 
 def scored_rows(predictions: Array, weights: Array | None) -> Array:
@@ -89,8 +117,7 @@ def _named_score(name: str, classes: Array, index: Array, proba: Array) -> float
         return -float(metrics.log_loss(index, proba, labels=labels)) if labels[-1] else 0.0
     if name == "neg_brier_score":
         return -float(metrics.brier_score_loss(index, proba, labels=labels)) if labels[-1] else 0.0
-    # Binary scorers take 1 as the positive label. Where there is none, it is the last class.
-    if classes.dtype.kind in "biuf" and 1 in classes:
+    if _has_label_one(classes):
         labels = classes
     return float(metrics.get_scorer(name)(_KnownProbabilities(labels), proba, labels[index]))
 

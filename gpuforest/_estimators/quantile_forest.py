@@ -23,6 +23,7 @@ from gpuforest._arrays.backend import HOST, Backend, to_host
 from gpuforest._arrays.operations import concat_each
 from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.forest import ForestRegressor
+from gpuforest._estimators.report import Section
 from gpuforest._estimators.supervised import TrainingSet
 from gpuforest._estimators.tasks import r2_of
 from gpuforest._kernels.contract import Kernels
@@ -139,6 +140,12 @@ class RandomForestQuantileRegressor(ForestRegressor):
         still_holds = before and (before[0].n_groups or data.groups is None)
         if not (still_holds and self._are_too_few(bands, bags)):
             self._calibrations = _calibrate(bands, data) if len(bands.rows) else ()
+
+    def _own_sections(self) -> list[Section]:
+        note = "Not calibrated, as no row was out of bag."
+        if self._calibrations:
+            note = f"Calibrated on {len(self._calibrations[0].stretches):,} out-of-bag rows."
+        return [*super()._own_sections(), Section("Prediction intervals", [], note=note)]
 
     def _unseen_bands(self, data: TrainingSet, bags: list[Bags]) -> list[Bands]:
         executor, targets, recipe = data.executor, data.targets, self._fits[-1].recipe

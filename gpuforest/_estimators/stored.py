@@ -16,7 +16,7 @@ GROUPS = ("parameters", "fitted", "attributes")
 _FITTED = {
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_", "device_"),
     *("kernels_", "n_estimators_", "max_features_", "max_samples_", "offset_", "oob_score_"),
-    *("oob_prediction_", "oob_decision_function_"),
+    *("oob_prediction_", "oob_decision_function_", "oob_metric_"),
 }
 
 

@@ -18,7 +18,8 @@ def migrate(state: dict[str, Any], keys: Collection[str]) -> tuple[dict[str, Any
         for key, (name, convert) in _PARTS.items()
         if key in keys and name in attributes
     }
-    return attributes, parts | ({"rounded_columns": None} if "forest" in parts else {})
+    unrecorded = {"rounded_columns": None, "profile": None}
+    return attributes, parts | (unrecorded if "forest" in parts else {})
 
 
 def renamed(arrays: dict[str, Any]) -> dict[str, Any]:

@@ -95,6 +95,11 @@ def _check_trees(model: Any, parts: Fields) -> None:
     require(all(map(_is_valid_column, set(schema.columns))), "a column's description is wrong")
     if parts["rounded_columns"] is not None:
         check_types(parts["rounded_columns"], {"int64": "columns"})
+    if (profile := parts["profile"]) is not None:
+        types = {int: "n_rows n_sampled", "int64": "n_missing", "float64": "least greatest"}
+        check_types(profile, types)
+        lengths = {len(profile[key]) for key in ("n_missing", "least", "greatest")}
+        require(len(lengths) == 1 and profile["n_sampled"] > 0, "the columns' profile is wrong")
     _check_routes(forest.routes, schema)
     _check_leaf_values(model, forest)
     # An isolation forest's leaf for new categories holds no training row.

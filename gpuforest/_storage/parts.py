@@ -23,6 +23,7 @@ from gpuforest._model.members import Members
 from gpuforest._model.schema import Schema
 from gpuforest._recipes.isolation import IsolationSampler, isolation_recipe
 from gpuforest._rules.criteria import CRITERIA
+from gpuforest._tables.profile import Profile
 from gpuforest._tables.rounding import Rounded
 from gpuforest._training.recipe import Recipe, StoppingParameters
 from gpuforest._training.sampled_tables import SampledTables
@@ -66,6 +67,7 @@ _STOPPING = Keyed(
 _GROUPS = Keyed(Groups, "n_groups of_weighted of_zero_weight")
 _ROWS = Keyed(TrainingRows, "n_rows zero_weight checksum groups_checksum")
 _TABLES = Keyed(SampledTables, "n_columns columns_per_tree n_categories")
+_PROFILE = Keyed(Profile, "n_rows n_sampled n_missing least greatest")
 _ROUNDED = Keyed(Rounded, "columns least greatest")
 _TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
@@ -117,6 +119,7 @@ def _read_fit(fit: dict[str, Any]) -> FitRecord:
 PARTS[BaseTrees] = {
     "schema": Part("_schema", Schema.to_record, Schema.from_record),
     "forest": Part("_forest", _write_forest, _read_forest),
+    "profile": Part("_profile", _PROFILE.write, _PROFILE.read),
     "rounded_columns": Part("_rounded", _ROUNDED.write, _ROUNDED.read),
 }
 PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}

@@ -27,7 +27,8 @@ from gpuforest._estimators.placement import Result, kind_of_fit
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.opening import check_size
-from gpuforest._tables.rounding import Rounded, find_rounded
+from gpuforest._tables.profile import Profile, measure_columns, pool_profiles
+from gpuforest._tables.rounding import Rounded
 from gpuforest._tables.sketches import Request, TableSketch, learn_schema, pool_sketches
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import ListedDraws
@@ -71,14 +72,16 @@ class ClusterExecutor(Executor):
         self._keep(kept)
         request = Request(model.categorical_features, earlier and earlier._schema, self._owner)
         model._schema = self._cluster.retrying(lambda: learn_schema(request, self._sketch, target))
-        model._learn_rounding(self._cluster.retrying(self._find_rounded), earlier)
+        rounded, profiles = zip(*self._cluster.retrying(self._measure_columns), strict=True)
+        model._learn_rounding(rounded, earlier)
+        model._profile = pool_profiles(profiles, self.n_rows if kept is None else len(kept))
         if earlier is not None:
             self._ran_on = earlier.device_, earlier.kernels_
 
-    def _find_rounded(self) -> list[Rounded]:
+    def _measure_columns(self) -> list[tuple[Rounded, Profile]]:
         n_parts = len(self._training)
         some = np.linspace(0, n_parts - 1, min(n_parts, _PARTITIONS_SAMPLED)).astype(int)
-        each = [self._on_rows(self._training[at], find_rounded) for at in some]
+        each = [self._on_rows(self._training[at], measure_columns) for at in some]
         return self._cluster.client.gather(each)
 
     def _sketch(self, request: Request, ranks: Array | None) -> TableSketch:

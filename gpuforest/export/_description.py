@@ -12,13 +12,14 @@ from sklearn.base import is_outlier_detector
 from gpuforest._arrays import Array
 from gpuforest._estimators.fitted import check_counts, check_model
 from gpuforest._model.schema import Column
-from gpuforest.export._formatting import (
-    node_fills,
+from gpuforest._tables.formatting import (
     printable,
     show_category,
     show_number,
+    show_percentage,
     show_threshold,
 )
+from gpuforest.export._colours import node_fills
 from gpuforest.export._models import classes_of
 
 _MOST_CLASSES = 5
@@ -169,17 +170,10 @@ def _differ(thresholds: Array) -> bool:
 def _top_classes(names: list[str], probabilities: Array) -> list[str]:
     order = np.argsort(-probabilities, kind="stable")[: np.count_nonzero(probabilities)]
     listed = order if len(order) <= _MOST_CLASSES else order[: _MOST_CLASSES - 1]
-    parts = [f"{names[at]}: {_percent(probabilities[at])}" for at in listed]
+    parts = [f"{names[at]}: {show_percentage(probabilities[at])}" for at in listed]
     if len(rest := order[len(listed) :]):
-        parts.append(f"{len(rest):,} others: {_percent(probabilities[rest].sum())}")
+        parts.append(f"{len(rest):,} others: {show_percentage(probabilities[rest].sum())}")
     return parts
-
-
-def _percent(value: float) -> str:
-    """A probability as a percentage. Rounding never makes a mixed node look pure."""
-    if value == 1.0:
-        return "100%"
-    return "<0.1%" if value < 0.0005 else ">99.9%" if value >= 0.9995 else f"{value:.1%}"
 
 
 def _tree_of(model: Any, tree: int) -> Any:

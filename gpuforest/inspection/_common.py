@@ -10,8 +10,9 @@ from sklearn.base import is_classifier, is_outlier_detector
 from gpuforest._arrays import Array
 from gpuforest._estimators.fitted import check_model
 from gpuforest._model.forest import Forest
-from gpuforest._model.schema import Column, Schema, Ticks, Value
+from gpuforest._model.schema import Column, Schema, Ticks
 from gpuforest._tables.features import Features, read_features
+from gpuforest._tables.formatting import value_of
 from gpuforest._tables.matching import NAMES_SHOWN, column_finder
 from gpuforest._tables.messages import some_of
 from gpuforest._tables.values import NANOSECONDS
@@ -25,6 +26,14 @@ def averaged_forest(model: Any) -> Forest:
 def read_rows(model: Any, X: Any) -> Features:
     check_model(model)
     return read_features(model._schema, X, type(model).__name__)
+
+
+def data_frame(data: Any, index: Any = None, index_name: str | None = None) -> Any:
+    """A pandas frame. pandas is optional, so it is imported on demand."""
+    import pandas
+
+    frame = pandas.DataFrame(data, index)
+    return frame.rename_axis(index_name) if index_name else frame
 
 
 def output_names(model: Any) -> Array:
@@ -64,7 +73,7 @@ def real_values(column: Column, numbers: Array) -> Array:
     if column.is_plain or column.kind == "empty":
         return numbers.astype(np.float64)
     distinct, index = np.unique(numbers, return_inverse=True)
-    values = [_value_of(column, number) for number in distinct.tolist()]
+    values = [value_of(column, number) for number in distinct.tolist()]
     if column.value_kinds in ({"time"}, {"duration"}):
         return as_times("time" in column.value_kinds, values)[index]
     if len(set(map(type, values))) == 1:
@@ -73,21 +82,6 @@ def real_values(column: Column, numbers: Array) -> Array:
             return typed[index]
     cells = [as_times(v.measure == "time", [v])[0] if isinstance(v, Ticks) else v for v in values]
     return np.array(cells, object)[index]
-
-
-def _value_of(column: Column, number: float) -> Value | None:
-    if not np.isfinite(number):
-        return None if np.isnan(number) else number
-    steps = round(number)
-    if column.categories:
-        return None if column.is_new(number) else column.categories[steps]
-    if column.anchors is None:
-        exact = column.origin + steps * column.step
-    else:
-        exact = column.anchors.item(steps)
-    if column.kind == "number":
-        return exact
-    return Ticks("time" if column.kind == "time" else "duration", int(exact))
 
 
 def as_times(is_time: bool, values: Sequence[Any]) -> Array:

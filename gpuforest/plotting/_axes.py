@@ -10,7 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from gpuforest._arrays import Array
-from gpuforest.export._formatting import colour, show_number
+from gpuforest._tables.formatting import show_number, text_width
+from gpuforest.export._colours import colour
 from gpuforest.plotting._text import PLAIN, labels_of, wrapped
 
 BLUE, GREY, INK = "#0072b2", "#999999", "#333333"
@@ -41,9 +42,13 @@ def prepared(ax: Axes | None, width: float = 5.5, height: float = 3.6) -> Axes:
 
 def with_rows(ax: Axes | None, names: Sequence[object], more_width: float = 0.0) -> Axes:
     """Axes with a named row at 0, 1, 2 and so on, from the top."""
+    return with_labels(ax, labels_of(names, 30, 2 if ax is None else 1), more_width)
+
+
+def with_labels(ax: Axes | None, labels: list[str], more_width: float = 0.0) -> Axes:
+    """As `with_rows`, for labels that are already short."""
     is_new = ax is None
-    labels = labels_of(names, 30, 2 if is_new else 1)
-    longest = max(len(line) for label in labels for line in label.split("\n"))
+    longest = max(text_width(line) for label in labels for line in label.split("\n"))
     is_tall = np.array(["\n" in label for label in labels])
     pitch = 0.38 if (is_tall[1:] & is_tall[:-1]).any() else 0.29 if is_tall.any() else 0.24
     ax = prepared(ax, 4.4 + 0.075 * longest + more_width, max(2.0, 1.0 + pitch * len(labels)))

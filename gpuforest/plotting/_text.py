@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from gpuforest.export._formatting import printable
+from gpuforest._tables.formatting import printable
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 

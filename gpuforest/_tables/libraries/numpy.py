@@ -79,6 +79,8 @@ def _read_objects(cells: list[Any]) -> Numbers | Coded:
     if not isinstance(cells[0], str) and (kinds := set(map(type, cells))) <= _SIMPLE_NUMBERS:
         if kinds - {type(None)} == {np.float32}:
             return Numbers(np.array(cells, np.float32))
+        if kinds - {type(None)} == {bool}:
+            return Numbers(np.array(cells, bool), np.array([cell is None for cell in cells]))
         with contextlib.suppress(OverflowError):
             floats = np.array(cells, np.float64)
             if not (np.abs(floats[np.isfinite(floats)]) >= 2.0**53).any():

@@ -1,27 +1,56 @@
-"""How values are shown: numbers, times, categories and thresholds as text, and nodes as colours."""
+"""From encoded floats back to a column's own values, and those values as text."""
 
-import colorsys
 import math
+import unicodedata
 from decimal import Context
 from fractions import Fraction
 
 import numpy as np
 
-from gpuforest._arrays import Array
 from gpuforest._model.schema import Column, Ticks, Value
 from gpuforest._tables.values import NANOSECONDS
 
 _SECOND, _DAY = NANOSECONDS["s"], NANOSECONDS["D"]
 _LONGEST_CATEGORY = 60
 _EXACT = Context(prec=60)
-# Okabe and Ito's colours, which most colour-blind readers can tell apart.
-_PALETTE = ("e69f00", "56b4e9", "009e73", "cc79a7", "f0e442", "d55e00", "0072b2")
-_GOLDEN_TURN = 0.381966
+
+
+def value_of(column: Column, number: float) -> Value | None:
+    """What a float stands for, to the nearest step that training saw. A new category is None."""
+    if column.is_plain and column.is_float32 and not math.isnan(number):
+        return float(str(np.float32(number)))  # The short decimal that the user wrote.
+    if column.is_plain or not np.isfinite(number):
+        return None if np.isnan(number) else number
+    steps = round(number)
+    if column.categories:
+        return None if column.is_new(number) else column.categories[steps]
+    if column.anchors is None:
+        exact = column.origin + steps * column.step
+    else:
+        exact = column.anchors.item(steps)
+    if column.kind == "number":
+        return exact
+    return Ticks("time" if column.kind == "time" else "duration", int(exact))
 
 
 def printable(text: object) -> str:
     """The text on one line, with line breaks and other control characters escaped as in Python."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def text_width(text: str) -> int:
+    """The width in characters, where Chinese, Japanese and Korean ones count twice."""
+    return sum(
+        1 + (unicodedata.east_asian_width(char) in "WF") - (unicodedata.combining(char) > 0)
+        for char in text
+    )
+
+
+def show_value(value: Value) -> str:
+    """A cell without quotes. A float gets about six digits, and keeps any cents."""
+    if isinstance(value, float):
+        return show_number(value, max(2, 5 - int(math.log10(max(1.0, min(abs(value), 1e9))))))
+    return show_category(value)[1:-1] if isinstance(value, str) else show_category(value)
 
 
 def show_number(number: float, precision: int | None) -> str:
@@ -33,6 +62,13 @@ def show_number(number: float, precision: int | None) -> str:
     if abs(number) < 1.0:
         return f"{number + 0.0:.{max(precision, 1)}g}"
     return repr(round(number, precision)).removesuffix(".0")
+
+
+def show_percentage(fraction: float) -> str:
+    """Rounding never turns a few into none, or nearly all into all."""
+    if fraction in (0.0, 1.0):
+        return f"{abs(fraction):.0%}"
+    return "<0.1%" if fraction < 0.0005 else ">99.9%" if fraction >= 0.9995 else f"{fraction:.1%}"
 
 
 def show_category(category: Value) -> str:
@@ -89,31 +125,3 @@ def _show_clock(nanoseconds: int) -> str:
     seconds, rest = divmod(nanoseconds, _SECOND)
     fraction = f".{rest:09d}".rstrip("0") if rest else ""
     return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}{fraction}"
-
-
-def node_fills(values: Array, has_classes: bool) -> list[str]:
-    """Pale colours for nodes with these probabilities or means. The first node is the root."""
-    if has_classes:
-        ranked = np.sort(np.pad(values, [(0, 0), (1, 0)]), axis=1)
-        hues, strengths = values.argmax(axis=1), ranked[:, -1] - ranked[:, -2]
-    else:
-        halves = values[:, 0] / 2  # Their differences cannot overflow.
-        offsets = halves - halves[0]
-        ends = np.where(offsets < 0, offsets.min(), offsets.max() or 1.0)
-        hues, strengths = (offsets < 0).astype(int), offsets / ends
-    return [_tint(_rgb(hue), 0.7 * each) for hue, each in zip(hues, strengths, strict=True)]
-
-
-def colour(number: int) -> str:
-    """The colour of a class, or of any series."""
-    return _tint(_rgb(number), 1.0)
-
-
-def _rgb(number: int) -> Array:
-    if number < len(_PALETTE):
-        return np.array(list(bytes.fromhex(_PALETTE[number])))
-    return 255 * np.array(colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1.0, 0.6, 0.9))
-
-
-def _tint(rgb: Array, strength: float) -> str:
-    return "#" + np.rint(255 + (rgb - 255) * strength).astype(np.uint8).tobytes().hex()
