@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report
+from gpuforest.inspection._common import data_frame
 from gpuforest.inspection._training_rows import check_leaves_rows_out, on_training_rows
 
 _CLASS_LOSSES = {"error_rate": "Increase in error rate", "brier": "Increase in Brier score"}
@@ -38,11 +39,27 @@ class Importances:
         What the numbers are, as an axis label.
     """
 
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("importances_mean", "importances_std", "std_error")
+
     feature_names: NDArray[np.object_]
     importances_mean: NDArray[np.float64]
     importances_std: NDArray[np.float64]
     importances: NDArray[np.float64]
     measure: str
+
+    @property
+    def std_error(self) -> NDArray[np.float64]:
+        """The standard error of `importances_mean` over the trees. It is NaN for a single tree."""
+        n_trees = int(self._is_counted().sum())
+        return self.importances_std / np.sqrt(n_trees - 1 if n_trees > 1 else np.nan)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each feature, in the order of `feature_names`."""
+        columns = {name: getattr(self, name) for name in self._COLUMNS}
+        return data_frame(columns, self.feature_names, "feature")
+
+    def _is_counted(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.importances[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +72,12 @@ class ImpurityImportances(Importances):
         The splits on each column, in all the trees together.
     """
 
+    _COLUMNS = (*Importances._COLUMNS, "split_counts")
+
     split_counts: NDArray[np.int64]
+
+    def _is_counted(self) -> NDArray[np.bool_]:
+        return self.importances.any(axis=0) | ~self.importances.any()
 
 
 @on_snapshot

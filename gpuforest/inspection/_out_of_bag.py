@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpuforest._analysis.correlation import agreement
 from gpuforest._analysis.curve import oob_losses
 from gpuforest._estimators.calls import on_snapshot
+from gpuforest.inspection._common import data_frame
 from gpuforest.inspection._training_rows import on_training_rows
 
 
@@ -33,6 +34,11 @@ class OOBCurve:
     error_rate: NDArray[np.float64] | None
     measure: str
 
+    def to_frame(self) -> Any:
+        """A pandas frame of `loss` and any `error_rate`, indexed by the number of trees."""
+        rates = {} if self.error_rate is None else {"error_rate": self.error_rate}
+        return data_frame({"loss": self.loss} | rates, self.n_trees, "n_trees")
+
 
 @dataclass(frozen=True)
 class TreeCorrelation:
@@ -55,6 +61,10 @@ class TreeCorrelation:
     correlation: float
     strength: float
     error_correlation: float
+
+    def to_frame(self) -> Any:
+        """A pandas frame of one row."""
+        return data_frame([vars(self)])
 
 
 @on_snapshot

@@ -56,6 +56,15 @@ class PartialDependence:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
+    def to_frame(self) -> Any:
+        """A pandas frame of `average`, indexed by the grid, with a column for each output."""
+        import pandas
+
+        index = pandas.MultiIndex.from_product(self.grid_values, names=list(self.feature_names))
+        average = to_host(self.average).reshape(len(self.output_names), -1).T
+        index = index if index.nlevels > 1 else index.get_level_values(0)
+        return pandas.DataFrame(average, index, list(self.output_names))
+
 
 @on_snapshot
 def partial_dependence(

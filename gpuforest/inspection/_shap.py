@@ -17,8 +17,13 @@ from gpuforest._estimators.placement import place_prediction
 from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model import version_1
-from gpuforest._model.schema import Schema
+from gpuforest._model.schema import Column, Schema, Value
+from gpuforest._tables.cells import as_coded
+from gpuforest._tables.formatting import show_value, value_of
+from gpuforest._tables.libraries import library_of
+from gpuforest._tables.matching import match_columns
 from gpuforest._tables.matrices import is_sparse, put_matrix
+from gpuforest._tables.opening import open_table
 from gpuforest._training.planning import memory_budget
 from gpuforest.inspection import _common
 
@@ -52,11 +57,57 @@ class ShapValues:
     is_categorical: NDArray[np.bool_]
     output_names: NDArray[np.object_]
     _schema: Schema = field(repr=False)
+    _cells: dict[int, list[Any]] | None = field(default=None, repr=False)
+    """The columns that `data` cannot give back: booleans, and values that training did not see."""
+    _index: Any = field(default=None, repr=False)
+    """The row labels of a pandas frame."""
+    _is_mean: bool = field(default=False, repr=False)
+    """Whether these explain the mean of a model whose `predict` gives a quantile."""
 
     def feature_values(self, feature: str | int) -> NDArray[Any]:
         """One column's numbers, categories or times. A category that training never saw is None."""
         (at,) = _common.positions_of([feature], self._schema)
         return _common.real_values(self._schema.columns[at], self.data[:, at])
+
+    def to_frame(self) -> Any:
+        """A pandas frame of `values`, with the index of `X` if it had one.
+
+        With several outputs, as in any classifier, `frame[output_name]` has that output's columns.
+        """
+        import pandas
+
+        values, columns = to_host(self.values), pandas.Index(list(self.feature_names))
+        if values.ndim == 3:
+            levels = [list(self.output_names), columns]
+            columns = pandas.MultiIndex.from_product(levels, names=["output", "feature"])
+            values = values.transpose(0, 2, 1).reshape(len(values), -1)
+        return pandas.DataFrame(values, self._index, columns)
+
+    def to_explanation(self) -> Any:
+        """A `shap.Explanation`, for that package's plots. Its `display_data` has the real values.
+
+        With several outputs, choose one by its position: `explanation[:, :, 1]`.
+        """
+        import shap
+
+        shown = np.empty(self.data.shape, object)
+        for at, column in enumerate(self._schema.columns):
+            is_plain = column.is_plain and not column.is_float32 and at not in (self._cells or {})
+            shown[:, at] = self.data[:, at] if is_plain else list(map(_displayed, self._column(at)))
+        return shap.Explanation(
+            np.array(to_host(self.values)),
+            np.array(to_host(self.base_values)),
+            self.data.astype(np.float64),
+            display_data=shown,
+            feature_names=list(self.feature_names),
+            output_names=list(self.output_names) if self.values.ndim == 3 else None,
+        )
+
+    def _column(self, at: int, rows: slice = slice(None)) -> list[Value | None]:
+        """A column's cells as they were given, with None for missing values."""
+        if self._cells and at in self._cells:
+            return self._cells[at][rows]
+        return [value_of(self._schema.columns[at], each) for each in self.data[rows, at].tolist()]
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
@@ -110,15 +161,51 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     n_traversals = forest.routes.column.shape[0] // _SPLITS_PER_TRAVERSAL
     placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_traversals)
     values, base_values = placement.run(work)
+    data = data.toarray() if is_sparse(data) else np.array(to_host(data))
     return ShapValues(
         values=values,
         base_values=base_values,
-        data=data.toarray() if is_sparse(data) else np.array(to_host(data)),
+        data=data,
         feature_names=column_names(model),
         is_categorical=model.is_categorical_,
         output_names=_common.output_names(model),
         _schema=model._schema,
+        _cells=_cells_lost_in_encoding(model, X, data),
+        _index=X.index if library_of(X) == "pandas" else None,
+        _is_mean=hasattr(model, "default_quantiles"),
     )
+
+
+def _cells_lost_in_encoding(model: Any, X: Any, data: Array) -> dict[int, list[Any]]:
+    table, schema, lost = open_table(X), model._schema, {}
+    inexact = {at for at, column in schema.special.items() if _has_unseen(column, data[:, at])}
+    may_be_boolean = set()
+    if table.matrix is None:
+        is_binary = ((data == 0) | (data == 1) | np.isnan(data)).all(axis=0)
+        may_be_boolean = set(np.flatnonzero(is_binary).tolist()) - set(schema.special)
+    if not inexact and not may_be_boolean:
+        return {}
+    positions = match_columns(schema, table, type(model).__name__)
+    with table.backend.made_current():
+        for at in inexact | may_be_boolean:
+            codes, distinct, *_ = as_coded(table.read(positions[at]))
+            if at in inexact or any(isinstance(each, bool) for each in distinct):
+                known = zip(to_host(codes).tolist(), ~np.isnan(data[:, at]), strict=True)
+                lost[at] = [_displayed(distinct[code]) if has else None for code, has in known]
+    return lost
+
+
+def _has_unseen(column: Column, numbers: Array) -> bool:
+    """Whether there may be a new category, or a time or integer between those of training."""
+    numbers = numbers[np.isfinite(numbers)]
+    return column.anchors is not None or bool((column.is_new(numbers) | (numbers % 1 > 0)).any())
+
+
+def _displayed(cell: Value | None) -> Any:
+    """shap's plots can write only numbers and text."""
+    if cell is None:
+        return math.nan
+    return cell if isinstance(cell, str | int | float) else show_value(cell)
 
 
 def _check_room(backend: Backend, shape: tuple[int, ...]) -> None:

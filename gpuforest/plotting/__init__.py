@@ -3,6 +3,7 @@
 Each draws on `ax`, or on a new figure of a fitting size, and returns the axes.
 """
 
+from gpuforest.plotting._explanation import plot_explanation
 from gpuforest.plotting._importances import plot_importances
 from gpuforest.plotting._oob_curve import plot_oob_curve
 from gpuforest.plotting._partial_dependence import plot_partial_dependence
@@ -11,6 +12,7 @@ from gpuforest.plotting._shap import plot_shap
 from gpuforest.plotting._tree import plot_tree
 
 __all__ = [
+    "plot_explanation",
     "plot_importances",
     "plot_oob_curve",
     "plot_partial_dependence",

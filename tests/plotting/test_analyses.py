@@ -50,10 +50,16 @@ def test_importances_are_ranked_from_the_top():
     assert row_names(ax)[0] == BROKEN_MATH
     assert len(set(row_names(ax))) == 20  # The long names differ only in the middle.
     assert ax.get_xlabel().startswith(result.measure)
+    whiskers = [np.ptp(line[:, 0]) / 2 for line in ax.collections[0].get_segments()]
+    errors = result.importances.std(axis=1, ddof=1) / np.sqrt(8)
+    assert_allclose(whiskers, errors[np.argsort(-result.importances_mean, stable=True)[:20]])
 
 
 def test_a_model_alone_gives_its_impurity_importances():
     ax = plotting.plot_importances(model_of("two"), max_features=None)
+    assert_readable(ax)
+    assert "overrates columns with many distinct values" in ax.get_xlabel()
+    assert not ax.collections
     assert_allclose(
         [bar.get_width() for bar in ax.patches][::-1], np.sort(model_of("two").feature_importances_)
     )
