@@ -40,12 +40,9 @@ def find_rounded(X: Array, rows: Array | None = None) -> Rounded:
         columns, least, greatest = sample.indices, sample.data, sample.data
     else:
         sample = to_host(sample)
-        columns = np.arange(X.shape[1])
-        least, greatest = np.fmin.reduce(sample), np.fmax.reduce(sample)
-        # If float32 rounds both extremes of a column, the other values need not be examined.
-        rest = np.flatnonzero((as_float32(least) == least) | (as_float32(greatest) == greatest))
-        changed = np.where(as_float32(part := sample[:, rest]) == part, np.nan, part)
-        least[rest], greatest[rest] = np.fmin.reduce(changed), np.fmax.reduce(changed)
+        columns, is_exact = np.arange(X.shape[1]), as_float32(sample) == sample
+        changed = np.where(is_exact, np.nan, sample) if is_exact.any() else sample
+        least, greatest = np.fmin.reduce(changed), np.fmax.reduce(changed)
     differs = (as_float32(least) != least) & ~np.isnan(least)
     return pool_rounded([Rounded(columns[differs], least[differs], greatest[differs])])
 

@@ -95,10 +95,8 @@ def sketch_table(
     wanted: Collection[int] = range(table.n_columns)
     tallied = set(request.tallied)
     if request.earlier is not None:
-        table, wanted = (
-            _in_order_of(request.earlier, table, request),
-            learning.open_columns(request.earlier),
-        )
+        table = _in_order_of(request.earlier, table, request)
+        wanted = learning.open_columns(request.earlier)
         tallied.update(request.earlier.categorical)
     chosen = categories_of(table, request.categorical_features)
     tallied.update(chosen or ())
@@ -186,9 +184,8 @@ def _is_decided(sketch: Sketch, categorical: bool | None) -> bool:
 def _schema_of(sketch: TableSketch, earlier: Schema | None) -> Schema:
     if earlier is None:
         others = sketch.others.summary if sketch.others else _BLANK
-        columns = [
-            learning.learn_column(others, None, AboutColumn(None, 0).warn)
-        ] * sketch.n_columns
+        column = learning.learn_column(others, None, AboutColumn(None, 0).warn)
+        columns = [column] * sketch.n_columns
     else:
         columns = list(earlier.columns)
     for at, own in sketch.columns.items():

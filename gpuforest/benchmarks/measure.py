@@ -95,6 +95,11 @@ def describe_depth(max_depth: int | None) -> str:
     return f"depth {max_depth}" if max_depth else "fully grown"
 
 
+def describe_time(seconds: float) -> str:
+    unit, size = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
+    return f"{seconds / size:.4g} {unit}"
+
+
 def seconds_of(work: Callable[[], object]) -> float:
     start = perf_counter()
     work()

@@ -12,7 +12,7 @@ from gpuforest._versions import installed
 from gpuforest.benchmarks.compare import Comparison, Row
 from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
 from gpuforest.benchmarks.jobs.timing import Benchmark
-from gpuforest.benchmarks.measure import describe_depth
+from gpuforest.benchmarks.measure import describe_depth, describe_time
 
 _PACKAGES = re.compile(
     r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?"
@@ -131,21 +131,14 @@ def summary(comparisons: Sequence[Comparison]) -> str:
 
 def benchmark_cells(benchmark: Benchmark, seconds: list[float]) -> dict[str, str]:
     ours, *theirs = seconds
-    others = (
-        f"{name} {_duration(own)}" for name, own in zip(benchmark.others, theirs, strict=True)
-    )
+    others = zip(benchmark.others, theirs, strict=True)
     return {
         "Work": benchmark.title,
-        "gpuforest": _duration(ours),
-        "Others": ", ".join(others),
+        "gpuforest": describe_time(ours),
+        "Others": ", ".join(f"{name} {describe_time(own)}" for name, own in others),
         "Speed vs the fastest": f"{min(theirs) / ours:.2f}" if theirs else "",
         "Note": benchmark.note,
     }
-
-
-def _duration(seconds: float) -> str:
-    unit, size = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
-    return f"{seconds / size:.4g} {unit}"
 
 
 def _cells(comparison: Comparison, row: Row) -> dict[str, str]:

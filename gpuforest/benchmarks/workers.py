@@ -142,7 +142,7 @@ class Workers:
 
 
 def _serve(pipe: Connection, seconds_compiling: c_double) -> None:
-    """Answer calls until the parent kills this process, or ends."""
+    """Run calls until the parent kills this process, or ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     # tqdm would make a named semaphore, and Python warns of one that a killed process leaves.
     tqdm.set_lock(threading.RLock())

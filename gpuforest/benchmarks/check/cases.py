@@ -110,7 +110,7 @@ _BY_CATEGORY = {"categorical_features": _CATEGORICAL}
 _MONOTONIC = {"monotonic_cst": [1, -1] + [0] * (_N_COLUMNS - 2)}
 _STOPPING = {"min_samples_leaf": 5, "min_weight_fraction_leaf": 1e-4, "min_impurity_decrease": 1e-6}
 
-# Compiling takes nearly all the time. The commonest kinds come first, in check it runs out.
+# Compiling takes nearly all the time. The commonest kinds come first, in case it runs out.
 FITS = (
     Check("two classes", parameters={"oob_score": True}, n_trees=100, n_rows=20_000),
     Check("a million rows", n_rows=1_000_000, n_trees=2),

@@ -12,7 +12,7 @@ from gpuforest._arrays.backend import HOST
 from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
-from gpuforest.benchmarks.measure import seconds_of
+from gpuforest.benchmarks.measure import describe_time, seconds_of
 from gpuforest.benchmarks.tables import GENERATED, load_table
 
 _TREES = 100
@@ -87,16 +87,12 @@ def _seconds_of_calls(work: Callable[[], Any]) -> list[float]:
     return seconds
 
 
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.1f} ms"
-
-
 def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcome:
     """Time the whole call, from host arrays to host arrays."""
     work, description = _prepare(contender, workload, scale)
     seconds = _seconds_of_calls(work)
     details = {"best_seconds": min(seconds), "seconds": seconds}
-    return Outcome(PASSED, f"{_milliseconds(min(seconds))} for {description}", details)
+    return Outcome(PASSED, f"{describe_time(min(seconds))} for {description}", details)
 
 
 def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outcome:
@@ -128,8 +124,8 @@ def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outc
     }
     names = sorted(seconds, key=seconds.__getitem__, reverse=True)
     kernels = {name: {"seconds": seconds[name], "launches": len(events[name])} for name in names}
-    longest = ", ".join(f"{name} {_milliseconds(seconds[name])}" for name in names[:3])
-    summary = f"{longest}, of {_milliseconds(whole)} for {description}"
+    longest = ", ".join(f"{name} {describe_time(seconds[name])}" for name in names[:3])
+    summary = f"{longest}, of {describe_time(whole)} for {description}"
     return Outcome(PASSED, summary, {"seconds": whole, "kernels": kernels, "stages": stages})
 
 
@@ -142,7 +138,7 @@ def time_tuning(contender: Contender, change: dict[str, Any], scale: float) -> O
         seconds, digest = _timed_fit(contender, scale)
     if digest != usual_digest:
         return Outcome(FAILED, "the forest differs from that of the default sizes", {})
-    summary = f"{_milliseconds(seconds)}, against {_milliseconds(usual_seconds)} by default"
+    summary = f"{describe_time(seconds)}, against {describe_time(usual_seconds)} by default"
     details = {"best_seconds": seconds, "default_seconds": usual_seconds}
     return Outcome(PASSED, summary, details | {"defaults": CudaKernels.tuning._asdict()})
 

@@ -87,8 +87,7 @@ def shap(scale: float, threads: int) -> Iterator[Benchmark]:
         if package := if_installed("shap"):
             theirs = package.TreeExplainer(sklearn_twin(model, threads)).shap_values
             others["shap"] = partial(theirs, rows, check_additivity=False)
-            note = (
-                f"they differ by {np.abs(ours().values[:2] - theirs(rows[:2])).max():.0e} at most"
-            )
+            error = np.abs(ours().values[:2] - theirs(rows[:2])).max()
+            note = f"they differ by {error:.0e} at most"
         title = f"SHAP for {len(rows)} of {name}'s {len(table.X):,} rows, {n_trees} trees"
         yield Benchmark(title, ours, others, note)
