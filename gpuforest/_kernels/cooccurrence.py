@@ -1,4 +1,4 @@
-"""Leaf co-occurrence: which rows proximity a leaf, and in how many trees.
+"""Leaf co-occurrence: which rows share a leaf, and in how many trees.
 
 The records and rules serve every kernel set. The array code serves the portable and the cuda set:
 it lists every co-occurrence and sorts the list, which suits a GPU well.

@@ -33,11 +33,8 @@ fingerprint = compute_fingerprint
 """Bytes that identify the numba types of some arguments, and are quicker to get than the types."""
 
 _context = cpu_target.target_context
-llvm_type, cast, constant_bytes = (
-    _context.get_value_type,
-    _context.cast,
-    _context.insert_const_bytes,
-)
+llvm_type, cast = _context.get_value_type, _context.cast
+constant_bytes = _context.insert_const_bytes
 TRIPLE, _, CPU_FEATURES = _context.codegen().magic_tuple()
 
 

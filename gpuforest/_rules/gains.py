@@ -1,7 +1,8 @@
 """The gain of a split: the node's weight times its decrease in impurity.
 
 Arguments are the integer sums of `fixed_point`, as float64. Each formula gives a split and its
-mirror image the same bits, and none subtracts two large scores that nearly cancel.
+mirror image the same bits, and none subtracts two large scores that nearly cancel. Of equal gains,
+the column that comes first in the node's order wins.
 
 A gain is accumulated in `GainTerms`: start from `NO_CLASSES`, call `add_class` for the classes in
 index order, then `class_gain`. A class with no weight changes nothing. In regression each output's
@@ -124,15 +125,6 @@ def least_side_weight(min_leaf_weight: Array, weight_scale: Array) -> Array:
 def may_split(n_rows: Array, least_target: Array, greatest_target: Array, min_rows: int) -> Array:
     """Purity is equality of targets, never a tolerance."""
     return (n_rows >= min_rows) & (least_target < greatest_target)
-
-
-@rule
-def beats(gain: Array, rank: Array, best_gain: Array, best_rank: Array) -> Array:
-    """The order of split candidates: greatest gain, then earliest column, then lowest bin.
-
-    A search that visits candidates in order of rank needs only `gain > best_gain`.
-    """
-    return (gain > best_gain) | ((gain == best_gain) & (rank < best_rank))
 
 
 @rule

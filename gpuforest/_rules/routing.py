@@ -7,10 +7,11 @@ from numpy.typing import DTypeLike
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
-from gpuforest._rules.primitives import any_of, element, maximum, minimum, to_float, where
+from gpuforest._rules.draws import uniform
+from gpuforest._rules.primitives import any_of, element, maximum, minimum, product, to_float, where
 from gpuforest._rules.registry import rule
-from gpuforest._rules.thresholds import LARGEST_FLOAT, narrow_range, point_between
 
+_LARGEST_FLOAT = 1.7976931348623157e308
 MAX_SHIFT = 2.0**-40
 """The most that a threshold is moved away from a float32, relative to its size."""
 _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
@@ -18,7 +19,7 @@ _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
 
 def threshold_between(left: Array, right: Array, fraction: Array = 0.5) -> Array:
     """A threshold with `left <= threshold < right`: `fraction` of the way along, if possible."""
-    finite = (abs(left) <= LARGEST_FLOAT) & (abs(right) <= LARGEST_FLOAT)
+    finite = (abs(left) <= _LARGEST_FLOAT) & (abs(right) <= _LARGEST_FLOAT)
     point = point_between(where(finite, left, math.nan), where(finite, right, math.nan), fraction)
     point = where((left <= point) & (point < right), point, left)
     is_wide = (float_bits(left) | float_bits(right)) & _BEYOND_FLOAT32 != 0
@@ -40,6 +41,43 @@ def _away_from_float32(point: Array, left: Array, right: Array, wanted: Array) -
     with np.errstate(over="ignore"):
         moved = point + where((rest > _BEYOND_FLOAT32 // 2) == (point > 0.0), -nudge, nudge)
     return where(wanted & (left <= moved) & (moved < right), moved, point)
+
+
+@rule
+def point_between(left: Array, right: Array, fraction: Array) -> Array:
+    """Linear interpolation that cannot overflow, however far apart the finite ends are."""
+    return product(left, 1.0 - fraction) + product(right, fraction)
+
+
+@rule
+def _finite(value: Array, instead: Array) -> Array:
+    instead = where(abs(instead) <= _LARGEST_FLOAT, instead, 0.0)
+    return where(abs(value) <= _LARGEST_FLOAT, value, instead)
+
+
+@rule
+def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Array:
+    """A point between two entries, uniform by value. A neighbour replaces an infinite end."""
+    second = minimum(low + 1, high)
+    start = _finite(element(ordered, low), element(ordered, second))
+    stop = _finite(element(ordered, high), element(ordered, high - (second - low)))
+    return point_between(start, stop, uniform(key))
+
+
+@rule
+def narrow_range(
+    value: Array, ordered: Array, bounds: tuple[Array, Array], longest: int
+) -> tuple[Array, Array]:
+    """Bisect to a range of at most `longest` entries that holds the value, if any range does.
+
+    Returns its start and its length.
+    """
+    first, span = bounds[0], bounds[1] - bounds[0]
+    while any_of(span > longest):
+        half = span >> 1
+        reached = to_float(element(ordered, first + half)) <= to_float(value)
+        first, span = where(reached, first + half, first), span - half
+    return first, span
 
 
 def rounded_down(thresholds: Array, dtype: DTypeLike) -> Array:

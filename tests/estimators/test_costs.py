@@ -133,12 +133,12 @@ def test_deciding_does_not_import_cupy(tmp_path):
 
 @pytest.mark.only_on("cuda")
 def test_fits_are_of_one_kind_exactly_if_they_compile_the_same_kernels(backend, monkeypatch):
-    from gpuforest._kernels.cuda import batch
+    from gpuforest._kernels import cuda
 
     kinds, variants = [], []
-    name, choose = costs.kind_of_fit, batch.variant_for
+    name, choose = costs.kind_of_fit, cuda.variant_for
     monkeypatch.setattr(costs, "kind_of_fit", lambda own: kinds.append(own) or name(own))
-    monkeypatch.setattr(batch, "variant_for", lambda *a: variants.append(choose(*a)) or choose(*a))
+    monkeypatch.setattr(cuda, "variant_for", lambda *a: variants.append(choose(*a)) or choose(*a))
     X, y, labels = plain_table(20)
     backend.classifier(1).fit(X, labels)
     backend.regressor(1).fit(X, y)

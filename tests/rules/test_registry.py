@@ -19,7 +19,6 @@ from gpuforest._rules import (
     packing,
     primitives,
     routing,
-    thresholds,
 )
 from gpuforest._rules.registry import SCALAR_FORMS
 
@@ -132,8 +131,8 @@ CALLS = [
     (categories.random_pattern, words(), ints(1, 4), ints(3, 6), 4),
     (categories.recode, patterns(), ints(0, 2**20) >> ints(0, 21)),
     (categories.hashed_bin, patterns(), ints(0, 2**20)),
-    (thresholds.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
-    (thresholds.random_threshold, words(), VALUES, ints(0, 5), ints(4, 10)),
+    (routing.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
+    (routing.random_threshold, words(), VALUES, ints(0, 5), ints(4, 10)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 12), reals(-950, 2), False),
     *(
@@ -147,7 +146,6 @@ CALLS = [
     (packing.with_count, ints(0, 2**30), ints(0, 2**13)),
     (gains.least_side_weight, reals(-9, 9), reals(-9, 9)),
     (gains.may_split, ints(1, 5), whole(0, 2), whole(1, 3), 3),
-    (gains.beats, whole(0, 2), ints(0, 3), whole(0, 2), ints(0, 3)),
     *((gains.unscaled_gain, kind, reals(0, 99), reals(0, 60), reals(0, 60)) for kind in CRITERIA),
     (routing.goes_right, odd_values(), rng.choice([-np.inf, 0.0, np.inf], COUNT), flags()),
     (

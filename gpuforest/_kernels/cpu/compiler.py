@@ -10,7 +10,7 @@ from numba.extending import intrinsic, overload
 from gpuforest._kernels import numba_internals
 from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.cpu import vectors
-from gpuforest._rules import primitives, routing, thresholds
+from gpuforest._rules import primitives, routing
 from gpuforest._rules.registry import Function, register_with
 
 _AUTO_VECTORISED = {"error_model": "numpy", **numba_internals.NO_RUNTIME}
@@ -43,7 +43,7 @@ def _nearest_category(value: float, categories: Any, first: int, stop: int) -> i
     """Most category sets fit in one vector, and so need no branch that depends on their size."""
     width = vectors.width_of(categories)
     width = width if stop + width <= categories.shape[0] else 1  # It has no padding.
-    first, span = thresholds.narrow_range(value, categories, (first, stop), width)
+    first, span = routing.narrow_range(value, categories, (first, stop), width)
     if width == 1:
         return first
     is_below = vectors.as_floats(vectors.load(categories, first)) < value

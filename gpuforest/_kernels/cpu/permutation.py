@@ -42,9 +42,7 @@ class Detours(NamedTuple):
 def loss_changes(trial: Trial) -> Array:
     n_groups = trial.shuffles.n_groups
     n_rows = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_DETOURS // n_groups))
-    paths = np.empty(
-        n_rows, np.int64
-    )  # For each row of a block: its node, and at the end its loss.
+    paths = np.empty(n_rows, np.int64)  # Each row's node, and at the end its loss.
     detours = Detours(*np.zeros((len(Detours._fields), n_rows * n_groups), np.int64))
     changes = np.zeros((trial.shuffles.first.shape[0] - 1, n_groups), np.int64)
     _add_changes(trial, paths, detours, changes)

@@ -23,12 +23,11 @@ from gpuforest._kernels.scalar import growing
 from gpuforest._rules.binning import MAX_CODE, code_goes_left, last_left_code
 from gpuforest._rules.draws import column_key
 from gpuforest._rules.primitives import maximum, minimum, where
-from gpuforest._rules.thresholds import random_threshold
+from gpuforest._rules.routing import random_threshold
 
 _BITS, _N_UPPER_TIERS = 4, 4
 _FAN = 1 << _BITS
 _load_fan = vectors.loading(lambda _: _FAN)
-
 
 _Word = tuple[Array, int, int]
 """The bits of some split candidates, a mask of the node's rows, and the first row's offset."""

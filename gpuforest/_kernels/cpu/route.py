@@ -7,7 +7,7 @@ from gpuforest._kernels.cpu import tiles, traversal
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.traversal import TRAVERSALS_AT_ONCE, RouteOutputs, TraversalTask
 from gpuforest._kernels.cpu.workspace import Matrix, as_matrix
-from gpuforest._kernels.scalar.traversal import add_leaf_value, leaf_values_of, root_of
+from gpuforest._kernels.scalar.traversal import add_label, label_at, leaf_values_of, root_of
 from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _BYTES_PER_TASK = 2**23  # Of the table. A task takes its rows through each tree in turn.
@@ -78,4 +78,5 @@ def _route_rows(
                 out.leaves[at(rows[item]), at(trees[item])] = leaf
             else:
                 own = leaf_values_of(routes, leaf_values, trees[item])
-                add_leaf_value(leaf_values, own, leaf, out.totals[at(rows[item])])
+                total = out.totals[at(rows[item])]
+                add_label(leaf_values, own, label_at(leaf_values, own, leaf), total)

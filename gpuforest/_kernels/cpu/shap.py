@@ -6,35 +6,26 @@ from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.cpu.compiler import auto_vectorised_kernel, kernel
 from gpuforest._kernels.cpu.vectors import LANES
-from gpuforest._kernels.scalar import shap_paths
-from gpuforest._kernels.scalar.shap import Lanes, ShapTrees, explain_tree, stack_height
-from gpuforest._kernels.scalar.shap_paths import PathStatistics
+from gpuforest._kernels.scalar.shap import Lanes, PlainExplainer, ShapTrees, explain_steps
+from gpuforest._kernels.scalar.shap_paths import ALL_STEPS, PathStatistics, measure_paths
 from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _MOST_LANES = 128
 _MOST_BYTES = 2**26
 
 
-class Explainer:
-    """The SHAP values of some trees. It measures their paths once, for any number of rows."""
-
+class Explainer(PlainExplainer):
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        routes, leaf_values, backend = forest.routes, forest.leaf_values, kernels.backend
-        n_splits = routes.first_split[trees.stop] - routes.first_split[trees.start]
-        paths = shap_paths.empty_statistics(backend, trees, n_splits)
+        super().__init__(kernels, forest, trees, n_columns)
+        self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
 
+    def _measure(self, forest: Forest, trees: range, paths: PathStatistics) -> None:
         def measure_part(part: range) -> None:
             bounds = trees.start + part.start, trees.start + part.stop
-            _measure(routes, leaf_values, forest.statistics.weight, bounds, paths)
+            _measure(forest.routes, forest.leaf_values, forest.statistics.weight, bounds, paths)
 
-        parts = even_ranges(len(trees), len(trees), kernels.n_threads)
-        in_threads(measure_part, parts, kernels.n_threads)
-        self._trees = ShapTrees(
-            routes, leaf_values, paths, shap_paths.points_for(backend, paths), 0
-        )
-        self._height = stack_height(int(paths.extent[:, 0].max()), self._trees.points.size.max())
-        self.bytes_per_row = 8 * (int(self._height) + 2 * n_columns)
-        self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
+        n_threads = self._kernels.n_threads
+        in_threads(measure_part, even_ranges(len(trees), len(trees), n_threads), n_threads)
 
     def explain(self, values: Array, output: int, n_threads: int) -> Array:
         n_columns, n_rows = values.shape
@@ -56,10 +47,10 @@ def _measure(
     routes: Routes, values: LeafValues, weight: Array, trees: tuple[int, int], out: PathStatistics
 ) -> None:
     for tree in range(trees[0], trees[1]):
-        shap_paths.measure_paths(routes, values, weight, tree, out)
+        measure_paths(routes, values, weight, tree, out, (0, ALL_STEPS))
 
 
 @auto_vectorised_kernel  # Its inner loops, over the rows of a tile, are written for that.
 def _explain(trees: ShapTrees, part: tuple[int, int], lanes: Lanes) -> None:
     for tree in range(part[0], part[1]):
-        explain_tree(trees, trees.paths.first_tree + tree, lanes)
+        explain_steps(trees, trees.paths.first_tree + tree, lanes, (0, 0), ALL_STEPS)

@@ -72,12 +72,8 @@ def make_scratch(
 
 def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> Choice:
     """Try the node's columns in its random order. Leave the winner's codes in `work.chosen`."""
-    params, size, n_columns, lists = (
-        searched.params,
-        searched.sums.n_rows,
-        table.n_columns,
-        work.layout,
-    )
+    params, size = searched.params, searched.sums.n_rows
+    n_columns, lists = table.n_columns, work.layout
     order = draws.column_order(searched.key, table.n_shuffles, n_columns)
     max_features = growing.columns_needed(params, size)
     by_row = _scans_rows(table, max_features, size)

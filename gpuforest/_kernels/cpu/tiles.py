@@ -172,10 +172,8 @@ def _pass_top_levels(
                 continue
             own = int(routes.threshold[at(split)])
             start, stop = routes.first_category[at(own)], routes.first_category[at(own + 1)]
-            if (
-                stop - start <= _TOP_CATEGORIES
-                and routes.categories[at(stop - 1)] <= _EXACT_CATEGORIES
-            ):
+            is_small = stop - start <= _TOP_CATEGORIES
+            if is_small and routes.categories[at(stop - 1)] <= _EXACT_CATEGORIES:
                 values = _load_four(tile, ~column * _ROWS + row)
                 is_member = values < values
                 for index in range(start, stop):

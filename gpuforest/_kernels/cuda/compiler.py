@@ -24,21 +24,7 @@ with warnings.catch_warnings():
     from numba.cuda.extending import intrinsic, models, overload, register_model
     from numba.cuda.typing import templates
 
-__all__ = [
-    "THREADS",
-    "cgutils",
-    "cuda",
-    "device_function",
-    "fast_divide",
-    "imputils",
-    "intrinsic",
-    "kernel",
-    "launch",
-    "launch_each",
-    "models",
-    "register_model",
-    "templates",
-]
+__all__ = ["cgutils", "cuda", "imputils", "intrinsic", "models", "register_model", "templates"]
 
 THREADS = 256
 """The most threads in a block."""

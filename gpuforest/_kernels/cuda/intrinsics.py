@@ -76,9 +76,8 @@ def striped(_: Any, start: Any, stop: Any) -> Any:
     """This thread's part of `steps(start, stop)`, striped across the threads of a block."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        thread, n_threads = (
-            cuda.nvvmutils.call_sreg(builder, name) for name in ("tid.x", "ntid.x")
-        )
+        thread = cuda.nvvmutils.call_sreg(builder, "tid.x")
+        n_threads = cuda.nvvmutils.call_sreg(builder, "ntid.x")
         first = builder.add(values[0], thread, flags=["nsw"])
         return _start_steps(context, builder, signature, (first, values[1], n_threads))
 
@@ -143,8 +142,8 @@ def cast_like(_: Any, example: Any, value: Any) -> Any:
 @intrinsic
 def is_instance(_: Any, record: Any, record_class: Any) -> Any:
     """Whether a named tuple is of this class, as a constant."""
-    answer = record.instance_class is record_class.instance_class
-    return cuda.types.boolean(record, record_class), lambda *_: ir.IntType(1)(answer)
+    matches = record.instance_class is record_class.instance_class
+    return cuda.types.boolean(record, record_class), lambda *_: ir.IntType(1)(matches)
 
 
 @intrinsic

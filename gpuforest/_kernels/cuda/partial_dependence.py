@@ -10,14 +10,8 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import as_float64, contiguous
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
 from gpuforest._kernels.cuda.intrinsics import keep_loops_rolled
-from gpuforest._kernels.scalar.partial_dependence import (
-    PENDING_SHAPE,
-    Grid,
-    Items,
-    Sweep,
-    sweep_tree,
-    totals_from,
-)
+from gpuforest._kernels.scalar import partial_dependence as scalar
+from gpuforest._kernels.scalar.partial_dependence import PENDING_SHAPE, Grid, Items, Sweep
 from gpuforest._model.forest import Forest, LeafValues, Routes
 
 BEST_TRAVERSALS = 2**26
@@ -41,7 +35,7 @@ class SweepArrays(NamedTuple):
 def grid_totals(
     forest: Forest, trees: range, X: Array, weights: Array, grid: Grid, budget: int
 ) -> Array:
-    """See `growing.partial_dependence.grid_totals`."""
+    """See `scalar.grid_totals`."""
     backend, n_rows = forest.backend, X.shape[0]
     shape = grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs
     per_thread = 8 * math.prod(shape) + 4 * (math.prod(PENDING_SHAPE) + grid.bounds[2])
@@ -67,7 +61,7 @@ def grid_totals(
         for first_tree in trees[::n_trees]:
             own_trees = first_tree, min(first_tree + n_trees, trees.stop), tree_stride
             launch_each(_sweep, n_threads, *model, own_trees, grid, table, own_weights, arrays)
-    return totals_from(backend.xp.sum(arrays.marks, axis=0), grid)
+    return scalar.totals_from(backend.xp.sum(arrays.marks, axis=0), grid)
 
 
 @kernel
@@ -96,4 +90,4 @@ def _sweep(
         points.order[index] = index
     sweep = Sweep(rows, weights, points, arrays.pending[thread], arrays.marks[thread])
     for tree in range(first_tree + offset, stop_tree, tree_stride):
-        sweep_tree(routes, leaves, tree, grid, sweep)
+        scalar.sweep_tree(routes, leaves, tree, grid, sweep)

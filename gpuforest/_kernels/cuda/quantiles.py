@@ -4,14 +4,8 @@ from gpuforest._arrays.operations import contiguous
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
-from gpuforest._kernels.scalar.quantiles import (
-    Found,
-    Query,
-    count_members,
-    grid_position,
-    least_rank,
-    weight_needed,
-)
+from gpuforest._kernels.scalar import quantiles
+from gpuforest._kernels.scalar.quantiles import Found, Query
 from gpuforest._model.members import Members
 
 _SEARCHES_PER_LAUNCH = 2**24  # Threads times trees. Windows ends a launch after two seconds.
@@ -19,9 +13,8 @@ _SEARCHES_PER_LAUNCH = 2**24  # Threads times trees. Windows ends a launch after
 
 def find_ranks(kernels: Kernels, members: Members, query: Query) -> Found:
     n_rows, width = query.leaves.shape[0], 2 * query.quantiles.shape[0]
-    found = Found(
-        kernels.backend.empty((n_rows, width), "int32"), kernels.backend.empty(n_rows, "int64")
-    )
+    backend = kernels.backend
+    found = Found(backend.empty((n_rows, width), "int32"), backend.empty(n_rows, "int64"))
     leaves = contiguous(query.leaves)
     for part in even_ranges(n_rows, _SEARCHES_PER_LAUNCH // (width * leaves.shape[1])):
         rows = slice(part.start, part.stop)
@@ -37,9 +30,9 @@ def _find_ranks(members: Members, query: Query, found: Found) -> None:
     row, column = thread // width, thread % width
     if row >= found.ranks.shape[0]:
         return
-    n_members, n_trees = count_members(members, query, row)
-    position = grid_position(query.quantiles[column >> 1], n_members, query.margin)
-    needed = weight_needed(position, column & 1, n_members, n_trees)
-    found.ranks[row, column] = least_rank(members, query, row, needed)
+    n_members, n_trees = quantiles.count_members(members, query, row)
+    position = quantiles.grid_position(query.quantiles[column >> 1], n_members, query.margin)
+    needed = quantiles.weight_needed(position, column & 1, n_members, n_trees)
+    found.ranks[row, column] = quantiles.least_rank(members, query, row, needed)
     if column == 0:
         found.n_members[row] = n_members

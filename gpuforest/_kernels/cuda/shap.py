@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch, launch_each
 from gpuforest._kernels.cuda.intrinsics import keep_loops_rolled
 from gpuforest._kernels.scalar.shap import Lanes, PlainExplainer, ShapTrees, explain_steps
-from gpuforest._kernels.scalar.shap_paths import PathStatistics, measure_path_steps
+from gpuforest._kernels.scalar.shap_paths import PathStatistics, measure_paths
 from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _BUSY_THREADS = 2**17  # About what the largest GPUs hold at once.
@@ -36,7 +36,7 @@ class CudaExplainer(PlainExplainer):
             launch(_measure_paths, len(trees), 1, *model, paths, (step, step + _STEPS_PER_LAUNCH))
 
     def explain(self, values: Array, output: int, n_threads: int) -> Array:
-        backend, xp = self._backend, self._backend.xp
+        backend, xp = self._kernels.backend, self._kernels.backend.xp
         n_columns, n_rows = values.shape
         width = self._n_trees * n_rows
         stack = backend.empty(self._height * width, "float64")
@@ -58,7 +58,7 @@ Explainer = CudaExplainer
 def _measure_paths(
     routes: Routes, leaves: LeafValues, weight: Array, paths: PathStatistics, steps: tuple[int, int]
 ) -> None:
-    measure_path_steps(routes, leaves, weight, paths.first_tree + cuda.grid(1), paths, steps)
+    measure_paths(routes, leaves, weight, paths.first_tree + cuda.grid(1), paths, steps)
 
 
 @kernel

@@ -8,6 +8,7 @@ is not a constant takes more registers, and can make ptxas fail to allocate them
 """
 
 from collections.abc import Callable
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,11 +96,6 @@ def exclusive_sum(value: Any) -> Any:
     return cast_like(value, total - value)
 
 
-@device_function
-def _add(left: int, right: int) -> int:
-    return left + right
-
-
 def over_group(combine: Callable[[Any, Any], Any]) -> Any:
     """Make a reduction over a group."""
 
@@ -114,7 +110,7 @@ def over_group(combine: Callable[[Any, Any], Any]) -> Any:
     return reduce
 
 
-group_min, group_max, group_sum = over_group(minimum), over_group(maximum), over_group(_add)
+group_min, group_max, group_sum = over_group(minimum), over_group(maximum), over_group(add)
 
 
 def over_block(reduce_group: Any, dtype: Any) -> Any:

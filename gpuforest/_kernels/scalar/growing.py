@@ -14,7 +14,7 @@ from gpuforest._kernels.contract import (
     Splits,
     Summaries,
 )
-from gpuforest._rules import binning, categories, draws, fixed_point, gains, thresholds
+from gpuforest._rules import binning, categories, draws, fixed_point, gains, routing
 from gpuforest._rules.packing import count_of, label_of
 from gpuforest._rules.primitives import element, maximum, minimum, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
@@ -239,8 +239,8 @@ def number_bins(
         return range_bins(low, high)
     least, zero = table.codebook.least, element(table.codebook.first, column) - 1
     key = draws.column_key(key, column)
-    threshold = thresholds.random_threshold(key, least, zero + low, zero + high)
-    last_left, _ = thresholds.narrow_range(threshold, least, (zero + low, zero + high), 1)
+    threshold = routing.random_threshold(key, least, zero + low, zero + high)
+    last_left, _ = routing.narrow_range(threshold, least, (zero + low, zero + high), 1)
     return two_bins(last_left - zero, low, high)
 
 

@@ -127,11 +127,8 @@ def sweep_tree(routes: Routes, leaves: LeafValues, tree: int, grid: Grid, sweep:
 @rule
 def start_tree(routes: Routes, tree: int, n_rows: int, grid: Grid, pending: Array) -> None:
     """Make the root the only pending visit."""
-    pending[0, NODE], pending[0, ROWS], pending[0, ROWS + 1] = (
-        traversal.root_of(routes, tree),
-        0,
-        n_rows,
-    )
+    pending[0, NODE] = traversal.root_of(routes, tree)
+    pending[0, ROWS], pending[0, ROWS + 1] = 0, n_rows
     pending[0, _FIRST], pending[0, _FIRST + 1] = grid.bounds[0], grid.bounds[1]
     pending[0, _SECOND], pending[0, _SECOND + 1] = grid.bounds[1], grid.bounds[2]
 
@@ -145,9 +142,15 @@ def slice_to_partition(routes: Routes, split: int, grid: Grid, visit: Array) -> 
 
 @rule
 def partition_points(routes: Routes, split: int, grid: Grid, points: Items, part: Slice) -> int:
-    if grid.is_sorted[0] if part.field == _FIRST else grid.is_sorted[1]:
-        return _bisect(routes, split, points, part.start, part.stop)
-    return partition_items(routes, split, points, part)
+    """Like `partition_items`. The points of a sorted axis stay in order, and are bisected."""
+    if not (grid.is_sorted[0] if part.field == _FIRST else grid.is_sorted[1]):
+        return partition_items(routes, split, points, part)
+    start, stop = part.start, part.stop
+    while start < stop:
+        middle = (start + stop) >> 1
+        right = item_goes_right(routes, split, points, middle)
+        start, stop = (start, middle) if right else (middle + 1, stop)
+    return start
 
 
 @rule
@@ -177,19 +180,9 @@ def branch(routes: Routes, split: int, part: Slice, middle: int, pending: Array,
 
 @rule
 def item_goes_right(routes: Routes, split: int, items: Items, item: int) -> bool:
-    child = traversal.next_reference(
-        routes, split, items.values, item * items.step, items.column_step
-    )
+    row_at = item * items.step
+    child = traversal.next_reference(routes, split, items.values, row_at, items.column_step)
     return child == element(routes.children, 2 * split + 1)
-
-
-@rule
-def _bisect(routes: Routes, split: int, points: Items, start: int, stop: int) -> int:
-    while start < stop:
-        middle = (start + stop) >> 1
-        right = item_goes_right(routes, split, points, middle)
-        start, stop = (start, middle) if right else (middle + 1, stop)
-    return start
 
 
 @rule

@@ -18,7 +18,7 @@ class Cells(NamedTuple):
     """A dense or a sparse table, row after row."""
 
     values: Array
-    """Flat. A sparse table's end with a zero, which stands for every cell that is not stored."""
+    """Flat. In a sparse table, a last zero stands for every cell that is not stored."""
     first: Array
     """int64 (rows + 1): where each row's stored cells start. Empty for a dense table."""
     column: Array

@@ -35,15 +35,8 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.contract import Kernels
-from gpuforest._kernels.scalar import traversal
-from gpuforest._kernels.scalar.shap_paths import (
-    PathStatistics,
-    Points,
-    empty_statistics,
-    measure_paths,
-    output_bit,
-    points_for,
-)
+from gpuforest._kernels.scalar import shap_paths, traversal
+from gpuforest._kernels.scalar.shap_paths import ALL_STEPS, PathStatistics, Points, output_bit
 from gpuforest._model.forest import Forest, LeafValues, Routes
 from gpuforest._rules.primitives import element, product, to_float, to_int, unsigned
 from gpuforest._rules.registry import rule
@@ -68,7 +61,7 @@ class Lanes(NamedTuple):
     n_rows: int
     first_row: int
     stack: Array
-    """float64 (`stack_height`, width)"""
+    """float64 (lines of all the frames, width)"""
     totals: Array
     """float64 (columns, width)"""
     width: int
@@ -90,7 +83,7 @@ class Visit(NamedTuple):
 
 
 class PlainExplainer:
-    """The SHAP values of a range of trees, in plain Python. Each compiled set has its own."""
+    """The SHAP values of a range of trees, in plain Python. The compiled sets derive from it."""
 
     bytes_per_row: int
     """The working memory of `explain`."""
@@ -98,18 +91,22 @@ class PlainExplainer:
     """How many rows to explain at once, if memory allows."""
 
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        self._backend = backend = kernels.backend
+        self._kernels, backend = kernels, kernels.backend
         self._sizes = np.diff(to_host(forest.routes.first_split)[trees.start : trees.stop + 1])
-        paths = empty_statistics(backend, trees, int(self._sizes.sum()))
+        dtypes = ("int32",) * 4 + ("int64",) + ("float64",) * 3
+        fields = backend.empty_fields(int(self._sizes.sum()), dtypes)
+        paths = PathStatistics(trees.start, backend.zeros((len(trees), 2), "int32"), *fields)
         self._measure(forest, trees, paths)
-        points = points_for(backend, paths)
+        points = shap_paths.points_for(backend, paths)
         self._trees = ShapTrees(forest.routes, forest.leaf_values, paths, points, 0)
-        self._height = stack_height(int(backend.xp.max(paths.extent[:, 0])), points.point.shape[1])
+        n_frames = int(backend.xp.max(paths.extent[:, 0])) + 1
+        self._height = n_frames * (_REACH + _PER_POINT * points.point.shape[1])
         self.bytes_per_row = 8 * (self._height + 2 * n_columns + 2)
 
     def _measure(self, forest: Forest, trees: range, paths: PathStatistics) -> None:
+        model = forest.routes, forest.leaf_values, forest.statistics.weight
         for tree in trees:
-            measure_paths(forest.routes, forest.leaf_values, forest.statistics.weight, tree, paths)
+            shap_paths.measure_paths(*model, tree, paths, (0, ALL_STEPS))
 
     def explain(self, values: Array, output: int, n_threads: int) -> Array:
         """One output's values, summed over the trees. Both arrays are float64 (columns, rows)."""
@@ -117,21 +114,11 @@ class PlainExplainer:
         stack, totals = np.empty(self._height * width), np.zeros(values.shape)
         lanes = Lanes(values.ravel(), width, 0, stack, totals.ravel(), width, 0, width)
         for tree in range(len(self._sizes)):
-            explain_tree(trees, trees.paths.first_tree + tree, lanes)
+            explain_steps(trees, trees.paths.first_tree + tree, lanes, (0, 0), ALL_STEPS)
         return totals
 
 
 Explainer = PlainExplainer
-
-
-def stack_height(depth: int, n_points: int) -> int:
-    return (depth + 1) * (_REACH + _PER_POINT * n_points)
-
-
-@rule
-def explain_tree(trees: ShapTrees, tree: int, lanes: Lanes) -> None:
-    """Add the tree's SHAP values to the lanes' totals."""
-    explain_steps(trees, tree, lanes, (0, 0), 2**62)
 
 
 @rule

@@ -14,6 +14,9 @@ from gpuforest._model.forest import LeafValues, Routes
 from gpuforest._rules.primitives import element, maximum, minimum, product, to_int, unsigned
 from gpuforest._rules.registry import rule
 
+ALL_STEPS = 2**62
+"""Only a GPU has to divide the steps for one tree among several calls."""
+
 
 class PathStatistics(NamedTuple):
     """The splits of a range of trees. An *edge* is `2 * split + side`, where right is 1."""
@@ -44,11 +47,6 @@ class Points(NamedTuple):
     weight: Array
 
 
-def empty_statistics(backend: Backend, trees: range, n_splits: int) -> PathStatistics:
-    fields = backend.empty_fields(n_splits, ("int32",) * 4 + ("int64",) + ("float64",) * 3)
-    return PathStatistics(trees.start, backend.zeros((len(trees), 2), "int32"), *fields)
-
-
 @functools.cache
 def quadrature(n_columns: int) -> tuple[Array, Array]:
     """Gauss-Legendre points and weights on (0, 1), for paths of this many distinct columns.
@@ -76,13 +74,6 @@ def output_bit(output: int) -> int:
 
 @rule
 def measure_paths(
-    routes: Routes, leaves: LeafValues, leaf_weight: Array, tree: int, paths: PathStatistics
-) -> None:
-    measure_path_steps(routes, leaves, leaf_weight, tree, paths, (0, 2**62))
-
-
-@rule
-def measure_path_steps(
     routes: Routes,
     leaves: LeafValues,
     leaf_weight: Array,

@@ -82,13 +82,8 @@ def value_row(tree: TreeLeafValues, label: int) -> int:
 
 @rule
 def add_label(leaves: LeafValues, tree: TreeLeafValues, label: int, total: Array) -> None:
+    """Add what a leaf predicts to one row's `total`."""
     if label >= 0:
         total[unsigned(label)] += 1.0
     else:
         add_each(total, leaves.values[value_row(tree, label)])
-
-
-@rule
-def add_leaf_value(leaves: LeafValues, tree: TreeLeafValues, leaf: int, total: Array) -> None:
-    """Add what a leaf predicts to one row's `total`."""
-    add_label(leaves, tree, label_at(leaves, tree, leaf), total)
