@@ -4,7 +4,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
 from gpuforest._kernels.contract import CATEGORICAL, EncodedTable
-from gpuforest._kernels.portable.nodes import NodeRows, OpenLevel
+from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Bins
 from gpuforest._rules import binning, categories, draws
@@ -37,7 +37,7 @@ def recoded(table: EncodedTable, pattern: Array, node: Array, code: Array) -> Ar
     return backend_of(code).xp.where(pattern == 0, code, categories.recode(pattern, code))
 
 
-def ranks_by_mean(table: EncodedTable, rows: NodeRows, code: Array, n_nodes: int) -> Array:
+def ranks_by_mean(table: EncodedTable, rows: OpenRows, code: Array, n_nodes: int) -> Array:
     """int64 (nodes, categories): the rank of code `category + 1` in each node's order by mean."""
     xp = backend_of(code).xp
     response = rows.response[:, 0]
@@ -55,7 +55,7 @@ def ranks_by_mean(table: EncodedTable, rows: NodeRows, code: Array, n_nodes: int
 class MeanOrder:
     """The order of the categories in those nodes that sort them by mean."""
 
-    def __init__(self, table: EncodedTable, rows: NodeRows, code: Array, by_mean: Array) -> None:
+    def __init__(self, table: EncodedTable, rows: OpenRows, code: Array, by_mean: Array) -> None:
         self.backend = backend_of(code)
         self.by_mean = by_mean
         xp = self.backend.xp

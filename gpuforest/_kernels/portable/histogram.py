@@ -19,7 +19,7 @@ from gpuforest._arrays.operations import (
     where_true,
 )
 from gpuforest._kernels.contract import CATEGORICAL
-from gpuforest._kernels.portable.nodes import NodeRows, OpenLevel
+from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar.growing import add_class, allows_means
 from gpuforest._rules import gains
 from gpuforest._rules.primitives import to_float, to_int
@@ -44,7 +44,7 @@ class ScoredSplits(NamedTuple):
 
 
 def best_candidates(
-    level: OpenLevel, column: Array, rows: NodeRows, index: Array, lengths: Array
+    level: OpenLevel, column: Array, rows: OpenRows, index: Array, lengths: Array
 ) -> ScoredSplits | None:
     """Each node's best split, or None if no node has a valid one."""
     xp, (table, search, frontier, nodes, limits) = backend_of(index).xp, level
@@ -126,7 +126,7 @@ def _sides(left: Array, total: Array) -> tuple[Array, Array]:
     return to_float(left), to_float(total - left)
 
 
-def _channels(rows: NodeRows, entry: Array, n_classes: int) -> Iterator[tuple[Array, Array]]:
+def _channels(rows: OpenRows, entry: Array, n_classes: int) -> Iterator[tuple[Array, Array]]:
     """The entries and the units of each response, or of each class that is present."""
     if not n_classes:
         yield from ((entry, rows.response[:, index]) for index in range(rows.response.shape[1]))

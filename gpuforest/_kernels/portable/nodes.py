@@ -24,7 +24,7 @@ from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import to_float, to_int
 
 
-class NodeRows(NamedTuple):
+class OpenRows(NamedTuple):
     """One entry for each sample of each node."""
 
     node: Array
@@ -74,7 +74,7 @@ def _moments(rows: _RawRows, nodes: Node, units: Array, targets: Array) -> Array
 
 def open_for_search(
     table: EncodedTable, search: SplitParameters, samples: Samples, frontier: Frontier
-) -> tuple[NodeRows, Node]:
+) -> tuple[OpenRows, Node]:
     rows, found = _raw_rows(samples, Slices(frontier.start, frontier.size))
     bounds = frontier.start, frontier.start + frontier.size
     nodes = growing.search_node(table, search, samples, bounds, found)
@@ -86,7 +86,7 @@ def open_for_search(
     else:
         response = _moments(rows, nodes, units, rows.target[:, None])
     row = row_of(take(samples.entry, rows.sample))
-    return NodeRows(rows.node, rows.sample, row, units, response), nodes
+    return OpenRows(rows.node, rows.sample, row, units, response), nodes
 
 
 def _open(samples: Samples, slices: Slices) -> tuple[_RawRows, Node, Array]:

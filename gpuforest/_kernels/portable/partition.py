@@ -5,7 +5,7 @@ from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import interleave, scatter, take, take_each
 from gpuforest._kernels.contract import LEAF, EncodedTable, Frontier, Samples, Splits
 from gpuforest._kernels.portable.bins import recoded
-from gpuforest._kernels.portable.nodes import NodeRows
+from gpuforest._kernels.portable.nodes import OpenRows
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._kernels.slices import codes_at
 from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
@@ -13,7 +13,7 @@ from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
 
-def apply_splits(table: EncodedTable, samples: Samples, rows: NodeRows, best: Choice) -> Splits:
+def apply_splits(table: EncodedTable, samples: Samples, rows: OpenRows, best: Choice) -> Splits:
     xp = backend_of(rows.node).xp
     n_nodes = best.column.shape[0]
     code = codes_at(table, rows.row, take(xp.where(best.column == LEAF, 0, best.column), rows.node))

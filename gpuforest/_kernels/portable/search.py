@@ -8,7 +8,7 @@ from gpuforest._arrays.operations import scatter, take, take_each, where_true
 from gpuforest._kernels.contract import LEAF
 from gpuforest._kernels.portable.bins import MeanOrder, bins_for, recoded
 from gpuforest._kernels.portable.histogram import best_candidates
-from gpuforest._kernels.portable.nodes import NodeRows, OpenLevel
+from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._kernels.slices import codes_at
@@ -26,7 +26,7 @@ class _Range(NamedTuple):
     varies: Array
 
 
-def best_splits(level: OpenLevel, rows: NodeRows) -> Choice:
+def best_splits(level: OpenLevel, rows: OpenRows) -> Choice:
     xp, (table, search, frontier, nodes, _) = backend_of(rows.node).xp, level
     order = draws.column_order(frontier.key, table.n_shuffles, table.n_columns)
     if table.n_classes:  # Each class is then one slice of the rows, and of any subset of them.
@@ -56,11 +56,11 @@ def best_splits(level: OpenLevel, rows: NodeRows) -> Choice:
     return best._replace(gain=gain)
 
 
-def _only(rows: NodeRows, kept: Array) -> NodeRows:
+def _only(rows: OpenRows, kept: Array) -> OpenRows:
     return rows if kept.shape == rows.node.shape else take_each(rows, kept)
 
 
-def _measure(rows: NodeRows, column: Array, code: Array) -> _Range:
+def _measure(rows: OpenRows, column: Array, code: Array) -> _Range:
     xp = backend_of(column).xp
     n_nodes = column.shape[0]
     real = xp.where(code == binning.MISSING, binning.NO_CODE, code)
@@ -73,7 +73,7 @@ def _measure(rows: NodeRows, column: Array, code: Array) -> _Range:
     return _Range(column, xp.where(varies, low, 1), xp.where(varies, high, 1), has_missing, varies)
 
 
-def _try(level: OpenLevel, rows: NodeRows, code: Array, span: _Range) -> Choice | None:
+def _try(level: OpenLevel, rows: OpenRows, code: Array, span: _Range) -> Choice | None:
     """Each node's best split in its column, or None if no node has one."""
     xp, table = backend_of(code).xp, level.table
     bins = bins_for(level, span.column, span.low, span.high)
