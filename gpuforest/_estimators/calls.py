@@ -1,8 +1,9 @@
-"""What surrounds every public call on a fitted model."""
+"""What surrounds a public call: a snapshot of the model, GPU memory, and a progress bar."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from gpuforest._arrays import pool
@@ -10,6 +11,7 @@ from gpuforest._arrays import pool
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _TRIMMING = pool.Trimming(keep_some=True)
+_SECONDS_BEFORE_PROGRESS = 5.0
 
 
 def on_snapshot(function: Function) -> Function:
@@ -37,3 +39,18 @@ def put_methods_on_snapshots(kind: type) -> None:
             setattr(kind, name, member.getter(on_snapshot(member.fget)))
         elif inspect.isfunction(member):
             setattr(kind, name, on_snapshot(member))
+
+
+@contextlib.contextmanager
+def progress_bar(
+    total: int | None, unit: str, shown: bool | None
+) -> Iterator[Callable[[int], object]]:
+    """Yield a function that is told of finished units. With None, only a long job shows a bar."""
+    if shown is not None and not shown:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    delay = 0 if shown else _SECONDS_BEFORE_PROGRESS
+    with tqdm(total=total, unit=unit, delay=delay, leave=bool(shown)) as bar:
+        yield bar.update

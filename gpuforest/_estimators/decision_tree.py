@@ -10,7 +10,6 @@ from numpy.random import RandomState
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from gpuforest._analysis.pruning_path import weakest_links
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.class_weight import ClassWeight
@@ -20,6 +19,7 @@ from gpuforest._estimators.tasks import Classifier, Regressor
 from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._prediction.tree import FittedTree
 from gpuforest._rules.criteria import CRITERIA
+from gpuforest._training.pruning import weakest_links
 
 # An alpha from the pruning path must prune its branch, though a fit sums gains in another order.
 _PAST_ROUNDING = 1.0 + 2.0**-32

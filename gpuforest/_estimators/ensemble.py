@@ -14,10 +14,10 @@ from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._analysis.stopping import FEWEST_TREES
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.executors import Executor
 from gpuforest._estimators.pickle_paths import owner_of_old_trees
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest

@@ -8,7 +8,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,8 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report, no_report, train
 
+Step: TypeAlias = Callable[[BaggedRows], Result]
+
 
 class Executor(ABC):
     """The rows of one fit. Call `learn_features` first, and `prepare` before any other work."""
@@ -60,11 +62,7 @@ class Executor(ABC):
 
     @abstractmethod
     def map(
-        self,
-        job: Callable[[BaggedRows], Result],
-        forest: Forest,
-        bags: Sequence[Bags] = (),
-        every_row: bool = False,
+        self, job: Step[Result], forest: Forest, bags: Sequence[Bags] = (), every_row: bool = False
     ) -> list[Result]:
         """Run `job` on each partition of the kept rows, or of every row, in order.
 
@@ -172,11 +170,7 @@ class LocalExecutor(Executor):
         return self._placement.run(step)
 
     def map(
-        self,
-        job: Callable[[BaggedRows], Result],
-        forest: Forest,
-        bags: Sequence[Bags] = (),
-        every_row: bool = False,
+        self, job: Step[Result], forest: Forest, bags: Sequence[Bags] = (), every_row: bool = False
     ) -> list[Result]:
         def step(kernels: Kernels) -> Result:
             X, budget = (

@@ -2,6 +2,7 @@
 
 `pickle.load` and `joblib.load` import an old path before any code of ours sees the data. So each
 old name is added to its module, or to an empty module in `sys.modules` if that one is gone.
+A public class that moves to another module needs an entry too.
 """
 
 import importlib
@@ -15,19 +16,6 @@ from gpuforest._model import version_1
 
 ESTIMATORS: dict[str, Any] = {}
 """The public estimators by name."""
-
-OLD_PUBLIC = {
-    "_estimators.bagged_trees": ("BaggedTreesClassifier", "BaggedTreesRegressor"),
-    "_estimators.decision_tree": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
-    "_estimators.extra_trees": ("ExtraTreesClassifier", "ExtraTreesRegressor"),
-    "_estimators.isolation_forest": ("IsolationForest",),
-    "_estimators.quantile_forest": ("RandomForestQuantileRegressor",),
-    "_estimators.random_forest": ("RandomForestClassifier", "RandomForestRegressor"),
-    "inspection._importances": ("Importances", "ImpurityImportances"),
-    "inspection._out_of_bag": ("OOBCurve", "TreeCorrelation"),
-    "inspection._partial_dependence": ("PartialDependence",),
-    "inspection._shap": ("ShapValues",),
-}
 
 
 class OldTuple(tuple[Any, ...]):
@@ -84,11 +72,10 @@ def publish(package: str) -> None:
     classes = {n: namespace[n] for n in namespace["__all__"] if isinstance(namespace[n], type)}
     for kind in classes.values():
         kind.__module__ = package
-    old = {m: {n: classes[n] for n in names if n in classes} for m, names in OLD_PUBLIC.items()}
-    if package == "gpuforest":
-        ESTIMATORS.update({name: kind for name, kind in classes.items() if hasattr(kind, "fit")})
-        old |= OLD_PRIVATE
-    for module, objects in old.items():
+    if package != "gpuforest":
+        return
+    ESTIMATORS.update({name: kind for name, kind in classes.items() if hasattr(kind, "fit")})
+    for module, objects in OLD_PRIVATE.items():
         for name, target in objects.items():
             vars(_module(f"gpuforest.{module}")).setdefault(name, target)
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import RandomState
 
-from gpuforest._analysis import calibration, intervals
-from gpuforest._analysis.calibration import Bands, unseen_bands
+from gpuforest._analysis import intervals
+from gpuforest._analysis.intervals import Bands, unseen_bands
 from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._analysis.quantiles import (
     INTERPOLATIONS,
@@ -153,11 +153,11 @@ class RandomForestQuantileRegressor(ForestRegressor):
         if data.groups is None and not sampler.takes_all:
             copies = executor.find_copies(self._forest, targets.values)
         if copies is None:
-            rows = calibration.rows_to_calibrate(sampler.n_rows)
+            rows = intervals.rows_to_calibrate(sampler.n_rows)
             return executor.map(functools.partial(unseen_bands, rows), self._forest, bags)
-        seeds = tree_seeds(self._seed, min(len(self), calibration.MOST_TREES_OF_A_FOLD))
+        seeds = tree_seeds(self._seed, min(len(self), intervals.MOST_TREES_OF_A_FOLD))
         bands = []
-        for fold in calibration.folds_without_copies(copies):
+        for fold in intervals.folds_without_copies(copies):
             rest = np.flatnonzero(~np.isin(copies, copies[fold]))
             n_draws = math.ceil(sampler.n_draws * len(rest) / len(copies))
             on_rest = Sampler(len(rest), n_draws, sampler.with_replacement)

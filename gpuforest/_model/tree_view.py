@@ -55,7 +55,7 @@ class TreeView:
         self, tree: Forest, n_features: int, n_classes: int | tuple[int, ...], criterion: str
     ) -> None:
         self._tree = tree = tree.at(HOST)
-        self._criterion, self._has_classes = CRITERIA[criterion], bool(n_classes)
+        self._criterion = CRITERIA[criterion]
         self.n_leaves: int = len(tree.statistics.weight)
         self.node_count: int = 2 * self.n_leaves - 1
         self.n_features = n_features

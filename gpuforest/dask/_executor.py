@@ -18,11 +18,11 @@ import numpy as np
 from dask.utils import funcname
 from distributed import wait
 
-from gpuforest._analysis.out_of_bag import BaggedRows, Bags
+from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._arrays import Array, gpu
 from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import even_ranges
-from gpuforest._estimators.executors import Executor
+from gpuforest._estimators.executors import Executor, Step
 from gpuforest._estimators.placement import Result, kind_of_fit
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
@@ -196,11 +196,7 @@ class ClusterExecutor(Executor):
         return grow_in_rounds(cluster, load, trees, start, not takes_all)
 
     def map(
-        self,
-        job: Callable[[BaggedRows], Result],
-        forest: Forest,
-        bags: Sequence[Bags] = (),
-        every_row: bool = False,
+        self, job: Step[Result], forest: Forest, bags: Sequence[Bags] = (), every_row: bool = False
     ) -> list[Result]:
         if every_row and self.kept is not None:
             whole = copy.copy(self)

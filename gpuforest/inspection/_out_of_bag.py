@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuforest._analysis.correlation import agreement
-from gpuforest._analysis.curve import oob_losses
+from gpuforest._analysis.losses import oob_losses
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest.inspection._common import data_frame
 from gpuforest.inspection._training_rows import on_training_rows

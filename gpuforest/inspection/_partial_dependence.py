@@ -11,11 +11,10 @@ from sklearn.base import is_classifier
 from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import NoRoomError, to_host
-from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_counts, column_names
 from gpuforest._estimators.placement import place_prediction
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.schema import Column, Schema
 from gpuforest._tables.encoding import encode_value, review_unread

@@ -15,11 +15,10 @@ from gpuforest._analysis.proximity import (
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, working_backend
-from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_counts
 from gpuforest._estimators.placement import place_prediction
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import Features
 from gpuforest._tables.matrices import put_matrix

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from gpuforest._analysis.shap import explain
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, NoRoomError, to_host
-from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import column_names
 from gpuforest._estimators.placement import place_prediction
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model import version_1
 from gpuforest._model.schema import Column, Schema, Value

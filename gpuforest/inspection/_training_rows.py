@@ -12,12 +12,12 @@ from gpuforest._analysis.out_of_bag import (
     trees_that_check,
 )
 from gpuforest._arrays import Array
+from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.ensemble import TrainingRows
 from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.forest import BaseForest
 from gpuforest._estimators.placement import Result, place_prediction
-from gpuforest._estimators.progress import progress_bar
 from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpuforest
 from gpuforest import inspection
-from gpuforest._estimators import progress
+from gpuforest._estimators import calls
 from gpuforest.inspection import oob_curve, tree_correlation
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -177,12 +177,12 @@ def test_models_with_no_out_of_bag_rows_are_refused(analysis):
 @pytest.mark.parametrize("analysis", NEEDING_ROWS)
 def test_progress_is_shown_when_asked_for_or_when_long(analysis, capsys, monkeypatch):
     arguments = fitted("regression").on(CPU)
-    monkeypatch.setattr(progress, "_SECONDS_BEFORE_PROGRESS", 1e6)
+    monkeypatch.setattr(calls, "_SECONDS_BEFORE_PROGRESS", 1e6)
     analysis(*arguments)
     assert not capsys.readouterr().err
     analysis(*arguments, verbose=True)
     assert "100%" in capsys.readouterr().err
-    monkeypatch.setattr(progress, "_SECONDS_BEFORE_PROGRESS", -1.0)
+    monkeypatch.setattr(calls, "_SECONDS_BEFORE_PROGRESS", -1.0)
     analysis(*arguments, verbose=False)
     assert not capsys.readouterr().err
     analysis(*arguments)
