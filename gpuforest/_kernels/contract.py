@@ -233,7 +233,8 @@ class Kernels(Protocol):
         self, table: EncodedTable, search: SplitParameters, samples: Samples, n_threads: int
     ) -> Batch: ...
 
-    def summarise(self, samples: Samples, nodes: Slices, poisson: bool) -> Summaries: ...
+    def summarise(self, samples: Samples, nodes: Slices, criterion: int) -> Summaries:
+        """`criterion` is a number from `gains`, and decides only the impurity."""
 
     def class_weights(self, samples: Samples, nodes: Slices, n_classes: int) -> Array:
         """int64 (nodes, classes), each node in its own units."""

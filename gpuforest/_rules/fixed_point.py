@@ -9,7 +9,7 @@ other rows no precision.
 import math
 
 from gpuforest._arrays import Array
-from gpuforest._rules.gains import log2
+from gpuforest._rules.gains import POISSON, log2
 from gpuforest._rules.primitives import (
     exponent,
     maximum,
@@ -64,7 +64,7 @@ def mean_target(weight: Array, moment: Array, origin: Array, target_scale: Array
 
 @rule
 def spread_units(
-    poisson: bool,
+    criterion: int,
     units: Array,
     target: Array,
     mean: Array,
@@ -73,7 +73,7 @@ def spread_units(
 ) -> Array:
     """A row's weight times its squared error or half deviance, as an integer."""
     deviation = target - mean
-    if poisson:
+    if criterion == POISSON:
         ratio = maximum(target, _LEAST_RANGE) / maximum(mean, _LEAST_RANGE)
         deviance = maximum(product(target * _LOG_OF_TWO, log2(ratio)) - deviation, 0.0)
         return to_int(to_float(units) * (deviance * target_scale / _DEVIANCE_HEADROOM))
@@ -83,8 +83,8 @@ def spread_units(
 
 @rule
 def impurity(
-    poisson: bool, weight: Array, spread: Array, target_range: Array, target_scale: Array
+    criterion: int, weight: Array, spread: Array, target_range: Array, target_scale: Array
 ) -> Array:
     """A node's variance or mean half deviance, from the sums of its rows' units."""
     mean_spread = to_float(spread) / to_float(weight) / target_scale
-    return mean_spread * _DEVIANCE_HEADROOM if poisson else mean_spread * target_range
+    return mean_spread * _DEVIANCE_HEADROOM if criterion == POISSON else mean_spread * target_range

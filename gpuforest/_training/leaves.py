@@ -10,6 +10,7 @@ from gpuforest._kernels.contract import MIXED, EncodedTable, Kernels, Samples, S
 from gpuforest._model.forest import LeafValues, Routes
 from gpuforest._model.members import Members
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES, SparseValues
+from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.grown import Nodes
 from gpuforest._training.node_rows import NodeRows
@@ -50,7 +51,7 @@ class GrownTrees(NamedTuple):
         """Leaves that predict these float64 values, one array for each output."""
         backend = self.kernels.backend
         if weight is None:
-            weight = self.kernels.summarise(self.samples, self.slices, False).weight
+            weight = self.kernels.summarise(self.samples, self.slices, SQUARED_ERROR).weight
         if impurity is None:
             impurity = backend.xp.zeros_like(weight)
         parts = [backend.xp.reshape(column, (weight.shape[0], -1)) for column in columns]
@@ -72,13 +73,13 @@ class LeafEstimator:
         kernels, task, slices, bounds = trees.kernels, trees.task, trees.slices, trees.leaves.bounds
         xp, impurity = kernels.backend.xp, kernels.backend.empty(0, "float64")
         if task.n_classes and not bounds.shape[1]:
-            summaries = kernels.summarise(trees.samples, slices, False)
+            summaries = kernels.summarise(trees.samples, slices, SQUARED_ERROR)
             return Leaves(_of_mixed_leaves(trees, summaries.value), summaries.weight, impurity)
 
         columns, impurities = [], []
         for output in task.outputs:
             own = task.samples_for(output, trees.samples)
-            summaries = kernels.summarise(own, slices, not task.criterion.is_squared)
+            summaries = kernels.summarise(own, slices, task.criterion.formula)
             if output.n_classes:
                 columns.append(_probabilities(kernels, own, slices, output.n_classes))
             else:

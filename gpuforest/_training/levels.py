@@ -8,6 +8,7 @@ from gpuforest._arrays.operations import take, take_each, where_true
 from gpuforest._arrays.threads import check_cancelled
 from gpuforest._kernels.contract import LEAF, Batch, Frontier, NodeConstraints, Slices
 from gpuforest._rules import draws
+from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._training import monotonic, pruning
 from gpuforest._training.grown import Grown, Nodes
 from gpuforest._training.node_rows import NodeRows
@@ -66,7 +67,7 @@ def _minimums(job: Job, batch: Batch, roots: Slices) -> _Minimums:
     stopping, task = job.recipe.stopping, job.task
     weight = job.kernels.backend.zeros(roots.size.shape, "float64")
     if stopping.min_leaf_weight_fraction or stopping.min_impurity_decrease or stopping.ccp_alpha:
-        weight = job.kernels.summarise(batch.samples, roots, False).weight
+        weight = job.kernels.summarise(batch.samples, roots, SQUARED_ERROR).weight
 
     unit = task.units.target
 

@@ -6,6 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import interleave, take, where_true
 from gpuforest._kernels.contract import CATEGORICAL, Frontier, Kernels, Samples, Slices
+from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.grown import Grown
 from gpuforest._training.recipe import Job
@@ -21,7 +22,7 @@ def root_bounds(backend: Backend, n_trees: int, is_bounded: bool) -> Array:
 def _means(kernels: Kernels, samples: Samples, nodes: Slices) -> Array:
     """The mean target, or the probability of the second of two classes."""
     if samples.target.shape[0]:
-        return kernels.summarise(samples, nodes, False).value
+        return kernels.summarise(samples, nodes, SQUARED_ERROR).value
     weights = kernels.class_weights(samples, nodes, 2)
     return to_float(weights[:, 1]) / to_float(weights[:, 0] + weights[:, 1])
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, scatter, take
 from gpuforest._kernels.contract import Kernels, Samples, Slices
+from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._rules.packing import row_of
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.task import Task
@@ -49,7 +50,7 @@ class NodeRows:
     def mean(self, values: Array) -> Array:
         """float64 (nodes): each node's weighted mean of `values`, equal on every backend."""
         labelled = self.samples._replace(target=values + 0.0)  # Adding zero turns -0.0 into 0.0.
-        return self.kernels.summarise(labelled, self.slices, False).value
+        return self.kernels.summarise(labelled, self.slices, SQUARED_ERROR).value
 
     def centred(self, values: Array) -> Array:
         """`values`, less the mean of the row's node."""

@@ -77,6 +77,7 @@ SHUFFLES = draws.column_shuffles(13)
 LEVELS = np.arange(0, 80, 2, dtype=np.int32)
 VALUES = np.array([-np.inf, -1e308, -1, 0, 1e-300, 1, 2, 50, 1.7e308, np.inf])
 CRITERIA = [gains.GINI, gains.ENTROPY, gains.MISCLASSIFICATION, gains.POISSON]
+REGRESSION = [gains.SQUARED_ERROR, gains.POISSON]
 
 ON_VECTORS = [
     (primitives.exponent, reals(-1000, 1000)),
@@ -136,12 +137,12 @@ CALLS = [
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 12), reals(-950, 2), False),
     *(
-        (fixed_point.spread_units, poisson, ints(1, 2**40), whole(0, 3), reals(-2, 1), *scales)
-        for poisson, scales in [(flag, (reals(2, 3), reals(0, 9))) for flag in (False, True)]
+        (fixed_point.spread_units, formula, ints(1, 2**40), whole(0, 3), reals(-2, 1), *scales)
+        for formula, scales in [(each, (reals(2, 3), reals(0, 9))) for each in REGRESSION]
     ),
     *(
-        (fixed_point.impurity, poisson, ints(1, 2**61), ints(0, 2**61), reals(-9, 2), reals(0, 9))
-        for poisson in (False, True)
+        (fixed_point.impurity, formula, ints(1, 2**61), ints(0, 2**61), reals(-9, 2), reals(0, 9))
+        for formula in REGRESSION
     ),
     (packing.with_count, ints(0, 2**30), ints(0, 2**13)),
     (gains.least_side_weight, reals(-9, 9), reals(-9, 9)),

@@ -141,10 +141,10 @@ class CpuKernels:
             return shared
 
     def summarise(
-        self, samples: Samples, slices: contract.Slices, poisson: bool
+        self, samples: Samples, slices: contract.Slices, criterion: int
     ) -> contract.Summaries:
         summaries = contract.Summaries.unset(HOST, slices.size.shape[0])
-        nodes.summarise(samples, slices, poisson, summaries)
+        nodes.summarise(samples, slices, criterion, summaries)
         return summaries
 
     def class_weights(self, samples: Samples, slices: contract.Slices, n_classes: int) -> Array:

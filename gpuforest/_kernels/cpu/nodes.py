@@ -30,7 +30,7 @@ def _summarise_counts(entries: Array, nodes: Slices, index: int, out: Summaries)
 
 
 @kernel
-def summarise(samples: Samples, nodes: Slices, poisson: bool, out: Summaries) -> None:
+def summarise(samples: Samples, nodes: Slices, criterion: int, out: Summaries) -> None:
     for index in range(nodes.size.shape[0]):
         if not samples.weight.shape[0] + samples.target.shape[0]:
             _summarise_counts(samples.entry, nodes, index, out)
@@ -38,8 +38,8 @@ def summarise(samples: Samples, nodes: Slices, poisson: bool, out: Summaries) ->
         node = _open(samples, nodes, index)
         units, moment = growing.sum_units(samples, node, node.start, 1)
         mean = fixed_point.mean_target(units, moment, node.origin, node.target_scale)
-        spread = growing.sum_spread(samples, node, poisson, mean, node.start, 1)
-        growing.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+        spread = growing.sum_spread(samples, node, criterion, mean, node.start, 1)
+        growing.write_summary(samples, node, (units, mean, spread, criterion), out, index)
 
 
 @kernel

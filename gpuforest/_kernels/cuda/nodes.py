@@ -19,9 +19,9 @@ _THREAD_ROWS, _WARP_ROWS = 32, 2048
 """The most rows that one thread sums alone, and that one warp does."""
 
 
-def summarise(samples: Samples, nodes: Slices, poisson: bool) -> Summaries:
+def summarise(samples: Samples, nodes: Slices, criterion: int) -> Summaries:
     summaries = Summaries.unset(backend_of(nodes.size), nodes.size.shape[0])
-    _launch_over(_summarise, samples, nodes, poisson, summaries)
+    _launch_over(_summarise, samples, nodes, criterion, summaries)
     return summaries
 
 
@@ -63,7 +63,7 @@ def _open(samples: Samples, nodes: Slices, index: int) -> tuple[Node, int, int]:
 
 @kernel
 def _summarise(
-    samples: Samples, nodes: Slices, larger: Array, poisson: bool, out: Summaries
+    samples: Samples, nodes: Slices, larger: Array, criterion: int, out: Summaries
 ) -> None:
     index = _own_node(nodes, larger)
     if index < 0:
@@ -73,11 +73,11 @@ def _summarise(
     if stride > 1:
         units, moment = subwarp.block_sum(units), subwarp.block_sum(moment)
     mean = mean_target(units, moment, node.origin, node.target_scale)
-    spread = growing.sum_spread(samples, node, poisson, mean, first, stride)
+    spread = growing.sum_spread(samples, node, criterion, mean, first, stride)
     if stride > 1:
         spread = subwarp.block_sum(spread)
     if first == node.start:
-        growing.write_summary(samples, node, (units, mean, spread, poisson), out, index)
+        growing.write_summary(samples, node, (units, mean, spread, criterion), out, index)
 
 
 @kernel

@@ -95,7 +95,7 @@ def _open(samples: Samples, slices: Slices) -> tuple[_RawRows, Node, Array]:
     return rows, nodes, _units(rows, nodes)
 
 
-def summarise(samples: Samples, slices: Slices, poisson: bool) -> Summaries:
+def summarise(samples: Samples, slices: Slices, criterion: int) -> Summaries:
     xp = backend_of(slices.size).xp
     n_nodes = slices.size.shape[0]
     rows, nodes, units = _open(samples, slices)
@@ -109,9 +109,9 @@ def summarise(samples: Samples, slices: Slices, poisson: bool) -> Summaries:
     moment = scatter("add", rows.node, moments, n_nodes, 0)
     mean = fixed_point.mean_target(total, moment, nodes.origin, nodes.target_scale)
     own_mean, own_span, own_scale = (take(v, rows.node) for v in (mean, span, nodes.target_scale))
-    spreads = fixed_point.spread_units(poisson, units, rows.target, own_mean, own_span, own_scale)
+    spreads = fixed_point.spread_units(criterion, units, rows.target, own_mean, own_span, own_scale)
     spread = scatter("add", rows.node, xp.where(own_span > 0.0, spreads, 0), n_nodes, 0)
-    impurity = fixed_point.impurity(poisson, total, spread, span, nodes.target_scale)
+    impurity = fixed_point.impurity(criterion, total, spread, span, nodes.target_scale)
     return Summaries(weight, mean, impurity)
 
 

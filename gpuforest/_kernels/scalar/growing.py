@@ -137,27 +137,27 @@ def sum_units(samples: Samples, node: Node, first: int, stride: int) -> tuple[in
 
 @rule
 def sum_spread(
-    samples: Samples, node: Node, poisson: bool, mean: float, first: int, stride: int
+    samples: Samples, node: Node, criterion: int, mean: float, first: int, stride: int
 ) -> int:
     spread = 0
     span = node.greatest_target - node.least_target
     sample = to_int(first)
     while sample < node.stop and span > 0.0 and samples.target.shape[0]:
         units, target = units_of(samples, node, sample), element(samples.target, sample)
-        spread += fixed_point.spread_units(poisson, units, target, mean, span, node.target_scale)
+        spread += fixed_point.spread_units(criterion, units, target, mean, span, node.target_scale)
         sample += stride
     return spread
 
 
 @rule
 def write_summary(
-    samples: Samples, node: Node, sums: tuple[int, float, int, bool], out: Summaries, index: int
+    samples: Samples, node: Node, sums: tuple[int, float, int, int], out: Summaries, index: int
 ) -> None:
-    units, mean, spread, poisson = sums
+    units, mean, spread, criterion = sums
     span = node.greatest_target - node.least_target
     out.weight[index] = to_float(units) / node.weight_scale
     out.value[index] = mean if samples.target.shape[0] or span == 0.0 else MIXED
-    out.impurity[index] = fixed_point.impurity(poisson, units, spread, span, node.target_scale)
+    out.impurity[index] = fixed_point.impurity(criterion, units, spread, span, node.target_scale)
 
 
 @rule
