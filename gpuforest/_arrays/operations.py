@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import backend_of
+from gpuforest._arrays.backend import backend_of, to_host
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 """A named tuple of arrays that share their first axis."""
@@ -109,9 +109,9 @@ def scatter(
     """
     backend = backend_of(values)
     xp = backend.xp
+    if not hasattr(getattr(xp, how), "at"):  # Such a library shares its memory with NumPy.
+        return backend.put(scatter(how, to_host(index), to_host(values), size, fill))
     out = xp.full(size, fill, dtype=values.dtype, device=backend.device)
-    if not hasattr(getattr(xp, how), "at"):
-        return getattr(xp, how)(out, _standard_scatter(how, index, values, size, fill))
     combine_at = getattr(xp, how).at
     is_cupy = array_api_compat.is_cupy_array(values)
     if is_cupy and values.dtype == xp.int64:  # CuPy scatters 64-bit integers only if unsigned.
@@ -129,22 +129,6 @@ def scatter(
 def _reverse_negatives(bits: Array) -> Array:
     """Turn the bits of floats into int64 keys in the floats' order, or such keys back into bits."""
     return bits ^ ((bits >> 63) & ~_SIGN_BIT)
-
-
-def _standard_scatter(how: str, index: Array, values: Array, size: int, fill: float) -> Array:
-    """Scatter by sorting, for a library with nothing beyond the standard. Far slower."""
-    backend = backend_of(values)
-    xp = backend.xp
-    order = xp.argsort(values)
-    order = take(order, xp.argsort(take(index, order), stable=True))
-    values = take(values, order)
-    bounds = xp.searchsorted(take(index, order), xp.astype(backend.arange(size + 1), index.dtype))
-    first, stop = bounds[:-1], bounds[1:]
-    if how == "add":
-        totals = running_total(values)
-        return take(totals, stop) - take(totals, first)
-    padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=backend.device), values])
-    return take(padded, xp.where(stop > first, first + 1 if how == "minimum" else stop, 0))
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:

@@ -16,7 +16,7 @@ form of the same logic, in `_kernels/scalar`.
 """
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -28,7 +28,6 @@ from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.members import Members, join_members
 from gpuforest._model.sparse_values import SparseValues
-from gpuforest._rules import routing
 from gpuforest._rules.criteria import Criterion
 from gpuforest._rules.primitives import maximum, to_float, to_int, where
 
@@ -77,43 +76,11 @@ class Routes(NamedTuple):
     def set_sizes(self) -> Array:
         return self.first_category[1:] - self.first_category[:-1]
 
-    def feature_at(self, split: Array) -> Array:
-        return self._replace(column=take(self.column, split)).feature
-
     def category_set(self, split: int) -> tuple[Array, bool]:
         """The categories of one categorical split, and whether they go left."""
         number = int(self.threshold[split])
         start, stop = map(int, self.first_category[number : number + 2])
         return self.categories[start:stop], bool(self.categories_left[number])
-
-    def goes_right(self, split: Array, value: Array) -> Array:
-        """Whether each value takes the right side of its split. Both arrays are flat."""
-        threshold, missing_left = take(self.threshold, split), take(self.missing_left, split)
-        right = routing.goes_right(value, threshold, missing_left)
-        if self.categories.shape[0]:
-            has_set = take(self.column, split) < 0
-            number = to_int(threshold[has_set])
-            bounds = take(self.first_category, number), take(self.first_category, number + 1)
-            sides = take(self.categories_left, number), missing_left[has_set]
-            right[has_set] = routing.category_goes_right(
-                value[has_set], self.categories, *bounds, sides
-            )
-        return right
-
-    def child(self, split: Array, value: Array) -> Array:
-        """int64: the reference to the child that each value goes to."""
-        return to_int(take(self.children, 2 * split + to_int(self.goes_right(split, value))))
-
-    def descend(self, tree: Array, step: Callable[[Array, Array], Array]) -> Array:
-        """The leaf in which each traversal of a `tree` ends, numbered within that tree.
-
-        `step` takes the indices of the unfinished traversals and their splits, and calls `child`.
-        """
-        first_split = take(self.first_split, tree)
-        reference = -to_int(take(self.first_split, tree + 1) == first_split)  # ~0 for a lone leaf.
-        while (active := where_true(is_active := reference >= 0)).shape[0]:
-            reference[is_active] = step(active, take(first_split, active) + take(reference, active))
-        return ~reference
 
     def node_numbers(self, leaves: Array) -> Array:
         """Renumber `leaves` (rows, trees) among all the nodes of their trees, in level order."""

@@ -140,7 +140,7 @@ class TreeView:
 
     @cached_property
     def _outline(self) -> Outline:
-        return outline_of(self._tree.at(HOST).routes)
+        return outline_of(self._tree.routes)
 
     @cached_property
     def _weight(self) -> Array:

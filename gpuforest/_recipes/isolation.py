@@ -115,7 +115,7 @@ def with_leaves_for_new(forest: Forest, n_categories: Array) -> Forest:
     arrays, routes = forest.at(HOST).arrays, forest.at(HOST).routes
     n_splits = np.diff(routes.first_split)
     tree, top = np.nonzero(np.arange(_TOP_SPLITS) < n_splits[:, None])
-    column = routes.feature_at(routes.first_split[tree] + top)
+    column = routes.feature[routes.first_split[tree] + top]
     counts = n_categories[column] > 0
     tree, first = np.unique(tree[counts], return_index=True)
     column, split = column[counts][first], routes.first_split[tree]
