@@ -24,14 +24,8 @@ class Scores(NamedTuple):
     """At least 2."""
 
 
-class Agreement(NamedTuple):
-    correlation: float
-    error_correlation: float
-    strength: float
-
-
-def agreement(bagged: BaggedRows, targets: Targets, report_trees: Report) -> Agreement:
-    """Averaged over the outputs for which each figure is defined."""
+def agreement(bagged: BaggedRows, targets: Targets, report_trees: Report) -> list[float]:
+    """The fields of a `TreeCorrelation`, averaged over the outputs for which each is defined."""
     values = targets.outputs.T
     if targets.n_classes:
         forest = bagged.forest.as_votes(targets.n_classes)
@@ -52,7 +46,7 @@ def agreement(bagged: BaggedRows, targets: Targets, report_trees: Report) -> Agr
     else:
         columns = zip(*np.split(means.T, 2), values.T, strict=True)
         each = [_of_means(Scores(mean, square, n_trees), true) for mean, square, true in columns]
-    return Agreement(*np.ma.masked_invalid(each).mean(axis=0).filled(math.nan).tolist())
+    return np.ma.masked_invalid(each).mean(axis=0).filled(math.nan).tolist()
 
 
 def _with_squares(forest: Forest, middle: Array) -> Forest:
@@ -62,20 +56,20 @@ def _with_squares(forest: Forest, middle: Array) -> Forest:
     return Forest(forest.arrays | {"values": values}, forest.units)
 
 
-def _of_votes(votes: Array, true: Array, n_trees: Array) -> Agreement:
+def _of_votes(votes: Array, true: Array, n_trees: Array) -> list[float]:
     """A tree's margin is 1 if it votes for the truth, -1 for the forest's best rival, else 0."""
     is_true = true[:, None] == np.arange(votes.shape[1])
     right, rival = votes[is_true], np.where(is_true, 0.0, votes).max(axis=1)
     correlation = _correlation(Scores(right - rival, right + rival, n_trees))
-    return Agreement(correlation, correlation, np.mean(right - rival))
+    return [correlation, np.mean(right - rival), correlation]
 
 
-def _of_means(predictions: Scores, true: Array) -> Agreement:
+def _of_means(predictions: Scores, true: Array) -> list[float]:
     error = predictions.mean - true
     spread = predictions.mean_square - predictions.mean**2
     errors = Scores(error, error**2 + spread, predictions.n_trees)
     strength = 1.0 - errors.mean_square.mean() / true.var() if np.ptp(true) else math.nan
-    return Agreement(_correlation(predictions), _correlation(errors), strength)
+    return [_correlation(predictions), strength, _correlation(errors)]
 
 
 def _correlation(scores: Scores) -> float:

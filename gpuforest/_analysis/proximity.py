@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -124,14 +125,11 @@ def embedding(
     most_leaves = int(backend.xp.max(leaves)) + 1
     n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _LEAVES_WORTH_A_THREAD))
     runs = even_ranges(forest.n_trees, forest.n_trees, n_threads)
+    parts = [leaves[trees.start : trees.stop, :] for trees in runs]
 
     def times_cooccurrences(values: Array) -> Array:
-        placed = backend.put(values)
-        parts = [leaves[trees.start : trees.stop, :] for trees in runs]
-        sums = in_threads(
-            lambda part: sums_over_leaves(part, most_leaves, placed), parts, n_threads
-        )
-        return sum(map(to_host, sums))
+        add_up = partial(sums_over_leaves, most_leaves=most_leaves, values=backend.put(values))
+        return sum(map(to_host, in_threads(add_up, parts, n_threads)))
 
     # The sums are of integers, so they are the same on every device and with any threads.
     bits = min(52, 61 - (n_rows * forest.n_trees).bit_length())

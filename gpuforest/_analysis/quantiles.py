@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import take
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._kernels.choice import analysis_kernels
@@ -14,6 +13,7 @@ from gpuforest._model.members import Members
 from gpuforest._prediction.routing import find_leaves
 
 INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
+_HOST_PAIRS_AT_ONCE, _GPU_PAIRS_AT_ONCE = 2**22, 2**26  # Pairs of a row and a tree.
 
 
 class WantedQuantiles(NamedTuple):
@@ -24,11 +24,6 @@ class WantedQuantiles(NamedTuple):
     interpolation: str = "linear"
     margin: float = 0.0
     """See `Query`."""
-
-
-def pairs_at_once(backend: Backend) -> int:
-    """How many pairs of a row and a tree to work on together."""
-    return 2**22 if backend.is_host else 2**26
 
 
 def quantiles_of_leaves(
@@ -62,7 +57,8 @@ def predict_quantiles(kernels: Kernels, forest: Forest, X: Array, wanted: Wanted
     first_leaf, outputs = forest.routes.first_leaf[:-1], forest.placed_members
     result = backend.empty((X.shape[0], len(outputs), len(wanted.quantiles)), "float64")
     width = forest.n_trees + 8 * len(wanted.quantiles)
-    for part in even_ranges(X.shape[0], pairs_at_once(backend) // width):
+    at_once = _HOST_PAIRS_AT_ONCE if backend.is_host else _GPU_PAIRS_AT_ONCE
+    for part in even_ranges(X.shape[0], at_once // width):
         rows = slice(part.start, part.stop)
         leaves = find_leaves(kernels, forest, X if len(part) == X.shape[0] else X[rows, :])
         for at, members in enumerate(outputs):

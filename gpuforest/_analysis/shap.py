@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,6 @@ _VISITS_PER_REPORT = 2**28  # Rows times splits: about a second of a thread's ti
 _GPU_VISITS_PER_REPORT = 2**33
 
 
-class Explained(NamedTuple):
-    values: Array
-    """float64 (rows, columns, outputs), on the kernels' backend."""
-    expected: Array
-    """float64 (outputs), on the host: the mean prediction over the trees' own samples."""
-
-
 def explain(
     kernels: Kernels,
     forest: Forest,
@@ -35,7 +28,11 @@ def explain(
     n_classes: int | tuple[int, ...],
     budget: int,
     report_trees: Callable[[int], object],
-) -> Explained:
+) -> tuple[Array, Array]:
+    """float64 (rows, columns, outputs), on the kernels' backend; and the expected values.
+
+    Those are on the host: each output's mean prediction over the trees' own samples.
+    """
     result_backend, kernels = kernels.backend, scalar_kernels(kernels)
     backend, (n_rows, n_columns) = kernels.backend, X.shape
     expected = _expected_values(forest.at(HOST))
@@ -65,7 +62,7 @@ def explain(
     for output, own in implied.items():
         values[:, :, output] -= backend.xp.sum(values[:, :, own[0] : own[-1] + 1], axis=2)
     values *= forest.units.target / forest.n_trees
-    return Explained(result_backend.put(values), expected * forest.units.target)
+    return result_backend.put(values), expected * forest.units.target
 
 
 def _ranges_of_trees(

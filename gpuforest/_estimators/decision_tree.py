@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
@@ -16,13 +17,39 @@ from gpuforest._estimators.class_weight import ClassWeight
 from gpuforest._estimators.recipes import make_recipe, make_sampler, seed_from
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
+from gpuforest._kernels.portable import PortableKernels
+from gpuforest._model.tree_view import TreeView
 from gpuforest._prediction import decision_paths, leaf_nodes
-from gpuforest._prediction.tree import FittedTree
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._training.pruning import weakest_links
 
+_KERNELS = PortableKernels(HOST, 1)
 # An alpha from the pruning path must prune its branch, though a fit sums gains in another order.
 _PAST_ROUNDING = 1.0 + 2.0**-32
+
+
+class FittedTree(TreeView):
+    """The arrays of one tree, with scikit-learn's two methods for rows that are already encoded."""
+
+    _estimator: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the decision tree, as it names only public classes."""
+        return getattr, (self._estimator, "tree_")
+
+    def apply(self, X: Any) -> Array:
+        """The node that each row ends in."""
+        return leaf_nodes(_KERNELS, self._tree, self._checked(X))[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """A CSR matrix (rows, nodes) with a one for each node that a row passes."""
+        return decision_paths(_KERNELS, self._tree, self._checked(X))[0]
+
+    def _checked(self, X: Any) -> Array:
+        X = (sparse.csr_array if sparse.issparse(X) else np.asarray)(X, dtype=np.float64)
+        if X.ndim != 2 or X.shape[1] != self.n_features or not X.shape[0]:
+            raise ValueError(f"X must have shape (rows, {self.n_features}), but has {X.shape}.")
+        return X
 
 
 class BaseDecisionTree(Supervised):

@@ -114,4 +114,4 @@ def tree_correlation(model: Any, X: Any, y: Any, *, verbose: bool | None = None)
     TreeCorrelation
         Averaged over the outputs. A correlation of something that never varies is NaN.
     """
-    return TreeCorrelation(**on_training_rows(agreement, model, (X, y, None), verbose)._asdict())
+    return TreeCorrelation(*on_training_rows(agreement, model, (X, y, None), verbose))

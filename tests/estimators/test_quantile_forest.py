@@ -80,7 +80,8 @@ def test_sorting_and_bisection_agree_in_any_batches_and_threads(monkeypatch):
     model = forest(20, min_samples_leaf=3, n_jobs=2).fit(rows, target)
     expected = model.predict(rows, [0.3, 0.8])
     monkeypatch.setattr(cpu_quantiles, "_MEMBERS_PER_BISECTION", 0)
-    monkeypatch.setattr(quantiles, "pairs_at_once", lambda _: 5000)
+    monkeypatch.setattr(quantiles, "_HOST_PAIRS_AT_ONCE", 5000)
+    monkeypatch.setattr(quantiles, "_GPU_PAIRS_AT_ONCE", 5000)
     np.testing.assert_array_equal(model.predict(rows[:700], [0.3, 0.8]), expected[:700])
 
 
