@@ -57,11 +57,6 @@ def make_codebook(
     return Codebook(running_total(xp.concat([part.first for part in parts])), least, greatest)
 
 
-def distinct_values(X: Array) -> Codebook:
-    """A codebook in which no column is merged, however long."""
-    return make_codebook(X, range(X.shape[1]), 1)
-
-
 def code_dtype(codebook: Codebook) -> str:
     xp = backend_of(codebook.first).xp
     n_codes = int(xp.max(xp.diff(codebook.first)))

@@ -4,11 +4,11 @@ Dask recomputes what a dead worker had computed, but not what this process had s
 is on the cluster is kept in `Cluster.held`, and a step that finds some of it lost starts again.
 """
 
-import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
+from operator import getitem
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import dask
@@ -143,11 +143,4 @@ class Cluster:
 
     def items(self, future: Future, count: int, near: Iterable[str]) -> list[Future]:
         """The items of a list, taken apart where it is, so that each can travel alone."""
-        return [
-            self.submit(functools.partial(_item, index=index), future, near=near, priority=1)
-            for index in range(count)
-        ]
-
-
-def _item(items: Sequence[Any], index: int) -> Any:
-    return items[index]
+        return [self.submit(getitem, future, at, near=near, priority=1) for at in range(count)]

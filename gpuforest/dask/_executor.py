@@ -34,9 +34,9 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import ListedDraws
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report, no_report
-from gpuforest.dask import _tasks, _values
+from gpuforest.dask import _encoding, _tasks
 from gpuforest.dask._cluster import Cluster, Future
-from gpuforest.dask._pieces import Piece
+from gpuforest.dask._encoding import Piece
 from gpuforest.dask._rounds import WorkerLoad, grow_in_rounds
 from gpuforest.dask._tasks import FinishedTrees, Grower, Settings
 
@@ -89,11 +89,8 @@ class ClusterExecutor(Executor):
         shared = cluster.send([request])[0]  # An earlier schema may be large.
         for at in self._training:
             own = None if ranks is None else cluster.send([ranks[self._span(at)]])[0]
-            given, task = (
-                (cluster.partition(at), shared, own),
-                partial(_tasks.sketch, self._masks[at]),
-            )
-            each.append(cluster.submit(task, *given, near=cluster.holders(at)))
+            task, partition = partial(_tasks.sketch, self._masks[at]), cluster.partition(at)
+            each.append(cluster.submit(task, partition, shared, own, near=cluster.holders(at)))
         return pool_sketches(cluster.client.gather(cluster.pooled(pool_sketches, each)))
 
     def _span(self, at: int) -> slice:
@@ -115,26 +112,26 @@ class ClusterExecutor(Executor):
         cluster, recipe = self._cluster, self._grower.whole
         summarise, pool, choose = (
             partial(step, categorical=recipe.categorical)
-            for step in (_values.summarise, _values.pool_summaries, _values.choose_edges)
+            for step in (_encoding.summarise, _encoding.pool_summaries, _encoding.choose_edges)
         )
         by_worker = sorted(self._training, key=cluster.holders)  # Neighbours are pooled first.
         edges = cluster.submit(
             choose, cluster.pooled(pool, [self._on_rows(at, summarise) for at in by_worker])
         )
         sent = cluster.send([targets.of_rows(self._span(at)) for at in self._training])
-        any_merged = cluster.submit(_values.Edges.has_merged_codes, edges, priority=1)
+        any_merged = cluster.submit(_encoding.Edges.has_merged_codes, edges, priority=1)
         encoded = {
             at: self._on_rows(at, self._grower.encode, edges, own)
             for at, own in zip(self._training, sent, strict=True)
         }
         least = cluster.pooled(
-            _values.pool_least_values,
+            _encoding.pool_least_values,
             [
-                self._on_rows(at, _tasks.least_values, encoded[at], edges)
+                self._on_rows(at, _encoding.least_values, encoded[at], edges)
                 for at in (by_worker if any_merged.result() else ())
             ],
         )
-        codebook = cluster.submit(_values.finish_codebook, least, edges)
+        codebook = cluster.submit(_encoding.finish_codebook, least, edges)
         pieces = list(encoded.values())
         for future in wait([*pieces, codebook]).done:
             if future.status == "error":

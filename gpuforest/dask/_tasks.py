@@ -28,9 +28,8 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import ListedDraws, Sampler
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import no_report, train
-from gpuforest.dask import _pieces, _values
-from gpuforest.dask._pieces import Piece
-from gpuforest.dask._values import Edges
+from gpuforest.dask import _encoding
+from gpuforest.dask._encoding import Edges, Piece
 
 _FRACTION_OF_WORKER_MEMORY = 0.6
 _BYTES_FOR_A_JOB = 2**28
@@ -73,10 +72,6 @@ def on_kept_rows(
     schema, *others = given
     matrix, rows = read_features(schema, partition, owner).matrix, _kept_rows(mask)
     return task(matrix if rows is None else matrix_rows(matrix, rows), *others)
-
-
-def least_values(X: Array, piece: Piece, edges: Edges) -> Array:
-    return _values.least_values(X, piece.codes, edges)
 
 
 def take_floats(X: Array, rows: Array) -> Array:
@@ -147,7 +142,9 @@ class Grower(NamedTuple):
         settings, features = self.settings.for_partitions(), Features(X, HOST)
         placement = place_fit(settings, features, self.whole, self.kind, n_peers, share=0.0)
         codebook = edges.as_codebook()
-        return Piece(_run(placement, lambda kernels: _pieces.encode(kernels, X, codebook)), targets)
+        return Piece(
+            _run(placement, lambda kernels: _encoding.encode(kernels, X, codebook)), targets
+        )
 
     def grow(
         self, recipe: Recipe, parts: list[Any], codebook: Codebook | None, sampler: Sampler
@@ -158,7 +155,7 @@ class Grower(NamedTuple):
             if codebook is None:
                 X, targets = stack_matrices(parts), Targets.none(sampler.n_rows)
             else:
-                X, targets = _pieces.join(kernels, parts, codebook)
+                X, targets = _encoding.join(kernels, parts, codebook)
             own = recipe._replace(sampler=sampler)
             return train(kernels, X, targets, own, budget, no_report).at(HOST)
 

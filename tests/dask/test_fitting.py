@@ -13,7 +13,7 @@ import gpuforest
 import gpuforest.dask
 from gpuforest import IsolationForest, RandomForestClassifier, RandomForestRegressor
 from gpuforest._arrays import threads
-from gpuforest.dask import _pieces, _rounds
+from gpuforest.dask import _encoding, _rounds
 from tests.dask.clusters import assert_same_fit, check_against_one_machine, cut, of_partitions
 from tests.estimators.family import FORESTS, TREES, build, target_for
 from tests.training.test_recipes import NoiseForest
@@ -160,13 +160,13 @@ def test_a_warm_start_goes_on_from_a_local_fit(client):
 
 @pytest.mark.usefixtures("many_rounds")
 def test_a_task_receives_only_the_rows_that_its_trees_draw(client, monkeypatch):
-    received, join = [], _pieces.join
+    received, join = [], _encoding.join
 
     def spy(kernels, pieces, codebook):
         received.append(sum(len(piece.codes) for piece in pieces))
         return join(kernels, pieces, codebook)
 
-    monkeypatch.setattr(_pieces, "join", spy)
+    monkeypatch.setattr(_encoding, "join", spy)
     model = build(RandomForestClassifier, n_estimators=8, max_samples=20)
     samples = gpuforest.dask.fit(model, X, LABELS, client=client).estimators_samples_
     assert sorted(received) == sorted(len(np.union1d(*samples[at : at + 2])) for at in (0, 2, 4, 6))

@@ -17,7 +17,7 @@ from gpuforest._tables import sketches
 from gpuforest._tables.features import learn_features
 from gpuforest._tables.opening import open_table
 from gpuforest._training.codebook import make_codebook
-from gpuforest.dask import _pieces, _values
+from gpuforest.dask import _encoding
 from gpuforest.dask._rounds import next_ranges
 from tests.training.test_codebook import LONG_COLUMNS
 
@@ -30,13 +30,16 @@ LONG = LONG_COLUMNS | {
 
 
 def codebook_from(parts, categorical=()):
-    summaries = [_values.summarise(part, categorical) for part in parts]
-    edges = _values.choose_edges(
-        [_values.pool_summaries(summaries[:2], categorical), *summaries[2:]], categorical
+    summaries = [_encoding.summarise(part, categorical) for part in parts]
+    edges = _encoding.choose_edges(
+        [_encoding.pool_summaries(summaries[:2], categorical), *summaries[2:]], categorical
     )
-    codes = [_pieces.encode(PortableKernels(HOST, 1), part, edges.as_codebook()) for part in parts]
-    least = [_values.least_values(*given, edges) for given in zip(parts, codes, strict=True)]
-    return _values.finish_codebook(least, edges)
+    codes = [
+        _encoding.encode(PortableKernels(HOST, 1), part, edges.as_codebook()) for part in parts
+    ]
+    pieces = [_encoding.Piece(own, None) for own in codes]
+    least = [_encoding.least_values(*given, edges) for given in zip(parts, pieces, strict=True)]
+    return _encoding.finish_codebook(least, edges)
 
 
 @pytest.mark.parametrize("name", LONG)
@@ -51,7 +54,7 @@ def test_the_codebook_of_a_long_column_is_that_of_one_machine(name):
 
 def test_a_summary_is_small_however_long_the_partition():
     X = np.random.default_rng(0).normal(size=(500_000, 1))
-    assert len(_values.summarise(X, ()).values) < 72_000
+    assert len(_encoding.summarise(X, ()).values) < 72_000
 
 
 def test_levels_are_kept_whole_and_sparse_parts_count_their_zeros():

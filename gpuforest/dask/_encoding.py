@@ -1,26 +1,87 @@
-"""The codebook of a whole table, from two summaries of each partition.
+"""Encoding a partitioned table: the codebook of the whole, and each partition's codes.
 
-The first holds the values that decide where codes end. Only if some codes are merged, the second
-holds the least value of each code. Neither grows with the rows beyond about 70,000 values a column.
+The codebook comes from two summaries of each partition. The first holds the values that decide
+where codes end. Only if some codes are merged, the second holds the least value of each code.
+Neither grows with the rows beyond about 70,000 values a column.
 """
 
+import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
-from gpuforest._arrays.operations import as_float64, running_total
+from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
 from gpuforest._arrays.threads import even_ranges
-from gpuforest._kernels.contract import Codebook
+from gpuforest._kernels.contract import Codebook, Kernels, padded_width
 from gpuforest._rules.binning import MAX_CODE, MISSING
-from gpuforest._tables.matrices import is_sparse
-from gpuforest._training.codebook import code_ends, deciding_values, distinct_values
-from gpuforest._training.sparse_codes import column_values
+from gpuforest._tables.matrices import is_sparse, matrix_rows, stack_matrices
+from gpuforest._training.codebook import code_dtype, code_ends, deciding_values, make_codebook
+from gpuforest._training.sparse_codes import column_values, from_stored_codes
+from gpuforest._training.table import Encoded
+from gpuforest._training.targets import Targets
 
 _CELLS_AT_ONCE = 2**18
 _VALUES_WORTH_A_CALL = 32
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An encoded partition, as it is stored and sent: on the host, and with no padding."""
+
+    codes: Array
+    """Unsigned (rows, columns), or a CSR array of the stored entries' codes."""
+    targets: Targets
+
+    def __sizeof__(self) -> int:
+        """Dask uses this size when it spills data and assigns tasks."""
+        codes = self.codes
+        arrays = [codes.data, codes.indices, codes.indptr] if is_sparse(codes) else [codes]
+        return sum(a.nbytes for a in (*arrays, *self.targets[:2]) if a is not None)
+
+    def rows(self, rows: Array) -> "Piece":
+        return Piece(matrix_rows(self.codes, rows), self.targets.of_rows(rows))
+
+
+def encode(kernels: Kernels, X: Array, codebook: Codebook) -> Array:
+    if is_sparse(X):
+        return sparse.csr_array(
+            (look_up(codebook, X.indices, X.data), X.indices, X.indptr), X.shape
+        )
+    backend = kernels.backend
+    codes = kernels.encode(
+        backend.put(X), Codebook(*map(backend.put, codebook)), code_dtype(codebook)
+    )
+    return np.ascontiguousarray(to_host(codes)[:, : X.shape[1]])
+
+
+def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple[Encoded, Targets]:
+    """The pieces end to end, as training takes them."""
+    parts, each = [piece.codes for piece in pieces], [piece.targets for piece in pieces]
+    weights = None if each[0].weights is None else np.concatenate([own.weights for own in each])
+    targets = Targets(np.concatenate([own.values for own in each]), weights, each[0].n_classes)
+    shape = len(targets.values), parts[0].shape[1]
+    # Received arrays may be read-only or unaligned, for which kernels would compile anew.
+    codebook = Codebook(*(np.require(array, requirements=("A", "W")) for array in codebook))
+    if is_sparse(parts[0]):
+        codes = from_stored_codes(stack_matrices(parts), _zero_codes(codebook))
+        return Encoded(codes, codebook, shape), targets
+
+    dtype, put = code_dtype(codebook), kernels.backend.put
+    codes = aligned_zeros(shape[0] * padded_width(shape[1], dtype), dtype).reshape(shape[0], -1)
+    np.concatenate(parts, out=codes[:, : shape[1]])
+    return Encoded(put(codes), Codebook(*map(put, codebook)), shape), targets
+
+
+def _zero_codes(codebook: Codebook) -> Array:
+    """A column that holds no zero gets some code of its own, which no row takes from here."""
+    n_codes = np.diff(codebook.first)
+    found = look_up(codebook, np.arange(len(n_codes)), np.zeros(len(n_codes)))
+    return np.where((found > n_codes) | (found == MISSING), 1, found).astype(np.uint16)
 
 
 class ValueSets(NamedTuple):
@@ -89,7 +150,7 @@ def _distinct(X: Array) -> ValueSets:
         return ValueSets.of_pairs(_pairs(column, values)[~np.isnan(values)], X.shape[1])
     backend = backend_of(X)
     with backend.made_current():
-        found = distinct_values(X)
+        found = make_codebook(X, range(X.shape[1]), 1)  # A categorical column is never merged.
         dtype = np.float32 if X.dtype == backend.xp.float32 else np.float64
         return ValueSets(to_host(found.first), to_host(found.greatest).astype(dtype, copy=False))
 
@@ -127,9 +188,8 @@ def _pooled(
             values = thin(values)
             long.append(at)
         columns.append(values)
-    return ValueSets(
-        running_total(np.array(list(map(len, columns)))), np.concatenate(columns)
-    ), long
+    first = running_total(np.array(list(map(len, columns))))
+    return ValueSets(first, np.concatenate(columns)), long
 
 
 def pool_summaries(parts: Sequence[ValueSets], categorical: Sequence[int]) -> ValueSets:
@@ -148,8 +208,8 @@ def look_up(codebook: Codebook, column: Array, values: Array) -> Array:
     return np.where(np.isnan(values), MISSING, code).astype(np.uint16)
 
 
-def least_values(X: Array, codes: Array, edges: Edges) -> Array:
-    """A codebook's `least`, as far as this partition can tell. `codes` are those of `X`."""
+def least_values(X: Array, piece: Piece, edges: Edges) -> Array:
+    """A codebook's `least`, as far as this partition can tell. `piece` is `X`, encoded."""
     first, least = edges.greatest.first, edges.greatest.values.copy()
     for at in edges.merged:
         if is_sparse(X):
@@ -157,7 +217,7 @@ def least_values(X: Array, codes: Array, edges: Edges) -> Array:
             code = np.searchsorted(edges.greatest.column(at), values) + 1
         else:
             with backend_of(X).made_current():
-                values, code = to_host(as_float64(X[:, at])), codes[:, at]
+                values, code = to_host(as_float64(X[:, at])), piece.codes[:, at]
         by_code = np.append(np.nan, least[first[at] : first[at + 1]])  # Missing has code 0.
         np.fmin.at(by_code, code.astype(np.intp), values + 0.0)
         least[first[at] : first[at + 1]] = by_code[1:]
@@ -165,10 +225,7 @@ def least_values(X: Array, codes: Array, edges: Edges) -> Array:
 
 
 def pool_least_values(parts: Sequence[Array]) -> Array:
-    least = parts[0].copy()
-    for part in parts[1:]:
-        np.minimum(least, part, out=least)
-    return least
+    return functools.reduce(np.minimum, parts)
 
 
 def finish_codebook(parts: Sequence[Array], edges: Edges) -> Codebook:
