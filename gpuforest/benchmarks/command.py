@@ -13,7 +13,7 @@ from gpuforest._arrays.gpu import problem as gpu_problem
 from gpuforest.benchmarks import crossover, gpu, report, tables
 from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality
-from gpuforest.benchmarks.check.steps import PASSED
+from gpuforest.benchmarks.check.equality import PASSED
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import CONTENDERS, ESTIMATORS, Contender, available
 from gpuforest.benchmarks.jobs import JOBS

@@ -1,7 +1,14 @@
-"""One contender on one split of one table. This runs inside the contender's process."""
+"""One contender's time, peak memory and loss on one split. This runs inside its own process."""
 
+import contextlib
+import ctypes
+import gc
+import platform
+import re
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -14,13 +21,14 @@ from sklearn.model_selection import train_test_split
 
 from gpuforest._arrays import gpu
 from gpuforest._training.stages import record_stages
-from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
 from gpuforest.benchmarks.tables import Dataset
 
 _PREDICT_CALLS = 3
 _PREDICT_SECONDS = 0.5  # A slower prediction is not repeated.
 _PEER_WARM_UP_ROWS = 300
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_DEVICE_POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -129,10 +137,10 @@ def measure(contender: Contender, case: Case, seed: int, with_memory: bool) -> M
         found["fit_seconds"] = perf_counter() - start
 
     def fit_on_gpu() -> None:
-        found["device_bytes"] = memory.device_peak(fit)
+        found["device_bytes"] = device_peak(fit)
 
     if with_memory:
-        found["host_bytes"] = memory.host_peak(fit_on_gpu if contender.on_gpu else fit)
+        found["host_bytes"] = host_peak(fit_on_gpu if contender.on_gpu else fit)
     else:
         fit()
     contender.check_fitted(model)
@@ -174,3 +182,50 @@ def stage_seconds(contender: Contender, case: Case) -> dict[str, float]:
     with record_stages() as stages:
         case.build(contender).fit(X_train, y_train)
     return dict(stages)
+
+
+def host_peak(work: Callable[[], object]) -> int | None:
+    """The most resident bytes that a call adds. It is None without Linux and glibc."""
+    before = None
+    if _GLIBC:
+        gc.collect()
+        _GLIBC.malloc_trim(0)
+        with contextlib.suppress(OSError, IndexError):  # Not every kernel has the mark.
+            Path("/proc/self/clear_refs").write_text("5")  # This resets it.
+            before = _high_water_mark()
+    work()
+    return None if before is None else max(0, _high_water_mark() - before)
+
+
+def _high_water_mark() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
+
+
+def peak_mebibytes(work: Callable[[], object]) -> str:
+    return "unknown" if (peak := host_peak(work)) is None else f"{peak / 2**20:,.0f} MiB"
+
+
+def release_device_memory() -> None:
+    """Return CuPy's cached blocks to the driver."""
+    import cupy
+
+    gc.collect()
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def device_peak(work: Callable[[], object]) -> int:
+    """Device bytes, polled from the driver so that every allocator is counted alike."""
+    release_device_memory()
+    memory_info, finished = gpu.cuda().runtime.memGetInfo, threading.Event()
+    free = [memory_info()[0]]
+
+    def poll() -> None:
+        while not finished.wait(_DEVICE_POLL_SECONDS):
+            free.append(memory_info()[0])
+
+    threading.Thread(target=poll).start()
+    try:
+        work()
+    finally:
+        finished.set()
+    return free[0] - min(*free, memory_info()[0])

@@ -22,8 +22,8 @@ from unittest import mock
 from tqdm import tqdm
 
 from gpuforest._arrays import gpu
-from gpuforest.benchmarks import memory
 from gpuforest.benchmarks.contenders import Contender
+from gpuforest.benchmarks.measure import release_device_memory
 
 T = TypeVar("T")
 
@@ -152,7 +152,7 @@ def _serve(pipe: Connection, seconds_compiling: c_double) -> None:
             function, contender, arguments = pipe.recv()
             result = function(contender, *arguments)
             if contender.on_gpu and not gpu.problem():
-                memory.release_device_memory()  # The next contender needs the whole device.
+                release_device_memory()  # The next contender needs the whole device.
             pipe.send(result)
             del arguments, result  # They must not count towards the next call's memory.
         except EOFError:

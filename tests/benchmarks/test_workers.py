@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import pytest
 
-from gpuforest.benchmarks import memory
+from gpuforest.benchmarks import measure
 from gpuforest.benchmarks.contenders import CONTENDERS
 from gpuforest.benchmarks.workers import Failure, OutOfTime, Workers
 
@@ -61,7 +61,7 @@ def wait_for_numba(contender, seconds):
 
 def peak_of_20_mib_in_a_thread(contender):
     thread = threading.Thread(target=np.ones, args=(20 * MIB, np.uint8))
-    return memory.host_peak(lambda: (thread.start(), thread.join()))
+    return measure.host_peak(lambda: (thread.start(), thread.join()))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
-"""The command line of `check`, and the order and time limits of its steps."""
+"""The command line of `check`, the order and time limits of its steps, and its JSON report."""
 
 import argparse
-from collections.abc import Callable
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from gpuforest._arrays import gpu
@@ -11,7 +15,7 @@ from gpuforest._arrays.threads import thread_count
 from gpuforest.benchmarks import crossover
 from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality, timing
-from gpuforest.benchmarks.check.steps import FAILED, NOT_RUN, PASSED, Outcome, Report, attempt
+from gpuforest.benchmarks.check.equality import FAILED, NOT_RUN, PASSED, Outcome, attempt
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
 from gpuforest.benchmarks.report import describe_machine
 from gpuforest.benchmarks.workers import Workers
@@ -30,6 +34,37 @@ step. CUDA_VISIBLE_DEVICES chooses the GPU.
 
 The exit status is 0 if every step passed, 1 if any failed, and 3 if none failed
 but some did not run, for lack of a GPU or of time."""
+
+
+class Report:
+    """Lists every step from the start, so that a run that is cut short shows what it left out."""
+
+    def __init__(self, path: Path, settings: dict[str, Any], names: Iterable[str]) -> None:
+        self._path, self._settings, self._began = path, settings, monotonic()
+        self._outcomes = dict.fromkeys(names, Outcome(NOT_RUN, "the run ended before it", {}))
+        self._write()
+
+    def record(self, name: str, outcome: Outcome) -> None:
+        self._outcomes[name] = outcome
+        self._write()
+        print(outcome.line(name), flush=True)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(outcome.status for outcome in self._outcomes.values())
+
+    @property
+    def status(self) -> str:
+        return FAILED if self.counts[FAILED] else NOT_RUN if self.counts[NOT_RUN] else PASSED
+
+    def _write(self) -> None:
+        contents = {
+            "status": "incomplete" if self.status == NOT_RUN else self.status,
+            "seconds": round(monotonic() - self._began, 1),
+            "settings": self._settings,
+            "steps": {name: outcome._asdict() for name, outcome in self._outcomes.items()},
+        }
+        self._path.write_text(json.dumps(contents, indent=1) + "\n", encoding="utf-8")
 
 
 def add_command(commands: Any) -> None:

@@ -2,12 +2,12 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,30 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, on_gpu, to_host
 from gpuforest._model.forest import Forest
 from gpuforest.benchmarks.check.cases import Check, Data, generate
-from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome, attempt
 from gpuforest.benchmarks.contenders import CPU, Contender
-from gpuforest.benchmarks.workers import Failure, Workers
+from gpuforest.benchmarks.workers import Failure, OutOfTime, Workers
+
+PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
+
+
+class Outcome(NamedTuple):
+    status: str
+    summary: str
+    details: dict[str, Any]
+
+    def line(self, name: str) -> str:
+        return f"{self.status:<8} {name}: {self.summary}"
+
+
+def attempt(step: Callable[[], Outcome]) -> Outcome:
+    """The step's own outcome, or the reason that its worker gave none."""
+    try:
+        return step()
+    except OutOfTime as failure:
+        return Outcome(NOT_RUN, str(failure), {})
+    except Failure as failure:
+        lines = "".join(getattr(failure, "__notes__", ())).splitlines()
+        return Outcome(FAILED, str(failure), {"traceback": lines})
 
 
 class Results(NamedTuple):

@@ -10,7 +10,7 @@ from unittest import mock
 from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST
 from gpuforest._training.stages import record_stages
-from gpuforest.benchmarks.check.steps import FAILED, PASSED, Outcome
+from gpuforest.benchmarks.check.equality import FAILED, PASSED, Outcome
 from gpuforest.benchmarks.contenders import CONTENDERS, Contender
 from gpuforest.benchmarks.measure import describe_time, seconds_of
 from gpuforest.benchmarks.tables import GENERATED, load_table

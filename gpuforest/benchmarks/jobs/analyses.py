@@ -9,8 +9,7 @@ import sklearn.inspection
 from gpuforest import inspection
 from gpuforest.benchmarks.contenders import CONTENDERS
 from gpuforest.benchmarks.jobs.timing import Benchmark, fitted, if_installed, sklearn_twin
-from gpuforest.benchmarks.measure import Case
-from gpuforest.benchmarks.memory import peak_mebibytes
+from gpuforest.benchmarks.measure import Case, peak_mebibytes
 
 # For each table and fraction of its rows: the columns, and the grid points for each.
 _DEPENDENCE_CASES = {

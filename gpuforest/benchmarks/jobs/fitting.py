@@ -15,8 +15,7 @@ from sklearn.datasets import make_classification
 from gpuforest import DecisionTreeClassifier, RandomForestClassifier
 from gpuforest.benchmarks.contenders import CPU
 from gpuforest.benchmarks.jobs.timing import Benchmark, if_installed
-from gpuforest.benchmarks.measure import Case, describe_depth
-from gpuforest.benchmarks.memory import peak_mebibytes
+from gpuforest.benchmarks.measure import Case, describe_depth, peak_mebibytes
 from gpuforest.benchmarks.tables import MIN_ROWS, load_table
 from gpuforest.export import encode
 
