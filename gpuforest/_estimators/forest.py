@@ -129,14 +129,13 @@ class ForestClassifier(Classifier, BaseForest):
             )
 
     def _keep_oob(self, predictions: Array, values: Array, scored: Array) -> None:
-        score: Any = oob_scores.class_score
         if self.n_outputs_ > 1:
             outputs = each_output(predictions, self._n_classes)
             padded = [np.hstack([each, 0.0 * each])[:, :2] for each in outputs]  # If one class.
-            predictions, score = np.stack(padded, axis=2), oob_scores.multilabel_score
+            predictions = np.stack(padded, axis=2)
         self.oob_decision_function_ = predictions
-        index = values[scored].astype(np.int64)
-        self.oob_score_ = score(self.oob_score, self.classes_, index, predictions[scored])
+        index, proba = values[scored].astype(np.int64), predictions[scored]
+        self.oob_score_ = oob_scores.class_score(self.oob_score, self.classes_, index, proba)
 
     def predict_trees(self, X: Any) -> Array:
         """The class that each tree predicts, as (rows, trees) or (rows, trees, outputs)."""

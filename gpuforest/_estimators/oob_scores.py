@@ -78,29 +78,21 @@ def r2_in_any_units(truth: Array, predicted: Array, weights: Array | None = None
     return float(metrics.r2_score(truth, predicted, sample_weight=weights))
 
 
-def class_score(setting: Any, classes: Array, index: Array, proba: Array) -> float:
-    """The score of `proba` for rows whose true classes are `classes[index]`."""
+def class_score(setting: Any, classes: Any, index: Array, proba: Array) -> float:
+    """The score of `proba` for rows whose true classes are `classes[index]`.
+
+    With several outputs, `classes` is a list and `proba` is (rows, classes, outputs).
+    """
     if index.shape[0] == 0:
         return math.nan
-    if isinstance(setting, str):
+    if isinstance(setting, str) and index.ndim == 1:
         return _named_score(setting, classes, index, proba)
-    if _is_scorer(setting):
-        return float(setting(_KnownProbabilities(classes), proba, classes[index]))
-    if callable(setting):
-        return float(setting(classes[index], classes[proba.argmax(axis=1)]))
-    return float(np.mean(index == proba.argmax(axis=1)))
-
-
-def multilabel_score(setting: Any, classes: list[Array], index: Array, proba: Array) -> float:
-    """The same for several outputs, with `proba` as (rows, classes, outputs)."""
-    if index.shape[0] == 0:
-        return math.nan
-    known = _KnownOutputs(classes)
+    known = _KnownProbabilities(classes) if index.ndim == 1 else _KnownOutputs(classes)
     if _is_scorer(setting):
         return float(metrics.get_scorer(setting)(known, proba, known.labels(index)))
     if callable(setting):
         return float(setting(known.labels(index), known.predict(proba)))
-    return float(np.mean((index == proba.argmax(axis=1)).all(axis=1)))
+    return float(np.mean((index == proba.argmax(axis=1)).reshape(len(index), -1).all(axis=1)))
 
 
 def _is_scorer(setting: Any) -> bool:
@@ -151,8 +143,11 @@ class _KnownProbabilities(ClassifierMixin, BaseEstimator):
     def __init__(self, classes_: Array) -> None:
         self.classes_ = classes_
 
+    def labels(self, index: Array) -> Array:
+        return self.classes_[index]
+
     def predict(self, X: Array) -> Array:
-        return self.classes_[X.argmax(axis=1)]
+        return self.labels(X.argmax(axis=1))
 
     def predict_proba(self, X: Array) -> Array:
         return X
@@ -163,9 +158,6 @@ class _KnownOutputs(_KnownProbabilities):
 
     def labels(self, index: Array) -> Array:
         return np.stack([own[at] for own, at in zip(self.classes_, index.T, strict=True)], axis=1)
-
-    def predict(self, X: Array) -> Array:
-        return self.labels(X.argmax(axis=1))
 
     def predict_proba(self, X: Array) -> Array:
         return list(X.transpose(2, 0, 1))

@@ -141,10 +141,8 @@ class Grower(NamedTuple):
         n_peers = self.n_workers * (1 if self.settings.n_jobs else thread_count(None))
         settings, features = self.settings.for_partitions(), Features(X, HOST)
         placement = place_fit(settings, features, self.whole, self.kind, n_peers, share=0.0)
-        codebook = edges.as_codebook()
-        return Piece(
-            _run(placement, lambda kernels: _encoding.encode(kernels, X, codebook)), targets
-        )
+        codes = _run(placement, lambda kernels: _encoding.encode(kernels, X, edges.as_codebook()))
+        return Piece(codes, targets)
 
     def grow(
         self, recipe: Recipe, parts: list[Any], codebook: Codebook | None, sampler: Sampler
