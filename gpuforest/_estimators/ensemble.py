@@ -1,7 +1,6 @@
 """What estimators of many trees share: warm starts, and the trees one by one."""
 
 import copy
-import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from numbers import Integral
@@ -23,6 +22,7 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._rules.draws import tree_seeds
+from gpuforest._tables.messages import warn
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import Groups
 from gpuforest._training.targets import Targets
@@ -112,8 +112,7 @@ class Ensemble(BaseTrees):
                 "warm_start keeps."
             )
         if self.n_estimators == n_kept:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=5)
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return tree_seeds(self._seed, int(self.n_estimators))[n_kept:]
 
     def _grow(self, executor: Executor, targets: Targets, record: FitRecord) -> None:

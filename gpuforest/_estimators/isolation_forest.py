@@ -1,6 +1,5 @@
 """Outliers, as the rows that random splits soon set apart."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from numbers import Integral
@@ -31,6 +30,7 @@ from gpuforest._recipes.isolation import (
     with_leaves_for_new,
 )
 from gpuforest._tables.groups import read_groups
+from gpuforest._tables.messages import warn
 from gpuforest._tables.targets import read_weights
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.sampled_tables import SampledTables
@@ -133,10 +133,9 @@ class IsolationForest(OutlierMixin, Ensemble):
     def _sampler(self, n_rows: int, kept: Array | None, weights: Array | None) -> IsolationSampler:
         wanted = min(_AUTO_DRAWS, n_rows) if self.max_samples == "auto" else self.max_samples
         if wanted > n_rows:
-            warnings.warn(
+            warn(
                 f"X has only {n_rows} rows, so max_samples will be set to n_samples for "
-                f"estimation, in place of {wanted}.",
-                stacklevel=5,
+                f"estimation, in place of {wanted}."
             )
             wanted = n_rows
         n_draws = make_sampler(wanted, bool(self.bootstrap), n_rows).n_draws

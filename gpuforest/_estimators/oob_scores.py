@@ -4,7 +4,6 @@ Every scored row counts once, as in scikit-learn: weights shape the forest, not 
 """
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from gpuforest._arrays import Array
 from gpuforest._tables.formatting import show_category
+from gpuforest._tables.messages import warn
 
 _REGRESSION_WORDS = ("r2", "error", "deviance", "variance")
 _OF_ONE_CLASS = ("f1", "fbeta", "precision", "recall", "jaccard", "average_precision")
@@ -55,10 +55,9 @@ def scored_rows(predictions: Array, weights: Array | None) -> Array:
     wanted = np.ones(predictions.shape[0], bool) if weights is None else weights > 0
     scored = wanted & ~np.isnan(predictions[:, 0])
     if n_left_out := np.count_nonzero(wanted) - np.count_nonzero(scored):
-        warnings.warn(
+        warn(
             f"Some inputs do not have OOB scores: every tree drew {n_left_out} of the rows, so "
-            "they get NaN and are left out of oob_score_. More trees would cover them.",
-            stacklevel=6,
+            "they get NaN and are left out of oob_score_. More trees would cover them."
         )
     return scored
 
