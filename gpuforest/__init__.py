@@ -3,6 +3,7 @@
 from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.pickle_paths import publish as _publish
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
@@ -17,6 +18,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
     "IsolationForest",
     "RandomForestClassifier",
     "RandomForestQuantileRegressor",

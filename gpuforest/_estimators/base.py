@@ -4,7 +4,8 @@
               |-- BaseDecisionTree                            how many trees, and on which rows
               '-- Ensemble --- BaseForest, IsolationForest
 
-A public estimator is one class from each line, and a signature.
+A public estimator is one class from each line, and a signature. ForestImputer holds many forests,
+and shares only `TableEstimator` with them.
 """
 
 import inspect
@@ -35,17 +36,16 @@ from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.sketches import Request, extended_schema
 
 
-class BaseTrees(Summarised, Stored):
+class TableEstimator(Summarised, Stored):
+    """An estimator that learns a schema from its table."""
+
     _attributes: ClassVar[str] = ""
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
     # With metadata routing, groups that are meant for a splitter reach `fit` only on request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
-    _forest: Forest
     _schema: Schema
-    _rounded: Rounded | None
-    """None in a model that version 0.1.0 fitted."""
     _profile: Profile | None
-    """Of the latest fit's table. It too is None in such a model."""
+    """Of the latest fit's table. None in a model that version 0.1.0 fitted."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -77,9 +77,6 @@ class BaseTrees(Summarised, Stored):
         tags.input_tags.sparse = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_forest")
-
     def _snapshot(self) -> Self:
         """A model that keeps the present fit. It shares the attributes, which a fit replaces."""
         snapshot = object.__new__(type(self))
@@ -97,12 +94,16 @@ class BaseTrees(Summarised, Stored):
         continues = getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__()
         with pool.Trimming(keep_some=False):
             fitted._fit(X, y, sample_weight, groups, earlier if continues else None)
-            fitted._forest.drop_copies()  # A search keeps many models, which would fill the GPU.
+            fitted._drop_copies()  # A search keeps many models, which would fill the GPU.
         self.__dict__ = fitted.__dict__
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         """`earlier` is the fitted model that a warm start adds to, or None."""
+        raise NotImplementedError
+
+    def _drop_copies(self) -> None:
+        """Free the copies of the trees on other devices."""
         raise NotImplementedError
 
     def _learn_features(
@@ -114,10 +115,6 @@ class BaseTrees(Summarised, Stored):
         request = Request(self.categorical_features, self._schema, type(self).__name__)
         self._schema = extended_schema(request, table, kept, target)
         return read_features(self._schema, X, request.owner)
-
-    def _learn_rounding(self, parts: list[Rounded], earlier: Any) -> None:
-        if earlier is None or earlier._rounded is not None:
-            self._rounded = pool_rounded([*parts, earlier._rounded] if earlier else parts)
 
     def _describe_fit(self, kernels: Kernels) -> None:
         self.n_features_in_ = len(self._schema.columns)
@@ -136,6 +133,24 @@ class BaseTrees(Summarised, Stored):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow, so it only raises.
             check_is_fitted(self)
+
+
+class BaseTrees(TableEstimator):
+    """An estimator whose model is one forest."""
+
+    _forest: Forest
+    _rounded: Rounded | None
+    """None in a model that version 0.1.0 fitted."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_forest")
+
+    def _drop_copies(self) -> None:
+        self._forest.drop_copies()
+
+    def _learn_rounding(self, parts: list[Rounded], earlier: Any) -> None:
+        if earlier is None or earlier._rounded is not None:
+            self._rounded = pool_rounded([*parts, earlier._rounded] if earlier else parts)
 
     def _run(
         self,

@@ -7,10 +7,16 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.supervised import Supervised
 
 
 def check_model(model: Any, needs_target: bool = False) -> None:
+    if isinstance(model, ForestImputer):
+        raise TypeError(
+            "ForestImputer has a forest for each column and no one prediction, so it cannot be "
+            "exported, analysed or used with gpuforest.dask. Use its transform and summary()."
+        )
     if not isinstance(model, BaseTrees):
         kind = type(model)
         advice = " Pass its last step." if hasattr(model, "steps") else ""

@@ -200,6 +200,23 @@ ISOLATION_PARAMETERS = PARAMETERS | {
     ),
 }
 
+IMPUTER_PARAMETERS = PARAMETERS | {
+    "n_estimators": Parameter(
+        lambda v: _is_int(v, 1), "an int >= 1", "The number of trees for each column."
+    ),
+    "min_samples_split": Parameter(
+        lambda v: _is_one_of(v, "auto") or PARAMETERS["min_samples_split"].accepts(v),
+        "'auto', an int >= 2 or a float in (0, 1]",
+        "The fewest distinct rows in a node that splits. 'auto' is 8, or a thousandth of the rows "
+        "if that is more, so that the model of a large table stays small.",
+    ),
+    "n_sweeps": Parameter(
+        lambda v: _is_int(v, 1),
+        "an int >= 1",
+        "How often `transform` predicts each missing cell, from the latest values of the others.",
+    ),
+}
+
 _ABSOLUTE_ERROR = (
     " 'absolute_error' is left out for now. To predict medians, use RandomForestQuantileRegressor."
 )

@@ -13,9 +13,11 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import parameters
-from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.base import BaseTrees, TableEstimator
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.ensemble import Ensemble
+from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.recipes import make_sampler
@@ -85,22 +87,26 @@ def _is_sorted_within(values: Array, bounds: Array) -> bool:
     return bool(rises.all())
 
 
-def _check_trees(model: Any, parts: Fields) -> None:
-    forest, schema = model._forest.at(HOST), model._schema
+def _check_columns(model: Any, parts: Fields) -> None:
+    schema = model._schema
     require(_is_count(model.n_features_in_, len(schema.columns)), "the columns are miscounted")
     require(schema.columns, "there are no columns")
     if schema.names is not None:
         require(len(schema.names) == len(schema.columns), "the names do not match the columns")
         require(set(map(type, schema.names)) <= {str, int}, "a name is neither text nor a number")
     require(all(map(_is_valid_column, set(schema.columns))), "a column's description is wrong")
-    if parts["rounded_columns"] is not None:
-        check_types(parts["rounded_columns"], {"int64": "columns"})
     if (profile := parts["profile"]) is not None:
         types = {int: "n_rows n_sampled", "int64": "n_missing", "float64": "least greatest"}
         check_types(profile, types)
         lengths = {len(profile[key]) for key in ("n_missing", "least", "greatest")}
         require(len(lengths) == 1 and profile["n_sampled"] > 0, "the columns' profile is wrong")
-    _check_routes(forest.routes, schema)
+
+
+def _check_trees(model: Any, parts: Fields) -> None:
+    forest = model._forest.at(HOST)
+    if parts["rounded_columns"] is not None:
+        check_types(parts["rounded_columns"], {"int64": "columns"})
+    _check_routes(forest.routes, model._schema)
     _check_leaf_values(model, forest)
     # An isolation forest's leaf for new categories holds no training row.
     least_rows = 0 if isinstance(model, IsolationForest) else 1
@@ -207,6 +213,22 @@ def _check_groups(groups: Fields, rows: Fields) -> int:
     return n_groups
 
 
+def _check_imputer(model: Any, parts: Fields) -> None:
+    """Each of its forests is an estimator, which has had its own checks."""
+    columns = model._schema.columns
+    for at, own, least, greatest, _ in (*model._drafts, *model._forests):
+        require(_is_count(at) and 0 <= at < len(columns), "a forest is for no column")
+        require(math.isfinite(least) and least <= greatest < math.inf, "a range is wrong")
+        kind = ExtraTreesClassifier if columns[at].categories else ExtraTreesRegressor
+        fits = type(own) is kind and own.n_features_in_ == len(columns) and own.n_outputs_ == 1
+        require(fits, "a forest does not match its column")
+        if columns[at].categories:
+            is_known = _is_within(own.classes_, 0, len(columns[at].categories))
+            require(_is_array(own.classes_, "int64") and is_known, "a class is no category")
+    for _, own, *_, cells in model._forests:
+        require(len(cells) == getattr(own, "n_classes_", 1), "the cells are miscounted")
+
+
 def _check_isolation_forest(model: Any, parts: Fields) -> None:
     require(math.isfinite(model.offset_ + parts["mean_path_length"]), "offset_ is not finite")
 
@@ -237,6 +259,8 @@ def _check_leaf_targets(targets: Fields, n_leaves: int) -> None:
 
 
 CHECKS: dict[type, Callable[[Any, Fields], None]] = {
+    TableEstimator: _check_columns,
+    ForestImputer: _check_imputer,
     BaseTrees: _check_trees,
     BaseDecisionTree: _check_decision_tree,
     Ensemble: _check_ensemble,

@@ -11,9 +11,11 @@ import numpy as np
 
 from gpuforest._analysis.intervals import Calibration
 from gpuforest._arrays.backend import HOST
-from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.base import BaseTrees, TableEstimator
+from gpuforest._estimators.column_forests import ColumnForest
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.ensemble import Ensemble, FitRecord, TrainingRows
+from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.stored import PARTS, Part
@@ -70,6 +72,7 @@ _TABLES = Keyed(SampledTables, "n_columns columns_per_tree n_categories")
 _PROFILE = Keyed(Profile, "n_rows n_sampled n_missing least greatest")
 _ROUNDED = Keyed(Rounded, "columns least greatest")
 _TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
+_COLUMN_FOREST = Keyed(ColumnForest, "column estimator least greatest cells")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
 
 
@@ -116,10 +119,15 @@ def _read_fit(fit: dict[str, Any]) -> FitRecord:
     return FitRecord(recipe, rows)
 
 
-PARTS[BaseTrees] = {
+PARTS[TableEstimator] = {
     "schema": Part("_schema", Schema.to_record, Schema.from_record),
-    "forest": Part("_forest", _write_forest, _read_forest),
     "profile": Part("_profile", _PROFILE.write, _PROFILE.read),
+}
+PARTS[ForestImputer] = {
+    key: each(f"_{key}", _COLUMN_FOREST.write, _COLUMN_FOREST.read) for key in ("drafts", "forests")
+}
+PARTS[BaseTrees] = {
+    "forest": Part("_forest", _write_forest, _read_forest),
     "rounded_columns": Part("_rounded", _ROUNDED.write, _ROUNDED.read),
 }
 PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}

@@ -95,7 +95,11 @@ def read_features(schema: Schema, X: Any, owner: str) -> Features:
             matrix = matrices.with_float32_columns(matrix, schema.float32)
         return Features(matrix, HOST)
     table = open_table(X)
-    positions = match_columns(schema, table, owner)
+    return encode_table(schema, table, match_columns(schema, table, owner))
+
+
+def encode_table(schema: Schema, table: Table, positions: Sequence[int]) -> Features:
+    """`positions` are those of the schema's columns in the table."""
     with table.backend.made_current():
         if table.matrix is not None and not schema.special:
             matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]

@@ -142,9 +142,14 @@ def _open_pandas(X: Any) -> Table:
 
 
 def _open_mapping(X: Mapping[Any, Any]) -> Table:
-    if any(isinstance(own, str | bytes) or not hasattr(own, "__len__") for own in X.values()):
+    if is_one_record(X):
         return _open_records([X])
     return _open_columns(list(X), list(with_listed_columns(X).values()))
+
+
+def is_one_record(X: Mapping[Any, Any]) -> bool:
+    """Whether a dict holds the cells of one row, and not columns."""
+    return any(isinstance(own, str | bytes) or not hasattr(own, "__len__") for own in X.values())
 
 
 def with_listed_columns(X: Mapping[Any, Any]) -> Mapping[Any, Any]:

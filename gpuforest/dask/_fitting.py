@@ -16,6 +16,7 @@ from distributed import Client, get_client
 
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._tables import row_order
 from gpuforest._tables.messages import warn
 from gpuforest.dask._cluster import Cluster
@@ -52,6 +53,11 @@ def fit(
     -------
     The estimator, fitted as its own `fit` would have done. It does not need the cluster again.
     """
+    if isinstance(estimator, ForestImputer):
+        raise TypeError(
+            "ForestImputer cannot be fitted on a cluster. Fit it on a sample that fits in memory, "
+            "and fill the whole with X.map_partitions(imputer.transform)."
+        )
     if not isinstance(estimator, BaseTrees):
         raise TypeError(f"Expected a gpuforest estimator, not {type(estimator).__name__}.")
     parameters.check(type(estimator).__name__, vars(estimator), estimator._parameters())

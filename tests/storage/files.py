@@ -10,6 +10,8 @@ METHODS = ("predict", "predict_proba", "predict_interval", "score_samples", "app
 
 
 def results(model, X):
+    if hasattr(model, "transform"):
+        return {"transform": model.transform(X.mask(np.eye(*X.shape, dtype=bool))).to_numpy(str)}
     return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
 
 

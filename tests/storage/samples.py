@@ -77,6 +77,7 @@ def models():
             gpuforest.ExtraTreesClassifier(2, max_depth=4, random_state=np.random.RandomState(0)),
             np.stack([row % 2, row % 3], axis=1),
         ),
+        "imputer": (gpuforest.ForestImputer(1, max_depth=2, random_state=0), None),
         "tree": (gpuforest.DecisionTreeRegressor(max_depth=3, random_state=0), y),
         "isolation": (gpuforest.IsolationForest(**seeded, max_features=4, contamination=0.1), y),
         "extra": (gpuforest.ExtraTreesRegressor(**small, monotonic_cst={"load": 1}), y),

@@ -17,7 +17,7 @@ from tests.storage.files import closed, opened, results
 
 ROWS = samples.frame(12)
 N_TRIALS = 100
-NAMES = ["classifier", "regressor", "quantiles", "outputs", "tree", "isolation"]
+NAMES = ["classifier", "regressor", "quantiles", "outputs", "tree", "isolation", "imputer"]
 ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 10**30, 0.5, "", "1", "O", [], [0], {}, {"tuple": []}]
 
 

@@ -91,7 +91,7 @@ def test_every_form_of_leaf_and_out_of_bag_result(model, target, reloaded):
     assert_same(reloaded(model.fit(X, target)), model)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if "Decision" not in kind.__name__])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if hasattr(kind(), "warm_start")])
 def test_a_warm_start_goes_on_after_loading(kind, reloaded):
     target = target_for(kind, y, sign)
     model = build(kind, warm_start=True, random_state=np.random.RandomState(3)).fit(X, target)

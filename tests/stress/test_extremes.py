@@ -165,7 +165,7 @@ def test_targets_and_weights_over_twelve_orders_of_magnitude(backend):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in gpuforest.__all__ if hasattr(getattr(gpuforest, name), "fit")]
+    "name", [name for name in gpuforest.__all__ if hasattr(getattr(gpuforest, name), "predict")]
 )
 @pytest.mark.parametrize("X", [[[1.0]], [[np.nan]] * 3, [[2.0, np.nan]] * 3], ids=str)
 def test_every_estimator_on_a_table_that_says_nothing(name, X):

@@ -24,7 +24,7 @@ class Data(NamedTuple):
 
 
 def _predictions(model: Any, data: Data) -> dict[str, Array]:
-    methods = ("predict", "predict_proba", "score_samples", "apply")
+    methods = ("predict", "predict_proba", "score_samples", "apply", "transform")
     attributes = ("oob_decision_function_", "oob_prediction_")
     return {name: getattr(model, name)(data.X_test) for name in methods if hasattr(model, name)} | {
         name: getattr(model, name) for name in attributes if hasattr(model, name)
@@ -146,6 +146,7 @@ FITS = (
     _regression("extra trees regressor", gpuforest.ExtraTreesRegressor),
     _regression("isolation forest", gpuforest.IsolationForest, parameters={"max_samples": 1.0}),
     _regression("quantile forest", _QUANTILE_FOREST, n_rows=10_000, results=_quantiles),
+    Check("imputer", gpuforest.ForestImputer, traits=("missing",), n_rows=5000),
     Check("8-bit codes", traits=("few values", "missing")),
 )
 ANALYSES = tuple(

@@ -89,6 +89,8 @@ def run(contender: Contender, case: Check, scale: float) -> Results:
     for name, result in case.results(model, data).items():
         for index, array in enumerate(result if isinstance(result, list) else [result]):
             arrays[f"{name}[{index}]" if index else name] = np.asarray(to_host(array))
+    if hasattr(model, "_forests"):  # An imputer's last forest depends on its earlier ones.
+        model = model._forests[-1].model
     return Results(model._forest.at(HOST), arrays, perf_counter() - began)
 
 
