@@ -3,8 +3,11 @@
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import to_host
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._model.forest import Forest
+from gpuforest._model.outline import outline_of
+
+_TOP_LEVELS = 4
 
 
 def impurity_importances(forest: Forest, n_columns: int) -> Array:
@@ -31,3 +34,11 @@ def _splits(forest: Forest) -> tuple[Array, Array, Array]:
     tree = np.repeat(np.arange(forest.n_trees), sizes)
     tree_gain = np.bincount(tree, gain, forest.n_trees)
     return tree, column, gain / np.where(tree_gain > 0, tree_gain, 1.0)[tree]
+
+
+def top_levels(forest: Forest) -> Forest:
+    """A forest whose gains count for less with depth, since deep splits mostly follow noise."""
+    forest = forest.at(HOST)
+    outline = outline_of(forest.routes)
+    level = outline.depth[outline.is_split] + 1
+    return forest.replace(gain=forest.statistics.gain * (level <= _TOP_LEVELS) / level**2)

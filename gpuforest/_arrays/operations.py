@@ -25,6 +25,13 @@ def take(array: Array, index: Array) -> Array:
     return xp.reshape(taken, index.shape + array.shape[1:])
 
 
+def assign(array: Array, index: Array, values: Array) -> None:
+    """`array[index] = values`, for a rising index. The standard can assign only through a mask."""
+    if not hasattr(array, "put"):
+        index = scatter("add", index, backend_of(index).xp.ones_like(index), array.shape[0], 0) > 0
+    array[index] = values
+
+
 def take_each(record: Record, index: Array) -> Record:
     return type(record)(*(take(field, index) for field in record))
 

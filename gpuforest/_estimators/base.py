@@ -83,17 +83,17 @@ class TableEstimator(Summarised, Stored):
         snapshot.__dict__ = self.__dict__
         return snapshot
 
-    def _fit_whole(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+    def _fit_whole(self, X: Any, y: Any, sample_weight: Any, groups: Any, **more: Any) -> Self:
         """Fit a copy and then take its place, so that a failure leaves an earlier fit whole."""
         parameters.check(type(self).__name__, vars(self), self._parameters())
-        check_row_order(X, y=y, sample_weight=sample_weight, groups=groups)
+        check_row_order(X, y=y, sample_weight=sample_weight, groups=groups, **more)
         earlier, fitted = self._snapshot(), object.__new__(type(self))
         fitted.__dict__.update(
             {name: v for name, v in earlier._without_caches().items() if not name.endswith("_")}
         )
         continues = getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__()
         with pool.Trimming(keep_some=False):
-            fitted._fit(X, y, sample_weight, groups, earlier if continues else None)
+            fitted._fit(X, y, sample_weight, groups, earlier if continues else None, **more)
             fitted._drop_copies()  # A search keeps many models, which would fill the GPU.
         self.__dict__ = fitted.__dict__
         return self

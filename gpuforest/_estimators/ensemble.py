@@ -194,7 +194,9 @@ class Trees(Sequence[BaseDecisionTree]):
 
     def __init__(self, model: Ensemble) -> None:
         self._kind, self._forest, self._fits = model._tree_class, model._forest, model._fits
-        self._fitted = {"n_outputs_": 1} | {n: v for n, v in vars(model).items() if n in _INHERITED}
+        self._fitted = {name: v for name, v in vars(model).items() if name in _INHERITED}
+        if "classes_" not in self._fitted:
+            self._fitted["n_outputs_"] = self._forest.n_outputs
         shared = ("categorical_features", "n_jobs", "device", "kernels", "max_memory")
         self._settings = {name: getattr(model, name) for name in shared}
         self._model = copy.copy(model)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.supervised import Supervised
 
@@ -30,6 +31,16 @@ def check_model(model: Any, needs_target: bool = False) -> None:
             "target."
         )
     model._check_fitted()
+
+
+def check_leaves_predict(model: Any) -> None:
+    """Refuse to show, explain or export leaves that do not hold predictions."""
+    if isinstance(model, CausalForest):
+        raise TypeError(
+            "This needs leaves that hold predictions, but a CausalForest divides averages over all "
+            "its trees to get an effect. To see what the effect depends on, use "
+            "oob_permutation_importance, or fit a regressor to oob_prediction_ and examine that."
+        )
 
 
 def check_counts(least: int, **arguments: Any) -> None:

@@ -19,6 +19,7 @@ from gpuforest._estimators.tasks import Classifier, Regressor, shaped_like_y
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._prediction import tree_classes, tree_means
 from gpuforest._rules.draws import tree_seeds
+from gpuforest._training.samplers import Sampler
 
 
 class BaseForest(Supervised, Ensemble):
@@ -33,9 +34,7 @@ class BaseForest(Supervised, Ensemble):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         seeds = self._new_seeds(earlier)
         data = self._read_training_set(X, y, sample_weight, groups, earlier)
-        n_rows = len(data.targets.values)
-        sampler = make_sampler(self.max_samples, bool(self.bootstrap), n_rows, data.groups)
-        recipe = make_recipe(self, seeds, sampler, data.targets)
+        recipe = make_recipe(self, seeds, self._sampler(data), data.targets)
         record = FitRecord(recipe, TrainingRows.of(data.values, data.kept, data.groups))
         if self.oob_score:
             self._check_scorable()
@@ -49,13 +48,17 @@ class BaseForest(Supervised, Ensemble):
         if self.oob_score:
             predictions = self._oob_predictions(data)
             scored = oob_scores.scored_rows(predictions, data.sample_weight)
-            self._keep_oob(predictions, data.values, scored)
             self.oob_metric_ = oob_scores.metric_name(self.oob_score, vars(self).get("classes_"))
+            self._keep_oob(predictions, data.values, scored)
         self._after_growing(data, 0 if earlier is None else len(earlier))
         data.executor.describe_fit()
 
     def _own_sections(self) -> list[Section]:
         return [out_of_bag_section(self)]
+
+    def _sampler(self, data: TrainingSet) -> Sampler:
+        n_rows = len(data.targets.values)
+        return make_sampler(self.max_samples, bool(self.bootstrap), n_rows, data.groups)
 
     def _after_growing(self, data: TrainingSet, n_earlier_trees: int) -> None:
         """Learn whatever else needs both the trees and the training rows."""

@@ -179,8 +179,9 @@ PARAMETERS = {
 }
 
 
+TREE_COUNT = Parameter(lambda v: _is_int(v, 1), "an int >= 1", "The number of trees.")
 ISOLATION_PARAMETERS = PARAMETERS | {
-    "n_estimators": Parameter(lambda v: _is_int(v, 1), "an int >= 1", "The number of trees."),
+    "n_estimators": TREE_COUNT,
     "max_samples": Parameter(
         lambda v: _is_one_of(v, "auto") or _is_int(v, 1) or _is_fraction(v),
         "'auto', an int >= 1 or a float in (0, 1]",
@@ -201,9 +202,7 @@ ISOLATION_PARAMETERS = PARAMETERS | {
 }
 
 IMPUTER_PARAMETERS = PARAMETERS | {
-    "n_estimators": Parameter(
-        lambda v: _is_int(v, 1), "an int >= 1", "The number of trees for each column."
-    ),
+    "n_estimators": TREE_COUNT._replace(meaning="The number of trees for each column."),
     "min_samples_split": Parameter(
         lambda v: _is_one_of(v, "auto") or PARAMETERS["min_samples_split"].accepts(v),
         "'auto', an int >= 2 or a float in (0, 1]",
@@ -216,10 +215,6 @@ IMPUTER_PARAMETERS = PARAMETERS | {
         "How often `transform` predicts each missing cell, from the latest values of the others.",
     ),
 }
-
-_ABSOLUTE_ERROR = (
-    " 'absolute_error' is left out for now. To predict medians, use RandomForestQuantileRegressor."
-)
 
 
 @functools.cache
@@ -246,9 +241,37 @@ def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter
     for name, value in values.items():
         if name in parameters and not parameters[name].accepts(value):
             kinds = parameters[name].kinds
-            message = f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}."
-            wants_medians = name == "criterion" and _is_one_of(value, "absolute_error")
-            raise ValueError(message + _ABSOLUTE_ERROR * wants_medians)
+            raise ValueError(f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}.")
+
+
+def _or_word(name: str, word: str, meaning: str) -> Parameter:
+    own = PARAMETERS[name]
+    return Parameter(
+        lambda v: _is_one_of(v, word) or own.accepts(v),
+        f"{word!r}, {own.kinds}",
+        f"{own.meaning} {word!r} {meaning}.",
+    )
+
+
+_MANY_FEATURES = _or_word("max_features", "sqrt+20", "is 20 more than 'sqrt'")
+SURVIVAL_PARAMETERS = PARAMETERS | {
+    "max_features": _MANY_FEATURES,
+    "n_estimators": TREE_COUNT,
+    "oob_score": Parameter(_is_flag, "a bool", "Whether to compute Harrell's C out of bag."),
+    "max_samples": _or_word("max_samples", "auto", "is 3 / ∛rows, but from 0.2 to 1"),
+}
+HONEST_PARAMETERS = supervised(for_classes=False) | {
+    "n_estimators": TREE_COUNT._replace(
+        meaning="The number of trees. Standard errors need about 1,000, and are too large with few."
+    ),
+    "max_samples": Parameter(
+        lambda v: _is_fraction(v, 0.5),
+        "a float in (0, 0.5]",
+        "The fraction of the rows, or of the groups, that a tree draws. Half of those choose its "
+        "splits, and the other half fill its leaves.",
+    ),
+    "max_features": _MANY_FEATURES,
+}
 
 
 def describe(defaults: dict[str, Any], parameters: dict[str, Parameter]) -> str:

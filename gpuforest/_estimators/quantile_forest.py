@@ -115,10 +115,11 @@ class RandomForestQuantileRegressor(ForestRegressor):
         own = {"default_quantiles": default_quantiles, "max_samples_leaf": max_samples_leaf}
         return super()._parameters() | own
 
-    def _leaf_estimator_for(self, sampler: Sampler) -> LeafMembers:
+    def _recipe_parts(self, sampler: Sampler) -> tuple[None, LeafMembers]:
         most = self.max_samples_leaf
         is_fraction = most is not None and not isinstance(most, Integral)
-        return LeafMembers(math.ceil(most * sampler.n_rows) if is_fraction else most and int(most))
+        most = math.ceil(most * sampler.n_rows) if is_fraction else most and int(most)
+        return None, LeafMembers(most)
 
     def _after_growing(self, data: TrainingSet, n_earlier_trees: int) -> None:
         """Calibrate the intervals."""

@@ -11,9 +11,11 @@ from sklearn.utils import check_random_state
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.schema import Schema
+from gpuforest._recipes.medians import SIGNS, Medians
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._tables.matching import by_column_name, for_each_column
+from gpuforest._training.leaves import LeafEstimator
 from gpuforest._training.recipe import Recipe, StoppingParameters
 from gpuforest._training.samplers import Groups, Sampler
 from gpuforest._training.targets import Targets
@@ -24,6 +26,10 @@ _MAX_COUNT = 2**31 - 1
 def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) -> Recipe:
     schema, criterion = model._schema, CRITERIA[model.criterion]
     min_leaf = _row_count(model.min_samples_leaf, sampler)
+    relabeller, leaf_estimator = model._recipe_parts(sampler)
+    if criterion.name == "absolute_error":
+        stores_means = leaf_estimator == LeafEstimator()
+        relabeller, leaf_estimator = SIGNS, Medians(None if stores_means else leaf_estimator)
     return Recipe(
         seeds=seeds,
         sampler=sampler,
@@ -42,8 +48,8 @@ def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) ->
             min_impurity_decrease=float(model.min_impurity_decrease),
             ccp_alpha=float(model.ccp_alpha),
         ),
-        relabeller=model._relabeller,
-        leaf_estimator=model._leaf_estimator_for(sampler),
+        relabeller=relabeller,
+        leaf_estimator=leaf_estimator,
         categorical=schema.categorical,
         balance_each_tree=getattr(model, "class_weight", None) == "balanced_subsample",
         monotonic=_directions(model.monotonic_cst, schema, targets),
@@ -84,7 +90,8 @@ def column_count(max_features: Any, n_columns: int) -> int:
     if max_features is None:
         return n_columns
     if isinstance(max_features, str):
-        count = math.isqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
+        root = math.isqrt(n_columns)
+        count = {"sqrt": root, "sqrt+20": root + 20, "log2": math.log2(n_columns)}[max_features]
     elif isinstance(max_features, Integral):
         count = int(max_features)
     else:

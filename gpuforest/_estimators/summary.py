@@ -124,7 +124,9 @@ def _spread(counts: Any) -> str:
 
 def out_of_bag_section(model: Any) -> Section:
     if not hasattr(model, "oob_score_"):
-        note = "Not scored. With bootstrap=True, oob_score=True estimates the score on new rows."
+        note = (
+            "Not scored. If trees leave rows out, oob_score=True estimates the score on new rows."
+        )
         return Section("Out of bag", [], note=note)
     name = getattr(model, "oob_metric_", None)
     if name is None:  # Version 0.1.0 did not record it, and True may have replaced a scorer.

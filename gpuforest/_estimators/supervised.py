@@ -40,7 +40,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
     feature_importances_ : ndarray of shape (columns,)
     n_outputs_ : int
     """
-    _relabeller: ClassVar[Relabeller | None] = None
+    _relabeller: Relabeller | None = None
     _leaf_estimator = LeafEstimator()
     _warns_of_column_y: ClassVar[bool] = True
 
@@ -65,6 +65,9 @@ class Supervised(MultiOutputMixin, BaseTrees):
         """
         return self._fit_whole(X, y, sample_weight, groups)
 
+    def _read_target(self, y: Any, n_rows: int) -> Array:
+        return read_target(y, n_rows, self._warns_of_column_y)
+
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
         """Set the attributes that describe `y`. The result has every row, even of weight zero."""
         raise NotImplementedError
@@ -74,7 +77,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
     ) -> TrainingSet:
         """Also learns the schema, from the rows that have a positive weight."""
         executor = open_executor(X)
-        y = read_target(y, executor.n_rows, self._warns_of_column_y)
+        y = self._read_target(y, executor.n_rows)
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
         if earlier is not None and self.n_outputs_ != earlier.n_outputs_:
             raise ValueError(
@@ -97,12 +100,16 @@ class Supervised(MultiOutputMixin, BaseTrees):
         executor.learn_features(self, kept, earlier, targets.values)
         return TrainingSet(executor, values, sample_weight, kept, targets, groups)
 
-    def _leaf_estimator_for(self, sampler: Sampler) -> LeafEstimator:
-        return self._leaf_estimator
+    def _recipe_parts(self, sampler: Sampler) -> tuple[Relabeller | None, LeafEstimator]:
+        """Override this for parts that depend on the parameters or on the training set."""
+        return self._relabeller, self._leaf_estimator
 
     def _averaged_forest(self, forest: Forest) -> Forest:
         """The forest whose leaf values are averaged."""
         return forest
+
+    def _forest_for_importances(self) -> Forest:
+        return self._forest
 
     @property
     def _n_classes(self) -> int | tuple[int, ...]:
@@ -113,4 +120,4 @@ class Supervised(MultiOutputMixin, BaseTrees):
     def feature_importances_(self) -> Array:
         """Each column's fraction of the decrease in impurity, averaged over the trees."""
         self._check_fitted()
-        return impurity_importances(self._forest, self.n_features_in_)
+        return impurity_importances(self._forest_for_importances(), self.n_features_in_)

@@ -63,6 +63,7 @@ _ALL = (
         sklearn_stand_in="gini",
     ),
     Criterion("squared_error", gains.SQUARED_ERROR),
+    Criterion("absolute_error", gains.SQUARED_ERROR, is_squared=False),
     Criterion("poisson", gains.POISSON, None, False, math.log(2.0), _check_counts),
 )
 CRITERIA = {criterion.name: criterion for criterion in _ALL}

@@ -14,6 +14,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees, TableEstimator
+from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.ensemble import Ensemble
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -22,6 +23,7 @@ from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.recipes import make_sampler
 from gpuforest._estimators.stored import GROUPS, parts_of
+from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._estimators.tasks import Classifier
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.members import WHOLE
@@ -151,7 +153,8 @@ def _check_leaf_values(model: Any, forest: Forest) -> None:
     require(isinstance(model, IsolationForest) or _is_count(model.n_outputs_), "no outputs")
     if not isinstance(model, Classifier):
         require(not len(label) and len(forest.statistics.impurity), "a regressor has classes")
-        require(forest.n_outputs == n_outputs, "the leaves do not match the outputs")
+        n_values = 4 if isinstance(model, CausalForest) else n_outputs
+        require(forest.n_outputs == n_values, "the leaves do not match the outputs")
         return
     counts = [model.n_classes_] if n_outputs == 1 else model.n_classes_
     require(len(model._classes) == n_outputs, "the classes do not match the outputs")
@@ -181,7 +184,9 @@ def _check_ensemble(model: Any, parts: Fields) -> None:
         n_rows = _check_pool(rows, model.n_features_in_) if "pool" in fit else _check_rows(rows)
         n_units = n_rows if fit["groups"] is None else _check_groups(fit["groups"], fit["rows"])
         require(1 <= fit["n_draws"] * n_rows // n_units < 2**31, "the draws are miscounted")
-        make_sampler(fit["n_draws"], fit["with_replacement"], n_units)
+        make_sampler(
+            fit["n_draws"] * (2 if fit.get("honest") else 1), fit["with_replacement"], n_units
+        )
     n_trees, n_seeds = model._forest.n_trees, sum(len(fit["seeds"]) for fit in parts["fits"])
     require(_is_count(model.n_estimators_, n_trees, n_seeds), "the trees are miscounted")
     require(_is_count(parts["seed"]) and 0 <= parts["seed"] < 2**63, "the seed is out of range")
@@ -244,6 +249,24 @@ def _check_quantile_forest(model: Any, parts: Fields) -> None:
         require(least >= 0, "a calibration is negative")
 
 
+def _check_survival_forest(model: Any, parts: Fields) -> None:
+    check_types(vars(model), {"float64": "unique_times_", "bool": "is_event_time_"})
+    times = model.unique_times_
+    is_sorted = len(times) == len(model.is_event_time_) and (times[1:] > times[:-1]).all()
+    require(is_sorted and len(parts["leaf_targets"]) == 1, "the times are wrong")
+    _check_leaf_targets(parts["leaf_targets"][0], len(parts["forest"]["arrays"]["weight"]))
+
+
+def _check_causal_forest(model: Any, parts: Fields) -> None:
+    check_types(parts, {float: "effect_unit"})
+    residuals, (fit,) = parts["residuals"], parts["fits"]
+    by_row = [residuals[key] for key in ("outcome", "treatment", "variance")]
+    weights = [] if residuals["weights"] is None else [residuals["weights"]]
+    for each in (model.oob_prediction_, model.propensity_, *by_row, *weights):
+        is_whole = _is_array(each, "float64") and len(each) == fit["rows"]["n_rows"]
+        require(is_whole, "the rows are miscounted")
+
+
 def _check_leaf_targets(targets: Fields, n_leaves: int) -> None:
     types = {"float64": "values", "int64": "first", "int32": "leaf rank cumulative_weight"}
     check_types(targets, types)
@@ -266,4 +289,6 @@ CHECKS: dict[type, Callable[[Any, Fields], None]] = {
     Ensemble: _check_ensemble,
     IsolationForest: _check_isolation_forest,
     RandomForestQuantileRegressor: _check_quantile_forest,
+    RandomSurvivalForest: _check_survival_forest,
+    CausalForest: _check_causal_forest,
 }

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest._analysis.effects import Residuals
 from gpuforest._analysis.intervals import Calibration
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.base import BaseTrees, TableEstimator
+from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.column_forests import ColumnForest
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.ensemble import Ensemble, FitRecord, TrainingRows
@@ -19,10 +21,12 @@ from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.stored import PARTS, Part
+from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.forest import Forest, Units
 from gpuforest._model.members import Members
 from gpuforest._model.schema import Schema
+from gpuforest._recipes.honest import HonestSampler
 from gpuforest._recipes.isolation import IsolationSampler, isolation_recipe
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._tables.profile import Profile
@@ -73,6 +77,7 @@ _PROFILE = Keyed(Profile, "n_rows n_sampled n_missing least greatest")
 _ROUNDED = Keyed(Rounded, "columns least greatest")
 _TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
 _COLUMN_FOREST = Keyed(ColumnForest, "column estimator least greatest cells")
+_RESIDUALS = Keyed(Residuals, "outcome treatment variance weights two_values")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
 
 
@@ -91,7 +96,7 @@ def _write_fit(fit: FitRecord) -> dict[str, Any]:
         "groups": _GROUPS.write(sampler.groups),
     }
     if isinstance(rows, TrainingRows):
-        return stored | {"rows": _ROWS.write(rows)}
+        return stored | {"rows": _ROWS.write(rows), "honest": sampler.holds_out}
     pool = {"n_rows": sampler.n_rows, "positions": sampler.row_numbers}
     pool["weights"] = getattr(sampler, "chances", None)
     return stored | {"pool": pool | _TABLES.write(rows)}
@@ -108,7 +113,7 @@ def _read_fit(fit: dict[str, Any]) -> FitRecord:
     rows, criterion = _ROWS.read(fit["rows"]), CRITERIA[fit["criterion"]]
     recipe = Recipe(
         fit["seeds"],
-        Sampler(rows.n_kept, *draws),
+        (HonestSampler if fit.get("honest") else Sampler)(rows.n_kept, *draws),
         criterion,
         _SPLITS.read(fit | {"criterion": criterion.formula}),
         _STOPPING.read(fit),
@@ -133,7 +138,13 @@ PARTS[BaseTrees] = {
 PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}
 PARTS[Ensemble] = {"seed": Part("_seed"), "fits": each("_fits", _write_fit, _read_fit)}
 PARTS[IsolationForest] = {"mean_path_length": Part("_usual_length")}
-PARTS[RandomForestQuantileRegressor] = {
-    "leaf_targets": each("_forest.members", _TARGETS.write, _TARGETS.read),
+PARTS[RandomSurvivalForest] = {
+    "leaf_targets": each("_forest.members", _TARGETS.write, _TARGETS.read)
+}
+PARTS[CausalForest] = {
+    "residuals": Part("_residuals", _RESIDUALS.write, _RESIDUALS.read),
+    "effect_unit": Part("_effect_unit"),
+}
+PARTS[RandomForestQuantileRegressor] = PARTS[RandomSurvivalForest] | {
     "calibrations": each("_calibrations", _CALIBRATION.write, _CALIBRATION.read),
 }

@@ -6,7 +6,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
 from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, Splits
-from gpuforest._model.forest import Forest, Routes, Statistics
+from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules import draws
 from gpuforest._rules.binning import NO_CODE
 from gpuforest._rules.primitives import to_float, to_int
@@ -22,7 +22,7 @@ from gpuforest._training.leaves import GrownTrees
 from gpuforest._training.recipe import Job
 
 
-def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
+def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array, held_out: Array) -> Forest:
     backend = job.kernels.backend
     xp = backend.xp
     nodes, splits = grown
@@ -56,13 +56,11 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array) -> Forest:
         routes = _with_category_sets(job, routes, samples, slices, splits, draw)
 
     leaf_nodes = take_each(nodes, take(order, leaf_at))
-    trees = GrownTrees(job.kernels, job.table, job.task, seeds, routes, samples, leaf_nodes)
-    leaves = job.recipe.leaf_estimator.estimate(trees)
     # Without a target, no split decreases an impurity.
     gain = splits.gain * (job.task.gain_factor if job.task.outputs else 0.0)
-    statistics = Statistics(gain, leaf_nodes.size, leaves.weight, leaves.impurity)
-    arrays = routes._asdict() | leaves.values | statistics._asdict()
-    return Forest(arrays, job.task.units, leaves.members)
+    given = seeds, routes, gain, samples, leaf_nodes, held_out
+    trees = GrownTrees(job.kernels, job.table, job.task, *given)
+    return trees.forest(job.recipe.leaf_estimator.estimate(trees))
 
 
 def _thresholds(splits: Splits, codebook: Codebook, fraction: Array, kinds: Array) -> Array:

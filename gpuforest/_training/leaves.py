@@ -7,7 +7,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import running_total, take, take_each, where_true
 from gpuforest._kernels.contract import MIXED, EncodedTable, Kernels, Samples, Slices
-from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._model.forest import Forest, LeafValues, Routes, Statistics
 from gpuforest._model.members import Members
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES, SparseValues
 from gpuforest._rules.gains import SQUARED_ERROR
@@ -36,9 +36,12 @@ class GrownTrees(NamedTuple):
     task: Task
     seeds: Array
     routes: Routes
+    gain: Array
     samples: Samples
     leaves: Nodes
     """In the order of the forest's arrays."""
+    held_out: Array
+    """bool (trees, rows), or None. See `Sampler.holds_out`."""
 
     @property
     def slices(self) -> Slices:
@@ -47,6 +50,11 @@ class GrownTrees(NamedTuple):
     def leaf_rows(self) -> NodeRows:
         return NodeRows(self.kernels, self.task, self.samples, self.slices)
 
+    def forest(self, leaves: Leaves) -> Forest:
+        statistics = Statistics(self.gain, self.leaves.size, leaves.weight, leaves.impurity)
+        arrays = self.routes._asdict() | leaves.values | statistics._asdict()
+        return Forest(arrays, self.task.units, leaves.members)
+
     def leaves_of(self, *columns: Array, weight: Array = None, impurity: Array = None) -> Leaves:
         """Leaves that predict these float64 values, one array for each output."""
         backend = self.kernels.backend
@@ -54,6 +62,10 @@ class GrownTrees(NamedTuple):
             weight = self.kernels.summarise(self.samples, self.slices, SQUARED_ERROR).weight
         if impurity is None:
             impurity = backend.xp.zeros_like(weight)
+        if (bounds := self.leaves.bounds).shape[1]:  # On the one target, or on the second class.
+            last = columns[0][:, 1] if self.task.n_classes else columns[0]
+            last = backend.xp.minimum(backend.xp.maximum(last, bounds[:, 0]), bounds[:, 1])
+            columns = (1.0 - last, last) if self.task.n_classes else (last,)
         parts = [backend.xp.reshape(column, (weight.shape[0], -1)) for column in columns]
         values = parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
         no_labels = backend.empty(0, "int32")
@@ -71,7 +83,7 @@ class LeafEstimator:
 
     def estimate(self, trees: GrownTrees) -> Leaves:
         kernels, task, slices, bounds = trees.kernels, trees.task, trees.slices, trees.leaves.bounds
-        xp, impurity = kernels.backend.xp, kernels.backend.empty(0, "float64")
+        impurity = kernels.backend.empty(0, "float64")
         if task.n_classes and not bounds.shape[1]:
             summaries = kernels.summarise(trees.samples, slices, SQUARED_ERROR)
             return Leaves(_of_mixed_leaves(trees, summaries.value), summaries.weight, impurity)
@@ -85,10 +97,6 @@ class LeafEstimator:
             else:
                 columns.append(summaries.value)
                 impurities.append(summaries.impurity)
-        if bounds.shape[1]:  # A monotonic bound is on the one target, or on the second class.
-            last = columns[0][:, 1] if task.n_classes else columns[0]
-            last = xp.minimum(xp.maximum(last, bounds[:, 0]), bounds[:, 1])
-            columns = [1.0 - last, last] if task.n_classes else [last]
         if impurities:
             impurity = sum(impurities[1:], impurities[0]) / len(impurities)
         return trees.leaves_of(*columns, weight=summaries.weight, impurity=impurity)

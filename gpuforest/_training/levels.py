@@ -11,15 +11,15 @@ from gpuforest._rules import draws
 from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._training import monotonic, pruning
 from gpuforest._training.grown import Grown, Nodes
-from gpuforest._training.node_rows import NodeRows
 from gpuforest._training.recipe import Job
+from gpuforest._training.relabelling import Relabelling
 from gpuforest._training.stages import stage
 
 
 def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
     """Grow all the trees of a batch together, one level at a time."""
-    backend, stopping, relabeller = job.kernels.backend, job.recipe.stopping, job.recipe.relabeller
-    minimums = _minimums(job, batch, roots)
+    backend, stopping = job.kernels.backend, job.recipe.stopping
+    minimums, relabelling = _minimums(job, batch, roots), Relabelling(job, batch)
     keys = backend.put(draws.root_key(seeds))
     frontier = Frontier(*roots, backend.arange(len(seeds), "int32"), keys)
     bounds = monotonic.root_bounds(backend, len(seeds), any(job.recipe.monotonic))
@@ -29,11 +29,10 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
         if depth == stopping.max_depth:
             levels.append(Grown.all_leaves(frontier, bounds))
             break
-        if relabeller and (relabeller.depends_on_node or depth == 0):
-            rows = NodeRows(job.kernels, job.task, batch.samples, Slices(*frontier[:2]))
-            rows.set_labels(relabeller.labels(rows))
+        relabelling.before_split(frontier, depth)
         with stage("split", backend):
-            splits = batch.split(frontier, NodeConstraints(minimums.leaf_weight, bounds))
+            constraints = NodeConstraints(minimums.leaf_weight, monotonic.for_search(job, bounds))
+            splits = relabelling.after_split(frontier, batch.split(frontier, constraints))
         with stage("frontier", backend):
             accepted = splits.column != LEAF
             if stopping.min_impurity_decrease:

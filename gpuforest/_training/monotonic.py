@@ -19,6 +19,13 @@ def root_bounds(backend: Backend, n_trees: int, is_bounded: bool) -> Array:
     return backend.xp.stack(ends, axis=1)
 
 
+def for_search(job: Job, bounds: Array) -> Array:
+    """Bounds on targets say nothing about a relabeller's labels. The leaves are still clipped."""
+    if job.recipe.relabeller is None or not bounds.shape[1]:
+        return bounds
+    return root_bounds(job.kernels.backend, bounds.shape[0], True)
+
+
 def _means(kernels: Kernels, samples: Samples, nodes: Slices) -> Array:
     """The mean target, or the probability of the second of two classes."""
     if samples.target.shape[0]:
@@ -35,6 +42,7 @@ def children_bounds(job: Job, samples: Samples, level: Grown, children: Frontier
         return kernels.backend.empty((children.size.shape[0], 0), "float64")
     bounds = take(level.nodes.bounds, where_true(level.nodes.is_split))
     lower, upper = bounds[:, 0], bounds[:, 1]
+    samples = job.task.samples_for(job.task.outputs[0], samples)
     means = _means(kernels, samples, Slices(children.start, children.size))
     middle = xp.minimum(xp.maximum(means[0::2] * 0.5 + means[1::2] * 0.5, lower), upper)
     kind = take(job.table.kinds, level.splits.column)

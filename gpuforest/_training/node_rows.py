@@ -4,11 +4,13 @@ from functools import cached_property
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import owners, running_total, scatter, take
-from gpuforest._kernels.contract import Kernels, Samples, Slices
+from gpuforest._kernels.contract import Kernels, Samples, Slices, Summaries
 from gpuforest._rules.gains import SQUARED_ERROR
-from gpuforest._rules.packing import row_of
-from gpuforest._rules.primitives import to_float
+from gpuforest._rules.packing import count_of, row_of
+from gpuforest._rules.primitives import exponent, maximum, power_of_two, to_float, to_int
 from gpuforest._training.task import Task
+
+_WEIGHT_BITS = 33  # For a whole node. Sums over a batch, or times a count of rows, fit in int64.
 
 
 class NodeRows:
@@ -18,25 +20,40 @@ class NodeRows:
     integer sums, whose results do not depend on that order, and never with a sum of floats.
     """
 
-    def __init__(self, kernels: Kernels, task: Task, samples: Samples, nodes: Slices) -> None:
+    def __init__(
+        self, kernels: Kernels, task: Task, samples: Samples, nodes: Slices, keys: Array = None
+    ) -> None:
         self.kernels, self.task, self.xp = kernels, task, kernels.backend.xp
         self._all_samples = samples
+        self.keys = keys
+        """int64 (nodes): while trees grow, the key for each node's random draws."""
         self.node = owners(nodes.size)
         """int64: the index of the row's node."""
         first = running_total(nodes.size)[:-1]
         self.slices = Slices(self.xp.astype(first, self.xp.int32), nodes.size)
         """Where each node's rows are in these arrays."""
         number = kernels.backend.arange(self.node.shape[0])
-        self._index = number + take(nodes.start - first, self.node)
-        self.entry = take(samples.entry, self._index)
+        self.index = number + take(nodes.start - first, self.node)
+        """int64: the row's position among the batch's samples."""
+        self.entry = take(samples.entry, self.index)
         """int64: see `Samples`."""
         self.row = row_of(self.entry)
         """int64: the row's index in the table."""
 
     @cached_property
-    def samples(self) -> Samples:
-        target, weight = (take(a, self._index) if a.shape[0] else a for a in self._all_samples[1:])
-        return Samples(self.entry, target, weight)
+    def _unlabelled(self) -> Samples:
+        weight = self._all_samples.weight
+        return Samples(self.entry, None, take(weight, self.index) if weight.shape[0] else weight)
+
+    @cached_property
+    def integer_weights(self) -> Array:
+        """int64, at least 1: the row's weight, in a unit of its node's own."""
+        if not self._all_samples.weight.shape[0]:
+            return count_of(self.entry)
+        weight, n_nodes = self._unlabelled.weight, self.slices.size.shape[0]
+        heaviest = scatter("maximum", self.node, weight, n_nodes, 0.0)
+        scale = power_of_two(_WEIGHT_BITS - exponent(heaviest * to_float(self.slices.size)))
+        return maximum(to_int(weight * take(scale, self.node)), 1)
 
     def numbers(self) -> Array:
         """float64: the row's number in the user's table."""
@@ -47,18 +64,16 @@ class NodeRows:
         """float64: the row's target, in the forest's units."""
         return take(self.task.outputs[output].values, self.row)
 
+    def summarise(self, values: Array) -> Summaries:
+        """Each node's weight, and its weighted mean and variance of `values`."""
+        # Adding zero turns -0.0 into 0.0.
+        labelled = self._unlabelled._replace(target=values + 0.0)
+        return self.kernels.summarise(labelled, self.slices, SQUARED_ERROR)
+
     def mean(self, values: Array) -> Array:
         """float64 (nodes): each node's weighted mean of `values`, equal on every backend."""
-        labelled = self.samples._replace(target=values + 0.0)  # Adding zero turns -0.0 into 0.0.
-        return self.kernels.summarise(labelled, self.slices, SQUARED_ERROR).value
+        return self.summarise(values).value
 
     def centred(self, values: Array) -> Array:
         """`values`, less the mean of the row's node."""
         return values - take(self.mean(values), self.node)
-
-    def set_labels(self, labels: Array) -> None:
-        """Give the split search these labels. The nodes must be in the order of their slices."""
-        target = self._all_samples.target
-        # The array API can assign through a mask, but not through indices.
-        is_own = scatter("add", self._index, self.xp.ones_like(self._index), target.shape[0], 0) > 0
-        target[is_own] = labels + 0.0

@@ -10,7 +10,7 @@ All three are array code, so they run with every kernel set, and on a Dask clust
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import EncodedTable, Kernels, SplitParameters
@@ -23,10 +23,12 @@ from gpuforest._training.task import Task
 
 
 class Relabeller(NamedTuple):
-    labels: Callable[[NodeRows], Array]
+    labels: Callable[[NodeRows], Any]
     """Gives a float64 label for each row. The nodes are then split on these, by squared error."""
     depends_on_node: bool = True
     """If not, the labels that the roots get are kept."""
+    has_losses: bool = False
+    """If so, `labels` also returns each node's total loss, and a split's gain is its decrease."""
 
 
 class StoppingParameters(NamedTuple):

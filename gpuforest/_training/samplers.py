@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.operations import contiguous
 from gpuforest._kernels.contract import Kernels
+from gpuforest._kernels.portable import PortableKernels
 from gpuforest._rules import draws
 
 _ROWS_AT_ONCE = 2**18
+_ON_HOST = PortableKernels(HOST, 1)
 
 
 class Groups(NamedTuple):
@@ -55,6 +58,11 @@ class Sampler:
         return self.n_rows if self.groups is None else self.groups.n_groups
 
     @property
+    def holds_out(self) -> bool:
+        """Whether some drawn rows are kept from the splits, for the leaves. Their counts are -1."""
+        return False
+
+    @property
     def takes_all(self) -> bool:
         return not self.with_replacement and self.n_draws == self.n_units
 
@@ -63,34 +71,35 @@ class Sampler:
         """The number of rows that a tree draws on average, repeats included."""
         return self.n_draws if self.groups is None else self.n_draws * self.n_rows / self.n_units
 
-    def counts(self, kernels: Kernels, seeds: Array) -> Array:
-        """int32 (trees, rows): how often the tree of each seed draws each row."""
+    def unit_counts(self, kernels: Kernels, seeds: Array) -> Array:
+        """int32 (trees, units): how often the tree of each seed draws each group, or each row."""
         backend = kernels.backend
         xp, keys = backend.xp, backend.put(draws.sample_key(seeds))
         if self.with_replacement:
-            counts = kernels.draw_counts(keys, self.n_units, self.n_draws)
-        elif self.takes_all:
-            counts = backend.full((len(seeds), self.n_units), 1, "int32")
-        else:
-            ranks = draws.hashed(keys[:, None], backend.arange(self.n_units))  # These never tie.
-            first_left_out = xp.sort(ranks, axis=1, stable=False)[:, self.n_draws, None]
-            counts = xp.astype(ranks < first_left_out, xp.int32)
+            return kernels.draw_counts(keys, self.n_units, self.n_draws)
+        if self.takes_all:
+            return backend.full((len(seeds), self.n_units), 1, "int32")
+        ranks = draws.hashed(keys[:, None], backend.arange(self.n_units))  # These never tie.
+        first_left_out = xp.sort(ranks, axis=1, stable=False)[:, self.n_draws, None]
+        return xp.astype(ranks < first_left_out, xp.int32)
+
+    def counts(self, kernels: Kernels, seeds: Array) -> Array:
+        """int32 (trees, rows): how often the tree of each seed draws each row."""
+        backend, counts = kernels.backend, self.unit_counts(kernels, seeds)
         if self.groups is None:
             return counts
-        counts = xp.concat([counts, backend.zeros((len(seeds), 1), "int32")], axis=1)
-        return contiguous(xp.take(counts, backend.put(self.groups.of_row), axis=1))
+        counts = backend.xp.concat([counts, backend.zeros((len(seeds), 1), "int32")], axis=1)
+        return contiguous(backend.xp.take(counts, backend.put(self.groups.of_row), axis=1))
 
     def rows(self, seed: Array) -> Array:
         """One tree's rows, sorted, each as often as it is drawn. `seed` has the shape (1,)."""
+        if self.groups is not None or self.holds_out:
+            counts = abs(self.counts(_ON_HOST, seed)[0])
+            return np.flatnonzero(counts).repeat(counts[counts > 0])
         key = draws.sample_key(seed)
         if self.with_replacement:
-            units = np.sort(draws.drawn_row(key, np.arange(self.n_draws), self.n_units))
-        else:
-            units = least_hashed(key, self.n_units, self.n_draws)
-        if self.groups is None:
-            return units
-        counts = np.bincount(units, minlength=self.n_units + 1)[self.groups.of_row]
-        return np.flatnonzero(counts).repeat(counts[counts > 0])
+            return np.sort(draws.drawn_row(key, np.arange(self.n_draws), self.n_rows))
+        return least_hashed(key, self.n_rows, self.n_draws)
 
     def numbered(self, rows: Array) -> Array:
         return rows if self.row_numbers is None else self.row_numbers[rows]
@@ -159,6 +168,8 @@ class ListedDraws(HostSampler):
     """uint32, sorted: the row of the full table that each row of the smaller one is."""
     by_seed: dict[int, Array] = field(default_factory=dict)
     """Each tree's draws, as rows of the full table."""
+    held_out: dict[int, Array] = field(default_factory=dict)
+    """For a sampler that holds rows out: whether each of those draws is held out."""
 
     @classmethod
     def of(cls, sampler: Sampler, seeds: Array, always: Array) -> "ListedDraws":
@@ -167,7 +178,24 @@ class ListedDraws(HostSampler):
         rows = np.sort(np.concatenate([*by_seed.values(), always.astype(np.uint32)]))
         rows = rows[np.append(True, rows[1:] != rows[:-1])]
         n_draws, numbers = sampler.for_planning().n_draws, sampler.numbered(rows)
-        return cls(len(rows), n_draws, sampler.with_replacement, None, numbers, rows, by_seed)
+        held_out = {
+            seed: sampler.counts(_ON_HOST, np.array([seed]))[0, own] < 0
+            for seed, own in by_seed.items()
+            if sampler.holds_out
+        }
+        draws_of_trees = n_draws, sampler.with_replacement, None, numbers
+        return cls(len(rows), *draws_of_trees, rows, by_seed, held_out)
+
+    @property
+    def holds_out(self) -> bool:
+        return bool(self.held_out)
+
+    def counts(self, kernels: Kernels, seeds: Array) -> Array:
+        counts = super().counts(_ON_HOST, seeds)
+        for own, seed in zip(counts, seeds[:, None], strict=True):
+            if self.held_out:
+                own[self.rows(seed)[self.held_out[seed.item()]]] = -1
+        return kernels.backend.put(counts)
 
     def rows(self, seed: Array) -> Array:
         return np.searchsorted(self.table_rows, self.by_seed[seed.item()])

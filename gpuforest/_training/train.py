@@ -10,6 +10,7 @@ from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels, Slices
 from gpuforest._model.forest import Forest
+from gpuforest._rules.primitives import maximum
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._training import levels, planning
 from gpuforest._training.assembly import assemble
@@ -104,15 +105,18 @@ def _batches(
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
         with stage("bootstrap", backend):
-            samples, bounds = kernels.list_drawn(sampler.counts(kernels, seeds), task.rows)
+            counts, held_out = sampler.counts(kernels, seeds), None
+            if sampler.holds_out:
+                counts, held_out = maximum(counts, 0), counts < 0
+            samples, bounds = kernels.list_drawn(counts, task.rows)
             roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
             if recipe.balance_each_tree:
                 samples = task.balanced(samples, roots)
             batch = kernels.start(table, recipe.splitting, samples, plan.threads_per_batch)
-            del samples
+            del counts, samples
         grown = levels.grow(job, batch, roots, seeds)
         with stage("assemble", backend):
-            return assemble(job, grown, batch.samples, seeds)
+            return assemble(job, grown, batch.samples, seeds, held_out)
 
     return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
 

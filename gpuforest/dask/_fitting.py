@@ -16,6 +16,7 @@ from distributed import Client, get_client
 
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
+from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._tables import row_order
 from gpuforest._tables.messages import warn
@@ -35,6 +36,8 @@ def fit(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    treatment: Any = None,
+    propensity: Any = None,
     client: Client | None = None,
 ) -> Model:
     """Fit a forest or a tree on a cluster. The table stays in its partitions.
@@ -46,6 +49,8 @@ def fit(
     X : Dask frame, Dask array, or any table that the estimator's own `fit` takes
     y, sample_weight, groups : Dask collections or arrays, default=None
         They are matched to `X` by position, in any partitions, and are gathered in this process.
+    treatment, propensity : Dask collections or arrays, default=None
+        The same, for a `CausalForest`.
     client : distributed.Client, default=None
         None is the current client.
 
@@ -64,12 +69,18 @@ def fit(
     client = _current_client() if client is None else client
     if client.asynchronous:
         raise ValueError("gpuforest.dask.fit needs a client made with asynchronous=False.")
-    check_repeated_steps(X, y=y, sample_weight=sample_weight, groups=groups)
-    X, y, sample_weight, groups = persist_together(client, X, y, sample_weight, groups)
+    given = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    if isinstance(estimator, CausalForest):
+        given |= {"treatment": treatment, "propensity": propensity}
+    elif treatment is not None or propensity is not None:
+        raise TypeError(f"{type(estimator).__name__} takes no treatment or propensity.")
+    check_repeated_steps(X, **given)
+    X, *others = persist_together(client, X, *given.values())
+    given = dict(zip(given, others, strict=True))
     with client.as_current(), Cluster(client, X) as cluster:
-        check_indices(client, X, y=y, sample_weight=sample_weight, groups=groups)
-        gathered = (gather_target(client, each) for each in (y, sample_weight, groups))
-        return estimator._fit_whole(ClusterExecutor(cluster), *gathered)
+        check_indices(client, X, **given)
+        gathered = {name: gather_target(client, each) for name, each in given.items()}
+        return estimator._fit_whole(ClusterExecutor(cluster), **gathered)
 
 
 def _current_client() -> Client:

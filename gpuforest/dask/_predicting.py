@@ -61,7 +61,7 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
     copy = object.__new__(type(model))
     copy.__dict__.update(vars(model), n_jobs=model.n_jobs or 1, **changes)
     # These have a value for each training row, and would travel to every worker.
-    for name in ("oob_prediction_", "oob_decision_function_"):
+    for name in ("oob_prediction_", "oob_decision_function_", "propensity_", "_residuals"):
         copy.__dict__.pop(name, None)
     if isinstance(copy, Ensemble):  # So do the groups.
         copy._fits = tuple(r._replace(recipe=r.recipe.for_planning()) for r in copy._fits)

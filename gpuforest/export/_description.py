@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_outlier_detector
 
 from gpuforest._arrays import Array
-from gpuforest._estimators.fitted import check_counts, check_model
+from gpuforest._estimators.fitted import check_counts, check_leaves_predict, check_model
 from gpuforest._model.schema import Column
 from gpuforest._tables.formatting import (
     printable,
@@ -65,6 +65,7 @@ class TreeText:
         short_means: bool = False,
     ) -> None:
         check_model(model)
+        check_leaves_predict(model)
         check_counts(0, max_depth=max_depth, precision=precision)
         check_counts(1, max_levels=max_levels)
         self._tree = _tree_of(model, tree).tree_

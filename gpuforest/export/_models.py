@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room
-from gpuforest._estimators.fitted import check_model
+from gpuforest._estimators.fitted import check_leaves_predict, check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._model.forest import Forest
 from gpuforest._model.outline import outline_of
@@ -25,6 +25,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 def averaged_forest(model: Any, target: str) -> Forest:
     """The trees, on the host, whose mean the model predicts from."""
     check_model(model)
+    check_leaves_predict(model)
     if isinstance(model, RandomForestQuantileRegressor):
         raise ValueError(
             f"{target} averages the trees' predictions, and a quantile is no such average. To "

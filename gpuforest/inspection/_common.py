@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest._arrays import Array
-from gpuforest._estimators.fitted import check_model
+from gpuforest._estimators.fitted import check_leaves_predict, check_model
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Column, Schema, Ticks
 from gpuforest._tables.features import Features, read_features
@@ -20,6 +20,7 @@ from gpuforest._tables.values import NANOSECONDS
 
 def averaged_forest(model: Any) -> Forest:
     """The forest whose mean prediction is explained: with hard voting, its leaves are votes."""
+    check_leaves_predict(model)
     return model._forest if is_outlier_detector(model) else model._averaged_forest(model._forest)
 
 

@@ -98,7 +98,9 @@ def impurity_importance(model: Any) -> ImpurityImportances:
         left out of the mean and the standard deviation.
     """
     check_model(model, needs_target=True)
-    fractions, split_counts = importances_by_tree(model._forest, model.n_features_in_)
+    fractions, split_counts = importances_by_tree(
+        model._forest_for_importances(), model.n_features_in_
+    )
     counted = fractions[:, fractions.any(axis=0)] if fractions.any() else fractions
     return ImpurityImportances(
         feature_names=column_names(model),

@@ -109,13 +109,14 @@ class ShapValues:
         return [value_of(self._schema.columns[at], each) for each in self.data[rows, at].tolist()]
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        return {"schema": state.pop("_schema").to_record()} | state
+        state = {name.removeprefix("_"): value for name, value in vars(self).items()}
+        return state | {"schema": self._schema.to_record()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = dict(state)
         record = fields.pop("schema", None) or version_1.schema_record(fields.pop("_schema"))
-        self.__dict__.update(fields, _schema=Schema.from_record(record))
+        private = {f"_{n}": fields.pop(n) for n in ("cells", "index", "is_mean") if n in fields}
+        self.__dict__.update(fields, **private, _schema=Schema.from_record(record))
 
 
 @on_snapshot

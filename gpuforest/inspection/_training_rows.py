@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from gpuforest._analysis.out_of_bag import (
     BaggedRows,
@@ -41,6 +42,10 @@ def on_training_rows(
     """Run an analysis of the rows that had some weight in the fit. `data` is X, y and weights."""
     X, y, sample_weight = data
     check_leaves_rows_out(model)
+    if not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(
+            f"This compares predictions with y, but {type(model).__name__} does not predict y."
+        )
     features = read_features(model._schema, X, type(model).__name__)
     kept = rows_with_weight(model, features)
     targets = _read_targets(model, features, y, kept)

@@ -9,6 +9,7 @@ from gpuforest.plotting._oob_curve import plot_oob_curve
 from gpuforest.plotting._partial_dependence import plot_partial_dependence
 from gpuforest.plotting._proximity import plot_proximity
 from gpuforest.plotting._shap import plot_shap
+from gpuforest.plotting._survival import plot_survival
 from gpuforest.plotting._tree import plot_tree
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "plot_partial_dependence",
     "plot_proximity",
     "plot_shap",
+    "plot_survival",
     "plot_tree",
 ]

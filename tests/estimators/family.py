@@ -1,5 +1,7 @@
 """Every estimator, built alike."""
 
+import numpy as np
+
 import gpuforest
 from tests.backends import CPU
 
@@ -21,3 +23,13 @@ def build(kind, backend=CPU, **settings):
 
 def target_for(kind, numbers, labels):
     return labels if kind.__name__.endswith("Classifier") else numbers
+
+
+def fit_any(model, X, numbers, labels, weights=None):
+    """Fit any kind of estimator, with events or treatments for the rows of the first label."""
+    is_first, given = labels == labels[0], {"sample_weight": weights}
+    if isinstance(model, gpuforest.RandomSurvivalForest):
+        return model.fit(X, np.column_stack([is_first, abs(numbers)]), **given)
+    if isinstance(model, gpuforest.CausalForest):
+        given["treatment"] = is_first
+    return model.fit(X, target_for(type(model), numbers, labels), **given)

@@ -99,7 +99,6 @@ def test_random_thresholds_are_even_in_values_and_not_in_ranks():
 @pytest.mark.parametrize(
     ("criterion", "target", "cause"),
     [
-        ("absolute_error", y, "left out.*RandomForestQuantileRegressor"),
         ("poisson", y, "y >= 0"),
         ("poisson", 0 * y, "some y > 0"),
     ],

@@ -14,11 +14,6 @@ OUT_OF_SCOPE = (PRIVATE, CRITERION)
 # Patterns for a test's name and parameters, with "(" in place of "[". The first match counts.
 KNOWN_FAILURES = {
     CRITERION: {
-        "*(*absolute_error*DecisionTreeRegressor*": "absolute_error",
-        "*(*absolute_error*RandomForestRegressor*": "absolute_error",
-        "*(*absolute_error*ExtraTreesRegressor*": "absolute_error",
-        "*Regressor-absolute_error*": "absolute_error",
-        "test_categorical_absolute_error_unsupported(*": "absolute_error",
         "test_*friedman_mse*": "friedman_mse, which scikit-learn has deprecated",
     },
     PRIVATE: {

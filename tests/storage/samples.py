@@ -87,11 +87,15 @@ def models():
             gpuforest.DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0),
             labels,
         ),
+        "honest": (gpuforest.HonestForestRegressor(4, max_depth=2, random_state=0), y),
+        "survival": (gpuforest.RandomSurvivalForest(**small), np.c_[row % 3 > 0, abs(y).round()]),
     }
     unfitted["tree"][0].note = NOTE
+    causal = gpuforest.CausalForest(4, max_depth=2, random_state=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")
-        return {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}
+        fitted = {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}
+    return fitted | {"causal": causal.fit(X, y, treatment=row % 7 < 3, sample_weight=weights)}
 
 
 def text_tables():
@@ -132,6 +136,10 @@ def write_text_model(folder):
 def findings(model):
     found = results(model, frame(5))
     found |= {name: getattr(model, name, 0.0) for name in ("oob_score_", "feature_importances_")}
+    if hasattr(model, "unique_times_"):
+        found["survival"] = model.predict_survival_function(frame(5), [5, 10, 20])
+    if hasattr(model, "average_effect"):
+        found["average_effect"] = list(vars(model.average_effect()).values())
     if isinstance(found.get("predict_proba"), list):
         found["predict_proba"] = np.hstack(found["predict_proba"])
     return {name: np.asarray(value).tolist() for name, value in found.items()}

@@ -24,7 +24,7 @@ from gpuforest import _storage
 from gpuforest._storage.packing import pack, unpack
 from tests.backends import CPU
 from tests.cases import plain_table
-from tests.estimators.family import build, target_for
+from tests.estimators.family import build, fit_any
 from tests.storage.files import assert_same, closed, opened, results
 from tests.storage.samples import frame
 
@@ -47,13 +47,14 @@ def reloaded(path):
 
 
 def test_every_estimator_can_be_saved():
-    assert set(_storage.ESTIMATORS) == {name for name in gpuforest.__all__ if name[0].isupper()}
+    public = {name for name in gpuforest.__all__ if hasattr(getattr(gpuforest, name), "fit")}
+    assert set(_storage.ESTIMATORS) == public
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_whole_state_comes_back(kind, reloaded):
     rows, weights = frame(90), np.arange(90) % 4 / 3
-    model = build(kind).fit(rows, target_for(kind, y, np.where(sign, "up", "down")), weights)
+    model = fit_any(build(kind), rows, y, np.where(sign, "up", "down"), weights)
     trees = [model.estimators_[1]] if hasattr(model, "estimators_") else []
     for each in (model, *trees):
         getattr(each, "tree_", None)
@@ -93,11 +94,10 @@ def test_every_form_of_leaf_and_out_of_bag_result(model, target, reloaded):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if hasattr(kind(), "warm_start")])
 def test_a_warm_start_goes_on_after_loading(kind, reloaded):
-    target = target_for(kind, y, sign)
-    model = build(kind, warm_start=True, random_state=np.random.RandomState(3)).fit(X, target)
+    model = fit_any(build(kind, warm_start=True, random_state=np.random.RandomState(3)), X, y, sign)
     loaded = reloaded(model)
     for each in (model, loaded):
-        each.set_params(n_estimators=7).fit(X, target)
+        fit_any(each.set_params(n_estimators=7), X, y, sign)
     assert_same(reloaded(loaded), model)
     assert_same(loaded.estimators_samples_, model.estimators_samples_)
 
