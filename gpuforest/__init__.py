@@ -1,6 +1,7 @@
 """Random forests that grow the same trees on a GPU and on a CPU."""
 
 from gpuforest._analysis.effects import AverageEffect
+from gpuforest._estimators.auto_forest import AutoForestClassifier, AutoForestRegressor
 from gpuforest._estimators.bagged_trees import BaggedTreesClassifier, BaggedTreesRegressor
 from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -16,6 +17,8 @@ from gpuforest._storage import load, save
 from gpuforest._versions import show_versions
 
 __all__ = [
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "AverageEffect",
     "BaggedTreesClassifier",
     "BaggedTreesRegressor",

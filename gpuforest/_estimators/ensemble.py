@@ -27,7 +27,7 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import Groups
 from gpuforest._training.targets import Targets
 
-_MAX_TREES = 2**24
+MAX_TREES = 2**24
 _INHERITED = (
     "_schema",
     "_rounded",
@@ -81,7 +81,26 @@ class FitRecord(NamedTuple):
     """`TrainingRows`, or an isolation forest's `SampledTables`."""
 
 
-class Ensemble(BaseTrees):
+class SampledTrees(BaseTrees):
+    """A model that can repeat the draws of its trees."""
+
+    _seed: int
+    _fits: tuple[FitRecord, ...]
+
+    def _bags(self) -> list[Bags]:
+        """The samples of the trees, with an entry for each of `_fits`."""
+        bags, first = [], 0
+        for recipe, _ in self._fits:
+            trees = range(first, first := first + len(recipe.seeds))
+            bags.append(Bags(trees, recipe.seeds, recipe.sampler))
+        return bags
+
+    def _describe_fit(self, kernels: Kernels) -> None:
+        super()._describe_fit(kernels)
+        self.n_estimators_ = self._forest.n_trees
+
+
+class Ensemble(SampledTrees):
     _attributes = """
     estimators_ : sequence of decision trees
         Each is built when it is asked for.
@@ -93,7 +112,6 @@ class Ensemble(BaseTrees):
         The number of trees.
     """
     _tree_class: ClassVar[type[BaseDecisionTree]]
-    _fits: tuple[FitRecord, ...]
 
     def _new_seeds(self, earlier: Any) -> Array:
         """The seeds of the trees to grow. In a warm start, they continue from the earlier ones."""
@@ -104,8 +122,8 @@ class Ensemble(BaseTrees):
         n_kept = 0 if earlier is None else len(earlier)
         if self.n_estimators == "auto":  # The loss of these first trees shows how many to add.
             return tree_seeds(self._seed, FEWEST_TREES)[n_kept:]
-        if self.n_estimators > _MAX_TREES:
-            raise ValueError(f"n_estimators={self.n_estimators}, and the limit is {_MAX_TREES:,}.")
+        if self.n_estimators > MAX_TREES:
+            raise ValueError(f"n_estimators={self.n_estimators}, and the limit is {MAX_TREES:,}.")
         if self.n_estimators < n_kept:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {n_kept} trees that "
@@ -126,22 +144,10 @@ class Ensemble(BaseTrees):
         """New trees as the model keeps them."""
         return forest
 
-    def _bags(self) -> list[Bags]:
-        """The samples of the trees, with an entry for each of `_fits`."""
-        bags, first = [], 0
-        for recipe, _ in self._fits:
-            trees = range(first, first := first + len(recipe.seeds))
-            bags.append(Bags(trees, recipe.seeds, recipe.sampler))
-        return bags
-
     def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
         """Renumber some of the rows of positive weight among all the rows."""
         kept_before = record.rows.weightless - np.arange(len(record.rows.weightless))
         return drawn + np.searchsorted(kept_before, drawn, side="right")
-
-    def _describe_fit(self, kernels: Kernels) -> None:
-        super()._describe_fit(kernels)
-        self.n_estimators_ = self._forest.n_trees
 
     @property
     def estimators_(self) -> "Trees":

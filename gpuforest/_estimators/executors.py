@@ -184,5 +184,14 @@ class LocalExecutor(Executor):
         self._placement.expect(0, forest, self.n_rows * forest.n_outputs)
         return [self._placement.run(step)]
 
+    def run(self, work: Callable[[Kernels, Array, int], Result]) -> Result:
+        """Give `work` the kept rows and the memory budget, under the rules of `Placement.run`."""
+
+        def step(kernels: Kernels) -> Result:
+            X = self._matrix(kernels)
+            return work(kernels, X, memory_budget(kernels, self._model.max_memory))
+
+        return self._placement.run(step)
+
     def describe_fit(self) -> None:
         self._model._describe_fit(self._placement.kernels)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.supervised import Supervised
 
 
-def check_model(model: Any, needs_target: bool = False) -> None:
+def check_model(model: Any, needs_target: bool = False, takes_auto: bool = False) -> None:
     if isinstance(model, ForestImputer):
         raise TypeError(
             "ForestImputer has a forest for each column and no one prediction, so it cannot be "
@@ -29,6 +30,13 @@ def check_model(model: Any, needs_target: bool = False) -> None:
         raise TypeError(
             f"This analysis needs a classifier or a regressor: {type(model).__name__} learns no "
             "target."
+        )
+    if isinstance(model, AutoForest) and not takes_auto:
+        raise TypeError(
+            f"This needs a model that averages its trees, but {type(model).__name__} blends "
+            "forests, boosted trees and an additive model, so the result would describe only part "
+            "of it. Use summary(), oob_permutation_importance, partial_dependence or to_onnx, or "
+            "fit a random forest."
         )
     model._check_fitted()
 

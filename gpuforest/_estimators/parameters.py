@@ -216,6 +216,18 @@ IMPUTER_PARAMETERS = PARAMETERS | {
     ),
 }
 
+AUTO_PARAMETERS = {
+    "n_estimators": PARAMETERS["n_estimators"]._replace(
+        meaning="The number of bagged trees. 'auto' is 500 for a small table, down to 100 for a "
+        "large one. Early stopping sets the number of boosted trees."
+    ),
+    "class_weight": Parameter(
+        lambda v: _is_class_weight(v) and not _is_one_of(v, "balanced_subsample"),
+        "a dict from labels to weights >= 0, 'balanced' or None",
+        "Multiplies each row's weight. The probabilities are calibrated for the weighted classes.",
+    ),
+}
+
 
 @functools.cache
 def supervised(for_classes: bool) -> dict[str, Parameter]:

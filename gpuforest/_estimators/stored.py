@@ -17,7 +17,7 @@ _FITTED = {
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_", "device_"),
     *("kernels_", "n_estimators_", "max_features_", "max_samples_", "offset_", "oob_score_"),
     *("oob_prediction_", "oob_decision_function_", "oob_metric_"),
-    *("unique_times_", "is_event_time_", "propensity_"),
+    *("unique_times_", "is_event_time_", "propensity_", "components_"),
 }
 
 

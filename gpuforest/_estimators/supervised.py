@@ -10,7 +10,9 @@ from gpuforest._arrays import Array
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.executors import Executor, open_executor
+from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
+from gpuforest._prediction import mean_predictions
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.targets import read_target, read_weights
@@ -110,6 +112,10 @@ class Supervised(MultiOutputMixin, BaseTrees):
 
     def _forest_for_importances(self) -> Forest:
         return self._forest
+
+    def _predictions(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+        """float64 (rows, outputs): the class probabilities or the targets."""
+        return mean_predictions(kernels, self._averaged_forest(forest), X)
 
     @property
     def _n_classes(self) -> int | tuple[int, ...]:

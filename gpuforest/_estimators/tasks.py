@@ -13,7 +13,7 @@ from gpuforest._estimators.oob_scores import r2_in_any_units
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
-from gpuforest._prediction import best_classes, mean_predictions
+from gpuforest._prediction import best_classes
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.targets import (
     indices_among,
@@ -63,9 +63,7 @@ class Classifier(ClassifierMixin, Supervised):
         return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
     def _probabilities(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
-        return each_output(
-            mean_predictions(kernels, self._averaged_forest(forest), X), self._n_classes
-        )
+        return each_output(self._predictions(kernels, forest, X), self._n_classes)
 
     def _best_classes(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
         return best_classes(kernels, self._averaged_forest(forest), X, self._n_classes)
@@ -109,11 +107,11 @@ class Regressor(RegressorMixin, Supervised):
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
-        return self._run(mean_predictions, X, shaped_like_y)
+        return self._run(self._predictions, X, shaped_like_y)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`, averaged over the outputs."""
-        predicted = self._run(mean_predictions, X, lambda _, means: shaped_like_y(HOST, means))
+        predicted = self._run(self._predictions, X, lambda _, means: shaped_like_y(HOST, means))
         return r2_of(X, y, predicted, sample_weight)
 
 

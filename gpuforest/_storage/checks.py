@@ -13,10 +13,11 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators import parameters
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.base import BaseTrees, TableEstimator
 from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.decision_tree import BaseDecisionTree
-from gpuforest._estimators.ensemble import Ensemble
+from gpuforest._estimators.ensemble import SampledTrees
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
@@ -176,8 +177,8 @@ def _check_ensemble(model: Any, parts: Fields) -> None:
     """Out-of-bag results draw each tree's rows again from the record of its fit."""
     for fit in parts["fits"]:
         check_types(fit, _FIT_TYPES)
-        is_known = model._tree_class._parameters()["criterion"].accepts(fit["criterion"])
-        require(is_known, "the criterion is unknown")
+        criteria = getattr(model, "_tree_class", model)._parameters()["criterion"]
+        require(criteria.accepts(fit["criterion"]), "the criterion is unknown")
         require(("pool" in fit) == isinstance(model, IsolationForest), "a fit has no rows")
         rows = fit["pool"] if "pool" in fit else fit["rows"]
         require(_is_count(rows["n_rows"]) and 1 <= rows["n_rows"] <= MAX_ROWS, "no rows")
@@ -234,6 +235,29 @@ def _check_imputer(model: Any, parts: Fields) -> None:
         require(len(cells) == getattr(own, "n_classes_", 1), "the cells are miscounted")
 
 
+def _check_auto_forest(model: Any, parts: Fields) -> None:
+    blend, width = parts["blend"], model._forest.n_outputs
+    per_term = "low high if_missing centres"
+    check_types(
+        blend,
+        {float: "forest_weight smoothing", "int64": "column", "float64": f"intercept {per_term}"},
+    )
+    coefficients, n_terms = blend["coefficients"], len(blend["column"])
+    is_counted = all(len(blend[key]) == n_terms for key in per_term.split())
+    has_shape = len(coefficients) and coefficients.shape[1:] == (width, n_terms)
+    require(
+        is_counted and has_shape and coefficients.dtype == np.float64, "the terms are miscounted"
+    )
+    require(_is_within(blend["column"], 0, model.n_features_in_), "a term is on no column")
+    require(len(blend["intercept"]) == width, "the intercept does not match the outputs")
+    require((blend["smoothing"] > 0) == isinstance(model, Classifier), "the link is wrong")
+    if (boosted := model._blend.boosted) is not None:
+        _check_routes(boosted.routes, model._schema)
+        has_values = not len(boosted.arrays["label"]) and boosted.sparse_values is None
+        require(has_values and boosted.n_outputs == width, "the leaves do not match the outputs")
+        require(boosted.n_trees % len(coefficients) == 0, "the trees are miscounted")
+
+
 def _check_isolation_forest(model: Any, parts: Fields) -> None:
     require(math.isfinite(model.offset_ + parts["mean_path_length"]), "offset_ is not finite")
 
@@ -286,7 +310,8 @@ CHECKS: dict[type, Callable[[Any, Fields], None]] = {
     ForestImputer: _check_imputer,
     BaseTrees: _check_trees,
     BaseDecisionTree: _check_decision_tree,
-    Ensemble: _check_ensemble,
+    SampledTrees: _check_ensemble,
+    AutoForest: _check_auto_forest,
     IsolationForest: _check_isolation_forest,
     RandomForestQuantileRegressor: _check_quantile_forest,
     RandomSurvivalForest: _check_survival_forest,

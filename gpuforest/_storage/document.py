@@ -39,6 +39,10 @@ _LAST_CHARACTER = 0x10FFFF
 _SPARE_ITEMS = 2**16
 
 
+def _is_forest(key: str, part: Any) -> bool:
+    return key in ("forest", "boosted_forest") and part is not None
+
+
 class Writer:
     """Turns values into JSON, and gathers the tensors that it refers to."""
 
@@ -53,7 +57,9 @@ class Writer:
         for group in GROUPS:
             document[group] = {n: self._write_named(n, v, model) for n, v in record[group].items()}
         document["parts"] = {
-            key: self._with_tensors(pack_forest(part)) if key == "forest" else self.write(part)
+            key: self._with_tensors(pack_forest(part))
+            if _is_forest(key, part)
+            else self.write(part)
             for key, part in record["parts"].items()
         }
         # A file that would not load must not replace one that does.
@@ -149,7 +155,9 @@ class Reader:
             for group in GROUPS:
                 record[group] = self._read_attributes(document[group], model)
             record["parts"] = {
-                key: unpack_forest(self._with_tensors(part)) if key == "forest" else self.read(part)
+                key: unpack_forest(self._with_tensors(part))
+                if _is_forest(key, part)
+                else self.read(part)
                 for key, part in document["parts"].items()
             }
         checks.check_names(type(model), record)

@@ -12,11 +12,14 @@ import numpy as np
 from gpuforest._analysis.effects import Residuals
 from gpuforest._analysis.intervals import Calibration
 from gpuforest._arrays.backend import HOST
+from gpuforest._auto.additive import AdditiveModel, Terms
+from gpuforest._auto.blend import Blend
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.base import BaseTrees, TableEstimator
 from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.column_forests import ColumnForest
 from gpuforest._estimators.decision_tree import BaseDecisionTree
-from gpuforest._estimators.ensemble import Ensemble, FitRecord, TrainingRows
+from gpuforest._estimators.ensemble import FitRecord, SampledTrees, TrainingRows
 from gpuforest._estimators.imputer import ForestImputer
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
@@ -54,11 +57,15 @@ def each(attribute: str, write: Callable[[Any], Any], read: Callable[[Any], Any]
     return Part(attribute, lambda own: list(map(write, own)), lambda own: tuple(map(read, own)))
 
 
-def _write_forest(forest: Forest) -> dict[str, Any]:
+def _write_forest(forest: Forest | None) -> dict[str, Any] | None:
+    if forest is None:
+        return None
     return {"arrays": forest.at(HOST).arrays, "units": list(forest.units)}
 
 
-def _read_forest(stored: dict[str, Any]) -> Forest:
+def _read_forest(stored: dict[str, Any] | None) -> Forest | None:
+    if stored is None:
+        return None
     arrays = {name: np.asarray(array) for name, array in stored["arrays"].items()}
     return Forest(arrays, Units(*stored["units"]))
 
@@ -78,6 +85,7 @@ _ROUNDED = Keyed(Rounded, "columns least greatest")
 _TARGETS = Keyed(Members, "values leaf first rank cumulative_weight")
 _COLUMN_FOREST = Keyed(ColumnForest, "column estimator least greatest cells")
 _RESIDUALS = Keyed(Residuals, "outcome treatment variance weights two_values")
+_TERMS = Keyed(Terms, "column low high if_missing")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
 
 
@@ -124,6 +132,21 @@ def _read_fit(fit: dict[str, Any]) -> FitRecord:
     return FitRecord(recipe, rows)
 
 
+def _write_blend(blend: Blend) -> dict[str, Any]:
+    terms, centres, coefficients = blend.additive
+    stored = {
+        "forest_weight": blend.forest_weight,
+        "intercept": blend.intercept,
+        "smoothing": blend.smoothing,
+    }
+    return stored | _TERMS.write(terms) | {"centres": centres, "coefficients": coefficients}
+
+
+def _read_blend(stored: dict[str, Any]) -> Blend:
+    additive = AdditiveModel(_TERMS.read(stored), stored["centres"], stored["coefficients"])
+    return Blend(stored["forest_weight"], stored["intercept"], additive, None, stored["smoothing"])
+
+
 PARTS[TableEstimator] = {
     "schema": Part("_schema", Schema.to_record, Schema.from_record),
     "profile": Part("_profile", _PROFILE.write, _PROFILE.read),
@@ -136,7 +159,11 @@ PARTS[BaseTrees] = {
     "rounded_columns": Part("_rounded", _ROUNDED.write, _ROUNDED.read),
 }
 PARTS[BaseDecisionTree] = {"criterion": Part("_fitted_criterion")}
-PARTS[Ensemble] = {"seed": Part("_seed"), "fits": each("_fits", _write_fit, _read_fit)}
+PARTS[SampledTrees] = {"seed": Part("_seed"), "fits": each("_fits", _write_fit, _read_fit)}
+PARTS[AutoForest] = {
+    "blend": Part("_blend", _write_blend, _read_blend),
+    "boosted_forest": Part("_blend.boosted", _write_forest, _read_forest),
+}
 PARTS[IsolationForest] = {"mean_path_length": Part("_usual_length")}
 PARTS[RandomSurvivalForest] = {
     "leaf_targets": each("_forest.members", _TARGETS.write, _TARGETS.read)

@@ -70,7 +70,7 @@ def for_partitions(model: BaseTrees, **changes: Any) -> BaseTrees:
 
 @on_snapshot
 def _apply(model: Any, method: str, X: Any) -> Any:
-    check_model(model)
+    check_model(model, takes_auto=True)
     blank = _results_for_no_rows(model, method)
     graph, partitions, sizes = _partitions(model, X)
     if isinstance(X, da.Array) and not backend_of(X._meta).is_host:

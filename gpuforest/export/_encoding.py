@@ -35,7 +35,7 @@ def encode(model: Any, X: Any) -> Array:
     matrix : NumPy array of shape (rows, columns), or a CSR array for sparse `X`
         float32 where that is sure to lose nothing, else float64. It may share `X`'s memory.
     """
-    check_model(model)
+    check_model(model, takes_auto=True)
     matrix = read_features(model._schema, X, type(model).__name__).matrix
     if sparse.issparse(matrix):
         return _with_narrow_indices(matrix)

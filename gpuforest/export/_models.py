@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.fitted import check_leaves_predict, check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._model.forest import Forest
@@ -22,9 +23,9 @@ _TREES_COUNTED = 100
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def averaged_forest(model: Any, target: str) -> Forest:
+def averaged_forest(model: Any, target: str, takes_auto: bool = False) -> Forest:
     """The trees, on the host, whose mean the model predicts from."""
-    check_model(model)
+    check_model(model, takes_auto=takes_auto)
     check_leaves_predict(model)
     if isinstance(model, RandomForestQuantileRegressor):
         raise ValueError(
@@ -58,6 +59,8 @@ def classes_of(model: Any) -> list[Array]:
 
 def needs_float64(model: Any) -> bool:
     """Whether rounding to float32 could move a row like the training rows across a threshold."""
+    if isinstance(model, AutoForest):  # Its additive model responds to any rounding.
+        return True
     if model._rounded is None:  # Version 0.1.0 recorded nothing of its columns' precision.
         return rounding_problem(model) is not None
     return len(_sensitive_columns(model)) > 0

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
 from gpuforest.export._models import averaged_forest, classes_of, column_name, needs_float64
+from gpuforest.export._onnx_blend import add_blend
 from gpuforest.export._onnx_columns import add_columns
 from gpuforest.export._onnx_graph import Graph
 from gpuforest.export._onnx_trees import add_totals, n_bytes
@@ -47,7 +49,7 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     ValueError
         If ONNX cannot express the model exactly. The message says why.
     """
-    forest = averaged_forest(model, "ONNX")
+    forest = averaged_forest(model, "ONNX", takes_auto=True)
     if inputs not in ("matrix", "columns"):
         raise ValueError(f"inputs must be 'matrix' or 'columns', not {inputs!r}.")
     if dtype is None:
@@ -67,6 +69,9 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
         X = graph.cast(graph.add_input("X", dtype, model.n_features_in_), np.float64)
     totals = add_totals(graph, X, forest, model.is_categorical_)
     means = graph.apply("Div", totals, float(forest.n_trees))
+    means = graph.apply("Mul", means, forest.units.target)
+    if isinstance(model, AutoForest):
+        means = add_blend(graph, X, means, model._blend, model.is_categorical_)
     if labels:
         _add_classes(graph, means, labels)
     elif isinstance(model, IsolationForest):
@@ -74,8 +79,7 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     else:
         shape = [forest.n_outputs] if forest.n_outputs > 1 else []
         means = means if shape else graph.apply("Squeeze", means, [1])
-        prediction = graph.apply("Mul", means, forest.units.target)
-        graph.add_output("prediction", prediction, float, *shape)
+        graph.add_output("prediction", means, float, *shape)
     _check_size(graph.n_bytes())
     return graph.model
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
 from gpuforest._arrays import Array
+from gpuforest._estimators.auto_forest import AutoForestRegressor
 from gpuforest._estimators.fitted import check_leaves_predict, check_model
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Column, Schema, Ticks
@@ -19,13 +20,18 @@ from gpuforest._tables.values import NANOSECONDS
 
 
 def averaged_forest(model: Any) -> Forest:
-    """The forest whose mean prediction is explained: with hard voting, its leaves are votes."""
+    """The forest whose mean prediction is explained: with hard voting, its leaves are votes.
+
+    An auto regressor's prediction also has terms that are not trees.
+    """
     check_leaves_predict(model)
+    if isinstance(model, AutoForestRegressor):
+        return model._blend.all_trees(model._forest)
     return model._forest if is_outlier_detector(model) else model._averaged_forest(model._forest)
 
 
-def read_rows(model: Any, X: Any) -> Features:
-    check_model(model)
+def read_rows(model: Any, X: Any, takes_auto: bool = False) -> Features:
+    check_model(model, takes_auto=takes_auto)
     return read_features(model._schema, X, type(model).__name__)
 
 

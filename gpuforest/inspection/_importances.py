@@ -12,6 +12,9 @@ from gpuforest._analysis.importances import importances_by_tree
 from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._analysis.permutation import Question, permutation_importances
 from gpuforest._arrays import Array
+from gpuforest._auto import analyses
+from gpuforest._auto.problem import Folds
+from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
@@ -129,6 +132,8 @@ def oob_permutation_importance(
     Parameters
     ----------
     model : fitted forest whose trees left rows out
+        For an auto forest, the loss is that of the whole model's out-of-bag predictions, and the
+        result has a value for each of several shuffles instead of each tree.
     X, y
         The training set, as it was given to `fit`. Other rows are refused.
     groups : dict from names to lists of columns, or list of such lists, default=None
@@ -149,7 +154,7 @@ def oob_permutation_importance(
         A tree with fewer than two rows to shuffle has NaN, and is left out of the mean and the
         standard deviation.
     """
-    check_leaves_rows_out(model)
+    check_leaves_rows_out(model, takes_auto=True)
     losses = _CLASS_LOSSES if model._n_classes else _NUMBER_LOSSES
     if loss not in (options := ["auto", *losses]):
         raise ValueError(f"loss must be one of {options} for {type(model).__name__}. Got {loss!r}.")
@@ -158,12 +163,19 @@ def oob_permutation_importance(
     question = Question(columns, loss == "error_rate", seed_from(random_state))
 
     def analysis(bagged: BaggedRows, targets: Targets, advance: Report) -> Array:
+        if isinstance(model, AutoForest):
+            folds = Folds.of(targets, model._fits[0].recipe.sampler.groups, model._seed)
+            return analyses.permutation_importances(
+                bagged, model._blend, folds, targets, question, advance
+            )
         if question.of_votes:
             bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))
         return permutation_importances(bagged, targets, question, advance)
 
     data = X, y, sample_weight
-    importances = on_training_rows(analysis, model, data, verbose, Kind("permutation"))
+    importances = on_training_rows(
+        analysis, model, data, verbose, Kind("permutation"), takes_auto=True
+    )
     counted = importances[:, ~np.isnan(importances[0])]
     if not counted.size:
         raise ValueError("No tree left out two rows, so there is nothing to shuffle.")

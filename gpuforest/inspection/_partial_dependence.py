@@ -1,5 +1,6 @@
 """How the mean prediction changes with one or two columns, and the grid that it is computed on."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from sklearn.base import is_classifier
 from gpuforest._analysis.partial_dependence import Axis, Sample, bytes_needed, grid_means
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import NoRoomError, to_host
+from gpuforest._auto import analyses
+from gpuforest._estimators.auto_forest import AutoForestClassifier, AutoForestRegressor
 from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_counts, column_names
@@ -107,7 +110,7 @@ def partial_dependence(
     PartialDependence
         `average` is in the array library of `X`, and on its device.
     """
-    table = _common.read_rows(model, X)
+    table = _common.read_rows(model, X, takes_auto=True)
     check_counts(2, grid_resolution=grid_resolution)
     if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
@@ -144,8 +147,16 @@ def partial_dependence(
                 "grid_resolution, or raise max_memory (by default, half of the free memory)."
             )
         sample = Sample(put_matrix(kernels.backend, table.matrix), weights)
-        with progress_bar(forest.n_trees, "tree", verbose) as advance:
-            means = grid_means(kernels, forest, sample, axes, budget, advance)
+        if isinstance(model, AutoForestClassifier):
+            with progress_bar(math.prod(map(len, grid_values)), "point", verbose) as advance:
+                means = analyses.mean_probabilities(
+                    kernels, forest, model._blend, sample, axes, advance
+                )
+        else:
+            with progress_bar(forest.n_trees, "tree", verbose) as advance:
+                means = grid_means(kernels, forest, sample, axes, budget, advance)
+        if isinstance(model, AutoForestRegressor):
+            means = means + analyses.additive_means(kernels, model._blend, sample, axes)
         if is_classifier(model):  # Rounding can put a probability just outside [0, 1].
             means = xp.clip(means, 0.0, 1.0)
         return table.input_backend.put(xp.moveaxis(means, -1, 0)[int(is_binary) :, ...])

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from gpuforest._analysis.shap import explain
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, NoRoomError, to_host
+from gpuforest._auto import analyses
+from gpuforest._estimators.auto_forest import AutoForest, AutoForestClassifier
 from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import column_names
@@ -141,7 +143,13 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     ShapValues
         `values` and `base_values` are in the array library of `X`, and on its device.
     """
-    features, forest = _common.read_rows(model, X), _common.averaged_forest(model)
+    features, forest = _common.read_rows(model, X, takes_auto=True), _common.averaged_forest(model)
+    if isinstance(model, AutoForestClassifier):
+        raise TypeError(
+            "AutoForestClassifier has no exact TreeSHAP values, because its calibrated "
+            "probabilities are not a sum over trees. Use oob_permutation_importance or "
+            "partial_dependence, or fit a RandomForestClassifier."
+        )
     data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
     shape = (*data.shape, forest.n_outputs)
     _check_room(HOST, shape)
@@ -152,6 +160,8 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
         matrix, budget = put_matrix(kernels.backend, data), memory_budget(kernels, model.max_memory)
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
             values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
+        if isinstance(model, AutoForest):
+            expected = expected + analyses.add_shap_values(kernels, model._blend, matrix, values)
         base_values = np.tile(expected, (matrix.shape[0], 1))
         if not n_classes and forest.n_outputs == 1:
             values, base_values = values[:, :, 0], base_values[:, 0]

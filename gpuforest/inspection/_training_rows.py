@@ -15,9 +15,8 @@ from gpuforest._analysis.out_of_bag import (
 from gpuforest._arrays import Array
 from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.ensemble import TrainingRows
+from gpuforest._estimators.ensemble import SampledTrees, TrainingRows
 from gpuforest._estimators.fitted import check_model
-from gpuforest._estimators.forest import BaseForest
 from gpuforest._estimators.placement import Result, place_prediction
 from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import Features, read_features
@@ -38,10 +37,11 @@ def on_training_rows(
     data: tuple[Any, Any, Any],
     verbose: bool | None,
     kind: Kind = OUT_OF_BAG,
+    takes_auto: bool = False,
 ) -> Result:
     """Run an analysis of the rows that had some weight in the fit. `data` is X, y and weights."""
     X, y, sample_weight = data
-    check_leaves_rows_out(model)
+    check_leaves_rows_out(model, takes_auto)
     if not (is_classifier(model) or is_regressor(model)):
         raise TypeError(
             f"This compares predictions with y, but {type(model).__name__} does not predict y."
@@ -56,15 +56,15 @@ def on_training_rows(
 
     def work(kernels: Kernels) -> Result:
         bagged = with_bags(model, kernels, put_matrix(kernels.backend, features.matrix), kept)
-        with progress_bar(len(model), "tree", verbose) as advance:
+        with progress_bar(model.n_estimators_, "tree", verbose) as advance:
             return analysis(bagged, targets, advance)
 
     return place_prediction(model, features, model._averaged_forest(model._forest), kind).run(work)
 
 
-def check_leaves_rows_out(model: Any) -> None:
-    check_model(model, needs_target=True)
-    if not isinstance(model, BaseForest):
+def check_leaves_rows_out(model: Any, takes_auto: bool = False) -> None:
+    check_model(model, needs_target=True, takes_auto=takes_auto)
+    if not isinstance(model, SampledTrees):
         raise TypeError(
             f"Out-of-bag results need a forest: {type(model).__name__} is grown on every row."
         )

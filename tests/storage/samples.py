@@ -13,6 +13,7 @@ import warnings
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import joblib
@@ -87,12 +88,14 @@ def models():
             gpuforest.DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0),
             labels,
         ),
+        "auto": (gpuforest.AutoForestClassifier(**seeded), labels),
+        "auto_regressor": (gpuforest.AutoForestRegressor(**seeded), y),
         "honest": (gpuforest.HonestForestRegressor(4, max_depth=2, random_state=0), y),
         "survival": (gpuforest.RandomSurvivalForest(**small), np.c_[row % 3 > 0, abs(y).round()]),
     }
     unfitted["tree"][0].note = NOTE
     causal = gpuforest.CausalForest(4, max_depth=2, random_state=0)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), mock.patch("gpuforest._auto.boosting.MOST_ROUNDS", 2):
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")
         fitted = {name: model.fit(X, target, weights) for name, (model, target) in unfitted.items()}
     return fitted | {"causal": causal.fit(X, y, treatment=row % 7 < 3, sample_weight=weights)}

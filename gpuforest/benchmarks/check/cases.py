@@ -147,6 +147,8 @@ FITS = (
     _regression("isolation forest", gpuforest.IsolationForest, parameters={"max_samples": 1.0}),
     _regression("quantile forest", _QUANTILE_FOREST, n_rows=10_000, results=_quantiles),
     Check("imputer", gpuforest.ForestImputer, traits=("missing",), n_rows=5000),
+    Check("auto classifier", gpuforest.AutoForestClassifier, n_classes=3, n_rows=2000),
+    _regression("auto regressor", gpuforest.AutoForestRegressor, traits=("weights",), n_rows=2000),
     Check("8-bit codes", traits=("few values", "missing")),
 )
 ANALYSES = tuple(
