@@ -166,6 +166,19 @@ def benchmarks(session):
 
 
 @nox.session(python=PYTHONS[-1])
+def other_tools(session):
+    """Give fitted models to shap, dtreeviz, eli5, MLflow and skops."""
+    session.install("-e", ".[test]", *group("tools"))
+    session.env["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    # The tests would skip a tool that cannot be imported.
+    session.run("python", "-c", "import dtreeviz, mlflow, shap, skops")
+    session.run("pytest", "tests/other_tools", *session.posargs)
+    session.install("scikit-learn<1.10")  # eli5 0.16 cannot be imported with a later one.
+    session.run("python", "-c", "import eli5")
+    session.run("pytest", "tests/other_tools/test_eli5.py", *session.posargs)
+
+
+@nox.session(python=PYTHONS[-1])
 def sklearn_suite(session):
     """Run scikit-learn's own tests of its forests, with gpuforest's classes swapped in."""
     # The known failures are those of this release's tests. It does not run on Python 3.11.

@@ -25,7 +25,7 @@ jobs:
           - { python: "3.13", checks: tests-3.13 }
           - { python: "3.13", checks: stub_gpus }
           - { python: "3.13", checks: stub_extras cuda_compile }
-          - { python: "3.13", checks: sklearn_suite }
+          - { python: "3.13", checks: sklearn_suite other_tools }
           - { python: "3.13", checks: docs examples }
           - { python: "3.11", checks: lint types package }
     steps:

@@ -20,6 +20,7 @@ from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.threads import interruptibly
 from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
+from gpuforest._estimators.other_tools import ReadByOtherTools
 from gpuforest._estimators.placement import PREDICTION, is_slow_on_host, place_prediction
 from gpuforest._estimators.stored import Stored
 from gpuforest._estimators.summary import Summarised
@@ -135,7 +136,7 @@ class TableEstimator(Summarised, Stored):
             check_is_fitted(self)
 
 
-class BaseTrees(TableEstimator):
+class BaseTrees(ReadByOtherTools, TableEstimator):
     """An estimator whose model is one forest."""
 
     _forest: Forest

@@ -80,7 +80,9 @@ class BaseDecisionTree(Supervised):
 
     @property
     def tree_(self) -> FittedTree:
-        return self._nodes
+        nodes = self._nodes
+        self._check_for_tree_reader()
+        return nodes
 
     @cached_property
     def _nodes(self) -> FittedTree:

@@ -178,7 +178,7 @@ class Ensemble(SampledTrees):
         return self._forest.n_trees
 
     def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
+        return super().__getitem__(index) if isinstance(index, str) else self.estimators_[index]
 
     def __iter__(self) -> Iterator[BaseDecisionTree]:
         return iter(self.estimators_)

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.random import RandomState
 
 from gpuforest._estimators.class_weight import ClassWeight
+from gpuforest._estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuforest._estimators.forest import ForestClassifier, ForestRegressor
 
 
@@ -16,6 +17,7 @@ class ExtraTreesClassifier(ForestClassifier):
     """
 
     _random_splits = True
+    estimator = DecisionTreeClassifier(splitter="random")
 
     def __init__(
         self,
@@ -55,6 +57,7 @@ class ExtraTreesRegressor(ForestRegressor):
     """
 
     _random_splits = True
+    estimator = DecisionTreeRegressor(splitter="random")
 
     def __init__(
         self,

@@ -120,6 +120,7 @@ class ForestClassifier(Classifier, BaseForest):
         With `oob_score`: each row's class probabilities out of bag, or NaN if every tree drew it.
     """
     _tree_class = DecisionTreeClassifier
+    estimator = DecisionTreeClassifier()  # As in scikit-learn, for code that reads the trees' kind.
 
     def _averaged_forest(self, forest: Forest) -> Forest:
         return forest.as_votes(self._n_classes) if self.voting == "hard" else forest
@@ -153,6 +154,7 @@ class ForestRegressor(Regressor, BaseForest):
         With `oob_score`: each row's prediction out of bag, or NaN if every tree drew it.
     """
     _tree_class = DecisionTreeRegressor
+    estimator = DecisionTreeRegressor()
 
     def _keep_oob(self, predictions: Array, values: Array, scored: Array) -> None:
         self.oob_prediction_ = shaped_like_y(HOST, predictions)

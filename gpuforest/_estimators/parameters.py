@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils._param_validation import InvalidParameterError
 
 from gpuforest._estimators.oob_scores import is_scorer_name
 from gpuforest._rules.criteria import CRITERIA
@@ -253,7 +254,9 @@ def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter
     for name, value in values.items():
         if name in parameters and not parameters[name].accepts(value):
             kinds = parameters[name].kinds
-            raise ValueError(f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}.")
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}."
+            )
 
 
 def _or_word(name: str, word: str, meaning: str) -> Parameter:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._model import version_1
+from gpuforest._model.tree_view import CategorySet
 
 ESTIMATORS: dict[str, Any] = {}
 """The public estimators by name."""
@@ -60,6 +61,7 @@ OLD_PRIVATE: dict[str, dict[str, Any]] = {
     "_model.forest": {"Forest": OldObject},
     "_model.members": {"Members": OldTuple},
     "_model.schema": {"Schema": OldObject},
+    "_model.tree_view": {"LevelSet": CategorySet},
     "_prediction.nodes": {"Nodes": _old_tree},
     "_training.recipe": {"Recipe": OldTuple, "Sampling": OldTuple, "Limits": OldTuple},
 }

@@ -114,10 +114,13 @@ def _directions(setting: Any, schema: Schema, targets: Targets) -> tuple[int, ..
     directions = np.array(setting, object, ndmin=1).tolist()
     if len(directions) != len(schema.columns):
         raise ValueError(
-            f"monotonic_cst has {len(directions)} entries, but X has {len(schema.columns)} columns."
+            f"monotonic_cst has shape {len(directions)} but the input data X has "
+            f"{len(schema.columns)} features."
         )
     if wrong := [each for each in directions if each not in (-1, 0, 1)]:
-        raise ValueError(f"monotonic_cst must hold only -1, 0 and 1. Got {wrong}.")
+        raise ValueError(
+            f"monotonic_cst must be None or an array-like of -1, 0 or 1. It holds {wrong}."
+        )
     for at in schema.categorical:
         if directions[at]:
             raise ValueError(

@@ -1,5 +1,6 @@
 """What sets classifiers and regressors apart: their targets, predictions and scores."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,13 @@ class Classifier(ClassifierMixin, Supervised):
 
 
 class Regressor(RegressorMixin, Supervised):
+    def _store(self, arguments: dict[str, Any]) -> None:
+        if isinstance(name := arguments.get("criterion"), str) and name == "friedman_mse":
+            message = "criterion='friedman_mse' is deprecated. It equals 'squared_error'."
+            warnings.warn(message, FutureWarning, stacklevel=3)
+            arguments = arguments | {"criterion": "squared_error"}
+        super()._store(arguments)
+
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
         return Targets(read_numbers(y), sample_weight, 0)
 

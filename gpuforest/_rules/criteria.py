@@ -46,9 +46,15 @@ def _check_one_output(y: Array) -> None:
 
 def _check_counts(y: Array) -> None:
     if y.min() < 0:
-        raise ValueError(f"criterion='poisson' needs y >= 0, but y has the value {y.min()}.")
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression. "
+            f"The least is {y.min()}."
+        )
     if not y.any(axis=0).all():
-        raise ValueError("criterion='poisson' needs some y > 0 in each output.")
+        raise ValueError(
+            "Sum of y is not strictly positive which is necessary for Poisson regression. "
+            "Each output needs some y > 0."
+        )
 
 
 _ALL = (

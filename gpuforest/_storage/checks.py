@@ -45,11 +45,13 @@ _FIT_TYPES = {
 }
 
 
-def check_names(kind: type, record: Fields) -> None:
+def check_names(kind: type, record: Fields, is_old: bool = False) -> None:
+    """An old file may hold a user's attribute whose public name the class has since taken."""
     parts = parts_of(kind)
     private = {part.attribute for part in parts.values()}
     for name in (name for group in GROUPS for name in record[group]):
         is_free = not hasattr(kind, name) and name not in private
+        is_free |= is_old and name == name.strip("_")
         require(is_free, f"the attribute {name!r} hides one of its class")
     require(not record["parts"] or set(record["parts"]) == set(parts), "a part is missing")
 

@@ -148,7 +148,7 @@ class Reader:
     def read_estimator(self, document: dict[str, Any]) -> Any:
         require(document["estimator"] in ESTIMATORS, "the estimator is unknown")
         model = ESTIMATORS[document["estimator"]]()
-        if "state" in document:
+        if is_old := "state" in document:
             record = model._migrated(self._read_version_1(document["state"], model))
         else:
             record = document | {"requests": self.read(document["requests"])}
@@ -160,7 +160,7 @@ class Reader:
                 else self.read(part)
                 for key, part in document["parts"].items()
             }
-        checks.check_names(type(model), record)
+        checks.check_names(type(model), record, is_old)
         model._restore(record)
         checks.check_parameters(model)
         checks.check_parts(model, record["parts"])

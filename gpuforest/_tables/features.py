@@ -26,6 +26,10 @@ _MOST_RECORDS_ONE_BY_ONE = 32
 _MOST_CATEGORIES_AS_OBJECTS = 5000
 
 
+class SparseCategoriesError(ValueError, NotImplementedError):
+    """scikit-learn raises the second base class, and gpuforest 0.1.0 raised the first."""
+
+
 class Features(NamedTuple):
     matrix: Array
     """float32 or float64 (rows, columns), dense or sparse. It may be the caller's own memory."""
@@ -70,8 +74,8 @@ def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
     check_unique(table.names)
     chosen = chosen_categories(categorical_features, table.names, table.n_columns)
     if chosen and matrices.is_sparse(table.matrix):
-        raise ValueError(
-            "categorical_features cannot be used with sparse X, whose absent cells are the number "
+        raise SparseCategoriesError(
+            "Categorical features not supported with sparse X, whose absent cells are the number "
             "zero. Pass a frame or a dense array, or one-hot encode the categories."
         )
     return chosen

@@ -148,7 +148,8 @@ def chosen_categories(
         if (at := find(item)) is None:
             raise ValueError(
                 f"categorical_features holds {item!r}, which is neither the name nor the index of "
-                f"one of the {n_columns} columns of X."
+                f"one of the {n_columns} columns of X. It must be an array-like of bool, int or "
+                "str, and an index must be in [0, n_features - 1]."
             )
         chosen.add(at)
     return chosen

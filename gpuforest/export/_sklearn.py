@@ -10,19 +10,12 @@ from sklearn.base import is_classifier
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.other_tools import counterpart_names
 from gpuforest._model.tree_view import TreeView
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest.export import _category_runs, _sklearn_tree
 from gpuforest.export._models import averaged_forest, check_sizes, rounding_problem
 
-# The scikit-learn forest and tree for each kind of estimator. "*" is Classifier or Regressor.
-_COUNTERPARTS = {
-    "DecisionTree*": ("", "DecisionTree*"),
-    "ExtraTrees*": ("ExtraTrees*", "ExtraTree*"),
-    "RandomForest*": ("RandomForest*", "DecisionTree*"),
-    "BaggedTrees*": ("RandomForest*", "DecisionTree*"),
-    "IsolationForest": ("IsolationForest", "ExtraTreeRegressor"),
-}
 # An export takes the model's other parameters, where scikit-learn has them too.
 _NOT_COPIED = {"categorical_features", "n_jobs", "oob_score", "verbose", "warm_start"}
 _ENCODER = ("_preprocessor", "_categorical_encoder", "_categorical_counts")
@@ -81,11 +74,8 @@ def to_sklearn(model: Any, *, categories: str = "thresholds", allow_rounding: bo
 
 
 def _counterparts(model: Any) -> tuple[Any, Any]:
-    task = "Classifier" if is_classifier(model) else "Regressor"
-    for kind in type(model).__mro__:
-        if names := _COUNTERPARTS.get(kind.__name__.replace(task, "*")):
-            forest_name, tree_name = (name.replace("*", task) for name in names)
-            return getattr(ensemble, forest_name, None), getattr(tree, tree_name)
+    if names := counterpart_names(model):
+        return getattr(ensemble, names[0], None), getattr(tree, names[1])
     raise ValueError(f"scikit-learn has no estimator that predicts as {type(model).__name__} does.")
 
 

@@ -99,7 +99,7 @@ def test_random_thresholds_are_even_in_values_and_not_in_ranks():
 @pytest.mark.parametrize(
     ("criterion", "target", "cause"),
     [
-        ("poisson", y, "y >= 0"),
+        ("poisson", y, "y are negative"),
         ("poisson", 0 * y, "some y > 0"),
     ],
 )
@@ -130,8 +130,8 @@ def test_a_constraint_may_name_its_column():
 @pytest.mark.parametrize(
     ("settings", "target", "cause"),
     [
-        ({"monotonic_cst": [1, 0]}, sign, "2 entries.*4 columns"),
-        ({"monotonic_cst": [2, 0, 0, 0]}, sign, "only -1, 0 and 1"),
+        ({"monotonic_cst": [1, 0]}, sign, "shape 2.*4 features"),
+        ({"monotonic_cst": [2, 0, 0, 0]}, sign, "-1, 0 or 1"),
         ({"monotonic_cst": {"e": 1}}, sign, "not columns"),
         ({"monotonic_cst": [1, 0, 0, 0]}, np.arange(80) % 3, "multiclass"),
         ({"monotonic_cst": [1, 0, 0, 0]}, np.c_[sign, sign], "multiple outputs"),

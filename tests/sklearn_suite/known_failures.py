@@ -3,19 +3,14 @@
 from fnmatch import fnmatchcase
 
 PRIVATE = "private detail"
-CRITERION = "absent criterion"
-WORDING = "wording"
 DIFFERENCE = "documented difference"
 CHANCE = "bound that depends on the seed"
 
-OUT_OF_SCOPE = (PRIVATE, CRITERION)
+OUT_OF_SCOPE = (PRIVATE,)
 """These do not count against the pass rate."""
 
 # Patterns for a test's name and parameters, with "(" in place of "[". The first match counts.
 KNOWN_FAILURES = {
-    CRITERION: {
-        "test_*friedman_mse*": "friedman_mse, which scikit-learn has deprecated",
-    },
     PRIVATE: {
         "test_backend_respected": "counts the tasks that reach joblib",
         "test_categorical_from_dtype_propagated_to_trees(*": "reads _preprocessor",
@@ -25,26 +20,18 @@ KNOWN_FAILURES = {
         "test_iforest_chunks_works*": "counts calls to get_chunk_n_rows",
         "test_max_samples_consistency": "reads _max_samples",
         "test_max_samples_geq_one(*": "reads _n_samples_bootstrap",
-        "test_memory_layout(*r)": "reads the undocumented attribute `estimator`",
         "test_mse_criterion_object_segfault_smoke_test(*": "passes a Cython criterion",
         "test_oob_not_computed_twice(*": "patches _set_oob_score_and_attributes",
         "test_validate_y_class_weight(*": "calls _validate_y_class_weight",
     },
-    WORDING: {
-        "test_bad_monotonic_cst_raises(*[ts]Classifier)": "refused in other words",
-        "test_bad_monotonic_cst_raises(Decision*": "refused in other words",
-        "test_invalid_categorical(*must be in*": "refused in other words",
-        "test_invalid_categorical(*array-like*": "refused in other words",
-        "test_no_sparse_with_categorical(*": "refused with a ValueError, in other words",
-        "test_poisson_y_positive_check": "refused in other words",
-    },
     DIFFERENCE: {
         "test_class_weight_errors(*": "a warm start refuses another number of outputs",
         "test_distribution": "nodes are numbered level by level",
-        "test_extratrees_high_cardinality_categorical(*": "there is no cap on levels",
+        "test_extratrees_high_cardinality_categorical(*": "there is no cap on categories",
         "test_fit_categorical_missing_and_unknown_values(*": "a new category is not a missing one",
         "test_iforest_warm_start": "estimators_ builds a new object at each access",
         "test_max_samples_bootstrap(*": "max_samples also applies without bootstrap",
+        "test_no_sparse_with_categorical(*": "a model with categories can predict sparse rows",
         "test_nd_tree_nodes_values(*-DecisionTreeRegressor)": (
             "an inner node's value is the mean of its leaves"
         ),

@@ -12,7 +12,8 @@ import gpuforest
 from gpuforest._estimators.base import BaseTrees
 from tests.sklearn_suite.known_failures import CHANCE, OUT_OF_SCOPE, known_failure
 
-LEAST_PASS_RATE = 0.85
+LEAST_PASSED = 275
+"""In test_forest.py."""
 
 _outcomes = {}
 _built = []
@@ -67,5 +68,5 @@ def pytest_terminal_summary(terminalreporter):
 
 def pytest_sessionfinish(session):
     is_whole_run = not session.config.getoption("keyword")
-    if is_whole_run and _pass_rate(_outcomes.get("test_forest.py", Counter())) < LEAST_PASS_RATE:
+    if is_whole_run and _outcomes.get("test_forest.py", Counter())["passed"] < LEAST_PASSED:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,5 +1,6 @@
 """Every release opens the files and pickles of every earlier version of the format."""
 
+import io
 import json
 import pickle
 
@@ -9,7 +10,7 @@ import pytest
 import gpuforest
 from gpuforest import export
 from gpuforest._estimators.stored import FORMAT_VERSION
-from tests.storage.files import assert_same
+from tests.storage.files import assert_same, closed, opened
 from tests.storage.samples import FOLDER, NOTE, findings, frame, text_tables
 
 FILES = sorted(FOLDER.glob("version_*/*.gpuforest"))
@@ -57,3 +58,9 @@ def test_old_files_and_pickles_read_text_and_float32_as_they_did(version, tmp_pa
         np.testing.assert_allclose(model.predict(new), expected["predict"], 1e-12)
         one_by_one = [model.predict(row)[0] for row in new.to_dict("records")]
         np.testing.assert_allclose(one_by_one, expected["predict"], 1e-12)
+
+
+def test_an_old_file_keeps_an_attribute_whose_name_the_class_has_since_taken():
+    document, tensors = opened((FOLDER / "version_1" / "regressor.gpuforest").read_bytes())
+    document["state"]["estimator"] = "the second attempt"
+    assert gpuforest.load(io.BytesIO(closed(document, tensors))).estimator == "the second attempt"

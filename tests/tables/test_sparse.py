@@ -26,5 +26,5 @@ def test_duplicates_are_summed_without_touching_the_callers_matrix():
 
 
 def test_sparse_columns_cannot_be_categories():
-    with pytest.raises(ValueError, match="categorical_features cannot be used with sparse"):
+    with pytest.raises(ValueError, match="Categorical features not supported with sparse"):
         learn(scipy.sparse.csr_array(COUNTS), [0])
