@@ -24,6 +24,9 @@ class Axis(NamedTuple):
     """float64 on the host, in any order."""
     has_categories: bool
     """Whether the column is categorical."""
+    further: range = range(0)
+    """The further columns that the points set: the calendar features of a date."""
+    further_points: Sequence[Array] = ()
 
 
 class Sample(NamedTuple):
@@ -83,8 +86,15 @@ def _grid(backend: Backend, axes: Sequence[Axis]) -> tuple[Grid, list[Array]]:
     points = np.concatenate([first.points[orders[0]], second.points[orders[1]]])
     is_sorted = _is_ordered(first), _is_ordered(second)
     bounds = 0, len(first.points), len(points)
-    return Grid((first.column, second.column), is_sorted, bounds, backend.put(points)), orders
+    if n_columns := max(axis.further.stop if axis.further else 0 for axis in axes):
+        points = np.tile(points, (n_columns, 1))
+        for axis, order, start in zip((first, second), orders, bounds, strict=False):
+            for column, own in zip(axis.further, axis.further_points, strict=True):
+                points[column, start : start + len(order)] = own[order]
+    further = first.further.start, first.further.stop, second.further.start, second.further.stop
+    placed, step = backend.put(points.ravel()), bounds[2] if n_columns else 0
+    return Grid((first.column, second.column), is_sorted, bounds, placed, step, further), orders
 
 
 def _is_ordered(axis: Axis) -> bool:
-    return not axis.has_categories and not np.isnan(axis.points).any()
+    return not (axis.has_categories or axis.further or np.isnan(axis.points).any())

@@ -25,6 +25,7 @@ def explain(
     kernels: Kernels,
     forest: Forest,
     X: Array,
+    sources: Array,
     n_classes: int | tuple[int, ...],
     budget: int,
     report_trees: Callable[[int], object],
@@ -32,9 +33,10 @@ def explain(
     """float64 (rows, columns, outputs), on the kernels' backend; and the expected values.
 
     Those are on the host: each output's mean prediction over the trees' own samples.
+    `sources` has the column that each of `X` counts for. Those columns come first in `X`.
     """
     result_backend, kernels = kernels.backend, scalar_kernels(kernels)
-    backend, (n_rows, n_columns) = kernels.backend, X.shape
+    backend, n_rows, n_columns = kernels.backend, X.shape[0], int(sources.max()) + 1
     expected = _expected_values(forest.at(HOST))
     # An output's class probabilities sum to one, so its commonest class follows from the others.
     by_output = each_output(np.arange(forest.n_outputs)[None], n_classes) if n_classes else []
@@ -45,11 +47,14 @@ def explain(
     def add(explainer: Any, n_threads: int, task: tuple[slice, int]) -> None:
         rows, output = task
         part = backend.put(X[rows].toarray() if is_sparse(X) else X[rows, :])
-        values[rows, :, output] += explainer.explain(as_float64(part.T), output, n_threads).T
+        found = explainer.explain(as_float64(part.T), output, n_threads)
+        values[rows, :, output] += found[:n_columns, :].T
+        for at in range(n_columns, len(sources)):
+            values[rows, int(sources[at]), output] += found[at, :]
 
     for trees in _ranges_of_trees(kernels, forest, X.shape, budget):
         module = analysis_kernels(kernels, "shap")
-        explainer = module.Explainer(kernels, forest.at(backend), trees, n_columns)
+        explainer = module.Explainer(kernels, forest.at(backend), trees, sources)
         fitting = max(1, budget // 2 // explainer.bytes_per_row)
         n_threads = min(kernels.n_threads, fitting)
         longest = min(explainer.best_rows, fitting // n_threads)

@@ -96,8 +96,8 @@ def mean_probabilities(
     report: Report,
 ) -> Array:
     """A classifier's partial dependence. A softmax is no sum over trees, so this is brute force."""
-    columns, means = [axis.column for axis in axes], []
-    for point in itertools.product(*(axis.points for axis in axes)):
+    (columns, points), means = _grid_points(axes), []
+    for point in points:
         X = _with_columns(sample.X, columns, np.tile(point, (sample.X.shape[0], 1)))
         means.append(_mean(blend.predict(kernels, forest, X), sample.weights))
         report(1)
@@ -106,13 +106,19 @@ def mean_probabilities(
 
 def additive_means(kernels: Kernels, blend: Blend, sample: Sample, axes: Sequence[Axis]) -> Array:
     """What the intercept and the additive model add to a regressor's partial dependence."""
-    columns = [axis.column for axis in axes]
-    points = np.array(list(itertools.product(*(axis.points for axis in axes))))
+    columns, points = _grid_points(axes)
     grid = _with_columns(sparse.csr_array((len(points), sample.X.shape[1])), columns, points)
     is_on_grid = np.isin(blend.additive.terms.column, columns)
     others = blend.additive.of_terms(~is_on_grid).scores(kernels.backend, sample.X)
     means = blend.additive.of_terms(is_on_grid).scores(HOST, grid) + _mean(others, sample.weights)
     return kernels.backend.put(_on_grid(means + blend.intercept, axes))
+
+
+def _grid_points(axes: Sequence[Axis]) -> tuple[list[int], Array]:
+    """The columns that the grid sets, and their values (points, columns)."""
+    columns = [column for axis in axes for column in (axis.column, *axis.further)]
+    values = (np.column_stack([axis.points, *axis.further_points]) for axis in axes)
+    return columns, np.array(list(map(np.concatenate, itertools.product(*values))))
 
 
 def _mean(values: Array, weights: Array | None) -> Array:
@@ -123,12 +129,14 @@ def _on_grid(means: Array, axes: Sequence[Axis]) -> Array:
     return means.reshape(*(len(axis.points) for axis in axes), -1)
 
 
-def add_shap_values(kernels: Kernels, blend: Blend, X: Array, values: Array) -> Array:
+def add_shap_values(
+    kernels: Kernels, blend: Blend, X: Array, sources: Array, values: Array
+) -> Array:
     """Add the additive model's SHAP values to the trees', and return its part of the base values.
 
     The terms are centred on their means, so a column's SHAP value is the sum of its terms.
     """
-    term_columns = blend.additive.terms.column
+    term_columns = sources[blend.additive.terms.column]
     for column in np.unique(term_columns).tolist():
         own = blend.additive.of_terms(term_columns == column)
         values[:, column, :] += own.scores(kernels.backend, X)

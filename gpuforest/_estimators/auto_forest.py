@@ -57,7 +57,7 @@ class AutoForest(Supervised, SampledTrees):
         n_trees = (
             default_tree_count(n_rows) if self.n_estimators == "auto" else int(self.n_estimators)
         )
-        shape = n_rows, len(self._schema.columns)
+        shape = n_rows, self._schema.n_encoded
         problem = Problem(shape, data.targets, data.groups, self._schema.categorical, self._seed)
         executor.prepare(untuned_recipe(problem, n_trees), data.targets)
 
@@ -126,6 +126,7 @@ class AutoForestClassifier(AutoForest, Classifier):
         verbose: int = 0,
         class_weight: ClassWeight = None,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,
@@ -171,6 +172,7 @@ class AutoForestRegressor(AutoForest, Regressor):
         random_state: int | RandomState | None = None,
         verbose: int = 0,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

@@ -22,18 +22,20 @@ from gpuforest._estimators import costs, parameters
 from gpuforest._estimators.calls import on_snapshot, put_methods_on_snapshots
 from gpuforest._estimators.other_tools import ReadByOtherTools
 from gpuforest._estimators.placement import PREDICTION, is_slow_on_host, place_prediction
+from gpuforest._estimators.recipes import directions_of
 from gpuforest._estimators.stored import Stored
 from gpuforest._estimators.summary import Summarised
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
-from gpuforest._tables.features import Features, learn_features, read_features
-from gpuforest._tables.matrices import put_matrix
+from gpuforest._tables.features import Features, add_calendars, learn_features, read_features
+from gpuforest._tables.matrices import host_rows, put_matrix
 from gpuforest._tables.opening import Table
 from gpuforest._tables.profile import Profile
 from gpuforest._tables.rounding import Rounded, pool_rounded
 from gpuforest._tables.row_order import check_row_order
+from gpuforest._tables.seasonality import Target, with_calendars
 from gpuforest._tables.sketches import Request, extended_schema
 
 
@@ -112,10 +114,28 @@ class TableEstimator(Summarised, Stored):
     ) -> Features:
         if earlier is None:
             self._schema, features = learn_features(table, self.categorical_features, kept, target)
-            return features
+            self._learn_calendars(
+                table.n_rows if kept is None else len(kept),
+                target,
+                lambda rows: host_rows(features.matrix, rows if kept is None else kept[rows]),
+            )
+            return add_calendars(self._schema, table, features)
         request = Request(self.categorical_features, self._schema, type(self).__name__)
         self._schema = extended_schema(request, table, kept, target)
         return read_features(self._schema, X, request.owner)
+
+    def _learn_calendars(
+        self, n_rows: int, target: Array | None, take_rows: Callable[[Array], Array]
+    ) -> None:
+        """Add calendar features to a new schema. `take_rows` gives some kept rows on the host."""
+        times = [at for at, column in self._schema.special.items() if column.kind == "time"]
+        if not (times and getattr(self, "calendar_features", False)):
+            return
+        # A prediction that follows the calendar could not be monotonic in time.
+        directions = directions_of(getattr(self, "monotonic_cst", None), self._schema)
+        if times := [at for at in times if not directions[at]]:
+            known = Target(n_rows, target, bool(getattr(self, "_n_classes", 0)))
+            self._schema = with_calendars(self._schema, times, known, take_rows)
 
     def _describe_fit(self, kernels: Kernels) -> None:
         self.n_features_in_ = len(self._schema.columns)

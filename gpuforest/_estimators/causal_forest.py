@@ -64,6 +64,7 @@ class CausalForest(BaseHonestForest):
         verbose: int = 0,
         max_samples: float = 0.5,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

@@ -14,7 +14,7 @@ from sklearn.utils import Bunch
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.class_weight import ClassWeight
-from gpuforest._estimators.recipes import make_recipe, make_sampler, seed_from
+from gpuforest._estimators.recipes import make_recipe, make_sampler, seed_from, table_count
 from gpuforest._estimators.supervised import Supervised
 from gpuforest._estimators.tasks import Classifier, Regressor
 from gpuforest._kernels.portable import PortableKernels
@@ -74,7 +74,7 @@ class BaseDecisionTree(Supervised):
         )
         data.executor.prepare(recipe, data.targets)
         self._forest = data.executor.grow(data.targets, recipe)
-        self.max_features_ = recipe.splitting.max_features
+        self.max_features_ = table_count(recipe.splitting.max_features, self._schema)
         self._fitted_criterion = self.criterion
         data.executor.describe_fit()
 
@@ -87,7 +87,7 @@ class BaseDecisionTree(Supervised):
     @cached_property
     def _nodes(self) -> FittedTree:
         self._check_fitted()
-        n_columns = self.n_features_in_
+        n_columns = self._schema.n_encoded
         tree = FittedTree(self._forest, n_columns, self._n_classes, self._fitted_criterion)
         tree._estimator = copy.copy(self)
         return tree
@@ -149,6 +149,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         ccp_alpha: float = 0.0,
         monotonic_cst: Collection[Any] | None = None,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,
@@ -179,6 +180,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         ccp_alpha: float = 0.0,
         monotonic_cst: Collection[Any] | None = None,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

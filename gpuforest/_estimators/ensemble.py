@@ -17,7 +17,7 @@ from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.executors import Executor
 from gpuforest._estimators.pickle_paths import owner_of_old_trees
-from gpuforest._estimators.recipes import seed_from
+from gpuforest._estimators.recipes import seed_from, table_count
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import decision_paths, leaf_nodes
@@ -203,8 +203,8 @@ class Trees(Sequence[BaseDecisionTree]):
         self._fitted = {name: v for name, v in vars(model).items() if name in _INHERITED}
         if "classes_" not in self._fitted:
             self._fitted["n_outputs_"] = self._forest.n_outputs
-        shared = ("categorical_features", "n_jobs", "device", "kernels", "max_memory")
-        self._settings = {name: getattr(model, name) for name in shared}
+        shared = "categorical_features calendar_features n_jobs device kernels max_memory"
+        self._settings = {name: getattr(model, name) for name in shared.split()}
         self._model = copy.copy(model)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -238,6 +238,8 @@ class Trees(Sequence[BaseDecisionTree]):
                 break
             within -= len(record.recipe.seeds)
         splitting, stopping = record.recipe.splitting, record.recipe.stopping
+        schema = self._model._schema
+        max_features = table_count(splitting.max_features, schema)
         tree = self._kind(
             criterion=record.recipe.criterion.name,
             splitter="random" if splitting.random_splits else "best",
@@ -245,11 +247,11 @@ class Trees(Sequence[BaseDecisionTree]):
             min_samples_split=splitting.min_split_rows,
             min_samples_leaf=splitting.min_leaf_rows,
             min_weight_fraction_leaf=stopping.min_leaf_weight_fraction,
-            max_features=splitting.max_features,
+            max_features=max_features,
             max_leaf_nodes=stopping.max_leaves,
             min_impurity_decrease=stopping.min_impurity_decrease,
             ccp_alpha=stopping.ccp_alpha,
-            monotonic_cst=record.recipe.monotonic or None,
+            monotonic_cst=record.recipe.monotonic[: len(schema.columns)] or None,
             random_state=int(record.recipe.seeds[within]),
             **self._settings,
         )
@@ -258,5 +260,5 @@ class Trees(Sequence[BaseDecisionTree]):
             self._forest.tree(index),
             record.recipe.criterion.name,
         )
-        tree.max_features_ = splitting.max_features
+        tree.max_features_ = max_features
         return tree

@@ -70,6 +70,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,
@@ -120,7 +121,7 @@ class IsolationForest(OutlierMixin, Ensemble):
         """Make a new category unusual, in the columns that have many rows for each category."""
         n_rows = recipe.sampler.n_rows
         columns = list(self._schema.columns)
-        n_categories = np.zeros(len(columns), np.int64)
+        n_categories = np.zeros(self._schema.n_encoded, np.int64)
         for at, column in self._schema.special.items():
             if 0 < len(column.categories) * _ROWS_PER_CATEGORY <= n_rows and not column.is_strict:
                 n_categories[at] = len(column.categories)
@@ -150,7 +151,11 @@ class IsolationForest(OutlierMixin, Ensemble):
         n_categories = {
             at: len(self._schema.columns[at].categories) for at in self._schema.categorical
         }
-        return SampledTables(n_columns, column_count(self.max_features, n_columns), n_categories)
+        per_tree, dated = (
+            column_count(self.max_features, n_columns),
+            self._schema.sources[n_columns:],
+        )
+        return SampledTables(n_columns, per_tree, n_categories, tuple(dated.tolist()))
 
     def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
         return record.recipe.sampler.numbered(drawn)

@@ -95,7 +95,7 @@ class ReadByOtherTools:
         schema = self._schema
         if not schema.special:
             return None
-        for at in np.unique(self._forest.at(HOST).routes.feature).tolist():
+        for at in np.unique(schema.sources[self._forest.at(HOST).routes.feature]).tolist():
             if at in schema.special:
                 return repr(schema.names[at] if schema.names else at)
         return None

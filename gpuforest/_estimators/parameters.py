@@ -138,6 +138,13 @@ PARAMETERS = {
         "text that is neither amounts nor dates. Such text is ordered alphabetically if a list or "
         "None leaves it out.",
     ),
+    "calendar_features": Parameter(
+        _is_flag,
+        "a bool",
+        "Whether trees may also split a column of dates by its weekday, day of the year, day of "
+        "the month, hour and minute, in its own time zone. Each is offered only where the "
+        "training data show a pattern that repeats.",
+    ),
     "n_jobs": Parameter(
         lambda v: v is None or (_is_int(v, -math.inf) and v != 0),
         "a non-zero int or None",

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest._model import version_1
+from gpuforest._model.schema import PLAIN, Schema
 from gpuforest._model.tree_view import CategorySet
 
 ESTIMATORS: dict[str, Any] = {}
@@ -41,7 +42,9 @@ def _old_tree(forest: Any, _: int, n_features: int, n_classes: Any, criterion: s
     state = {"_forest": forest, "_fitted_criterion": criterion, "n_features_in_": n_features}
     state |= {"n_classes_": n_classes, "n_outputs_": np.size(n_classes)}
     task = "Classifier" if n_classes else "Regressor"
-    return _old_estimator(f"DecisionTree{task}", state).tree_
+    tree = _old_estimator(f"DecisionTree{task}", state)
+    tree._schema = Schema(None, (PLAIN,) * n_features)
+    return tree.tree_
 
 
 def owner_of_old_trees(state: dict[str, Any]) -> Any:

@@ -93,6 +93,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

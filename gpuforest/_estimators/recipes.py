@@ -36,7 +36,7 @@ def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) ->
         criterion=criterion,
         splitting=SplitParameters(
             criterion=criterion.formula,
-            max_features=column_count(getattr(model, "max_features", None), len(schema.columns)),
+            max_features=encoded_count(getattr(model, "max_features", None), schema),
             min_split_rows=max(_row_count(model.min_samples_split, sampler), 2 * min_leaf),
             min_leaf_rows=min_leaf,
             random_splits=model._random_splits,
@@ -86,6 +86,17 @@ def _row_count(value: Any, sampler: Sampler) -> int:
     return min(int(count), _MAX_COUNT // 2)
 
 
+def encoded_count(max_features: Any, schema: Schema) -> int:
+    """`max_features` counts the table's columns, and takes the same fraction of the encoded."""
+    n_columns = len(schema.columns)
+    return round(column_count(max_features, n_columns) * schema.n_encoded / n_columns)
+
+
+def table_count(n_encoded: int, schema: Schema) -> int:
+    """The number of the table's columns that `encoded_count` turned into `n_encoded`."""
+    return round(n_encoded * len(schema.columns) / schema.n_encoded)
+
+
 def column_count(max_features: Any, n_columns: int) -> int:
     if max_features is None:
         return n_columns
@@ -108,6 +119,14 @@ def _directions(setting: Any, schema: Schema, targets: Targets) -> tuple[int, ..
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification."
         )
+    directions = directions_of(setting, schema) + (0,) * len(schema.calendar)
+    return directions if any(directions) and targets.n_classes != 1 else ()
+
+
+def directions_of(setting: Any, schema: Schema) -> tuple[int, ...]:
+    """What `monotonic_cst` asks of each of the table's columns."""
+    if setting is None:
+        return (0,) * len(schema.columns)
     if isinstance(setting := by_column_name(setting, schema.names), Mapping):
         names = schema.names or range(len(schema.columns))
         setting = for_each_column("monotonic_cst", setting, names, 0)
@@ -121,10 +140,10 @@ def _directions(setting: Any, schema: Schema, targets: Targets) -> tuple[int, ..
         raise ValueError(
             f"monotonic_cst must be None or an array-like of -1, 0 or 1. It holds {wrong}."
         )
-    for at in schema.categorical:
+    reasons = dict.fromkeys(schema.categorical, "which is categorical and so has no order")
+    reasons |= {at: "whose calendar the trees of this warm start use" for at, _ in schema.calendar}
+    for at, reason in reasons.items():
         if directions[at]:
-            raise ValueError(
-                f"monotonic_cst constrains column {schema.names[at] if schema.names else at!r}, "
-                "which is categorical and so has no order."
-            )
-    return tuple(map(int, directions)) if any(directions) and targets.n_classes != 1 else ()
+            name = schema.names[at] if schema.names else at
+            raise ValueError(f"monotonic_cst constrains column {name!r}, {reason}.")
+    return tuple(map(int, directions))

@@ -142,8 +142,8 @@ def out_of_bag_section(model: Any) -> Section:
 
 
 def column_sections(schema: Schema, profile: Profile | None) -> list[Section]:
-    """The columns that may have been misread, and then all of them."""
-    doubts, rows = [], []
+    """The columns that may have been misread, then all of them, and the calendars of dates."""
+    doubts, rows, calendars = [], [], []
     shown = sorted({*range(min(len(schema.columns), MOST_COLUMNS)), *schema.special})
     for at in shown:
         column = schema.columns[at]
@@ -153,6 +153,9 @@ def column_sections(schema: Schema, profile: Profile | None) -> list[Section]:
         rows.append((name, kind_name(column), missing, describe_values(column, facts)))
         if found := list(doubts_about(column, facts)):
             doubts.append((name, " ".join(found)))
+        if column.calendar:
+            zone = show_value(column.zone.name) if column.zone else "UTC"
+            calendars.append((name, ", ".join(column.calendar), zone))
     notes = []
     if len(shown) < len(schema.columns):
         notes.append(f"{len(schema.columns) - len(shown):,} further numeric columns are left out.")
@@ -163,4 +166,5 @@ def column_sections(schema: Schema, profile: Profile | None) -> list[Section]:
     return [
         Section("Columns to check", doubts, ("Column", "Why"), is_warning=True),
         Section("Columns", rows, ("Column", "Read as", "Missing", "Values"), " ".join(notes)),
+        Section("Calendar features", calendars, ("Column", "Also split by", "Time zone")),
     ]

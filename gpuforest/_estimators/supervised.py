@@ -126,4 +126,4 @@ class Supervised(MultiOutputMixin, BaseTrees):
     def feature_importances_(self) -> Array:
         """Each column's fraction of the decrease in impurity, averaged over the trees."""
         self._check_fitted()
-        return impurity_importances(self._forest_for_importances(), self.n_features_in_)
+        return impurity_importances(self._forest_for_importances(), self._schema.sources)

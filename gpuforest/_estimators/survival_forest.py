@@ -70,6 +70,7 @@ class RandomSurvivalForest(BaseForest):
         warm_start: bool = False,
         max_samples: str | float | None = "auto",
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,

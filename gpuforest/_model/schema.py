@@ -1,5 +1,6 @@
 """What a model knows of its table: each column's name, and the number that stands for a value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -12,6 +13,7 @@ from gpuforest._arrays import Array
 Name: TypeAlias = str | int
 Measure: TypeAlias = Literal["number", "time", "duration"]
 Kind: TypeAlias = Literal[Measure, "category", "ordered", "empty"]
+CalendarFeature: TypeAlias = Literal["minute", "hour", "weekday", "day of month", "day of year"]
 
 
 class Ticks(NamedTuple):
@@ -26,6 +28,23 @@ class PeriodStart(Ticks):
 
     ordinal: int
     """What Arrow and Polars store for it, and what a model of 0.1.0 learnt from them."""
+
+
+class ZonedTime(Ticks):
+    """A time that was given with a time zone or an offset."""
+
+    zone: Any
+    """Its `tzinfo`."""
+
+
+class Zone(NamedTuple):
+    """A time zone. A model holds the offsets themselves, so it needs no time zone database."""
+
+    name: str
+    changes: Array
+    """int64, sorted: the seconds since 1970 in UTC at which the offset changes."""
+    offsets: Array
+    """int64 (changes + 1): the seconds ahead of UTC, at first and after each change."""
 
 
 Value: TypeAlias = str | bytes | int | float | Fraction | Ticks
@@ -64,6 +83,10 @@ class Column:
     """Whether the column is read as in 0.1.0, where only an exact match names a category."""
     isolates_new: bool = False
     """Whether an isolation forest sets a new category apart, as a number past the last index."""
+    calendar: tuple[CalendarFeature, ...] = ()
+    """What a column of times offers besides its order. Each is one more encoded column."""
+    zone: Zone | None = None
+    """The time zone of the calendar. None is UTC."""
 
     @cached_property
     def is_plain(self) -> bool:
@@ -93,7 +116,10 @@ FLOAT32 = Column(is_float32=True)
 
 
 class Schema:
-    """The columns of the training table, in the forest's order. It is never changed once built."""
+    """The columns of the training table, in the forest's order. It is never changed once built.
+
+    The forest takes an *encoded* matrix: these columns, and after them their calendar features.
+    """
 
     def __init__(self, names: tuple[Name, ...] | None, columns: tuple[Column, ...]) -> None:
         self.names = names
@@ -103,6 +129,24 @@ class Schema:
         self.has_text_names = names is not None and set(map(type, names)) <= {str}
         self.most_categories = max((len(c.categories) for c in self.special.values()), default=0)
         self.float32 = [at for at, column in enumerate(columns) if column.is_float32]
+        self.calendar = [(at, each) for at, c in self.special.items() for each in c.calendar]
+        """The column and the name of each calendar feature."""
+        self.n_encoded = len(columns) + len(self.calendar)
+
+    @property
+    def sources(self) -> Array:
+        """int32 (encoded columns): the table's column that each one comes from."""
+        dated = np.array([at for at, _ in self.calendar], np.int32)
+        return np.concatenate([np.arange(len(self.columns), dtype=np.int32), dated])
+
+    def calendar_of(self, at: int) -> range:
+        """The positions of one column's calendar features among the encoded columns."""
+        start = len(self.columns) + sum(source < at for source, _ in self.calendar)
+        return range(start, start + len(self.columns[at].calendar))
+
+    def encoded_names(self, names: Sequence[str]) -> list[str]:
+        """The names of the encoded columns, given those of the table's."""
+        return [*names, *(f"{feature} of {names[at]}" for at, feature in self.calendar)]
 
     def to_record(self) -> dict[str, Any]:
         """The schema as JSON's types and NumPy arrays. A plain column takes only its two flags."""
@@ -135,6 +179,9 @@ def _column_record(column: Column) -> dict[str, Any]:
     record = {name: getattr(column, name) for name in _PLAIN_FIELDS}
     if column.anchors is not None and column.anchors.dtype == object:
         record["anchors"] = list(map(_value_record, column.anchors))
+    if column.calendar:
+        zone = column.zone and column.zone._asdict()
+        record["calendar"] = {"features": list(column.calendar), "zone": zone}
     return record | {n: list(map(_value_record, getattr(column, n))) for n in _VALUE_FIELDS}
 
 
@@ -142,6 +189,9 @@ def _restored_column(plain: Column, record: dict[str, Any]) -> Column:
     fields = {name: record[name] for name in _PLAIN_FIELDS}
     if isinstance(record["anchors"], list):
         fields["anchors"] = np.array(list(map(_restored_value, record["anchors"])), object)
+    if calendar := record.get("calendar"):
+        fields["calendar"] = tuple(calendar["features"])
+        fields["zone"] = calendar["zone"] and Zone(**calendar["zone"])
     fields |= {name: tuple(map(_restored_value, record[name])) for name in _VALUE_FIELDS}
     return replace(plain, **fields)
 

@@ -28,7 +28,7 @@ from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._estimators.tasks import Classifier
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.members import WHOLE
-from gpuforest._model.schema import Column, Kind, Schema, Value
+from gpuforest._model.schema import CalendarFeature, Column, Kind, Schema, Value, Zone
 from gpuforest._rules.packing import MAX_ROWS
 from gpuforest._storage.packing import require
 from gpuforest._storage.trees import bounds_of
@@ -127,6 +127,20 @@ def _is_valid_column(column: Column) -> bool:
         and (column.anchors is None or _are_anchors(column.anchors))
         and type(column.isolates_new) is bool
         and all(issubclass(kind, get_args(Value)) for kind in value_types)
+        and set(column.calendar) <= set(get_args(CalendarFeature) if column.kind == "time" else ())
+        and len(set(column.calendar)) == len(column.calendar)
+        and (column.zone is None or _is_valid_zone(column.zone))
+    )
+
+
+def _is_valid_zone(zone: Zone) -> bool:
+    return (
+        type(zone.name) is str
+        and _is_array(zone.changes, "int64")
+        and _is_array(zone.offsets, "int64")
+        and len(zone.offsets) == len(zone.changes) + 1
+        and bool((zone.changes[1:] > zone.changes[:-1]).all())
+        and _is_within(zone.offsets, -86_400, 86_400)
     )
 
 
@@ -137,7 +151,7 @@ def _are_anchors(anchors: Array) -> bool:
 
 
 def _check_routes(routes: Routes, schema: Schema) -> None:
-    n_columns, bounds = len(schema.columns), routes.first_category
+    n_columns, bounds = schema.n_encoded, routes.first_category
     require(_is_within(routes.column, -n_columns, n_columns), "a split is on no column")
     require(len(routes.categories_left) == len(bounds) - 1, "a category set has no side")
     if not len(routes.categories):
@@ -250,7 +264,7 @@ def _check_auto_forest(model: Any, parts: Fields) -> None:
     require(
         is_counted and has_shape and coefficients.dtype == np.float64, "the terms are miscounted"
     )
-    require(_is_within(blend["column"], 0, model.n_features_in_), "a term is on no column")
+    require(_is_within(blend["column"], 0, model._schema.n_encoded), "a term is on no column")
     require(len(blend["intercept"]) == width, "the intercept does not match the outputs")
     require((blend["smoothing"] > 0) == isinstance(model, Classifier), "the link is wrong")
     if (boosted := model._blend.boosted) is not None:

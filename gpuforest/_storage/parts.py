@@ -107,7 +107,7 @@ def _write_fit(fit: FitRecord) -> dict[str, Any]:
         return stored | {"rows": _ROWS.write(rows), "honest": sampler.holds_out}
     pool = {"n_rows": sampler.n_rows, "positions": sampler.row_numbers}
     pool["weights"] = getattr(sampler, "chances", None)
-    return stored | {"pool": pool | _TABLES.write(rows)}
+    return stored | {"pool": pool | _TABLES.write(rows[:3])}
 
 
 def _read_fit(fit: dict[str, Any]) -> FitRecord:

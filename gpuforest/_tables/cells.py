@@ -9,7 +9,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import as_float64, take
 from gpuforest._model.schema import Measure, Ticks, Value
-from gpuforest._tables.values import as_value
+from gpuforest._tables.values import as_value, with_zone
 
 
 class Numbers(NamedTuple):
@@ -22,6 +22,8 @@ class Numbers(NamedTuple):
     measure: Measure = "number"
     unit: int = 1
     """Nanoseconds in one of `values`, for times and durations."""
+    zone: Any = None
+    """For times, the `tzinfo` or the name of their time zone. `values` are in UTC regardless."""
 
 
 class Coded(NamedTuple):
@@ -84,6 +86,8 @@ def as_coded(cells: Cells) -> Coded:
     categories = to_host(distinct).tolist()
     if cells.measure != "number":
         categories = [Ticks(cells.measure, value * cells.unit) for value in categories]
+    if cells.zone is not None:
+        categories = [with_zone(time, cells.zone) for time in categories]
     return Coded(codes if missing is None else xp.where(missing, -1, codes), categories)
 
 

@@ -11,6 +11,7 @@ from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._arrays.operations import as_float64
 from gpuforest._model.schema import FLOAT32, PLAIN, Schema, kind_of
 from gpuforest._tables import matrices
+from gpuforest._tables.calendar import calendar_of_value, encode_calendar
 from gpuforest._tables.categories import number_of_unknown
 from gpuforest._tables.cells import Numbers, as_coded, some_rows
 from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_value
@@ -69,6 +70,17 @@ def learn_features(
         return Schema(table.names, tuple(columns)), _stacked(table, floats)
 
 
+def add_calendars(schema: Schema, table: Table, features: Features) -> Features:
+    """Append the calendar features to what `learn_features` made of the same table."""
+    if not schema.calendar:
+        return features
+    with table.backend.made_current():
+        floats = [features.matrix[:, at] for at in range(table.n_columns)]
+        for at in dict(schema.calendar):
+            floats += encode_calendar(schema.columns[at], table.read(at))
+        return _stacked(table, floats)
+
+
 def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
     """See `chosen_categories`. This is also where a training table's names are checked."""
     check_unique(table.names)
@@ -110,11 +122,13 @@ def encode_table(schema: Schema, table: Table, positions: Sequence[int]) -> Feat
             matrix = matrices.as_floats(matrix, matrices.float_type(matrix) or "float64")
             matrix = matrices.with_float32_columns(matrix, schema.float32)
             return Features(matrix, table.input_backend)
-        floats = []
+        floats, calendars = [], []
         for column, at in zip(schema.columns, positions, strict=True):
             with AboutColumn(table.names, at) as about:
-                floats.append(encode_cells(column, table.read(at), about.warn))
-        return _stacked(table, floats)
+                floats.append(encode_cells(column, cells := table.read(at), about.warn))
+            if column.calendar:
+                calendars += encode_calendar(column, cells)
+        return _stacked(table, floats + calendars)
 
 
 def _few_rows(schema: Schema, X: Any) -> Array | None:
@@ -150,7 +164,7 @@ def _few_records(schema: Schema, X: Any) -> list[dict[Any, Any]]:
 
 def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> list[float] | None:
     """The result is None if a cell needs `review_unread`. A short batch's new category does not."""
-    row = []
+    row, calendars = [], []
     for name, column in zip(schema.names or (), schema.columns, strict=True):
         cell = record[name]
         if type(cell) is float and column.is_plain:
@@ -166,7 +180,9 @@ def _encode_record(schema: Schema, record: dict[Any, Any], is_short: bool) -> li
                     return None
                 cell = number_of_unknown(column, value)
         row.append(cell)
-    return row
+        if column.calendar:
+            calendars += calendar_of_value(column, as_value(record[name]))
+    return row + calendars
 
 
 def _stacked(table: Table, floats: Sequence[Array]) -> Features:

@@ -7,12 +7,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpuforest._model.schema import Column, Ticks, Value
+from gpuforest._model.schema import CalendarFeature, Column, Ticks, Value
 from gpuforest._tables.values import NANOSECONDS
 
 _SECOND, _DAY = NANOSECONDS["s"], NANOSECONDS["D"]
 _LONGEST_CATEGORY = 60
 _EXACT = Context(prec=60)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 def value_of(column: Column, number: float) -> Value | None:
@@ -31,6 +33,14 @@ def value_of(column: Column, number: float) -> Value | None:
     if column.kind == "number":
         return exact
     return Ticks("time" if column.kind == "time" else "duration", int(exact))
+
+
+def calendar_column(feature: CalendarFeature) -> Column:
+    """A calendar feature as an ordered column, whose categories are the words for its numbers."""
+    if feature == "day of year":
+        days = (np.datetime64("1999-12-31") + np.arange(367)).tolist()  # 2000 was a leap year.
+        return Column("ordered", categories=tuple(f"{_MONTHS[d.month - 1]} {d.day}" for d in days))
+    return Column("ordered", categories=_WEEKDAYS if feature == "weekday" else tuple(range(60)))
 
 
 def printable(text: object) -> str:

@@ -18,6 +18,7 @@ from gpuforest._tables.messages import some_of
 from gpuforest._tables.tallies import Tally
 from gpuforest._tables.text import as_text, is_marker
 from gpuforest._tables.whole_numbers import are_codes
+from gpuforest._tables.zones import zone_of, zone_of_values
 
 Summary: TypeAlias = Numbers | Tally
 
@@ -75,7 +76,8 @@ def _learn_numbers(cells: Numbers) -> Column:
         return _EMPTY
     if values.dtype not in (xp.int64, xp.uint64):
         return PLAIN
-    return scales.learn_from_integers(cells.measure, values, cells.unit)
+    column = scales.learn_from_integers(cells.measure, values, cells.unit)
+    return column if cells.zone is None else replace(column, zone=zone_of(cells.zone))
 
 
 def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
@@ -95,4 +97,6 @@ def _learn_tally(tally: Tally, categorical: bool | None) -> Column:
     values = {v.nanoseconds if isinstance(v, Ticks) else v for v in parsed.values.values()}
     measure: Any = parsed.kind
     column = scales.learn_from_values(measure, list(values))
+    if measure == "time":
+        column = replace(column, zone=zone_of_values(parsed.values.values()))
     return replace(column, strays=tuple(sorted_values(parsed.strays))) if parsed.strays else column

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import Backend, backend_of
+from gpuforest._arrays.backend import Backend, backend_of, to_host
 from gpuforest._arrays.operations import as_float64, take
 
 EXACT_IN_FLOAT32 = 2**24
@@ -87,6 +87,14 @@ def put_matrix(backend: Backend, X: Array) -> Array:
 
 def matrix_rows(X: Array, rows: Array) -> Array:
     return X[rows] if is_sparse(X) else take(X, backend_of(X).put(rows))
+
+
+def host_rows(X: Array, rows: Array) -> Array:
+    """NumPy's `take` would first copy the whole of a matrix that is stored by column."""
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    with backend_of(X).made_current():
+        return to_host(matrix_rows(X, rows))
 
 
 def stack_matrices(parts: list[Array]) -> Array:

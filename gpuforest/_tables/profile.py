@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import host_rows, is_sparse
 from gpuforest._tables.rounding import Rounded, find_rounded
 
 MOST_COLUMNS = 1000
@@ -44,14 +44,9 @@ def _profile(X: Array, rows: Array | None) -> Profile:
         chosen = np.sort(np.random.default_rng(0).choice(n_rows, wanted, replace=False))
         rows = chosen if rows is None else rows[chosen]
     X = X[:, : min(X.shape[1], MOST_COLUMNS)]
-    sample = to_host(X if rows is None else _some_rows(X, rows))
+    sample = to_host(X) if rows is None else host_rows(X, rows)
     least, greatest = (end.reduce(sample).astype(np.float64) for end in (np.fmin, np.fmax))
     return Profile(n_rows, len(sample), np.isnan(sample).sum(0, np.int64), least, greatest)
-
-
-def _some_rows(X: Array, rows: Array) -> Array:
-    """NumPy's `take` would first copy the whole of a matrix that is stored by column."""
-    return X[rows] if isinstance(X, np.ndarray) else matrix_rows(X, rows)
 
 
 def pool_profiles(parts: Sequence[Profile], n_rows: int) -> Profile:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuforest._model.schema import Ticks, Value, kind_of
 from gpuforest._tables.matrices import EXACT_IN_FLOAT64
-from gpuforest._tables.values import as_value
+from gpuforest._tables.values import as_value, with_zone
 
 MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "nan", "nat", "<na>", "null", "none", r"\n"}
 MARKERS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # Spreadsheets.
@@ -63,7 +63,8 @@ def _parse_time(text: str) -> Value | None:
     except ValueError:
         return None
     if isinstance(time, Ticks) and (finer := _NANOSECONDS.search(text)):  # Python drops these.
-        return Ticks(time.measure, time.nanoseconds + int(finer[1].ljust(3, "0")))
+        exact = Ticks(time.measure, time.nanoseconds + int(finer[1].ljust(3, "0")))
+        return with_zone(exact, getattr(time, "zone", None))
     return time
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest._model.schema import Measure, PeriodStart, Ticks, Value
+from gpuforest._model.schema import Measure, PeriodStart, Ticks, Value, ZonedTime
 
 NANOSECONDS = {
     "D": 86_400 * 10**9,
@@ -55,7 +55,7 @@ def as_value(cell: Any) -> Value | None:
     if type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return None
     if isinstance(cell, datetime.date | datetime.timedelta | datetime.time):
-        return _python_ticks(cell)
+        return with_zone(_python_ticks(cell), getattr(cell, "tzinfo", None))
     return _other_value(cell)
 
 
@@ -78,6 +78,15 @@ def _exact_number(number: Any) -> Value | None:
     except OverflowError:
         return float(number)
     return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def with_zone(ticks: Any, zone: Any) -> Any:
+    """A time that remembers its zone, if it has one. It still equals the same instant elsewhere."""
+    if zone is None or ticks.measure != "time":
+        return ticks
+    zoned = ZonedTime(*ticks)
+    zoned.zone = zone
+    return zoned
 
 
 def _python_ticks(cell: Any) -> Value | None:

@@ -26,6 +26,8 @@ class SampledTables(NamedTuple):
     columns_per_tree: int
     n_categories: dict[int, int]
     """For each categorical column."""
+    sources: tuple[int, ...] = ()
+    """For each further column of the matrix, the column that it is drawn with. It is not stored."""
 
     def columns(self, seed: Array) -> Array:
         """The columns that one tree may split on, sorted."""
@@ -54,6 +56,7 @@ class SampledTables(NamedTuple):
         for tree, (seed, rows) in enumerate(listed.by_seed.items()):
             allowed[tree, self.columns(np.array([seed]))] = True
             by_seed[seed] = rows.astype(np.int64) + tree * X.shape[0]
+        allowed = np.hstack([allowed, allowed[:, list(self.sources)]])
         copies = np.unique(np.concatenate(list(by_seed.values())))
         owner, rows = np.divmod(copies, X.shape[0])
         table = matrix_rows(X, rows)

@@ -72,11 +72,28 @@ class ClusterExecutor(Executor):
         self._keep(kept)
         request = Request(model.categorical_features, earlier and earlier._schema, self._owner)
         model._schema = self._cluster.retrying(lambda: learn_schema(request, self._sketch, target))
+        n_kept = self.n_rows if kept is None else len(kept)
+        if earlier is None:
+            model._learn_calendars(n_kept, target, self._take_rows)
         rounded, profiles = zip(*self._cluster.retrying(self._measure_columns), strict=True)
         model._learn_rounding(rounded, earlier)
-        model._profile = pool_profiles(profiles, self.n_rows if kept is None else len(kept))
+        model._profile = pool_profiles(profiles, n_kept)
         if earlier is not None:
             self._ran_on = earlier.device_, earlier.kernels_
+
+    def _take_rows(self, rows: Array) -> Array:
+        """Some of the kept rows as floats, given in rising order."""
+        cluster, parts = self._cluster, np.split(rows, np.searchsorted(rows, self._bounds[1:-1]))
+
+        def take() -> list[Array]:
+            wanted = [at for at, own in enumerate(parts) if len(own)]
+            sent = cluster.send([parts[at] - self._bounds[at] for at in wanted])
+            pairs = zip(wanted, sent, strict=True)
+            return cluster.client.gather(
+                [self._on_rows(at, _tasks.take_floats, own) for at, own in pairs]
+            )
+
+        return np.concatenate(cluster.retrying(take))
 
     def _measure_columns(self) -> list[tuple[Rounded, Profile]]:
         n_parts = len(self._training)

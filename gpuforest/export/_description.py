@@ -13,6 +13,7 @@ from gpuforest._arrays import Array
 from gpuforest._estimators.fitted import check_counts, check_leaves_predict, check_model
 from gpuforest._model.schema import Column
 from gpuforest._tables.formatting import (
+    calendar_column,
     printable,
     show_category,
     show_number,
@@ -71,8 +72,11 @@ class TreeText:
         self._tree = _tree_of(model, tree).tree_
         self._mean_name = "path length" if is_outlier_detector(model) else "mean"
         self._class_names = _class_names(classes_of(model), class_names)
-        self._columns, self._precision = model._schema.columns, precision
-        self._names = _column_names(model._schema.names, feature_names, len(self._columns))
+        schema, self._precision = model._schema, precision
+        self._columns = schema.columns + tuple(calendar_column(each) for _, each in schema.calendar)
+        self._names = schema.encoded_names(
+            _column_names(schema.names, feature_names, len(schema.columns))
+        )
         self._max_levels, self._short_means = max_levels, short_means
         self._is_open = self._tree.children_left >= 0
         if max_depth is not None:

@@ -9,7 +9,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, backend_of, to_host
 from gpuforest._estimators.calls import on_snapshot
-from gpuforest._estimators.fitted import check_model
+from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import read_features
 
@@ -23,7 +23,8 @@ def encode(model: Any, X: Any) -> Array:
     Columns come in the order of training. Numbers stand for themselves, a category becomes its
     code, and a time or a wide integer is measured from the column's origin. Missing values are
     NaN. So is a new category, in an unordered column where the model treats the two alike.
-    Otherwise a new category is a code that no known category has.
+    Otherwise a new category is a code that no known category has. The calendar features of any
+    dates follow the table's own columns, and `encoded_names` names them all.
 
     Parameters
     ----------
@@ -32,7 +33,7 @@ def encode(model: Any, X: Any) -> Array:
 
     Returns
     -------
-    matrix : NumPy array of shape (rows, columns), or a CSR array for sparse `X`
+    matrix : NumPy array of shape (rows, encoded columns), or a CSR array for sparse `X`
         float32 where that is sure to lose nothing, else float64. It may share `X`'s memory.
     """
     check_model(model, takes_auto=True)
@@ -46,6 +47,16 @@ def encode(model: Any, X: Any) -> Array:
         if is_new.any() and not tells_new_from_missing(model)[at]:
             matrix[is_new, at] = np.nan
     return matrix
+
+
+@on_snapshot
+def encoded_names(model: Any) -> list[str]:
+    """The names of the columns of `encode`, which `tree_.feature` and the exports number.
+
+    They are the training table's names, and then any such as "weekday of date".
+    """
+    check_model(model, takes_auto=True)
+    return model._schema.encoded_names(column_names(model))
 
 
 def _with_narrow_indices(matrix: Any) -> Any:
@@ -63,7 +74,7 @@ def tells_new_from_missing(model: Any) -> Array:
     """
     forest, schema = model._forest, model._schema
     if forest not in _FOUND:
-        routes, new = forest.at(HOST).routes, np.full(len(schema.columns), np.nan)
+        routes, new = forest.at(HOST).routes, np.full(schema.n_encoded, np.nan)
         for at in schema.categorical:
             new[at] = len(schema.columns[at].categories)
         new_left = new[routes.feature] <= routes.numeric_threshold

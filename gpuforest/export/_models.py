@@ -49,6 +49,7 @@ def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
 
 
 def column_name(schema: Schema, at: int) -> str:
+    at = int(schema.sources[at])
     return repr(at if schema.names is None else schema.names[at])
 
 
@@ -68,7 +69,7 @@ def needs_float64(model: Any) -> bool:
 
 def rounding_problem(model: Any) -> str | None:
     """A sentence that names the worst column, if rounding would change many predictions."""
-    forest, n_columns = model._forest.at(HOST), model.n_features_in_
+    forest, n_columns = model._forest.at(HOST), model._schema.n_encoded
     is_sensitive = np.isin(np.arange(n_columns), _sensitive_columns(model))
     least, greatest = np.full(n_columns, -np.inf), np.full(n_columns, np.inf)
     if (rounded := model._rounded) is not None:
@@ -91,7 +92,7 @@ def _sensitive_columns(model: Any) -> Array:
     if model._rounded is not None:
         is_suspect &= np.isin(routes.feature, model._rounded.columns)
     column, thresholds = routes.feature[is_suspect], routes.threshold[is_suspect]
-    largest = np.zeros(model.n_features_in_)
+    largest = np.zeros(model._schema.n_encoded)
     np.maximum.at(largest, column, np.abs(thresholds))
     # A shift is relative to the values beside the threshold, which may be several times larger.
     tolerance = 11 * MAX_SHIFT * largest[column]

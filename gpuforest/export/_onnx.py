@@ -66,12 +66,13 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     if inputs == "columns":
         X = add_columns(graph, model._schema, dtype)
     else:
-        X = graph.cast(graph.add_input("X", dtype, model.n_features_in_), np.float64)
-    totals = add_totals(graph, X, forest, model.is_categorical_)
+        X = graph.cast(graph.add_input("X", dtype, model._schema.n_encoded), np.float64)
+    is_categorical = model.is_categorical_[model._schema.sources]
+    totals = add_totals(graph, X, forest, is_categorical)
     means = graph.apply("Div", totals, float(forest.n_trees))
     means = graph.apply("Mul", means, forest.units.target)
     if isinstance(model, AutoForest):
-        means = add_blend(graph, X, means, model._blend, model.is_categorical_)
+        means = add_blend(graph, X, means, model._blend, is_categorical)
     if labels:
         _add_classes(graph, means, labels)
     elif isinstance(model, IsolationForest):

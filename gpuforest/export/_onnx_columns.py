@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._model.schema import Column, Schema, Ticks, Value
+from gpuforest._tables.calendar import feature_at
 from gpuforest._tables.categories import number_of_unknown
 from gpuforest._tables.encoding import encode_value
 from gpuforest._tables.matrices import EXACT_IN_FLOAT64, as_float32
@@ -37,7 +38,7 @@ class _NotExpressibleError(Exception):
 
 def add_columns(graph: Graph, schema: Schema, float_type: Any) -> str:
     """Add an input for each column, and return the float64 matrix that the trees take."""
-    encoded, described = [], {}
+    encoded, calendars, described = [], [], {}
     for at, column in enumerate(schema.columns):
         name = f"x{at}" if schema.names is None else str(schema.names[at])
         try:
@@ -46,15 +47,22 @@ def add_columns(graph: Graph, schema: Schema, float_type: Any) -> str:
             form = _form_of(column)
             dtype = {"text": object, "time": object, "integer": np.int64}.get(form, float_type)
             values = Tensor(graph, graph.add_input(name, dtype))
-            encoded.append(_encoded(column, form, values).apply("Unsqueeze", [1]).name)
+            own, *calendar = (
+                _encoded_times(column, values)
+                if form == "time"
+                else [_encoded(column, form, values)]
+            )
         except _NotExpressibleError as error:
             raise ValueError(
                 f"Column {column_name(schema, at)} {error}. Convert the column before fitting, or "
                 "export with inputs='matrix' and pass gpuforest.export.encode(model, X)."
             ) from None
+        encoded.append(own)
+        calendars += calendar
         described[name] = _FORMS[form]
     graph.model.metadata_props.add(key="columns", value=json.dumps(described))
-    return graph.apply("Concat", *encoded, axis=1)
+    columns = [each.apply("Unsqueeze", [1]).name for each in encoded + calendars]
+    return graph.apply("Concat", *columns, axis=1)
 
 
 def _form_of(column: Column) -> str:
@@ -82,12 +90,24 @@ def _encoded(column: Column, form: str, values: Tensor) -> Tensor:
     if form == "integer":
         is_missing = values.apply("Equal", _INT64.min)
         return is_missing.where(math.nan, _from_integers(column, values))
-    if form == "time":
-        strays = [text for text in map(as_text, column.strays) if text is not None]
-        is_missing, seconds, nanoseconds = _onnx_text.read_times(values, [*MARKERS, *strays])
-    else:
-        is_missing, seconds, nanoseconds = _read_durations(column, values.cast(np.float64))
+    is_missing, seconds, nanoseconds = _read_durations(column, values.cast(np.float64))
     return is_missing.where(math.nan, _from_ticks(column, seconds, nanoseconds))
+
+
+def _encoded_times(column: Column, text: Tensor) -> list[Tensor]:
+    """float64 (rows) for the times themselves, and for each of their calendar features."""
+    strays = [each for each in map(as_text, column.strays) if each is not None]
+    is_missing, seconds, nanoseconds = _onnx_text.read_times(text, [*MARKERS, *strays])
+    encoded = [_from_ticks(column, seconds, nanoseconds)]
+    if column.calendar and (zone := column.zone):
+        has_changes = len(zone.changes) > 0
+        seconds += (
+            seconds.count_up_to(zone.changes).look_up(zone.offsets)
+            if has_changes
+            else int(zone.offsets[0])
+        )
+    encoded += [feature_at(feature, seconds).cast(np.float64) for feature in column.calendar]
+    return [is_missing.where(math.nan, each) for each in encoded]
 
 
 def _read_durations(column: Column, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:

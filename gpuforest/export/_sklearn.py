@@ -11,6 +11,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.other_tools import counterpart_names
+from gpuforest._estimators.recipes import directions_of, encoded_count
 from gpuforest._model.tree_view import TreeView
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest.export import _category_runs, _sklearn_tree
@@ -60,7 +61,7 @@ def to_sklearn(model: Any, *, categories: str = "thresholds", allow_rounding: bo
         n_codes = _sklearn_tree.native_code_counts(model)
     else:
         _sklearn_tree.check_rewriting(model)
-        n_codes = np.full(model.n_features_in_, -1, np.intp)
+        n_codes = np.full(model._schema.n_encoded, -1, np.intp)
     counts = _sklearn_tree.code_counts(model)
     if forest_kind is None:
         return _with_encoder(_tree(model, tree_kind, n_codes, counts), n_codes)
@@ -85,6 +86,12 @@ def _unfitted(kind: Any, model: Any) -> Any:
     shared = {"max_features": None} | model.get_params()
     names = set(shared) & set(exported.get_params()) - _NOT_COPIED
     exported.set_params(**{name: copy.deepcopy(shared[name]) for name in names})
+    if model._schema.calendar:  # These two settings must describe the encoded columns.
+        if "max_features" in names:
+            exported.max_features = encoded_count(shared["max_features"], model._schema)
+        if "monotonic_cst" in names and model.monotonic_cst is not None:
+            directions = directions_of(model.monotonic_cst, model._schema)
+            exported.monotonic_cst = [*directions, *[0] * len(model._schema.calendar)]
     if "criterion" in names:
         exported.criterion = _known_criterion(exported.criterion)
     return exported
@@ -109,7 +116,7 @@ def _tree(model: Any, kind: Any, n_codes: Array, counts: Array, votes: bool = Fa
     exported = _unfitted(kind, model)
     # Not `tree_`, whose impurities may be by a criterion that the export does not name.
     exported.criterion = _known_criterion(model._fitted_criterion)
-    view = TreeView(model._forest, model.n_features_in_, model._n_classes, exported.criterion)
+    view = TreeView(model._forest, model._schema.n_encoded, model._n_classes, exported.criterion)
     nodes: Any = view
     values = _votes(view) if votes else view.value
     if n_codes.max() < 0 and view.is_categorical.any():
@@ -117,7 +124,7 @@ def _tree(model: Any, kind: Any, n_codes: Array, counts: Array, votes: bool = Fa
         nodes = _category_runs.rewritten(view, values, runs)
         values = nodes.value
     exported.tree_ = _sklearn_tree.compiled_tree(view, nodes, values, n_codes)
-    exported.max_features_ = model.max_features_
+    exported.max_features_ = encoded_count(model.max_features_, model._schema)
     _copy_attributes(exported, model, n_codes)
     if not exported._support_missing_values(np.empty((1, 1))):
         exported.monotonic_cst = None  # Older versions would refuse NaN, even to predict.
@@ -131,7 +138,7 @@ def _votes(view: TreeView) -> Array:
 
 
 def _copy_attributes(exported: Any, model: Any, n_codes: Array) -> None:
-    exported.n_features_in_ = model.n_features_in_
+    exported.n_features_in_ = model._schema.n_encoded
     exported.n_outputs_ = model.n_outputs_
     if is_classifier(model):
         exported.classes_ = copy.deepcopy(model.classes_)
@@ -161,8 +168,8 @@ def _isolation_forest(model: Any, exported: Any, n_codes: Array) -> Any:
     encoder = vars(_with_encoder(trees[0], n_codes))
     for each in trees:
         vars(each).update({name: encoder[name] for name in _ENCODER if name in encoder})
-    exported.n_features_in_ = exported._max_features = model.n_features_in_
-    exported.estimators_features_ = [np.arange(model.n_features_in_)] * len(trees)
+    exported.n_features_in_ = exported._max_features = model._schema.n_encoded
+    exported.estimators_features_ = [np.arange(model._schema.n_encoded)] * len(trees)
     exported.max_samples_ = exported._max_samples = model.max_samples_
     exported.offset_ = model.offset_
     exported._decision_path_lengths = tuple(each.tree_.compute_node_depths() for each in trees)

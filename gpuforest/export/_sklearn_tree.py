@@ -60,6 +60,7 @@ def _add_category_sets(nodes: Array, view: TreeView, n_codes: Array) -> None:
 def code_counts(model: Any) -> Array:
     """How many codes `encode` has for each column's categories, including any for new ones."""
     counts = np.array([len(column.categories) for column in model._schema.columns], np.intp)
+    counts = counts[model._schema.sources]
     return counts + tells_new_from_missing(model) if model._schema.categorical else counts
 
 
@@ -70,7 +71,7 @@ def native_code_counts(model: Any) -> Array:
             f"{problem} To export, fit with categorical_features=None, which orders the "
             "categories, or encode them as numbers."
         )
-    is_used = np.isin(np.arange(model.n_features_in_), _split_columns(model))
+    is_used = np.isin(np.arange(model._schema.n_encoded), _split_columns(model))
     return np.where(is_used, code_counts(model), -1)
 
 
@@ -84,7 +85,7 @@ def check_rewriting(model: Any) -> None:
     else:
         most, reason = MOST_ADDED_NODES, f"add more than {MOST_ADDED_NODES:,} nodes"
     for tree in map(forest.tree, range(forest.n_trees)):
-        view = TreeView(tree, model.n_features_in_, 0, "squared_error")
+        view = TreeView(tree, model._schema.n_encoded, 0, "squared_error")
         runs = _category_runs.run_ends(tree, view, n_codes)
         n_added += _category_runs.count_nodes(tree, runs) - view.node_count
         if n_added > most:

@@ -52,7 +52,7 @@ def to_treelite(model: Any) -> Any:
         forest, usual_length = _for_float32_ratio(forest, model._usual_length)
     parts = _header(model, forest, usual_length)
     for index in range(forest.n_trees):
-        parts.append(_tree(forest.tree(index), model.n_features_in_, n_classes))
+        parts.append(_tree(forest.tree(index), model._schema.n_encoded, n_classes))
     return treelite.Model.deserialize_bytes(b"".join(parts))
 
 
@@ -75,7 +75,9 @@ def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
         task, transform = _CLASSIFIER, "identity_multiclass"
     return [
         struct.pack("<3i2BQ", *_FORMAT, _FLOAT64, _FLOAT64, n_trees),
-        struct.pack("<iB?i", model.n_features_in_, task, True, n_outputs),  # True: average trees.
+        struct.pack(
+            "<iB?i", model._schema.n_encoded, task, True, n_outputs
+        ),  # True: average trees.
         _array(widths, "<i4"),
         _array([n_outputs, width], "<i4"),
         _array([_EVERY if n_outputs > 1 else 0] * n_trees, "<i4"),

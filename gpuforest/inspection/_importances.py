@@ -102,7 +102,7 @@ def impurity_importance(model: Any) -> ImpurityImportances:
     """
     check_model(model, needs_target=True)
     fractions, split_counts = importances_by_tree(
-        model._forest_for_importances(), model.n_features_in_
+        model._forest_for_importances(), model._schema.sources
     )
     counted = fractions[:, fractions.any(axis=0)] if fractions.any() else fractions
     return ImpurityImportances(
@@ -160,6 +160,8 @@ def oob_permutation_importance(
         raise ValueError(f"loss must be one of {options} for {type(model).__name__}. Got {loss!r}.")
     loss = next(iter(losses)) if loss == "auto" else loss
     names, columns = _read_groups(model, groups)
+    calendars = {at: model._schema.calendar_of(at) for at, _ in model._schema.calendar}
+    columns = [[*own, *(each for at in own for each in calendars.get(at, ()))] for own in columns]
     question = Question(columns, loss == "error_rate", seed_from(random_state))
 
     def analysis(bagged: BaggedRows, targets: Targets, advance: Report) -> Array:

@@ -20,6 +20,7 @@ from gpuforest._estimators.fitted import check_counts, column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.schema import Column, Schema
+from gpuforest._tables.calendar import calendar_of_values
 from gpuforest._tables.encoding import encode_value, review_unread
 from gpuforest._tables.matrices import as_float32, is_sparse, put_matrix
 from gpuforest._tables.targets import read_weights
@@ -132,7 +133,11 @@ def partial_dependence(
             values = _common.real_values(column, points)
         if column.is_float32:  # As in a prediction.
             points = as_float32(points).astype(np.float64)
-        axes.append(Axis(at, points, column.kind == "category"))
+        calendar = (
+            calendar_of_values(column, list(map(as_value, values))) if column.calendar else []
+        )
+        further = model._schema.calendar_of(at)
+        axes.append(Axis(at, points, column.kind == "category", further, calendar))
         grid_values.append(values)
         deciles.append(_deciles(column, numbers))
 

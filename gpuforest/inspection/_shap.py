@@ -151,7 +151,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
             "partial_dependence, or fit a RandomForestClassifier."
         )
     data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
-    shape = (*data.shape, forest.n_outputs)
+    shape, sources = (data.shape[0], model.n_features_in_, forest.n_outputs), model._schema.sources
     _check_room(HOST, shape)
 
     def work(kernels: Kernels) -> tuple[Array, Array]:
@@ -159,9 +159,11 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
             _check_room(kernels.backend, shape)
         matrix, budget = put_matrix(kernels.backend, data), memory_budget(kernels, model.max_memory)
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
-            values, expected = explain(kernels, forest, matrix, n_classes, budget, advance)
+            values, expected = explain(kernels, forest, matrix, sources, n_classes, budget, advance)
         if isinstance(model, AutoForest):
-            expected = expected + analyses.add_shap_values(kernels, model._blend, matrix, values)
+            expected = expected + analyses.add_shap_values(
+                kernels, model._blend, matrix, sources, values
+            )
         base_values = np.tile(expected, (matrix.shape[0], 1))
         if not n_classes and forest.n_outputs == 1:
             values, base_values = values[:, :, 0], base_values[:, 0]
@@ -171,7 +173,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
     n_traversals = forest.routes.column.shape[0] // _SPLITS_PER_TRAVERSAL
     placement = place_prediction(model, features, forest, Kind("shap"), n_results, n_traversals)
     values, base_values = placement.run(work)
-    data = data.toarray() if is_sparse(data) else np.array(to_host(data))
+    data = data.toarray() if is_sparse(data) else np.array(to_host(data)[:, : shape[1]])
     return ShapValues(
         values=values,
         base_values=base_values,

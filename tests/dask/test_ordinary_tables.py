@@ -13,6 +13,7 @@ from sklearn.base import clone
 import gpuforest.dask
 from tests.backends import CPU
 from tests.dask.clusters import assert_same_fit, check_against_one_machine, cut, of_partitions
+from tests.tables.dated import calendar_names, rides
 
 RNG = np.random.default_rng(0)
 LINE = pd.DataFrame({"key": np.arange(200), "x": RNG.random(200)}).assign(y=lambda own: own["x"])
@@ -137,3 +138,15 @@ def test_new_categories_and_missing_values(client, model):
     run = getattr(gpuforest.dask, "score_samples" if hasattr(model, "offset_") else "predict")
     new, weightless, missing = run(model, cut(rows, 1)).compute().tolist()
     assert new == weightless < missing
+
+
+@pytest.mark.parametrize(("n_rows", "dtype"), [(9000, None), (900, "string")])
+def test_the_calendar_is_chosen_as_on_one_machine(client, n_rows, dtype):
+    X, y = rides(n_rows)
+    X, weights = X.astype({"time": dtype} if dtype else {}), np.arange(1, n_rows + 1) % 20
+    model = check_against_one_machine(
+        client, CPU.regressor(2), (X, y, weights), (cut(X, 1, 250), y, weights)
+    )
+    assert calendar_names(model) == ["hour of time", "weekday of time"]
+    found = gpuforest.dask.predict(model, cut(X, 250))
+    np.testing.assert_array_equal(client.compute(found).result(), model.predict(X))

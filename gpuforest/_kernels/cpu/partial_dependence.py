@@ -24,7 +24,7 @@ def grid_totals(
     # Vector loads read past the end of a list, so the padding must hold valid row numbers.
     order = np.pad(np.arange(X.shape[0], dtype=np.int32), (0, ITEMS))
     rows, aside = Items(*as_matrix(contiguous(X)), order), np.zeros_like(order)
-    points = Items(grid.points, 1, 0, np.arange(len(grid.points), dtype=np.int32))
+    points = Items(grid.points, 1, grid.column_step, np.arange(grid.bounds[2], dtype=np.int32))
     marks = np.zeros((grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs))
     sweep = Sweep(rows, weights, points, np.empty(scalar.PENDING_SHAPE, np.int32), marks)
     _sweep(forest.routes, forest.leaf_values, np.array(trees), grid, sweep, aside)

@@ -15,8 +15,8 @@ _MOST_BYTES = 2**26
 
 
 class Explainer(PlainExplainer):
-    def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        super().__init__(kernels, forest, trees, n_columns)
+    def __init__(self, kernels: Kernels, forest: Forest, trees: range, sources: Array) -> None:
+        super().__init__(kernels, forest, trees, sources)
         self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
 
     def _measure(self, forest: Forest, trees: range, paths: PathStatistics) -> None:

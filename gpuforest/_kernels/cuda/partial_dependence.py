@@ -83,7 +83,7 @@ def _sweep(
     if part * rows_each >= n_rows:
         return
     rows = Items(values, n_columns, 1, arrays.row_order[thread, : n_rows - part * rows_each])
-    points = Items(grid.points, 1, 0, arrays.point_order[thread])
+    points = Items(grid.points, 1, grid.column_step, arrays.point_order[thread])
     for index in range(len(rows.order)):
         rows.order[index] = part * rows_each + index
     for index in range(len(points.order)):

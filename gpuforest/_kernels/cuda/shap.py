@@ -23,8 +23,8 @@ _STEPS_PER_LAUNCH = 2**13  # For each thread, times the tree's points. Each take
 
 
 class CudaExplainer(PlainExplainer):
-    def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
-        super().__init__(kernels, forest, trees, n_columns)
+    def __init__(self, kernels: Kernels, forest: Forest, trees: range, sources: Array) -> None:
+        super().__init__(kernels, forest, trees, sources)
         fitting = _MOST_BYTES_PER_ROW // self.bytes_per_row
         self._n_trees = max(1, min(len(trees), _MOST_TREES_AT_ONCE, fitting))
         self.bytes_per_row *= self._n_trees

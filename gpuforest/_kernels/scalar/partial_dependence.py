@@ -43,7 +43,11 @@ class Grid(NamedTuple):
     bounds: tuple[int, int, int]
     """Where each axis starts in `points`, and where the last one stops."""
     points: Array
-    """float64"""
+    """float64. Point `i` has `points[i + c * column_step]` in column `c`."""
+    column_step: int
+    """Zero, unless an axis has further columns."""
+    further: tuple[int, int, int, int]
+    """For each axis, the start and stop of the further columns that its points set."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -89,7 +93,7 @@ def grid_totals(
     `weights` is float64 (rows), or empty for ones. This is the form in plain Python.
     """
     rows = Items(X.ravel(), X.shape[1], 1, np.arange(X.shape[0]))
-    points = Items(grid.points, 1, 0, np.arange(len(grid.points)))
+    points = Items(grid.points, 1, grid.column_step, np.arange(grid.bounds[2]))
     marks = np.zeros((grid.shape[0] + 1, grid.shape[1] + 1, forest.n_outputs))
     sweep = Sweep(rows, weights, points, np.empty(PENDING_SHAPE, np.int32), marks)
     for tree in trees:
@@ -136,7 +140,9 @@ def start_tree(routes: Routes, tree: int, n_rows: int, grid: Grid, pending: Arra
 @rule
 def slice_to_partition(routes: Routes, split: int, grid: Grid, visit: Array) -> Slice:
     column = traversal.column_of(routes, split)
-    field = _FIRST if column == grid.column[0] else _SECOND if column == grid.column[1] else ROWS
+    is_first = column == grid.column[0] or grid.further[0] <= column < grid.further[1]
+    is_second = column == grid.column[1] or grid.further[2] <= column < grid.further[3]
+    field = _FIRST if is_first else _SECOND if is_second else ROWS
     return Slice(field, to_int(element(visit, field)), to_int(element(visit, field + 1)))
 
 

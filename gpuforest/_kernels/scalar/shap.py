@@ -90,18 +90,19 @@ class PlainExplainer:
     best_rows = 64
     """How many rows to explain at once, if memory allows."""
 
-    def __init__(self, kernels: Kernels, forest: Forest, trees: range, n_columns: int) -> None:
+    def __init__(self, kernels: Kernels, forest: Forest, trees: range, sources: Array) -> None:
         self._kernels, backend = kernels, kernels.backend
         self._sizes = np.diff(to_host(forest.routes.first_split)[trees.start : trees.stop + 1])
         dtypes = ("int32",) * 4 + ("int64",) + ("float64",) * 3
         fields = backend.empty_fields(int(self._sizes.sum()), dtypes)
-        paths = PathStatistics(trees.start, backend.zeros((len(trees), 2), "int32"), *fields)
+        extent = backend.zeros((len(trees), 2), "int32")
+        paths = PathStatistics._make([trees.start, extent, *fields, backend.put(sources)])
         self._measure(forest, trees, paths)
         points = shap_paths.points_for(backend, paths)
         self._trees = ShapTrees(forest.routes, forest.leaf_values, paths, points, 0)
         n_frames = int(backend.xp.max(paths.extent[:, 0])) + 1
         self._height = n_frames * (_REACH + _PER_POINT * points.point.shape[1])
-        self.bytes_per_row = 8 * (self._height + 2 * n_columns + 2)
+        self.bytes_per_row = 8 * (self._height + 2 * len(sources) + 2)
 
     def _measure(self, forest: Forest, trees: range, paths: PathStatistics) -> None:
         model = forest.routes, forest.leaf_values, forest.statistics.weight

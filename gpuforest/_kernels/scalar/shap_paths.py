@@ -37,6 +37,8 @@ class PathStatistics(NamedTuple):
     weight: Array
     fraction: Array
     prior: Array
+    sources: Array
+    """int32 (columns). Columns of one source are known together, and so count as one column."""
 
 
 class Points(NamedTuple):
@@ -127,11 +129,11 @@ def _look_up_path(routes: Routes, first: int, base: int, split: int, paths: Path
         parent = base + (element(paths.entry, base + split) >> 1)
         level += element(paths.level, parent)
         n_columns += element(paths.n_columns, parent)
-    column, above = column_of(routes, first + split), split
+    source, above = element(paths.sources, column_of(routes, first + split)), split
     while above and not earlier:
         edge = to_int(element(paths.entry, base + above))
         above, side = edge >> 1, edge & 1
-        if column_of(routes, first + above) == column:
+        if element(paths.sources, column_of(routes, first + above)) == source:
             left = element(paths.fraction, base + above)
             prior = product(element(paths.prior, base + above), 1.0 - left if side else left)
             earlier, n_columns = 2 * element(paths.level, base + above) + side, n_columns - 1

@@ -85,6 +85,8 @@ def read(column: Any) -> Cells:
         return numpy.read(as_list(column))
     if types.is_time(kind):
         column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    if types.is_timestamp(kind):
+        return numpy.read_times(column.to_numpy(zero_copy_only=False), kind.tz)
     if types.is_temporal(kind) or types.is_floating(kind):
         return numpy.read(column.to_numpy(zero_copy_only=False))
     if types.is_integer(kind) or types.is_boolean(kind):

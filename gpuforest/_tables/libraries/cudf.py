@@ -24,11 +24,11 @@ def read(column: Any) -> Cells:
     if kind in "biu":
         return Numbers(*_integers(column, "uint64" if kind == "u" else "int64"))
     if kind in "mM":
-        if getattr(dtype, "tz", None) is not None:
+        if (zone := getattr(dtype, "tz", None)) is not None:
             column = column.dt.tz_convert(None)
         unit, _ = np.datetime_data(getattr(column.dtype, "numpy_dtype", column.dtype))
         measure: Measure = "time" if kind == "M" else "duration"
-        return Numbers(*_integers(column, "int64"), measure, NANOSECONDS[unit])
+        return Numbers(*_integers(column, "int64"), measure, NANOSECONDS[unit], zone)
     codes, distinct = column.factorize()
     return coded(codes, distinct.to_arrow().to_pylist())
 

@@ -38,6 +38,12 @@ def read(column: Any) -> Cells:
     raise unusable(values.dtype)
 
 
+def read_times(values: Array, zone: Any) -> Cells:
+    """NumPy times in UTC, from a column that has a time zone or None."""
+    cells = read(values)
+    return cells._replace(zone=zone) if isinstance(cells, Numbers) else cells
+
+
 def with_missing(values: Array, missing: Array) -> Numbers:
     """Numbers from a type that keeps its missing cells in a mask."""
     if values.dtype.kind == "f":

@@ -17,7 +17,7 @@ def read(column: Any) -> Cells:
         known, is_ordered = array.categories, bool(array.ordered)
         return declared(array.codes, len(known), lambda at: known.take(at).tolist(), is_ordered)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return numpy.read(np.asarray(array.tz_convert(None)))
+        return numpy.read_times(np.asarray(array.tz_convert(None)), dtype.tz)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return read_column(array.__arrow_array__())
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):

@@ -32,6 +32,8 @@ def read(column: Any) -> Cells:
         return numpy.read(column.to_list())
     if dtype == pl.Time:
         column = column.to_physical().cast(pl.Duration("ns"))
+    if dtype == pl.Datetime:
+        return numpy.read_times(column.to_numpy(), dtype.time_zone)
     if dtype.is_temporal() or dtype.is_float():
         return numpy.read(column.to_numpy())
     if dtype == pl.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
