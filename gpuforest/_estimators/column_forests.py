@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,9 @@ class TrainingTable:
         model = kind(bootstrap=groups is not None, **settings)
         if model.min_samples_split == "auto":
             model.min_samples_split = max(_FEWEST_TO_SPLIT, len(rows) // _ROWS_FOR_EACH_MORE)
+        if isinstance(model.max_samples, Integral):  # Each column has its own number of rows.
+            n_units = len(rows) if groups is None else len(np.unique(groups))
+            model.max_samples = min(int(model.max_samples), n_units)
         executor = EncodedExecutor(backend.put(X), self._schema)
         model.fit(executor, y.astype(np.int64) if has_classes else y, weights, groups)
         return ColumnForest(at, model, float(y.min()), float(y.max()), [])

@@ -22,7 +22,7 @@ from gpuforest._model.schema import Column
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.cells import Cells, as_coded
 from gpuforest._tables.decoding import cells_like
-from gpuforest._tables.features import Features, encode_table
+from gpuforest._tables.features import Features, encode_table, learn_features
 from gpuforest._tables.formatting import show_value
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.matching import match_columns
@@ -99,7 +99,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         )
         editable = open_editable(X)
         kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-        features = self._learn_features(X, table, None if weights is None else kept, None, None)
+        self._schema, features = learn_features(
+            table, self.categorical_features, None if weights is None else kept
+        )
         matrix = _on_host(features)[kept]
         _, self._profile = measure_columns(matrix)
         by_row = (None if own is None else own[kept] for own in (weights, codes))
@@ -135,7 +137,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             )
 
     def _drop_copies(self) -> None:
-        """Each forest's own fit has done this."""
+        for draft in self._drafts:  # The other forests have not predicted since their own fit.
+            draft.model._drop_copies()
 
     def transform(self, X: Any) -> Any:
         """A copy of `X` with its missing cells filled, in the same library and types.

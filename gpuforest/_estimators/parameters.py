@@ -217,6 +217,12 @@ IMPUTER_PARAMETERS = PARAMETERS | {
         "The fewest distinct rows in a node that splits. 'auto' is 8, or a thousandth of the rows "
         "if that is more, so that the model of a large table stays small.",
     ),
+    "max_samples": Parameter(
+        lambda v: v is None or _is_int(v, 1) or _is_fraction(v),
+        "an int >= 1, a float in (0, 1] or None",
+        "The most rows for each tree, or groups if `fit` has those. A float is a fraction of those "
+        "in which the column is known, and None is all.",
+    ),
     "n_sweeps": Parameter(
         lambda v: _is_int(v, 1),
         "an int >= 1",

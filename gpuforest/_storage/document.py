@@ -27,6 +27,7 @@ _LIST_PARAMETERS = ("categorical_features", "monotonic_cst", "default_quantiles"
 _ADVICE = {
     "oob_score": "Call set_params(oob_score=True) first, which keeps oob_score_ as it is",
     "random_state": "Call set_params(random_state=None) first, which keeps the trees' seeds",
+    "forests": "Fit on cells that are plain numbers, text or times",
     "classes_": "Fit on labels that are numbers, text or times",
 }
 _OLD_TUPLES = "round recipe sampling search limits rows pool members calibration"
@@ -59,7 +60,7 @@ class Writer:
         document["parts"] = {
             key: self._with_tensors(pack_forest(part))
             if _is_forest(key, part)
-            else self.write(part)
+            else self._write_named(key, part, model)
             for key, part in record["parts"].items()
         }
         # A file that would not load must not replace one that does.

@@ -61,7 +61,7 @@ def fit(
     if isinstance(estimator, ForestImputer):
         raise TypeError(
             "ForestImputer cannot be fitted on a cluster. Fit it on a sample that fits in memory, "
-            "and fill the whole with X.map_partitions(imputer.transform)."
+            "and fill the whole with X.map_partitions(imputer.transform, meta=X)."
         )
     if not isinstance(estimator, BaseTrees):
         raise TypeError(f"Expected a gpuforest estimator, not {type(estimator).__name__}.")

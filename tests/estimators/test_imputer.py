@@ -79,7 +79,7 @@ def test_one_seed_gives_one_result(backend):
     X = np.column_stack([X, np.where(np.arange(40) % 7, X[:, 1] > 30, np.nan).astype(np.float32)])
     settings = {"n_estimators": 2, "max_depth": 2, "categorical_features": [2]}
     expected = imputer(**settings).fit_transform(X)
-    model = backend.fit(imputer(backend, max_memory=2**22, **settings), X, None)
+    model = imputer(backend, max_memory=2**22, **settings).fit(backend.array(X))
     found = backend.call(model.transform, X)
     assert found.dtype == np.float32
     assert model.device_.startswith(backend.device)
@@ -136,6 +136,12 @@ def test_ids_and_empty_columns_are_left_with_a_warning():
     assert "One of 3 categories" in summary
 
 
+def test_max_samples_may_exceed_a_columns_known_rows():
+    X = holed(related(30))
+    expected = imputer().fit_transform(X)
+    pd.testing.assert_frame_equal(imputer(max_samples=30).fit_transform(X), expected)
+
+
 def test_only_the_commonest_categories_are_candidates(monkeypatch):
     monkeypatch.setattr(column_forests, "MOST_CLASSES", 2)
     X = pd.DataFrame({"x": [0, 0, 5, 5, 6, 6, 5], "word": [*"aacc", "b", None, "c"]})
@@ -188,6 +194,19 @@ def test_a_stored_model_fills_the_same():
     model = imputer().fit(X).set_output(transform="pandas")
     for copy in (gpuforest.load(io.BytesIO(saved(model))), pickle.loads(pickle.dumps(model))):
         pd.testing.assert_frame_equal(copy.transform(X), model.transform(X))
+
+
+def test_a_cell_that_only_code_could_restore_is_not_saved():
+    X = np.array([[type("Label", (str,), {})("a")]], object)
+    with pytest.raises(ValueError, match="cannot be saved: it holds a Label"):
+        saved(imputer().fit(X))
+
+
+def test_the_partitions_of_a_dask_frame():
+    X = holed(related(40))
+    model, frame = imputer().fit(X), pytest.importorskip("dask.dataframe").from_pandas(X, 2)
+    filled = frame.map_partitions(model.transform, meta=frame).compute(scheduler="sync")
+    pd.testing.assert_frame_equal(filled, model.transform(X), check_dtype=False)
 
 
 @pytest.mark.parametrize(
