@@ -11,16 +11,18 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from gpuforest.benchmarks.contenders import SAME_FOREST_PEERS
+
 
 def speed(table: dict[str, Any]) -> float:
-    """How many times as fast gpuforest's CPU kernels fit as the fastest CPU peer."""
+    """How many times as fast gpuforest's CPU kernels fit as oneDAL or scikit-learn."""
     seconds = {
         row["contender"]["name"]: row["measurement"]["fit_seconds"]
         for row in table["rows"]
-        if row["measurement"] and not row["contender"]["on_gpu"]
+        if row["measurement"]
     }
-    ours = seconds.pop("gpuforest-cpu")
-    return min(seconds.values()) / ours
+    fastest = min(seconds[name] for name in SAME_FOREST_PEERS if name in seconds)
+    return fastest / seconds["gpuforest-cpu"]
 
 
 def draw(runs: list[dict[str, Any]]) -> Figure:

@@ -26,10 +26,10 @@ _DEFAULT_REAL_TABLES = ("spam", "adult", "letter", "covertype_7class", "californ
 
 _DESCRIPTION = """\
 Measure fit time, predict time, peak memory and test loss of gpuforest beside
-scikit-learn, oneDAL (scikit-learn-intelex) and cuML, and print them as Markdown.
-All get the same shuffled 80/20 split, parameters and threads, and take turns in
-processes of their own. A contender that fails is reported and the run goes on;
-the exit status is 1 if gpuforest was one."""
+scikit-learn, oneDAL (scikit-learn-intelex), fastforest and cuML, and print them
+as Markdown. All get the same shuffled 80/20 split, trees and threads, and take
+turns in processes of their own. A contender that fails is reported and the run
+goes on; the exit status is 1 if gpuforest was one."""
 _EPILOG = """\
 Real tables are read from the folder that GPUFOREST_DATA names, with pandas and
 pyarrow. Its catalog.json lists each file's name, task ("classification" or

@@ -1,5 +1,6 @@
 """The forests to compare, and how each is given the same job."""
 
+import os
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -10,6 +11,9 @@ from gpuforest._arrays import gpu
 
 # cuML's default is 128. oneDAL and gpuforest both search 256 bins.
 CUML_BINS = 256
+
+SAME_FOREST_PEERS = ("sklearn", "onedal")
+"""The CPU peers that take our settings. fastforest grows another kind of forest, with its own."""
 
 # The name of each kind of estimator, without "Classifier" or "Regressor".
 ESTIMATORS = {
@@ -29,6 +33,7 @@ class Contender:
     on_gpu: bool = False
     takes_nan: bool = True
     takes_sparse: bool = True
+    takes_depth: bool = True
     estimators: tuple[str, ...] = tuple(ESTIMATORS)
 
     @property
@@ -48,6 +53,11 @@ class Contender:
 
         Pass `max_depth` even when it is None: some releases of cuML default to 16.
         """
+        if self.name == "fastforest":  # It starts its threads once, at the process's first fit.
+            os.environ["RAYON_NUM_THREADS"] = str(parameters["n_jobs"])
+            name = "FastForestClassifier" if is_classification else "FastForest"
+            own = {"n_trees": parameters["n_estimators"], "seed": parameters["random_state"]}
+            return getattr(import_module(self.module), name)(**own, **self.options)
         if self.name == "cuml":
             parameters.pop("n_jobs", None)
             parameters["max_features"] = "sqrt" if is_classification else 1.0
@@ -83,6 +93,7 @@ _dense_only = partial(Contender, takes_nan=False, takes_sparse=False)
 _ALL = (
     Contender("sklearn", "sklearn.ensemble"),
     _dense_only("onedal", "sklearnex.ensemble", estimators=(*_FORESTS, "extra")),
+    _dense_only("fastforest", "fastforest", takes_depth=False, estimators=("forest",)),
     _dense_only("cuml", "cuml.ensemble", {"n_bins": CUML_BINS}, on_gpu=True, estimators=_FORESTS),
     _gpuforest("gpuforest-cpu", "cpu", "compiled"),
     _gpuforest("gpuforest-cuda", "cuda", "compiled"),

@@ -68,6 +68,8 @@ class Case:
             return "it has no such estimator"
         if sparse.issparse(self.table.X) and not contender.takes_sparse:
             return "it takes no sparse table"
+        if self.max_depth and not contender.takes_depth:
+            return "it has no depth limit"
         return None
 
     def build(self, contender: Contender, seed: int = 0, **parameters: Any) -> Any:

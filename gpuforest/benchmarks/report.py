@@ -10,19 +10,20 @@ from gpuforest import __version__
 from gpuforest._arrays import gpu
 from gpuforest._versions import installed
 from gpuforest.benchmarks.compare import Comparison, Row
-from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, Contender
+from gpuforest.benchmarks.contenders import CUML_BINS, ESTIMATORS, SAME_FOREST_PEERS, Contender
 from gpuforest.benchmarks.jobs.timing import Benchmark
 from gpuforest.benchmarks.measure import describe_depth, describe_time
 
 _PACKAGES = re.compile(
     r"numpy|numba(-cuda)?|scikit-learn(-intelex)?|(cupy|cuml)(-cu\w+)?"
-    r"|shap|quantile-forest|treelite|ydf|distributed"
+    r"|fastforest|shap|quantile-forest|treelite|ydf|distributed"
 )
 
 _FIT, _PREDICT = "Fit speed vs CPU peers", "Predict speed vs CPU peers"
 _FIT_CUML, _PREDICT_CUML = "Fit speed vs cuML", "Predict speed vs cuML"
+_FIT_FASTFOREST = "Fit speed vs fastforest"
 _LOSS = "Loss vs sklearn"
-_RATIOS = (_FIT, _PREDICT, _FIT_CUML, _PREDICT_CUML, _LOSS)
+_RATIOS = (_FIT, _PREDICT, _FIT_CUML, _PREDICT_CUML, _FIT_FASTFOREST, _LOSS)
 
 
 def describe_machine(contenders: list[Contender], threads: int) -> dict[str, str]:
@@ -49,8 +50,14 @@ def heading(machine: dict[str, str], contenders: list[Contender], seeds: int) ->
         "- Times are the best of the rounds, from host arrays to host arrays, without compiling.",
         "- Memory is the peak of a fit above the loaded data.",
         f"- Loss is the Brier score or mean squared error, over {seeds} shuffled split(s).",
-        "- Speeds are against the fastest CPU peer, or cuML: above 1 is faster.",
+        "- Speeds are against the faster of scikit-learn and oneDAL, unless another peer is named. "
+        "Above 1 is faster.",
     ]
+    if any(contender.name == "fastforest" for contender in contenders):
+        lines.append(
+            "- fastforest gets the same number of trees, and otherwise its defaults. It searches "
+            "a sample of each node's rows, and grows smaller trees."
+        )
     if any(contender.name == "cuml" for contender in contenders):
         lines.append(f"- cuML gets {CUML_BINS} bins, and the same depth and columns as the rest.")
     return facts(machine) + "\n".join(lines) + "\n"
@@ -61,15 +68,16 @@ def ratios(comparison: Comparison, row: Row) -> dict[str, float]:
     own = row.measurement
     if own is None:
         return {}
-    finished = [(r.contender, r.measurement) for r in comparison.rows if r.measurement]
-    by_name = {contender.name: measurement for contender, measurement in finished}
+    by_name = {r.contender.name: r.measurement for r in comparison.rows if r.measurement}
     found = {}
-    if peers := [m for contender, m in finished if contender.is_peer and not contender.on_gpu]:
+    if peers := [by_name[name] for name in SAME_FOREST_PEERS if name in by_name]:
         found[_FIT] = min(peer.fit_seconds for peer in peers) / own.fit_seconds
         found[_PREDICT] = min(peer.predict_seconds for peer in peers) / own.predict_seconds
     if row.contender.on_gpu and (cuml := by_name.get("cuml")):
         found[_FIT_CUML] = cuml.fit_seconds / own.fit_seconds
         found[_PREDICT_CUML] = cuml.predict_seconds / own.predict_seconds
+    if not row.contender.is_peer and (fastforest := by_name.get("fastforest")):
+        found[_FIT_FASTFOREST] = fastforest.fit_seconds / own.fit_seconds
     if (sklearn := by_name.get("sklearn")) and sklearn.loss > 0 and own.loss > 0:
         found[_LOSS] = own.loss / sklearn.loss
     return found

@@ -88,3 +88,12 @@ def test_onedal_gets_filled_data_and_may_not_fall_back(case, workers):
     assert filled.failure is None
     (unfilled,) = compare(case, [replace(onedal, takes_nan=True)], workers).rows
     assert "fell back" in unfilled.failure
+
+
+@pytest.mark.skipif(not find_spec("fastforest"), reason="fastforest is not installed")
+def test_fastforest_gets_filled_data_and_takes_no_depth_limit(case, workers):
+    fastforest = CONTENDERS["fastforest"]
+    (row,) = compare(replace(case, max_depth=None), [fastforest], workers).rows
+    assert row.nan_filled
+    assert row.measurement.accuracy > 0.8
+    assert replace(case, max_depth=3).reason_to_skip(fastforest) == "it has no depth limit"

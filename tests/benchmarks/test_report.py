@@ -27,6 +27,14 @@ def test_ratios_are_against_the_fastest_cpu_peer_cuml_and_sklearn():
     assert "Accuracy" not in found
 
 
+def test_fastforest_has_a_ratio_of_its_own():
+    rows = row("sklearn", 8), row("fastforest", 1, 0.3), row("gpuforest-cpu", 2)
+    section = report.section(comparison(*rows))
+    assert cells(section, "gpuforest-cpu")["Fit speed vs CPU peers"] == "4.00"
+    assert cells(section, "gpuforest-cpu")["Fit speed vs fastforest"] == "0.50"
+    assert cells(section, "fastforest")["Loss vs sklearn"] == "1.500"
+
+
 def test_summary_takes_geometric_means_and_counts_failures():
     failed = Row(CONTENDERS["gpuforest-cpu"], failure="out of memory")
     ours = row("gpuforest-cpu", 4), row("gpuforest-cpu", 1), failed
