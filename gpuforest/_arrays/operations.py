@@ -1,7 +1,8 @@
 """Array operations that the array API lacks, or makes long-winded."""
 
 import math
-from collections.abc import Sequence
+import mmap
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import array_api_compat
@@ -45,6 +46,8 @@ def bytes_of(arrays: Array) -> int:
     """The size of an array, or of nested tuples of them. One that a tuple repeats counts once."""
     if isinstance(arrays, tuple):
         return sum(map(bytes_of, {id(array): array for array in arrays}.values()))
+    if isinstance(arrays, np.ndarray):
+        return arrays.nbytes
     xp = backend_of(arrays).xp
     if arrays.dtype == xp.bool:
         return math.prod(arrays.shape)
@@ -138,9 +141,35 @@ def _reverse_negatives(bits: Array) -> Array:
     return bits ^ ((bits >> 63) & ~_SIGN_BIT)
 
 
+def in_own_pages(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Copies of host arrays, whose memory returns to the system as soon as all are dropped.
+
+    The allocator keeps freed memory that lies among other arrays, and the process stays as large.
+    """
+    starts = np.cumsum([0, *(-(-array.nbytes // 8) * 8 for array in arrays.values())])
+    try:
+        pages = mmap.mmap(-1, starts[-1], access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"The system could not provide {starts[-1]} bytes.") from error
+    copies = {}
+    for (name, array), start in zip(arrays.items(), starts, strict=False):
+        copies[name] = np.ndarray(array.shape, array.dtype, pages, start)
+        copies[name][...] = array
+    return copies
+
+
 def aligned_zeros(size: int, dtype: Any) -> Array:
     """A host array that starts on a cache line, and has a cache line of padding behind it."""
+    return _aligned(np.zeros, size, dtype)
+
+
+def aligned_empty(size: int, dtype: Any) -> Array:
+    """Like `aligned_zeros`, but unset. NumPy holds the GIL while it clears memory."""
+    return _aligned(np.empty, size, dtype)
+
+
+def _aligned(allocate: Callable[..., Array], size: int, dtype: Any) -> Array:
     n_bytes = size * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 128, np.uint8)
+    memory = allocate(n_bytes + 128, np.uint8)
     first = -memory.__array_interface__["data"][0] % 64
     return memory[first : first + n_bytes].view(dtype)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
+from gpuforest._arrays.operations import in_own_pages
 from gpuforest._arrays.threads import each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels, Slices
 from gpuforest._model.forest import Forest
@@ -21,6 +22,8 @@ from gpuforest._training.stages import stage
 from gpuforest._training.table import make_table
 from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
+
+_BYTES_WORTH_OWN_PAGES = 2**20
 
 Report: TypeAlias = Callable[[int], object]
 """A function that is told how many more units of work, usually trees, are done."""
@@ -115,10 +118,20 @@ def _batches(
             batch = kernels.start(table, recipe.splitting, samples, plan.threads_per_batch)
             del counts, samples
         grown = levels.grow(job, batch, roots, seeds)
+        samples = batch.samples
+        del batch  # Assembling needs its memory.
         with stage("assemble", backend):
-            return assemble(job, grown, batch.samples, seeds, held_out)
+            return assemble(job, grown, samples, seeds, held_out)
 
-    return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
+    def grow_part(trees: range) -> Forest:
+        """Joining frees each part once it is copied, so the forest is never in memory twice."""
+        part = grow_batch(trees)
+        is_one_of_many = backend is HOST and len(plan.batches) > plan.n_workers
+        if is_one_of_many and planning.forest_bytes(part) > _BYTES_WORTH_OWN_PAGES:
+            return part.replace(**in_own_pages(part.arrays))
+        return part
+
+    return each_in_threads(grow_part, plan.batches, plan.n_workers, is_slow)
 
 
 def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]) -> str | None:

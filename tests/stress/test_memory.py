@@ -79,6 +79,16 @@ def test_a_large_table_is_refused_unread_with_a_figure_that_is_enough(monkeypatc
     assert exact <= bytes_asked_for(model, X, y) < 3 * exact
 
 
+def test_parts_wait_outside_the_allocator_and_join_to_the_same_forest(monkeypatch):
+    expected, moved, move = CPU.regressor(4).fit(X, y), [], train.in_own_pages
+    model = CPU.regressor(4, n_jobs=1)
+    model.set_params(max_memory=bytes_asked_for(model, X, y))
+    monkeypatch.setattr(train, "_BYTES_WORTH_OWN_PAGES", 0)
+    monkeypatch.setattr(train, "in_own_pages", lambda arrays: moved.append(1) or move(arrays))
+    assert_same_forest(model.fit(X, y), expected)
+    assert len(moved) == 4
+
+
 def test_with_no_budget_set_one_tree_may_take_most_of_what_is_free(monkeypatch):
     least, model = bytes_asked_for(CPU.regressor(3), X, y), CPU.regressor(3)
     expected = CPU.regressor(3).fit(X, y)
