@@ -87,6 +87,11 @@ class SplitParameters(NamedTuple):
     random_splits: bool = False
     """Whether a column offers one split candidate, drawn at random, instead of all of them."""
 
+    @property
+    def steps_per_sample(self) -> int:
+        """A measure of the work that one sample causes in one tree."""
+        return self.max_features + 4
+
 
 def variant_name(search: SplitParameters, has_classes: bool, has_more: bool) -> str:
     """The variant of the cuda level kernels that a fit needs. Asking imports nothing of CUDA.

@@ -14,6 +14,7 @@ MOST_COLUMNS = 1000
 # A table within these limits is read whole. Of a larger one, a sample keeps the fit as fast.
 _MOST_ROWS, _MOST_CELLS = 2**16, 2**20
 _SAMPLED_ROWS, _SAMPLED_CELLS = 10_000, 2**17
+_COLUMNS_WORTH_A_LOOP = 24
 
 
 class Profile(NamedTuple):
@@ -45,6 +46,8 @@ def _profile(X: Array, rows: Array | None) -> Profile:
         rows = chosen if rows is None else rows[chosen]
     X = X[:, : min(X.shape[1], MOST_COLUMNS)]
     sample = to_host(X) if rows is None else host_rows(X, rows)
+    if sample.shape[1] < _COLUMNS_WORTH_A_LOOP:  # NumPy would start a loop for each short row.
+        sample = np.asfortranarray(sample)
     least, greatest = (end.reduce(sample).astype(np.float64) for end in (np.fmin, np.fmax))
     return Profile(n_rows, len(sample), np.isnan(sample).sum(0, np.int64), least, greatest)
 

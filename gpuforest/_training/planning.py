@@ -28,7 +28,8 @@ _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
-_STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds. With fewer, threads queue for the GIL.
+_STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds.
+_TURNS_WORTH_A_THREAD = 8  # The same time, in units of the least that a batch holds the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
 _BYTES_PER_CODE = 17  # Its least and greatest value, and the index that random splits search.
@@ -151,8 +152,8 @@ def plan_batches(job: Job, budget: int) -> Plan:
     room, n_trees = max(budget, needs.least) - needs.table, recipe.seeds.shape[0]
     n_threads = min(kernels.n_threads, room // (needs.per_thread + needs.per_tree))
     n_samples = min(job.table.n_rows, recipe.sampler.n_draws)
-    n_steps = n_trees * n_samples * (recipe.splitting.max_features + 4)
-    n_threads = min(n_threads, max(1, n_steps // _STEPS_WORTH_A_THREAD))
+    n_steps = n_trees * n_samples * recipe.splitting.steps_per_sample
+    n_threads = min(n_threads, _useful_threads(n_steps))
     n_workers = min(n_threads, n_trees)
     fitting = (room - n_threads * needs.per_thread) // n_workers // needs.per_tree
 
@@ -160,6 +161,16 @@ def plan_batches(job: Job, budget: int) -> Plan:
     wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)
     return Plan(batches, n_workers, n_threads // n_workers)
+
+
+def _useful_threads(n_steps: int) -> int:
+    """Each thread adds a batch, and batches take turns to hold the GIL.
+
+    A fit on `n` threads lasts at least `n` such turns, and at least the `n`th part of its work.
+    So a fit gets slower beyond the square root of its work, measured in turns.
+    """
+    n_worthwhile = n_steps // _STEPS_WORTH_A_THREAD
+    return max(1, min(n_worthwhile, math.isqrt(_TURNS_WORTH_A_THREAD * n_worthwhile)))
 
 
 def refuse_vast_forest(first: Forest, n_trees: int, budget: int) -> None:

@@ -65,3 +65,11 @@ def test_only_a_fit_that_gains_from_threads_starts_any(monkeypatch, n_rows, n_th
     X, _, sign = plain_table(n_rows)
     CPU.classifier(20, n_jobs=2, max_depth=2).fit(X, sign)
     assert max(pools, default=0) == n_threads
+
+
+@pytest.mark.default_tuning
+@pytest.mark.parametrize(
+    ("n_steps", "n_threads"), [(700_000, 1), (800_000, 2), (14_000_000, 16), (800_000_000, 126)]
+)
+def test_threads_grow_with_the_square_root_of_the_work(n_steps, n_threads):
+    assert planning._useful_threads(n_steps) == n_threads

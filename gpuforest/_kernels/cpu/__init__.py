@@ -19,9 +19,10 @@ from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspac
 
 # glibc returns each batch's arrays to the system, until a block this large has been freed once.
 # The next batch would then take a page fault on every page, which is a fifth of a small fit.
-np.empty(2**23, np.uint8)
+np.empty(2**25 - 2**16, np.uint8)
 
 _SAMPLES_WORTH_A_THREAD = 10_000
+_LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
 
 
 def _padded_like(array: Array) -> Array:
@@ -118,16 +119,18 @@ class CpuKernels:
         per_batch, per_table = _layout_module(table).bytes_needed(table, params, n_samples)
         per_batch += workspace_bytes(table, n_samples)
         per_table += len(table.codebook.least) if params.random_splits else 0  # For the index.
-        # A batch is large enough to hide the level loop's overhead, and small enough for the cache.
-        return contract.Footprint(per_batch, 48 * n_samples, 2**18, per_table)
+        # Each level holds the GIL for a while, so a batch needs enough work to hide that.
+        best = max(_LEAST_BATCH_SAMPLES, _BATCH_STEPS // params.steps_per_sample)
+        return contract.Footprint(per_batch, 50 * n_samples, best, per_table)
 
     def start(
         self, table: EncodedTable, params: SplitParameters, samples: Samples, n_threads: int
     ) -> CpuBatch:
-        size, shared = min(samples.entry.shape[0], table.n_rows), self._shared_for(table, params)
+        n_samples, shared = samples.entry.shape[0], self._shared_for(table, params)
         batch, module = CpuBatch(table, params, samples), _layout_module(table)
         for _ in range(n_threads):
-            layout = module.make_scratch(table, params, size, shared.layout)
+            layout = module.make_scratch(table, params, n_samples, shared.layout)
+            size = min(n_samples, table.n_rows)
             batch.workspaces.append(make_workspace(table, size, shared.thresholds, layout))
         return batch
 

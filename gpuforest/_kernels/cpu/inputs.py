@@ -20,7 +20,7 @@ from gpuforest._rules.routing import rounded_down
 
 _SEARCHES_AT_ONCE = 64
 _VALUES_PER_TASK, _LEAST_ROWS, _MOST_ROWS = 2**19, 2**10, 2**15
-_DRAWS_WORTH_A_THREAD = 2**18  # A fit's batch of several trees never has more draws than this.
+_DRAWS_WORTH_A_THREAD = 2**20  # A fit's batch of several trees never has twice as many draws.
 
 _Range = tuple[int, int]
 

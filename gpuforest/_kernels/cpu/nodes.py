@@ -21,7 +21,6 @@ def _open(samples: Samples, nodes: Slices, index: int) -> Node:
 def _summarise_counts(entries: Array, nodes: Slices, index: int, out: Summaries) -> None:
     """Classes without weights need no fixed point."""
     start, count, differences = nodes.start[index], 0, 0
-    prefetch(entries, nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))])
     for sample in range(start, start + nodes.size[index]):
         count += count_of(entries[at(sample)])
         differences |= entries[at(sample)] ^ entries[at(start)]
@@ -32,6 +31,9 @@ def _summarise_counts(entries: Array, nodes: Slices, index: int, out: Summaries)
 @kernel
 def summarise(samples: Samples, nodes: Slices, criterion: int, out: Summaries) -> None:
     for index in range(nodes.size.shape[0]):
+        ahead = nodes.start[at(min(index + 8, nodes.size.shape[0] - 1))]
+        prefetch(samples.entry, ahead)
+        prefetch(samples.target, ahead * (samples.target.shape[0] > 0))
         if not samples.weight.shape[0] + samples.target.shape[0]:
             _summarise_counts(samples.entry, nodes, index, out)
             continue

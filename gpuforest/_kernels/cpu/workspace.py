@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import aligned_zeros
+from gpuforest._arrays.operations import aligned_empty, aligned_zeros
 from gpuforest._kernels.contract import EncodedTable
 from gpuforest._kernels.cpu.compiler import inline
 from gpuforest._kernels.cpu.vectors import LANES
@@ -110,11 +110,11 @@ def make_workspace(
     n_channels, at_once, hist_size = sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
-        row=aligned_zeros(largest_node + LANES, np.uint32),
-        label=aligned_zeros(largest_node, np.uint8),
-        chosen=aligned_zeros(largest_node, np.int32),
-        units=aligned_zeros(largest_node + LANES, np.int64),
-        response=aligned_zeros(largest_node, np.int64),
+        row=aligned_empty(largest_node + LANES, np.uint32),
+        label=aligned_empty(largest_node, np.uint8),
+        chosen=aligned_empty(largest_node, np.int32),
+        units=aligned_empty(largest_node + LANES, np.int64),
+        response=aligned_empty(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
         class_units=aligned_zeros(CLASS_COPIES * (n_channels + LANES), np.int64),
         channel_at=np.empty(n_channels, np.int64),
@@ -127,7 +127,7 @@ def make_workspace(
         category_sums=np.empty(MAX_ORDERED_CATEGORIES, np.int64),
         histogram=aligned_zeros(n_channels * hist_size, np.int64),
         channel_size=hist_size,
-        side_weights=aligned_zeros(2 * hist_size, np.float64),
+        side_weights=aligned_empty(2 * hist_size, np.float64),
         thresholds=thresholds,
         layout=layout,
     )
