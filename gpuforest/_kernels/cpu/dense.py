@@ -3,6 +3,8 @@
 The table is held in both row-major and column-major order. Rows suit a small node, because one
 cache line gives the ranges of many columns. A node that holds a large fraction of the rows, or
 that needs only a few of many columns, reads far less memory from the column-major copy.
+
+A column that is constant in a node is constant in all its descendants, so they do not read it.
 """
 
 import math
@@ -11,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import aligned_zeros
+from gpuforest._arrays.operations import aligned_empty, aligned_zeros
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
 from gpuforest._kernels.cpu import histogram, random_splits, search, vectors
@@ -21,7 +23,7 @@ from gpuforest._kernels.cpu.scoring import SearchedNode
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, load_as, prefetch, store, width_of
 from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace, sizes
 from gpuforest._kernels.scalar import growing
-from gpuforest._kernels.scalar.growing import Choice
+from gpuforest._kernels.scalar.growing import Choice, Node
 from gpuforest._rules import binning, draws, gains
 from gpuforest._rules.binning import MISSING
 from gpuforest._rules.primitives import maximum, minimum, to_int
@@ -29,6 +31,7 @@ from gpuforest._rules.primitives import maximum, minimum, to_int
 ROWS_AHEAD = 48
 """How many rows ahead a pass over a node prefetches codes."""
 
+_SAMPLES_PER_WORD = 8  # So that `handed_down` takes two bytes for each sample.
 _CODES_PER_TASK = 2**17
 _CACHED_VECTORS = 2**12  # This many vectors are still in cache after the pass for ranges.
 
@@ -52,7 +55,21 @@ class DenseWorkspace(NamedTuple):
     measured_for: Array
     """For each vector of columns: the serial number of the node whose `extremes` are held."""
     history: Array
-    """The current node's serial number, and a moving average of the columns that nodes try."""
+    """The current node's serial number, and moving averages of the columns that nodes read.
+
+    The first is of the nodes that are too small to inherit constant columns.
+    """
+    inherited: Array
+    """A bit for each column that one of the node's ancestors found to be constant."""
+    constant: Array
+    """The same, with the bits that the node has added."""
+    handed_down: Array
+    """(blocks of samples, 2, words): `constant` of the last node to start, or to stop, in a block.
+
+    A left child starts where its parent did, and a right child stops where its parent did. Only
+    nodes of at least a block's size take part, so any two that share an entry lie on one path.
+    """
+    block_bits: int
 
 
 def make_shared(table: EncodedTable, params: SplitParameters, n_threads: int) -> Array:
@@ -90,21 +107,48 @@ def bytes_needed(table: EncodedTable, params: SplitParameters, size: int) -> tup
 
 
 def make_scratch(
-    table: EncodedTable, params: SplitParameters, largest_node: int, columns: Array
+    table: EncodedTable, params: SplitParameters, n_samples: int, columns: Array
 ) -> DenseWorkspace:
+    largest_node, n_words = min(n_samples, table.n_rows), -(-table.n_columns // WORD)
+    block_bits = (_SAMPLES_PER_WORD * n_words - 1).bit_length()
     count, length, dtype = _gathered_layout(table, params, largest_node)
     width = vectors.VECTOR_BYTES // columns.itemsize
     n_vectors = -(-table.n_columns // width)
     return DenseWorkspace(
         by_column=columns,
         goes_left=np.empty(_goes_left_shape(params, count, length), np.int64),
-        gathered=aligned_zeros(count * length, dtype).reshape(count, length),
+        gathered=aligned_empty(count * length, dtype).reshape(count, length),
         hist_indices=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
-        row_at=aligned_zeros(largest_node + LANES, np.int64),
+        row_at=aligned_empty(largest_node + LANES, np.int64),
         extremes=aligned_zeros(3 * n_vectors * width, columns.dtype).reshape(3, -1),
         measured_for=np.zeros(n_vectors),
-        history=np.zeros(2),
+        history=np.zeros(3),
+        inherited=aligned_empty(n_words, np.int64),
+        constant=aligned_empty(n_words, np.int64),
+        handed_down=np.zeros(((n_samples >> block_bits) + 1, 2, n_words), np.int64),
+        block_bits=block_bits,
     )
+
+
+@inline
+def _inherits(size: int, dense: DenseWorkspace) -> bool:
+    return size >> dense.block_bits > 0
+
+
+@inline
+def _inherit_constants(node: Node, dense: DenseWorkspace) -> None:
+    start, stop = at(node.start >> dense.block_bits), at(node.stop >> dense.block_bits)
+    mask = -to_int(_inherits(node.stop - node.start, dense))
+    for word in range(dense.constant.shape[0]):
+        known = dense.handed_down[start, 0, word] | dense.handed_down[stop, 1, word]
+        dense.inherited[word] = dense.constant[word] = known & mask
+
+
+@inline
+def _hand_down_constants(node: Node, dense: DenseWorkspace) -> None:
+    start, stop = at(node.start >> dense.block_bits), at(node.stop >> dense.block_bits)
+    for word in range(dense.constant.shape[0] * _inherits(node.stop - node.start, dense)):
+        dense.handed_down[start, 0, word] = dense.handed_down[stop, 1, word] = dense.constant[word]
 
 
 @inline
@@ -112,7 +156,8 @@ def _open_node(table: EncodedTable, size: int, max_features: int, work: Workspac
     """Decide whether the node reads the column-major copy. The forest is the same either way."""
     dense = work.layout
     dense.history[0] += 1.0
-    n_tried, per_line = max(dense.history[1], max_features), width_of(table.codes)
+    n_tried = max(dense.history[1 + _inherits(size, dense)], max_features)
+    per_line = width_of(table.codes)
     n_lines = (table.n_columns - 1) // per_line + 1
     n_lines_read = n_lines * n_tried / (n_lines + n_tried - 1)
     by_row = n_lines_read * (_LINE_OF_A_ROW * size + _STARTING_A_LOOP) + max_features * size
@@ -195,14 +240,18 @@ def _from_rows(
 
 
 @inline
+def _is_measured(table: EncodedTable, column: int, dense: DenseWorkspace) -> bool:
+    return dense.measured_for[at(column) // at(width_of(table.codes))] == dense.history[0]
+
+
+@inline
 def _range_by_rows(
     table: EncodedTable, size: int, column: int, dense: DenseWorkspace
 ) -> tuple[int, int, bool]:
     """A column's least and greatest code in the node, and whether any value is missing."""
     width = width_of(table.codes)
-    vector = at(column) // at(width)
-    if dense.measured_for[vector] != dense.history[0]:
-        dense.measured_for[vector] = dense.history[0]
+    if not _is_measured(table, column, dense):
+        dense.measured_for[at(column) // at(width)] = dense.history[0]
         _measure(table, size, column & -width, dense)
     low, high = to_int(dense.extremes[1, at(column)]) + 1, to_int(dense.extremes[2, at(column)])
     return low, high, dense.extremes[0, at(column)] == MISSING
@@ -212,15 +261,17 @@ def _range_by_rows(
 def _measure(table: EncodedTable, size: int, first_column: int, dense: DenseWorkspace) -> None:
     codes, row_at, out = table.codes, dense.row_at, dense.extremes
     if 2 * table.row_width <= width_of(codes):  # A whole load would touch two lines.
-        _measure_like(vectors.load_half(codes, 0), codes, row_at, size, first_column, out)
+        bits = _measure_like(vectors.load_half(codes, 0), codes, row_at, size, first_column, out)
     else:
-        _measure_like(load(codes, 0), codes, row_at, size, first_column, out)
+        bits = _measure_like(load(codes, 0), codes, row_at, size, first_column, out)
+    dense.constant[at(first_column >> 6)] |= bits << (first_column & 63)
 
 
 @inline
 def _measure_like(
     like: Array, codes: Array, row_at: Array, size: int, column: int, out: Array
-) -> None:
+) -> int:
+    """Write the `extremes` of a vector of columns, and return a bit for each that is constant."""
     greatest = filled(like, 0)
     least = below_least_real = greatest - 1
     for first in range(0, size, 2):
@@ -237,6 +288,7 @@ def _measure_like(
     store(out, column, least)
     store(out, column + out.shape[1], below_least_real)
     store(out, column + 2 * out.shape[1], greatest)
+    return vectors.as_bits(least == greatest)
 
 
 def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> Choice:
@@ -247,7 +299,8 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
     max_features = growing.columns_needed(params, size)
     by_column = _open_node(table, size, max_features, work)
     best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
-    position, n_varying = 0, 0
+    position, n_varying, n_read = 0, 0, 0
+    _inherit_constants(searched.constraints.node, dense)
     while True:
         count = 0
         while position < table.n_columns and count < at_once:
@@ -255,16 +308,23 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             column = draws.column_at(table.shuffles, table.n_columns, order, position)
+            is_constant = dense.inherited[at(column >> 6)] >> (column & 63) & 1
+            position, n_read = position + 1, n_read + 1 - is_constant
+            # A range that is already measured costs less than this branch would, if mispredicted.
+            if is_constant & ~_is_measured(table, column, dense):
+                continue
             if by_column:
                 codes, out = dense.by_column[at(column)], dense.gathered[at(count)]
                 low, high, has_missing = _from_column(codes, work.row, size, out)
+                is_constant = to_int(not binning.varies(low, high, has_missing))
+                dense.constant[at(column >> 6)] |= is_constant << (column & 63)
             else:
                 low, high, has_missing = _range_by_rows(table, size, column, dense)
             varies = binning.varies(low, high, has_missing)
             candidate = work.candidates[at(count)]
             candidate.column, candidate.has_missing = column, has_missing
             candidate.low, candidate.high, candidate.n_values = low, high, size
-            position, count, n_varying = position + 1, count + varies, n_varying + varies
+            count, n_varying = count + varies, n_varying + varies
         if count == 0:
             break
         longest = random_splits.open_ranges(table, size, count, work) if params.random_splits else 0
@@ -276,8 +336,10 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
         _keep_codes(best.column, size, count, work)
     for offset in range(size if best.pattern < 0 else 0):  # Recode for the chosen subset.
         work.chosen[offset] = growing.code_for(best.pattern, work.chosen[offset])
+    _hand_down_constants(searched.constraints.node, dense)
     if max_features == params.max_features:
-        dense.history[1] += 0.25 * (position - dense.history[1])
+        average = 1 + _inherits(size, dense)
+        dense.history[average] += 0.25 * (n_read - dense.history[average])
     return best
 
 

@@ -55,7 +55,7 @@ def make_shared(table: EncodedTable, params: SplitParameters, n_threads: int) ->
 
 
 def make_scratch(
-    table: EncodedTable, params: SplitParameters, size: int, is_early: Array
+    table: EncodedTable, params: SplitParameters, n_samples: int, is_early: Array
 ) -> SparseWorkspace:
     n_stored = table.codes.by_row.code.shape[0] + 1
     return SparseWorkspace(
