@@ -16,7 +16,7 @@ from gpuforest._prediction.routing import add_leaf_values, find_leaves
 from gpuforest._rules import draws
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.planning import in_less_memory
-from gpuforest._training.samplers import Sampler
+from gpuforest._training.samplers import PackedBags, Sampler
 from gpuforest._training.stages import stage
 from gpuforest._training.train import Report, no_report
 
@@ -49,18 +49,33 @@ class BaggedRows(NamedTuple):
     first_row: int = 0
     """Where the partition starts among the training rows."""
 
+    @property
+    def _counts_at_once(self) -> int:
+        most = self.budget // _BYTES_PER_COUNT
+        return min(most, _HOST_COUNTS_AT_ONCE) if self.kernels.backend.is_host else most
+
     def batches(self, most_trees: int | None = None) -> list[Bags]:
         """The bags, in parts whose counts fit the budget."""
-        counts_at_once = self.budget // _BYTES_PER_COUNT
-        if self.kernels.backend.is_host:
-            counts_at_once = min(counts_at_once, _HOST_COUNTS_AT_ONCE)
-        longest = min(counts_at_once // self.X.shape[0], most_trees or self.forest.n_trees)
+        longest = min(self._counts_at_once // self.X.shape[0], most_trees or self.forest.n_trees)
         parts = ((bags, even_ranges(len(bags.seeds), longest)) for bags in self.bags)
         return [bags.part(own.start, own.stop) for bags, ranges in parts for own in ranges]
 
     def counts(self, batch: Bags) -> Array:
         """int32 (trees, rows): how often each tree drew each row."""
         return batch.sampler.counts(self.kernels, batch.seeds)
+
+    def bags_of(self, rows: Array) -> "list[Bags]":
+        """The bags for a table of only these training rows. Each tree's draws are made once."""
+        backend, bags = self.kernels.backend, []
+        for own in self.bags:
+            bits, at_once = [], self._counts_at_once // own.sampler.n_rows
+            for part in even_ranges(len(own.seeds), at_once):
+                counts = own.sampler.counts(self.kernels, own.seeds[part.start : part.stop])
+                in_bag = backend.xp.take(counts, backend.put(rows), axis=1) != 0
+                bits.append(np.packbits(to_host(in_bag), axis=1))
+            packed = PackedBags(len(rows), 0, False, bits=np.concatenate(bits))
+            bags.append(Bags(own.trees, np.arange(len(own.seeds)), packed))
+        return bags
 
     def own_rows(self, rows: Array) -> Array:
         """Those of the sorted training `rows` that are in this partition, as rows of `X`."""

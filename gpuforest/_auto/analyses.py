@@ -9,19 +9,16 @@ from scipy import sparse
 from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._analysis.partial_dependence import Axis, Sample
 from gpuforest._analysis.permutation import Question
+from gpuforest._analysis.shuffling import loss_increases, rows_to_shuffle, with_columns
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST, backend_of, to_host
+from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._auto.blend import Blend
-from gpuforest._auto.problem import Folds, oob_predictions_of, sample_of
+from gpuforest._auto.problem import Folds
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._rules import draws
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import matrix_rows
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report
-
-_SHUFFLED_ROWS = 10_000
-_LEAST_SHUFFLES, _MOST_SHUFFLES = 3, 10
 
 
 def permutation_importances(
@@ -33,44 +30,22 @@ def permutation_importances(
     report: Report,
 ) -> Array:
     """float64 (groups of columns, shuffles): the increase in the out-of-bag loss."""
-    kernels, forest = bagged.kernels, bagged.forest
-    column_groups, of_votes, seed = question
-    rows = (
-        folds.validation
-        if targets.weights is None
-        else folds.validation[targets.weights[folds.validation] > 0]
+    kernels, rows = (
+        bagged.kernels,
+        rows_to_shuffle(folds.validation, targets.weights, question.seed),
     )
-    rows = sample_of(rows, _SHUFFLED_ROWS, seed)
-    if len(rows) < 2:
-        raise ValueError(
-            "Fewer than two out-of-bag rows have a weight, so there is nothing to shuffle."
-        )
-    X, targets, fold = matrix_rows(bagged.X, rows), targets.of_rows(rows), folds.of_row[rows]
+    targets, fold = targets.of_rows(rows), folds.of_row[rows]
     fits = [(blend.of_fit(fit), np.flatnonzero(fold == fit)) for fit in np.unique(fold).tolist()]
 
-    def loss(X: Array) -> float:
-        predictions = oob_predictions_of(bagged._replace(X=X), rows)
+    def loss(X: Array, predictions: Array) -> float:
         for own_blend, own in fits:
             own_bagged = kernels.backend.put(predictions[own])
             predictions[own] = to_host(
                 own_blend.corrected(kernels, own_bagged, matrix_rows(X, own))
             )
-        return _mean_loss(predictions, targets, of_votes)
+        return _mean_loss(predictions, targets, question.of_votes)
 
-    n_shuffles = min(max(2 * _SHUFFLED_ROWS // len(rows), _LEAST_SHUFFLES), _MOST_SHUFFLES)
-    keys = draws.hashed(draws.scramble(np.array([seed])), np.arange(n_shuffles))
-    orders = np.argsort(draws.hashed(keys[:, None], np.arange(len(rows))), axis=1)
-    used, unshuffled = blend.used_columns(forest), loss(X)
-    importances = np.zeros((len(column_groups), n_shuffles))
-    steps = np.diff(np.linspace(0, forest.n_trees, len(column_groups) + 1).astype(int))
-    for own, group, step in zip(importances, column_groups, steps.tolist(), strict=True):
-        if columns := sorted(used.intersection(group)):
-            values = _host_columns(X, columns)
-            own[:] = [
-                loss(_with_columns(X, columns, values[order])) - unshuffled for order in orders
-            ]
-        report(step)  # Progress is counted in trees, as for other forests.
-    return importances
+    return loss_increases(bagged, rows, loss, blend.used_columns(bagged.forest), question, report)
 
 
 def _mean_loss(predictions: Array, targets: Targets, of_votes: bool) -> float:
@@ -98,7 +73,7 @@ def mean_probabilities(
     """A classifier's partial dependence. A softmax is no sum over trees, so this is brute force."""
     (columns, points), means = _grid_points(axes), []
     for point in points:
-        X = _with_columns(sample.X, columns, np.tile(point, (sample.X.shape[0], 1)))
+        X = with_columns(sample.X, columns, np.tile(point, (sample.X.shape[0], 1)))
         means.append(_mean(blend.predict(kernels, forest, X), sample.weights))
         report(1)
     return kernels.backend.put(_on_grid(np.stack(means), axes))
@@ -107,7 +82,7 @@ def mean_probabilities(
 def additive_means(kernels: Kernels, blend: Blend, sample: Sample, axes: Sequence[Axis]) -> Array:
     """What the intercept and the additive model add to a regressor's partial dependence."""
     columns, points = _grid_points(axes)
-    grid = _with_columns(sparse.csr_array((len(points), sample.X.shape[1])), columns, points)
+    grid = with_columns(sparse.csr_array((len(points), sample.X.shape[1])), columns, points)
     is_on_grid = np.isin(blend.additive.terms.column, columns)
     others = blend.additive.of_terms(~is_on_grid).scores(kernels.backend, sample.X)
     means = blend.additive.of_terms(is_on_grid).scores(HOST, grid) + _mean(others, sample.weights)
@@ -141,27 +116,3 @@ def add_shap_values(
         own = blend.additive.of_terms(term_columns == column)
         values[:, column, :] += own.scores(kernels.backend, X)
     return blend.intercept
-
-
-def _host_columns(X: Array, columns: list[int]) -> Array:
-    if is_sparse(X):
-        return X[:, columns].toarray()
-    return np.column_stack([to_host(X[:, column]) for column in columns])
-
-
-def _with_columns(X: Array, columns: list[int], values: Array) -> Array:
-    """A float64 copy of `X` in which these columns hold the host's `values`."""
-    if is_sparse(X):
-        kept, new = X.tocoo(), sparse.coo_array(values)
-        stays = ~np.isin(kept.col, columns)
-        data = np.append(kept.data[stays], new.data.astype(np.float64))
-        index = (
-            np.append(kept.row[stays], new.row),
-            np.append(kept.col[stays], np.take(columns, new.col)),
-        )
-        return sparse.csr_array((data, index), X.shape)
-    backend = backend_of(X)
-    changed = backend.xp.astype(X, backend.xp.float64, copy=True)
-    for column, own in zip(columns, values.T.astype(np.float64, order="C"), strict=True):
-        changed[:, column] = backend.put(own)
-    return changed

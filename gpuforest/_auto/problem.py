@@ -14,7 +14,7 @@ from gpuforest._model.forest import Forest
 from gpuforest._rules import draws
 from gpuforest._tables.matrices import matrix_rows
 from gpuforest._training.recipe import Recipe
-from gpuforest._training.samplers import Groups, Sampler, least_hashed
+from gpuforest._training.samplers import Groups, least_hashed
 from gpuforest._training.table import Encoded, encode_matrix
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report, no_report, train
@@ -69,19 +69,6 @@ class Folds(NamedTuple):
         of_row = fold if groups is None else fold[groups.of_row]
         most = min(_VALIDATION_ROWS, max(100, _VALIDATION_VALUES // _width_of(targets)))
         return cls(of_row, n_fits, sample_of(np.flatnonzero(of_row < n_fits), most, seed))
-
-
-def oob_predictions_of(bagged: BaggedRows, rows: Array) -> Array:
-    """Out-of-bag predictions, where `bagged.X` holds only these of the training rows."""
-
-    def for_rows(sampler: Sampler) -> Sampler:
-        unit = rows.astype(np.int32) if sampler.groups is None else sampler.groups.of_row[rows]
-        return replace(sampler, n_rows=len(rows), groups=Groups(sampler.n_units, unit, unit[:0]))
-
-    # Each tree's draws are made for the whole table, so fewer trees fit in the budget.
-    budget = bagged.budget * len(rows) // bagged.bags[0].sampler.n_rows
-    bags = [own._replace(sampler=for_rows(own.sampler)) for own in bagged.bags]
-    return oob_predictions(bagged._replace(bags=bags, budget=budget))
 
 
 @dataclass(frozen=True)
@@ -183,5 +170,5 @@ class Problem:
         """The validation rows' out-of-bag predictions, or `mean` for a row that has none."""
         rows, forest = self.folds.validation, forest.at(self.kernels.backend)
         bagged = BaggedRows(self.kernels, forest, matrix_rows(self.X, rows), bags, self.budget)
-        predictions = oob_predictions_of(bagged, rows) / self.unit
+        predictions = oob_predictions(bagged._replace(bags=bagged.bags_of(rows))) / self.unit
         return np.where(np.isnan(predictions), self.mean, predictions)

@@ -45,6 +45,7 @@ class CausalForest(BaseHonestForest):
     propensity_ : ndarray of shape (rows,)
         Each training row's expected treatment, as it was given or estimated out of bag.
     """
+    _loss_measure = "Increase in R-loss"
     _tree_class = DecisionTreeRegressor
     _relabeller = Relabeller(honest.effect_scores)
     _leaf_estimator = honest.EffectMoments()
@@ -221,6 +222,14 @@ class CausalForest(BaseHonestForest):
         except ValueError as error:
             note = str(error)
         return [Section("Treatment effect", rows, note=note)]
+
+    def _oob_loss(self, predictions: Array, targets: Targets, rows: Array) -> float:
+        """The R-loss (Nie and Wager, 2021): the part of the outcome that the effects leave."""
+        outcome, treatment = (
+            np.delete(each, self._fits[0].rows.weightless)[rows] for each in self._residuals[:2]
+        )
+        effects = np.nan_to_num(honest.effects_of(predictions)) * self._effect_unit
+        return float(np.average((outcome - effects * treatment) ** 2, weights=targets.weights))
 
     def _forest_for_importances(self) -> Forest:
         return top_levels(self._forest)

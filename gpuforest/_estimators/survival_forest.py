@@ -49,6 +49,7 @@ class RandomSurvivalForest(BaseForest):
     oob_prediction_ : ndarray of shape (rows,)
         With `oob_score`: each row's risk out of bag, or NaN if every tree drew it.
     """
+    _loss_measure = "Decrease in Harrell's C"
     _tree_class = DecisionTreeRegressor
     criterion, min_impurity_decrease, ccp_alpha, monotonic_cst = "squared_error", 0.0, 0.0, None
 
@@ -121,6 +122,9 @@ class RandomSurvivalForest(BaseForest):
     def _keep_oob(self, predictions: Array, values: Array, scored: Array) -> None:
         self.oob_prediction_, self.oob_metric_ = predictions[:, 0], "Harrell's C"
         self.oob_score_ = survival.concordance(values[scored], self.oob_prediction_[scored])
+
+    def _oob_loss(self, predictions: Array, targets: Targets, rows: Array) -> float:
+        return 1.0 - survival.concordance(targets.values, predictions[:, 0], targets.weights)
 
     def _own_sections(self) -> list[Section]:
         rows = [

@@ -150,6 +150,17 @@ def distinct_draws(key: Array, n_items: int, n_draws: int) -> Array:
     return items
 
 
+@dataclass(frozen=True)
+class PackedBags(Sampler):
+    """Draws that were made elsewhere, as a bit for each row. A tree's seed is its row of `bits`."""
+
+    bits: Array = None
+
+    def counts(self, kernels: Kernels, seeds: Array) -> Array:
+        in_bag = np.unpackbits(self.bits[seeds], axis=1, count=self.n_rows)
+        return kernels.backend.put(in_bag.astype(np.int32))
+
+
 class HostSampler(Sampler):
     """A sampler that defines only `rows`, from which its counts follow."""
 

@@ -4,7 +4,6 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ from gpuforest._tables.opening import open_table
 from gpuforest._tables.sketches import Request, TableSketch, sketch_table
 from gpuforest._training.planning import memory_budget
 from gpuforest._training.recipe import Recipe
-from gpuforest._training.samplers import ListedDraws, Sampler
+from gpuforest._training.samplers import ListedDraws, PackedBags, Sampler
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import no_report, train
 from gpuforest.dask import _encoding
@@ -82,17 +81,6 @@ def rows_by_partition(drawn: ListedDraws, bounds: Array) -> list[Array]:
     rows = drawn.table_rows
     parts = np.split(rows, np.searchsorted(rows, bounds[1:-1].astype(np.uint32)))
     return [own - np.uint32(first) for own, first in zip(parts, bounds[:-1], strict=True)]
-
-
-@dataclass(frozen=True)
-class _PackedBags(Sampler):
-    """Draws that were made elsewhere, as a bit for each row. A tree's seed is its row of `bits`."""
-
-    bits: Array = None
-
-    def counts(self, kernels: Kernels, seeds: Array) -> Array:
-        in_bag = np.unpackbits(self.bits[seeds], axis=1, count=self.n_rows)
-        return kernels.backend.put(in_bag.astype(np.int32))
 
 
 class FinishedTrees(NamedTuple):
@@ -179,7 +167,7 @@ class Grower(NamedTuple):
 
         self._in_turn(np.empty((0, 0)), seeds[:0], work)
         return [
-            Bags(trees, np.arange(len(seeds)), _PackedBags(stop - start, 0, False, bits=own))
+            Bags(trees, np.arange(len(seeds)), PackedBags(stop - start, 0, False, bits=own))
             for own, (start, stop) in zip(bits, spans, strict=True)
         ]
 

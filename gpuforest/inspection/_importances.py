@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 from gpuforest._analysis.importances import importances_by_tree
 from gpuforest._analysis.out_of_bag import BaggedRows
 from gpuforest._analysis.permutation import Question, permutation_importances
+from gpuforest._analysis.shuffling import loss_increases, rows_to_shuffle
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import HOST
 from gpuforest._auto import analyses
 from gpuforest._auto.problem import Folds
 from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.calls import on_snapshot
+from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.fitted import check_model, column_names
 from gpuforest._estimators.recipes import seed_from
+from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report
 from gpuforest.inspection._common import data_frame
@@ -132,15 +136,17 @@ def oob_permutation_importance(
     Parameters
     ----------
     model : fitted forest whose trees left rows out
-        For an auto forest, the loss is that of the whole model's out-of-bag predictions, and the
-        result has a value for each of several shuffles instead of each tree.
+        For an auto, survival or causal forest, the loss is that of the whole model's out-of-bag
+        predictions on up to 10,000 rows. The result then has a value for each of several shuffles
+        instead of each tree.
     X, y
         The training set, as it was given to `fit`. Other rows are refused.
     groups : dict from names to lists of columns, or list of such lists, default=None
         Columns, by name or position, that are shuffled together. The result has one entry for each
         group, and groups may overlap. With None, each column is a group.
     loss : 'auto', 'error_rate', 'brier' or 'squared_error', default='auto'
-        'auto' is the error rate for a classifier. It is averaged over the outputs.
+        'auto' is the error rate for a classifier. It is averaged over the outputs. A survival
+        forest's only loss is 1 less Harrell's C, and a causal forest's is the R-loss.
     sample_weight : array of shape (rows,), default=None
         Weights the loss. Rows that had no weight in the fit never count.
     random_state : int, RandomState or None, default=0
@@ -156,7 +162,9 @@ def oob_permutation_importance(
     """
     check_leaves_rows_out(model, takes_auto=True)
     losses = _CLASS_LOSSES if model._n_classes else _NUMBER_LOSSES
-    if loss not in (options := ["auto", *losses]):
+    if has_own_loss := isinstance(model, RandomSurvivalForest | CausalForest):
+        losses = {"auto": model._loss_measure}
+    if loss not in (options := sorted({"auto", *losses})):
         raise ValueError(f"loss must be one of {options} for {type(model).__name__}. Got {loss!r}.")
     loss = next(iter(losses)) if loss == "auto" else loss
     names, columns = _read_groups(model, groups)
@@ -170,6 +178,8 @@ def oob_permutation_importance(
             return analyses.permutation_importances(
                 bagged, model._blend, folds, targets, question, advance
             )
+        if has_own_loss:
+            return _own_loss_increases(model, bagged, targets, question, advance)
         if question.of_votes:
             bagged = bagged._replace(forest=bagged.forest.as_votes(targets.n_classes))
         return permutation_importances(bagged, targets, question, advance)
@@ -184,6 +194,20 @@ def oob_permutation_importance(
     unit = model._forest.units.target  # Scaled first, since squaring a squared error can overflow.
     spread = (counted / unit / unit).std(axis=1) * unit * unit
     return Importances(names, counted.mean(axis=1), spread, importances, losses[loss])
+
+
+def _own_loss_increases(
+    model: Any, bagged: BaggedRows, targets: Targets, question: Question, advance: Report
+) -> Array:
+    rows = rows_to_shuffle(np.arange(len(targets.values)), targets.weights, question.seed)
+
+    def loss(_: Array, predictions: Array) -> float:
+        is_scored = ~np.isnan(predictions[:, 0])
+        scored = rows[is_scored]
+        return model._oob_loss(predictions[is_scored], targets.of_rows(scored), scored)
+
+    used = set(np.unique(model._forest.at(HOST).routes.feature).tolist())
+    return loss_increases(bagged, rows, loss, used, question, advance)
 
 
 def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:

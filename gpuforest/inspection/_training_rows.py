@@ -18,6 +18,7 @@ from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.ensemble import SampledTrees, TrainingRows
 from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.placement import Result, place_prediction
+from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._kernels.contract import Kernels
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix
@@ -42,7 +43,7 @@ def on_training_rows(
     """Run an analysis of the rows that had some weight in the fit. `data` is X, y and weights."""
     X, y, sample_weight = data
     check_leaves_rows_out(model, takes_auto)
-    if not (is_classifier(model) or is_regressor(model)):
+    if kind is OUT_OF_BAG and not (is_classifier(model) or is_regressor(model)):
         raise TypeError(
             f"This compares predictions with y, but {type(model).__name__} does not predict y."
         )
@@ -105,6 +106,8 @@ def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagge
 
 def _read_targets(model: Any, features: Features, y: Any, kept: Array) -> Targets:
     refusal = ValueError(f"y is not the target of the training set. {_ADVICE}")
+    if isinstance(model, RandomSurvivalForest):
+        y = model._codes(model._read_target(y, features.matrix.shape[0]))
     y = read_target(y, features.matrix.shape[0], warn_of_column=False)
     outputs = y.reshape(len(y), -1).T
     if len(outputs) != model.n_outputs_:

@@ -58,6 +58,13 @@ def test_importance_goes_to_the_column_that_moves_the_effect_and_not_the_outcome
     )
 
 
+def test_permutation_importance_is_the_increase_in_the_r_loss(large):
+    model, rows, _ = large
+    found = inspection.oob_permutation_importance(model, rows, trial(3000)[1])
+    # Twice the variance of the effect, which is 1, times that of the treatment.
+    np.testing.assert_allclose(found.importances_mean, [2 * 0.23, 0, 0, 0], atol=0.08)
+
+
 def test_a_continuous_treatment_has_the_effect_of_one_unit():
     rng = np.random.default_rng(0)
     rows = rng.uniform(size=(1500, 3))

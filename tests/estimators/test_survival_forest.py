@@ -163,3 +163,13 @@ def test_shap_values_add_up_to_the_risk():
 def test_an_analysis_of_squared_errors_is_refused(analysis):
     with pytest.raises(TypeError, match="does not predict y"):
         analysis(fit(), X, y)
+
+
+def test_permutation_importance_is_the_decrease_in_harrells_c():
+    rows, target, _ = lifetimes(600)
+    model = fit(rows, target, n_estimators=30, oob_score=True)
+    found = inspection.oob_permutation_importance(model, rows, target)
+    assert found.measure == "Decrease in Harrell's C"
+    np.testing.assert_allclose(found.importances_mean, [model.oob_score_ - 0.5, 0, 0, 0], atol=0.02)
+    with pytest.raises(ValueError, match="not the target"):
+        inspection.oob_permutation_importance(model, rows, target[::-1])
