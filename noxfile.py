@@ -36,6 +36,27 @@ TESTS_WITH_EXTRAS = [
     f"{FALLBACK_TESTS}::test_a_dask_worker_outlives_its_gpu",
 ]
 
+KERNEL_TESTS = [
+    "tests/inspection/test_partial_dependence.py",
+    "tests/inspection/test_permutation.py",
+    "tests/inspection/test_proximity.py",
+    "tests/prediction",
+    "tests/training/test_categories.py",
+    "tests/training/test_levels.py",
+    "tests/training/test_sparse_codes.py",
+]
+TESTS_OF_EACH_DEPENDENCY = [
+    "tests/dask/test_predicting.py",
+    "tests/estimators/test_family.py",
+    "tests/export/test_sklearn.py",
+    "tests/kernels/test_numba_internals.py",
+    "tests/plotting/test_tree.py",
+    "tests/prediction",
+    "tests/storage/test_versions.py",
+    "tests/tables/test_features.py",
+    "tests/tables/test_text.py",
+]
+
 # pyenv's shims refuse to start a version that is installed but not selected.
 _PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
 for _python in PYTHONS:
@@ -67,6 +88,36 @@ def tests(session):
     """Run the tests on the cpu kernels, and on the portable ones in NumPy and array-api-strict."""
     session.install("-e", ".[test]")
     session.run("pytest", *session.posargs)
+
+
+@nox.session(python=PYTHONS[0], venv_backend="uv")
+def oldest(session):
+    """Test the oldest Python, with the oldest version of each dependency that is allowed."""
+    session.install("--resolution=lowest-direct", "-e", ".[dask,export,plot]")
+    session.install("polars", "pytest")
+    session.run("pytest", "-k", "not strict", *TESTS_OF_EACH_DEPENDENCY, *session.posargs)
+
+
+@nox.session(python=PYTHONS[-1])
+@nox.parametrize(
+    "setting",
+    [
+        nox.param({"NUMBA_CPU_NAME": "generic"}, id="generic"),
+        nox.param({"NUMBA_BOUNDSCHECK": "1"}, id="bounds"),
+    ],
+)
+def kernels(session, setting):
+    """Test the cpu kernels compiled for a processor without AVX, and with bounds checks."""
+    session.install("-e", ".", "pytest")
+    session.run("pytest", "--backend=cpu", *KERNEL_TESTS, *session.posargs, env=setting)
+
+
+@nox.session(python=PYTHONS[0], venv_backend="venv")
+def other_arrays(session):
+    """Test PyTorch and JAX input. pip's own settings may point it to PyTorch's CPU builds."""
+    session.install("--no-compile", "-e", ".", "pytest", *group("arrays"))
+    session.run("python", "-c", "import jax, torch")  # The tests would skip without them.
+    session.run("pytest", "tests/tables/test_other_arrays.py", *session.posargs)
 
 
 def pytest_on_stub(session, *arguments, driver=()):

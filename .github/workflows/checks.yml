@@ -27,6 +27,8 @@ jobs:
           - { python: "3.13", checks: stub_extras cuda_compile }
           - { python: "3.13", checks: sklearn_suite other_tools }
           - { python: "3.13", checks: docs examples }
+          - { python: "3.13", checks: kernels }
+          - { python: "3.11", checks: oldest other_arrays }
           - { python: "3.11", checks: lint types package }
     steps:
       - uses: actions/checkout@v4

@@ -2,9 +2,6 @@
 
 import os
 import pickle
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -213,15 +210,6 @@ def test_too_many_rows_classes_or_draws_are_refused_with_the_limit():
 
 
 slow = pytest.mark.skipif(not os.environ.get("GPUFOREST_SLOW"), reason="set GPUFOREST_SLOW=1")
-
-
-@slow
-def test_the_property_tests_pass_with_bounds_checks(tmp_path):
-    """numba's cache does not tell checked code from unchecked, so this compiles afresh."""
-    settings = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    tests = Path(__file__).parents[1]
-    command = [sys.executable, "-m", "pytest", "-q", "--backend", "cpu"]
-    subprocess.run([*command, tests / "training", tests / "prediction"], env=settings, check=True)
 
 
 @slow
