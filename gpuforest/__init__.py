@@ -13,6 +13,7 @@ from gpuforest._estimators.pickle_paths import publish as _publish
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from gpuforest._estimators.survival_forest import RandomSurvivalForest
+from gpuforest._precompile import precompile
 from gpuforest._storage import load, save
 from gpuforest._versions import show_versions
 
@@ -35,6 +36,7 @@ __all__ = [
     "RandomForestRegressor",
     "RandomSurvivalForest",
     "load",
+    "precompile",
     "save",
     "show_versions",
 ]

@@ -1,9 +1,11 @@
 import dataclasses
 import gc
+import os
 
 import pytest
 
 from gpuforest._arrays import gpu
+from gpuforest._kernels import warm_up
 from tests import backends
 from tests.stub_driver import machine
 
@@ -24,6 +26,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ[warm_up.ALWAYS_COMPILE] = "1"  # Or the kernels would depend on the earlier tests.
     chosen = config.getoption("backend") or []
     if backends.GPU_BACKENDS & set(chosen) and gpu.problem():
         raise pytest.UsageError(f"These tests need a GPU. {gpu.problem()}")

@@ -4,6 +4,7 @@ import pytest
 
 from gpuforest._arrays import gpu
 from gpuforest._estimators import costs, placement
+from gpuforest._kernels import caching
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def fresh_start(monkeypatch, tmp_path):
     def restart():
         gpu.forget()
         costs._lost_before_compiling.cache_clear()
-        monkeypatch.setattr(costs, "_lost_before_starting", costs._Tally())
+        monkeypatch.setattr(costs, "_lost_before_starting", caching.Tally())
 
     monkeypatch.setattr("gpuforest._kernels.caching.cache_folder", lambda: tmp_path)
     restart()

@@ -21,8 +21,8 @@ import joblib
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_cancel_events = contextvars.ContextVar[tuple[threading.Event, ...]]("cancel_events", default=())
-"""One event for each enclosing thread pool. It is set when that pool's work is cancelled."""
+_cancel_tests = contextvars.ContextVar[tuple[Callable[[], bool], ...]]("cancel_tests", default=())
+"""For each enclosing thread pool or `cancelled_when`, whether its work is cancelled."""
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -47,9 +47,19 @@ def dask_worker() -> Any:
 
 def check_cancelled() -> None:
     """Stop this thread's work if its result is no longer wanted, after an error or Ctrl-C."""
-    for event in _cancel_events.get():
-        if event.is_set():
+    for is_cancelled in _cancel_tests.get():
+        if is_cancelled():
             raise CancelledError
+
+
+@contextlib.contextmanager
+def cancelled_when(is_due: Callable[[], bool]) -> Generator[None, None, None]:
+    """Cancel the work in this block at the first `check_cancelled` at which `is_due` is true."""
+    token = _cancel_tests.set((*_cancel_tests.get(), is_due))
+    try:
+        yield
+    finally:
+        _cancel_tests.reset(token)
 
 
 def each_in_threads(
@@ -68,15 +78,16 @@ def each_in_threads(
             yield function(item)
         return
     cancelled = threading.Event()
-    events = (*_cancel_events.get(), cancelled)
+    context = contextvars.copy_context()  # The threads see their caller's context variables.
+    context.run(_cancel_tests.set, (*_cancel_tests.get(), cancelled.is_set))
 
     def work_on(item: Item) -> Result:
         check_cancelled()
         return function(item)
 
-    pool = ThreadPoolExecutor(n_threads, "gpuforest", _cancel_events.set, (events,))
+    pool = ThreadPoolExecutor(n_threads, "gpuforest")
     try:
-        yield from pool.map(work_on, items)
+        yield from pool.map(lambda item: context.copy().run(work_on, item), items)
     except MemoryError:
         cancelled.set()
         pool.shutdown(cancel_futures=True)  # Wait for the threads' memory, as the caller may retry.

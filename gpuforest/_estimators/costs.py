@@ -2,19 +2,16 @@
 
 A GPU has two prices: starting CUDA, in each process, and compiling each kind of job, once for an
 installation. Jobs stay on the CPU until the time that they have lost there adds up to the price.
-So one short job never pays it, one long job pays it at once, and a run of jobs loses at most about
-as much again as if it had known how long it would be. (This is the ski rental rule.)
+`warm_up` explains this rule, and applies it to the CPU's own compiled kernels.
 
 Every figure here is an estimate. Only the first comes from measurements.
 """
 
-import contextlib
 import functools
-import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from gpuforest._arrays import gpu
+from gpuforest._kernels import caching
 
 SECONDS_PER_STEP = 4e-9
 """A thread's time to take one row past one node, or one candidate column of a node."""
@@ -35,33 +32,13 @@ def kind_of_fit(name: str) -> Kind:
     return Kind(name, seconds_to_compile=25.0, least_seconds=0.2)
 
 
-class _Tally:
-    """The seconds that jobs have lost on the CPU. With a file, they add up over processes too."""
-
-    def __init__(self, file: Path | None = None, stamp: str = "") -> None:
-        self._file, self._stamp, self.seconds = file, stamp, 0.0
-        if file is not None:
-            with contextlib.suppress(OSError, ValueError):  # It is missing, damaged or stale.
-                self.seconds = float(file.read_text().removeprefix(f"{stamp}: "))
-
-    def add(self, seconds: float) -> None:
-        self.seconds += seconds
-        if self._file is not None:
-            with contextlib.suppress(OSError):
-                self._file.write_text(f"{self._stamp}: {self.seconds}")
-
-
-_lost_before_starting = _Tally()
+_lost_before_starting = caching.Tally()
 
 
 @functools.cache
-def _lost_before_compiling(name: str) -> _Tally:
-    """It is kept beside the compiled kernels, and starts again when they do."""
-    from gpuforest._kernels import caching
-
-    folder = caching.cache_folder()
-    file = folder and folder / f"gpu-{name}.{sys.implementation.cache_tag}.txt"
-    return _Tally(file, caching.cuda_sources_digest())
+def _lost_before_compiling(name: str) -> caching.Tally:
+    """It starts again when the compiled kernels do."""
+    return caching.Tally(f"gpu-{name}", caching.cuda_sources_digest())
 
 
 def gains_from_gpu(kind: Kind, cpu_seconds: float, n_bytes: int, share: float = 1.0) -> bool:

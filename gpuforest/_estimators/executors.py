@@ -25,7 +25,13 @@ from gpuforest._analysis.out_of_bag import (
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, to_host
 from gpuforest._arrays.threads import interruptibly
-from gpuforest._estimators.placement import Result, is_slow_on_host, kind_of_fit, place_fit
+from gpuforest._estimators.placement import (
+    Result,
+    is_slow_on_host,
+    kind_of_fit,
+    place_fit,
+    routing_workload,
+)
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.matrices import matrix_rows, put_matrix, stack_matrices
@@ -160,7 +166,7 @@ class LocalExecutor(Executor):
             report(n_trees)
 
         def step(kernels: Kernels) -> Forest:
-            if reported:  # Those trees were lost with their GPU.
+            if reported:  # Those trees were lost with their GPU, or their kernels.
                 count(-sum(reported))
             stays = recipe.sampled_tables is not None  # Only the drawn rows go to a GPU.
             X = self._kept_rows(self._features.matrix) if stays else self._matrix(kernels)
@@ -182,7 +188,7 @@ class LocalExecutor(Executor):
             return interruptibly(lambda: job(bagged), is_slow)
 
         self._placement.expect(0, forest, self.n_rows * forest.n_outputs)
-        return [self._placement.run(step)]
+        return [self._placement.run(step, routing_workload(forest, self.n_rows * forest.n_trees))]
 
     def run(self, work: Callable[[Kernels, Array, int], Result]) -> Result:
         """Give `work` the kept rows and the memory budget, under the rules of `Placement.run`."""

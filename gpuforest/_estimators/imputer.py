@@ -9,15 +9,15 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import Backend, backend_of, to_host
+from gpuforest._arrays.backend import HOST, Backend, backend_of, to_host
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import TableEstimator
 from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.column_forests import ColumnForest, TrainingTable, fill
-from gpuforest._estimators.placement import PREDICTION, Placement
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._estimators.report import Section
 from gpuforest._estimators.summary import column_sections, settings_section, training_section
+from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.schema import Column
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.cells import Cells, as_coded
@@ -111,8 +111,10 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         for at, model, *_, cells in self._forests:
             rows = training.rows_for(at)
             cells += cells_at(editable.column(at), kept[rows[_examples(model, matrix[rows, at])]])
-        device = self._forests[-1].model.device_ if self._forests else self.device
-        self._describe_fit(Placement(device, self.kernels, 1, features, PREDICTION).kernels)
+        self._describe_fit(PortableKernels(HOST, 1))
+        if self._forests:
+            last = self._forests[-1].model
+            self.device_, self.kernels_ = last.device_, last.kernels_
 
     def _grow(self, training: TrainingTable, backend: Backend) -> None:
         X = training.X

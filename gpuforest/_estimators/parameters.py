@@ -176,7 +176,8 @@ PARAMETERS = {
     "kernels": Parameter(
         lambda v: _is_one_of(v, "auto", "compiled", "portable"),
         "'auto', 'compiled' or 'portable'",
-        "'portable' is array code that needs no compiler, and is much slower.",
+        "'portable' is array code that needs no compiler, and is much slower. 'auto' uses it for "
+        "small jobs, until compiling pays.",
     ),
     "max_memory": Parameter(
         lambda v: v is None or (_is_number(v) and 1 <= v < math.inf),

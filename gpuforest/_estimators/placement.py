@@ -10,6 +10,7 @@ from gpuforest._arrays.backend import HOST, Backend, NoRoomError, backend_of
 from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.threads import thread_count
 from gpuforest._estimators import costs
+from gpuforest._kernels import warm_up
 from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.choice import choose_backend, choose_kernels, index_named
 from gpuforest._kernels.contract import Kernels, variant_name
@@ -29,12 +30,27 @@ _WALKS_TO_INTERRUPT = 2**19
 _WALKS_FOR_THREADS = 20_000  # Below this, counting the cores takes longer than they would save.
 _BYTES_PER_RESULT = 16  # A float64, and one working copy of it.
 
+# A main kernel, and the time of one step without it. The three analyses then run in plain Python.
+_GROWING = warm_up.Workload("split_nodes", 1e-7)
+_ROUTING = warm_up.Workload("_route", 4e-8)
+_ANALYSES = {
+    "shap": warm_up.Workload("_explain", 2e-4),
+    "partial-dependence": warm_up.Workload("_sweep", 2e-5),
+    "permutation": warm_up.Workload("_add_changes", 4e-5),
+}
+
 
 class Placement:
     """The kernels for one job. With `device="auto"`, it moves to the CPU if its GPU fails."""
 
     def __init__(
-        self, device: str, kernels: str, n_threads: int, features: Features, kind: costs.Kind
+        self,
+        device: str,
+        kernels: str,
+        n_threads: int,
+        features: Features,
+        kind: costs.Kind,
+        workload: warm_up.Workload,
     ) -> None:
         self._device, self._wanted, self._n_threads, self._kind = device, kernels, n_threads, kind
         self._source, given = backend_of(features.matrix), features.input_backend
@@ -45,7 +61,7 @@ class Placement:
         self.warning: tuple[str, str] | None = None
         """The message and the topic of the warning, if the job left its GPU."""
         self._place: Backend | None = None
-        self._bytes_needed = 0
+        self._bytes_needed, self._workload, self._was_small = 0, workload, False
 
     def consider_gpu(self, n_steps: float, n_bytes_sent: int, share: float = 1.0) -> None:
         """Send host data to a GPU if that saves time."""
@@ -68,14 +84,21 @@ class Placement:
 
     @property
     def kernels(self) -> Kernels:
+        """The kernels that the job last ran on."""
+        return PortableKernels(HOST, self._n_threads) if self._was_small else self._best_kernels()
+
+    def _best_kernels(self) -> Kernels:
         return choose_kernels(self._wanted, self.backend, self._n_threads)
 
-    def run(self, work: Callable[[Kernels], Result]) -> Result:
+    def run(
+        self, work: Callable[[Kernels], Result], aside: warm_up.Workload | None = None
+    ) -> Result:
         """Do `work`, and do it again on the CPU if "auto" chose a GPU that then failed.
 
         So `work` must change nothing outside itself, draw no seeds and call no code of the user's.
         It must take its result off the GPU, unless the user wants it there. Errors in the input are
-        raised as they are.
+        raised as they are. `aside` describes work other than the job itself, such as routing the
+        training rows during a fit.
         """
         backend = self.backend
         if backend.gpu_index is not None:
@@ -89,10 +112,21 @@ class Placement:
                 if self._device != "auto":
                     raise _explained(error, backend, is_full) from error
                 self._leave_gpu(error, backend.gpu_index, is_full)
-        try:
-            return work(self.kernels)
-        except CompilerError:  # `self.kernels` is now the portable set.
-            return work(self.kernels)
+
+        def compiled() -> Result:
+            self._was_small &= aside is not None
+            try:
+                return work(self._best_kernels())
+            except CompilerError:  # The best kernels are now the portable ones.
+                return work(self._best_kernels())
+
+        def portable() -> Result:
+            self._was_small |= aside is None
+            return work(PortableKernels(HOST, self._n_threads))
+
+        if self._wanted != "auto":
+            return compiled()
+        return warm_up.run(aside or self._workload, compiled, portable)
 
     def _run_on_gpu(self, work: Callable[[Kernels], Result]) -> Result:
         backend = self.backend
@@ -149,11 +183,16 @@ def place_fit(
 ) -> Placement:
     """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
     search, n_draws, X = recipe.splitting, recipe.sampler.n_draws, features.matrix
-    placement = Placement(model.device, model.kernels, thread_count(model.n_jobs), features, kind)
+    depth = min(math.log2(n_draws + 1), recipe.stopping.max_depth or math.inf)
+    n_visits = n_draws * len(recipe.seeds) * depth / n_peers
+    # Most columns of a sparse table are constant in a node, and the portable kernels read them all.
+    n_read = X.shape[1] if is_sparse(X) else search.max_features
+    n_steps = n_visits * n_read + math.prod(X.shape)
+    workload = _GROWING._replace(seconds=_GROWING.seconds * n_steps)
+    n_threads = thread_count(model.n_jobs)
+    placement = Placement(model.device, model.kernels, n_threads, features, kind, workload)
     if placement.may_send:
-        depth = min(math.log2(n_draws + 1), recipe.stopping.max_depth or math.inf)
-        n_steps = n_draws * len(recipe.seeds) * search.max_features * depth / n_peers
-        placement.consider_gpu(n_steps, bytes_of(X), share)
+        placement.consider_gpu(n_visits * search.max_features, bytes_of(X), share)
         # Growing needs room for only one tree: the others move to the host if the GPU fills up.
         placement.expect(bytes_of(X) + planning.bytes_foreseen(X.shape, recipe))
     return placement
@@ -176,15 +215,27 @@ def place_prediction(
         index = index_named(device, backend_of(X))
         device = "auto" if (index or 0) >= gpu.count() or gpu.problem(index) else device
     n_traversals = X.shape[0] * max(traversals_per_row, forest.n_trees)
+    workload = routing_workload(forest, n_traversals, kind)
     if n_traversals < _WALKS_FOR_THREADS:
-        return Placement(device, model.kernels, 1, features, kind)
-    placement = Placement(device, model.kernels, thread_count(model.n_jobs), features, kind)
+        return Placement(device, model.kernels, 1, features, kind, workload)
+    n_threads = thread_count(model.n_jobs)
+    placement = Placement(device, model.kernels, n_threads, features, kind, workload)
     if placement.may_send:
-        depth = math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
         n_results = X.shape[0] * (results_per_row or forest.n_outputs)
-        placement.consider_gpu(n_traversals * depth, bytes_of(X) + 8 * n_results)
+        placement.consider_gpu(n_traversals * _depth(forest), bytes_of(X) + 8 * n_results)
         placement.expect(bytes_of(X), forest, n_results)
     return placement
+
+
+def routing_workload(
+    forest: Forest, n_traversals: int, kind: costs.Kind = PREDICTION
+) -> warm_up.Workload:
+    kernel, seconds = _ANALYSES.get(kind.name, _ROUTING)
+    return warm_up.Workload(kernel, seconds * n_traversals * _depth(forest))
+
+
+def _depth(forest: Forest) -> float:
+    return math.log2(forest.routes.column.shape[0] / forest.n_trees + 2)
 
 
 def is_slow_on_host(kernels: Kernels, n_traversals: int) -> bool:

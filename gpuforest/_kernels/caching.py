@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import logging
 import os
 import pickle
 import re
@@ -29,6 +28,11 @@ class CompilerError(Exception):
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short name for a value, which is the same in every process."""
+    return _digest(repr(value).encode())[:32]
 
 
 @functools.cache
@@ -77,12 +81,41 @@ def cache_folder() -> Path | None:
     return _folders()[1]
 
 
-@functools.cache
-def _explain_the_wait() -> None:
-    logging.getLogger("gpuforest").warning(
-        "gpuforest is compiling its kernels for this machine and this kind of data, which takes "
-        "some seconds. They are kept on disk if it is writable, so that later runs do not wait."
-    )
+def has_entry(name: str) -> bool:
+    """Whether some kernel whose name starts like this is on disk, even if it is stale."""
+    for folder in _folders()[0]:
+        with contextlib.suppress(OSError):
+            if any(folder.glob(f"{name}*.kernel")):
+                return True
+    return False
+
+
+class Tally:
+    """A sum of seconds. With a name it is kept beside the kernels, and adds up over processes.
+
+    It starts again from zero when the `stamp` changes.
+    """
+
+    def __init__(self, name: str | None = None, stamp: str = "") -> None:
+        folder = cache_folder() if name else None
+        self._file = folder and folder / f"{name}.{sys.implementation.cache_tag}.txt"
+        self._prefix, self._seconds = f"{stamp}: ", 0.0
+
+    @property
+    def seconds(self) -> float:
+        if file := self._file:
+            with contextlib.suppress(OSError, ValueError):  # It is missing, damaged or stale.
+                if (seconds := float(file.read_text().removeprefix(self._prefix))) >= 0.0:
+                    self._seconds = seconds
+        return self._seconds
+
+    def add(self, seconds: float) -> None:
+        self._seconds = self.seconds + seconds
+        if file := self._file:
+            try:
+                file.write_text(f"{self._prefix}{self._seconds}")
+            except OSError:  # This process counts alone from now on.
+                self._file = None
 
 
 class Entry:
@@ -93,7 +126,7 @@ class Entry:
 
     def __init__(self, function: Callable[..., Any], key: object) -> None:
         key = function.__module__, sys.implementation.cache_tag, key
-        self._name = f"{function.__name__}-{_digest(repr(key).encode())[:32]}.kernel"
+        self._name = f"{function.__name__}-{digest(key)}.kernel"
         self._stamp = (self._name + _sources_digest(Path(function.__code__.co_filename))).encode()
 
     def load(self) -> Any:
@@ -102,7 +135,6 @@ class Entry:
                 checksum, _, content = (folder / self._name).read_bytes().partition(b"\n")
                 if checksum == _digest(self._stamp + content).encode():
                     return pickle.loads(content)
-        _explain_the_wait()
         return None
 
     def save(self, state: Any) -> None:

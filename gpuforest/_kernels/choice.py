@@ -7,6 +7,7 @@ from types import ModuleType
 
 from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST, Backend, on_gpu, working_backend
+from gpuforest._kernels import warm_up
 from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.portable import PortableKernels
@@ -69,8 +70,11 @@ def _import_problem(name: str) -> str | None:
 
 
 def scalar_kernels(kernels: Kernels) -> Kernels:
-    """The set for an analysis that has no array form. The portable set hands it to the host."""
-    if isinstance(kernels, PortableKernels):
+    """The set for an analysis that has no array form. The portable set hands it to the host.
+
+    A job that is too small to wait for the compiler runs it in plain Python.
+    """
+    if isinstance(kernels, PortableKernels) and not warm_up.current.get():
         return choose_kernels("auto", HOST, kernels.n_threads)
     return kernels
 

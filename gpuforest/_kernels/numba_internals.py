@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
-from gpuforest._kernels import caching
+from gpuforest._kernels import caching, warm_up
 
 if hasattr(os, "register_at_fork"):  # A child forked during a compilation would deadlock.
     os.register_at_fork(
@@ -81,11 +81,16 @@ class _Lowering(NativeLowering):
     lowering_class = _Lower
 
 
+_NEEDLESS_STEPS = {"inline_closure_likes", "nopython_rewrites"}  # For closures and array math.
+
+
 class _PlainLoops(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [
-            (_Lowering if step is NativeLowering else step, text) for step, text in manager.passes
+            (_Lowering if step is NativeLowering else step, text)
+            for step, text in manager.passes
+            if step.name() not in _NEEDLESS_STEPS
         ]
         manager.finalize()
         return [manager]
@@ -100,7 +105,6 @@ branches on its length, and in a small node mispredicting those costs more than 
 
 
 def _rebuild(state: Any) -> Any:
-    _context.refresh()
     return CompileResult._rebuild(_context, *state)
 
 
@@ -125,8 +129,10 @@ class DiskCache:
         return caching.Entry(self._dispatcher.py_func, (signature, processor, self._compiler))
 
     def load_overload(self, signature: Any, _: Any) -> Any:
-        state = self._entry(signature).load()
-        return state and self._rebuild(state)
+        if state := self._entry(signature).load():
+            return self._rebuild(state)
+        warm_up.before_compiling(self._dispatcher.py_func.__name__)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._entry(signature).save(self._reduce(compiled))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.backend import NoRoomError
 from gpuforest._kernels.contract import (
     CATEGORICAL,
     Codebook,
@@ -71,7 +72,7 @@ def _as_dense(kernels: Kernels, encoded: Encoded, budget: int) -> Encoded:
     width = padded_width(shape[1], dtype)
     n_bytes = shape[0] * width * np.dtype(dtype).itemsize
     if n_bytes > budget:
-        raise ValueError(
+        raise NoRoomError(
             f"These kernels hold a sparse table as dense codes, which takes {n_bytes} bytes, but "
             f"the budget on {backend.name} is {budget}. Use device='cpu' with compiled kernels, "
             "which keep it sparse, or raise max_memory."

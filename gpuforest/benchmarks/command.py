@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -10,6 +11,7 @@ from dataclasses import asdict
 from joblib import cpu_count
 
 from gpuforest._arrays.gpu import problem as gpu_problem
+from gpuforest._kernels import warm_up
 from gpuforest.benchmarks import crossover, gpu, report, tables
 from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality
@@ -47,6 +49,7 @@ examples:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
+    os.environ[warm_up.ALWAYS_COMPILE] = "1"  # Only the `startup` job times the first use.
     chosen = [CONTENDERS[name] for name in dict.fromkeys(options.contenders or ())]
     if (options.gpu or any(c.on_gpu for c in chosen)) and (problem := gpu_problem()):
         raise SystemExit(f"No GPU can be used: {problem}")

@@ -53,3 +53,20 @@ def test_a_mixed_up_or_damaged_entry_is_a_miss_and_is_replaced(monkeypatch, tmp_
         assert [floats.load(), integers.load()] == [None, "code for integers"]
         floats.save("new code")
         assert floats.load() == "new code"
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(monkeypatch, tmp_path):
+    def refuse(*_, **__):
+        raise PermissionError  # File modes would not stop root.
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(caching, "_folders", caching._folders.__wrapped__)
+    entry = caching.Entry(caching.cache_folder, "key")
+    entry.save("code")
+    monkeypatch.setattr(Path, "write_bytes", refuse)  # It turns read-only while in use.
+    entry.save("new code")
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # A later process finds it so.
+    assert caching.cache_folder() is None
+    assert caching.has_entry("cache_folder")
+    assert entry.load() == "code"
+    assert len([file for file in tmp_path.rglob("*") if file.is_file()]) == 1

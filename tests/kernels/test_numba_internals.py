@@ -56,6 +56,7 @@ import numba, numpy as np, pytest
 import gpuforest
 from gpuforest._estimators.placement import PREDICTION, Placement
 from gpuforest._kernels.portable import PortableKernels
+from gpuforest._kernels.warm_up import Workload
 from gpuforest._tables.features import learn_features
 from gpuforest._tables.opening import open_table
 from tests.cases import plain_table
@@ -82,7 +83,8 @@ def run_without(name):
     SourceFileLoader.get_code = get_code
     os.environ["NUMBA_CACHE_DIR"] = os.path.join(sys.argv[1], name)
     with warnings.catch_warnings(record=True) as caught:
-        fell_back = Placement("cpu", "auto", 1, features, PREDICTION).run(small_kernel)
+        placement = Placement("cpu", "auto", 1, features, PREDICTION, Workload("_route", 9.0))
+        fell_back = placement.run(small_kernel)
     if fell_back:
         assert "slower, portable kernels" in str(caught[-1].message)
         model = fit("auto")

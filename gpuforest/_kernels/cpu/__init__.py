@@ -17,10 +17,6 @@ from gpuforest._kernels.cpu import dense, inputs, nodes, partition, random_split
 from gpuforest._kernels.cpu.vectors import LANES
 from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
 
-# glibc returns each batch's arrays to the system, until a block this large has been freed once.
-# The next batch would then take a page fault on every page, which is a fifth of a small fit.
-np.empty(2**25 - 2**16, np.uint8)
-
 _SAMPLES_WORTH_A_THREAD = 10_000
 _LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
 
@@ -89,7 +85,7 @@ class _Shared(NamedTuple):
 
     codes: Array
     params: SplitParameters
-    thresholds: random_splits.ThresholdIndex
+    thresholds: random_splits.ThresholdIndex | None
     layout: Array
     """A dense table's column-major copy, or a sparse table's `SparseWorkspace.is_early`."""
 

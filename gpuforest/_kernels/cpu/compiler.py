@@ -1,13 +1,14 @@
 """How the CPU kernels are compiled: without the GIL, allocation or reference counts."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, models, overload, register_model
 
-from gpuforest._kernels import numba_internals
+from gpuforest._kernels import caching, numba_internals, warm_up
 from gpuforest._kernels.caching import CompilerError
 from gpuforest._kernels.cpu import vectors
 from gpuforest._rules import primitives, routing
@@ -113,6 +114,41 @@ def inline_by_layout(with_array: Function, otherwise: Function) -> Function:
     return cast(Function, form_for)
 
 
+class _Record(numba.types.NamedTuple):
+    """A named tuple that a kernel is given. It has a short name, and is passed as one value.
+
+    numba would spell out each field of each array in every call and in every symbol's name.
+    """
+
+    def __init__(self, members: list[Any], kind: type) -> None:
+        super().__init__(members, kind)
+        self.name: str = f"{kind.__name__}_{caching.digest((kind, self.name))}"
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+@register_model(_Record)
+class _RecordModel(models.TupleModel):
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+def _type_of(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return numba.typeof(value)
+    members = list(map(_type_of, value))
+    if hasattr(value, "_fields"):
+        return _Record(members, type(value))
+    return numba.types.Tuple(members)
+
+
 class _CpuKernel:
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._dispatcher = numba.njit(function, nogil=True, **options)
@@ -126,11 +162,22 @@ class _CpuKernel:
         """The machine code for these types. It does not check the types of later arguments."""
         try:
             if (key := numba_internals.fingerprint(arguments)) not in self._by_types:
-                self._by_types[key] = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+                self._by_types[key] = self._compile(tuple(map(_type_of, arguments)))
+        except warm_up.NotCompiledError:
+            raise
         except Exception as error:  # A changed private name may raise anything.
             CompilerError.latest = f"numba {numba.__version__} failed to compile. {error!r:.500}"
             raise CompilerError(CompilerError.latest) from error
         return self._by_types[key]
+
+    def _compile(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
+        was_collecting = gc.isenabled()
+        gc.disable()  # The compiler makes millions of objects, and keeps most of them.
+        try:
+            return self._dispatcher.compile(signature)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def kernel(function: Function) -> Function:

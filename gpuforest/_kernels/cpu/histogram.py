@@ -33,7 +33,7 @@ def build(
     if table.kinds.shape[0]:
         _recode_categories(size, n_candidates, work)
     if sums.are_left:
-        random_splits.sum_left_sides(table, params, sums, n_candidates, work)
+        random_splits.sum_left_sides(table, params, sums, n_candidates, work, work.thresholds)
         return
     if size <= MAX_RANKED_ROWS:
         _rank_bins(size, n_candidates, work)

@@ -43,8 +43,11 @@ class ThresholdIndex(NamedTuple):
     upper_at: Array
 
 
-def index_thresholds(codebook: Codebook, params: SplitParameters) -> ThresholdIndex:
-    least, padding = codebook.least[: None if params.random_splits else 0], np.zeros(_FAN)
+def index_thresholds(codebook: Codebook, params: SplitParameters) -> ThresholdIndex | None:
+    """None without random splits. numba then does not compile the code that tests for it."""
+    if not params.random_splits:
+        return None
+    least, padding = codebook.least, np.zeros(_FAN)
     upper = [least[:: _FAN**tier] for tier in range(1, _N_UPPER_TIERS + 1)]
     return ThresholdIndex(
         least if len(least) >= _FAN else np.concatenate([least, padding]),
@@ -72,9 +75,11 @@ def open_ranges(table: EncodedTable, size: int, count: int, work: Workspace) -> 
 
 @noinline
 def draw_thresholds(
-    tiers: ThresholdIndex, key: int, candidates: Array, count: int, longest: int
+    tiers: ThresholdIndex | None, key: int, candidates: Array, count: int, longest: int
 ) -> None:
     """Draw each threshold, and find the last entry of its range that is no greater."""
+    if tiers is None:
+        return
     least, top = tiers.least, 0
     for index in range(count):
         own = candidates[index]
@@ -104,8 +109,15 @@ def _advanced(position: int, reached: int, last: int) -> int:
 
 @inline
 def sum_left_sides(
-    table: EncodedTable, params: SplitParameters, sums: NodeSums, n_candidates: int, work: Workspace
+    table: EncodedTable,
+    params: SplitParameters,
+    sums: NodeSums,
+    n_candidates: int,
+    work: Workspace,
+    tiers: ThresholdIndex | None,
 ) -> None:
+    if tiers is None:
+        return
     size, goes_left = sums.n_rows, work.layout.goes_left
     _mark_left(work.candidates, n_candidates, work.layout.gathered, size, goes_left)
     for first in range(0, size, WORD):

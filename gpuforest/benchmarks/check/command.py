@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -12,6 +13,7 @@ from typing import Any
 
 from gpuforest._arrays import gpu
 from gpuforest._arrays.threads import thread_count
+from gpuforest._kernels import warm_up
 from gpuforest.benchmarks import crossover
 from gpuforest.benchmarks.arguments import Options
 from gpuforest.benchmarks.check import cases, equality, timing
@@ -84,6 +86,7 @@ def add_command(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace, candidate: Contender = CONTENDERS["gpuforest-cuda"]) -> int:
+    os.environ[warm_up.ALWAYS_COMPILE] = "1"  # The CPU is timed on its compiled kernels.
     limit = options.time_limit or (_SECONDS_WITH_PROFILE if options.profile else _SECONDS)
     compared, timed = cases.FITS + cases.ANALYSES, _timed_steps(candidate, options)
     settings = {"scale": options.scale, "profile": options.profile, "time_limit": limit}

@@ -4,7 +4,8 @@ A job is a function of the scale and the number of threads that yields `Benchmar
 """
 
 from gpuforest.benchmarks.jobs.analyses import partial_dependence, permutation, proximity, shap
-from gpuforest.benchmarks.jobs.fitting import dask, frames, out_of_bag, scaling, startup
+from gpuforest.benchmarks.jobs.fitting import dask, frames, out_of_bag, scaling
+from gpuforest.benchmarks.jobs.processes import startup
 from gpuforest.benchmarks.jobs.using import predict, quantiles, serving, storage
 
 _ANALYSES = partial_dependence, permutation, proximity, shap

@@ -1,10 +1,6 @@
 """Jobs that time a fit beside another way to make it."""
 
 import contextlib
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -18,13 +14,6 @@ from gpuforest.benchmarks.jobs.timing import Benchmark, if_installed
 from gpuforest.benchmarks.measure import Case, describe_depth, peak_mebibytes
 from gpuforest.benchmarks.tables import MIN_ROWS, load_table
 from gpuforest.export import encode
-
-_STARTUP_SCRIPT = """
-from sklearn.datasets import load_digits
-from {} import RandomForestClassifier
-X, y = load_digits(return_X_y=True)
-RandomForestClassifier(n_jobs={}).fit(X, y){}
-"""
 
 
 def dask(scale: float, threads: int) -> Iterator[Benchmark]:
@@ -109,20 +98,3 @@ def scaling(scale: float, threads: int) -> Iterator[Benchmark]:
         large = fit(threads, **base | {name: 10 * count})
         note = f"Peak memory {peak_mebibytes(large)} against {peak_mebibytes(small)}"
         yield Benchmark(f"{10 * count:,} {name}", large, {f"{count:,}": small}, note)
-
-
-def startup(scale: float, threads: int) -> Iterator[Benchmark]:
-    """A whole new process that imports, fits digits and predicts."""
-
-    def run(module: str, then: str = ".predict(X)", **variables: str) -> None:
-        command = [sys.executable, "-c", _STARTUP_SCRIPT.format(module, threads, then)]
-        subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
-
-    def run_first_ever(then: str) -> None:
-        with tempfile.TemporaryDirectory() as empty:
-            run("gpuforest", then, NUMBA_CACHE_DIR=empty)
-
-    others = {"sklearn": partial(run, "sklearn.ensemble")}
-    yield Benchmark("Once compiled", partial(run, "gpuforest"), others)
-    yield Benchmark("The first import and fit ever", partial(run_first_ever, ""))
-    yield Benchmark("The same, and the first prediction", partial(run_first_ever, ".predict(X)"))

@@ -1,0 +1,58 @@
+"""Compiling the CPU's kernels ahead of their first use, by giving each of them a tiny job."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuforest._estimators.extra_trees import ExtraTreesClassifier
+from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
+from gpuforest._estimators.random_forest import RandomForestClassifier
+
+_SETTINGS: dict[str, Any] = {"device": "cpu", "kernels": "compiled", "random_state": 0}
+_N_ROWS = 400
+_DISTINCT_VALUES = (8, _N_ROWS)  # A column's codes take one byte, or two.
+
+
+def precompile(*, only_predict: bool = False) -> None:
+    """Compile the CPU's kernels now, and store them in the disk cache.
+
+    It covers fitting, predicting and the analyses, on dense and sparse tables of float32 and
+    float64. Kernels that are already in the cache are only loaded, so a service can also call this
+    as it starts, to keep the wait out of its requests.
+
+    Parameters
+    ----------
+    only_predict : bool, default=False
+        Whether to compile only what predictions need, which is much quicker.
+    """
+    settings = _SETTINGS.copy()
+    settings.update(categorical_features=[1], max_depth=4, max_features=None)
+    if only_predict:
+        settings["kernels"] = "portable"
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, _N_ROWS)
+    for dtype, n_values in itertools.product((np.float32, np.float64), _DISTINCT_VALUES):
+        X = np.column_stack([rng.permutation(_N_ROWS) % n for n in (n_values, 4)]).astype(dtype)
+        X[y == 0, 1] = np.nan
+        classifier = RandomForestClassifier(2, **settings).fit(X, y)
+        quantiles = RandomForestQuantileRegressor(2, **settings).fit(X, y)
+        for model, rows in itertools.product((classifier, quantiles), (X, X[:1])):
+            model.set_params(**_SETTINGS).predict(rows)
+        if not only_predict:
+            _analyse(classifier, X, y)
+            table = sparse.csr_array(X * (rng.random(X.shape) < 0.1))
+            _analyse(RandomForestClassifier(2, **_SETTINGS).fit(table, y), table, y)
+            for each in X, table:
+                ExtraTreesClassifier(2, **_SETTINGS).fit(each, y)
+
+
+def _analyse(model: RandomForestClassifier, X: Any, y: Any) -> None:
+    from gpuforest import inspection  # `import gpuforest` does not pay for this.
+
+    inspection.shap_values(model, X[:1], verbose=False)
+    inspection.partial_dependence(model, X, 0, verbose=False)
+    inspection.oob_permutation_importance(model, X, y, verbose=False)
+    inspection.proximity(model, X, top_k=1, verbose=False)
+    inspection.proximity_embedding(model, X, verbose=False)
