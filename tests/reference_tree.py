@@ -18,6 +18,9 @@ N_BINS = 256
 PATIENCE = 8
 MAX_ORDERED_CATEGORIES = 32
 ROWS_PER_LEVEL = 4
+CATEGORIES_PER_ORDER = 8
+MOST_ORDERS = 6
+MOST_LISTED_PER_ROW = 4
 REGRESSION = ("squared_error", "poisson")
 TOLERANCE = 1e-13
 """The error allowed in a gain, as a share of the node's weight times its squared target range."""
@@ -140,6 +143,10 @@ def uniform(key):
     return key % 2**52 / 2**52
 
 
+def normal(key):
+    return (sum(key >> shift & 0xFFFF for shift in (0, 16, 32, 48)) - 2 * 0xFFFF) * 3**0.5 / 2**16
+
+
 def node_key(seed, path):
     key = scramble(scramble(seed) ^ 2)
     for side in path:
@@ -167,12 +174,19 @@ def level_buckets(key, codes, n_buckets):
         key = hashed(salt << 8 | first, low)
 
 
+def even_buckets(ranks):
+    low, width = min(ranks.values()), 1
+    while (max(ranks.values()) - low) // width >= N_BINS:
+        width *= 2
+    return {value: (rank - low) // width for value, rank in ranks.items()}
+
+
 def column_order(key, n_columns):
     n_shuffles = min(max(2**14 // n_columns, 8), 1024)
     inner = fixed_shuffle(key % 2**16 * n_shuffles // 2**16, n_columns)
     outer = fixed_shuffle(key // 2**16 % 2**16 * n_shuffles // 2**16, n_columns)
     rotation = key // 2**32 * n_columns // 2**32
-    return [outer[(array_backend + rotation) % n_columns] for array_backend in inner]
+    return [outer[(place + rotation) % n_columns] for place in inner]
 
 
 # Impurity
@@ -248,6 +262,40 @@ def clipped(value, bounds):
     return min(max(value, bounds[0]), bounds[1])
 
 
+# A tree's order of a column's categories
+
+
+def posterior_order(key, rows):
+    """Each code's rank from 1, given (weight, label) pairs for each code. None if codes are IDs."""
+    weight = {code: sum(w for w, _ in own) for code, own in rows.items()}
+    mean = {code: sum(w * label for w, label in own) / weight[code] for code, own in rows.items()}
+    size = {code: weight[code] ** 2 / sum(w * w for w, _ in own) for code, own in rows.items()}
+    total = sum(weight.values())
+    coverage = sum(weight[code] for code in rows if size[code] > 1.01) / total if rows else 0
+    if coverage <= 0.3 + 1e-9:
+        return None
+    overall = sum(weight[code] * mean[code] for code in rows) / total
+    inside = sum(w * (label - mean[code]) ** 2 for code, own in rows.items() for w, label in own)
+    within = inside / sum(weight[code] - weight[code] / size[code] for code in rows)
+    variance = sum(w * (label - overall) ** 2 for own in rows.values() for w, label in own) / total
+    between = max(variance - within, 1e-6)
+
+    def effect(code):
+        trust = between * size[code] / (between * size[code] + within)
+        trust *= min((coverage - 0.3) / 0.3, 1)
+        noise = normal(hashed(key, code - 1)) * math.sqrt(1 + 1e-6 - trust) / 2
+        return int((trust * (mean[code] - overall) / math.sqrt(between) + noise) * 2**20), code
+
+    return {code: rank for rank, code in enumerate(sorted(rows, key=effect), 1)}
+
+
+def standard_scores(weights, labels):
+    pairs = list(zip(weights, labels, strict=True))
+    mean = sum(w * label for w, label in pairs) / sum(weights)
+    deviation = math.sqrt(sum(w * (label - mean) ** 2 for w, label in pairs) / sum(weights))
+    return [(label - mean) / (deviation or 1) for label in labels]
+
+
 # Growth
 
 
@@ -256,6 +304,20 @@ class Cut(NamedTuple):
     left: list[Sample]
     right: list[Sample]
     gain: Any
+
+
+class Place(NamedTuple):
+    """Where a cut falls among the values that a node holds."""
+
+    path: str
+    column: int
+    left: list[float]
+    right: list[float]
+    left_share: Fraction
+    """Of the rows that have a value."""
+    n_rows: int
+    order: dict[float, int] | None
+    """The tree's ranks, if the cut is by rank."""
 
 
 @dataclass
@@ -295,11 +357,24 @@ class Reference:
         is_counted = {*self.weights} <= {0, 1} and not self.balanced
         self.is_exact = is_counted and self.criterion in ("gini", "misclassification")
 
+        n_classes = [max(own) + 1 for own in zip(*self.targets, strict=True)]
+        n_dimensions = sum(1 if self.is_regression or n <= 2 else n for n in n_classes)
+        self.is_projected = n_dimensions > 1
+        self.searched = [(column, 0) for column in range(len(self.ranks))]
+        """Each column that nodes search: the table's column, and the projection that orders it."""
+        self.searched += [
+            (column, projection)
+            for projection in range(1, min(n_dimensions, MOST_ORDERS))
+            for column in self.categorical
+            if len(self.ranks[column]) > projection * CATEGORIES_PER_ORDER
+        ]
+
     def check(self, root, seed, unpruned=None):
         """Follow the tree that has this seed. With `ccp_alpha`, give it unpruned as well."""
         self.seed, self.kept = seed, None
         samples = self.draw()
         self.tree_weight = float(weight_of(samples))
+        self.orders = [self.order_of(number, samples) for number in range(len(self.searched))]
         if self.ccp_alpha:
             self.follow(unpruned, samples)
             _, self.kept = paying_splits(unpruned, "", self.ccp_alpha * self.tree_weight)
@@ -317,6 +392,31 @@ class Reference:
                     drawn.total(), len(drawn) * drawn[self.targets[row][output]]
                 )
         return [Sample(row, weight, self.targets[row]) for row, weight in weights.items()]
+
+    def order_of(self, number, samples):
+        """The tree's rank for each category of a searched column that it drew, or None."""
+        (column, projection), key = self.searched[number], scramble(scramble(self.seed) ^ 4)
+        codes = self.ranks[column]
+        if column not in self.categorical or len(codes) <= CATEGORIES_PER_ORDER:
+            return None
+        weights = [float(sample.weight) for sample in samples]
+        labels = [self.projected(hashed(key, projection), sample.targets) for sample in samples]
+        rows = defaultdict(list)
+        for sample, *pair in zip(samples, weights, standard_scores(weights, labels), strict=True):
+            if not math.isnan(value := self.X[sample.row][column]):
+                rows[codes[value] + 1].append(pair)
+        order = posterior_order(hashed(key, MOST_ORDERS + number), rows)
+        return order and {
+            value: order[code + 1] for value, code in codes.items() if code + 1 in order
+        }
+
+    def projected(self, key, targets):
+        if not self.is_projected:
+            return float(targets[0])
+        pairs = [(hashed(key, output), target) for output, target in enumerate(targets)]
+        if self.is_regression:
+            return sum(normal(own) * target for own, target in pairs)
+        return sum(normal(hashed(own, target)) for own, target in pairs)
 
     def follow(self, root, samples):
         """Best split first."""
@@ -373,13 +473,12 @@ class Reference:
             return []
         if self.kept is not None and path not in self.kept:
             return []
-        cuts, n_varying = [], 0
-        for position, column in enumerate(column_order(node_key(self.seed, path), len(self.ranks))):
-            if cuts and (
-                n_varying >= self.max_features or position >= PATIENCE * self.max_features
-            ):
+        cuts, n_varying, width = [], 0, len(self.searched)
+        wanted = int(Fraction(self.max_features * width, len(self.ranks)) + Fraction(1, 2))
+        for position, number in enumerate(column_order(node_key(self.seed, path), width)):
+            if cuts and (n_varying >= wanted or position >= PATIENCE * wanted):
                 break
-            of_column = list(self.cuts_of(path, column, samples))
+            of_column = list(self.cuts_of(path, number, samples))
             n_varying += bool(of_column)
             cuts += [cut for cut in of_column if self.is_allowed(path, cut)]
         return cuts
@@ -402,20 +501,22 @@ class Reference:
             for side in sides
         )
 
-    def cuts_of(self, path, column, samples):
+    def cuts_of(self, path, number, samples):
         """A cut after each bucket, with missing values on the left and then on the right."""
-        missing, by_value = [], defaultdict(list)
+        missing, by_value, (column, _) = [], defaultdict(list), self.searched[number]
         for sample in samples:
             value = self.X[sample.row][column]
             (missing if math.isnan(value) else by_value[value]).append(sample)
         if not by_value:
             return
-        key, needed = hashed(node_key(self.seed, path), column + 2), 0.5
+        key, needed, order = hashed(node_key(self.seed, path), number + 2), 0.5, None
         if column in self.categorical:
-            bucket, needed = self.buckets_of_levels(key, column, by_value, samples)
+            bucket, needed, order = self.buckets_of_levels(key, number, by_value, samples)
         else:
             bucket = self.buckets_of_numbers(key, column, by_value)
-        values = sorted(by_value, key=lambda value: (bucket[value], value))
+        values = sorted(
+            by_value, key=lambda value: (bucket[value], order[value] if order else value)
+        )
         present = [sample for value in values for sample in by_value[value]]
 
         whole, weight = self.sums(samples), weight_of(samples)
@@ -427,24 +528,24 @@ class Reference:
             if bucket[value] == bucket.get(following):
                 continue
             left, right = present[:stop], present[stop:]
-            array_backend = path, column, values[:count], values[count:]
             share = Fraction(len(left), len(present))
+            place = Place(path, column, values[:count], values[count:], share, len(samples), order)
             if missing and right:
                 gain = self.gain(whole, self.sums(missing, before))
-                yield Cut(self.test_for(*array_backend, True, share), left + missing, right, gain)
+                yield Cut(self.test_for(place, True, True), left + missing, right, gain)
             if missing:
                 gain = self.gain(whole, before)
-                yield Cut(self.test_for(*array_backend, False, share), left, right + missing, gain)
+                yield Cut(self.test_for(place, False, True), left, right + missing, gain)
             elif right:
                 excess = Fraction(weight_before, weight) - Fraction(needed)
                 is_toss_up = self.balanced and abs(excess) < TOLERANCE  # Such weights are rounded.
                 for side in (True, False) if is_toss_up else (excess >= 0,):
                     yield Cut(
-                        self.test_for(*array_backend, side), left, right, self.gain(whole, before)
+                        self.test_for(place, side, False), left, right, self.gain(whole, before)
                     )
 
-    def test_for(self, path, column, left, right, missing_left, left_share=None):
-        """A node with missing values gives `left_share`: of its other rows, those on the left."""
+    def test_for(self, place, missing_left, has_missing):
+        path, column, left, right, left_share, n_rows, order = place
         if not right:
             return Threshold(column, math.inf, missing_left)
         draw = uniform(hashed(scramble(scramble(self.seed) ^ 3), self.numbers[path]))
@@ -452,11 +553,17 @@ class Reference:
             gap = between(left[-1], right[0], draw if self.random_splits else 0.5)
             return Threshold(column, gap, missing_left)
         others_left = missing_left
-        if left_share is not None:
+        if has_missing or order:
             are_many = len(self.ranks[column]) > MAX_ORDERED_CATEGORIES
-            needed = draw if are_many else 0.5
+            needed = draw if are_many or order else 0.5
             others_left = missing_left if left_share == needed else left_share > needed
-        return Levels(column, sorted(right if others_left else left), not others_left, missing_left)
+        listed = right if others_left else left
+        if order:
+            middle = (order[left[-1]] + order[right[0]]) // 2
+            side = [value for value, rank in order.items() if (rank > middle) == others_left]
+            listed = side if len(side) <= MOST_LISTED_PER_ROW * n_rows else listed
+        missing_left = missing_left if has_missing else others_left
+        return Levels(column, sorted(listed), not others_left, missing_left)
 
     def buckets_of_numbers(self, key, column, values):
         ranks, low, high = self.ranks[column], min(values), max(values)
@@ -466,28 +573,38 @@ class Reference:
             stop = first_finite(high, distinct[ranks[high] - 1], 0.0)
             drawn = max(start * (1 - share) + stop * share, low)
             return {value: int(value > drawn or value == high) for value in values}
-        width = 1
-        while (ranks[high] - ranks[low]) // width >= N_BINS:
-            width *= 2
-        return {value: (ranks[value] - ranks[low]) // width for value in values}
+        return even_buckets({value: ranks[value] for value in values})
 
-    def buckets_of_levels(self, key, column, by_level, samples):
-        codes = {level: self.ranks[column][level] + 1 for level in by_level}
+    def buckets_of_levels(self, key, number, by_level, samples):
+        """Also the left share that gets absent levels, and the tree's order if that decides."""
+        order, ranks = self.orders[number], self.ranks[self.searched[number][0]]
+        codes = {level: order[level] if order else ranks[level] + 1 for level in by_level}
         low, high = min(codes.values()), max(codes.values())
-        are_few = high <= MAX_ORDERED_CATEGORIES and len(samples) >= ROWS_PER_LEVEL * (
-            high - low + 1
-        )
-        if self.random_splits or len(self.outputs) > 1 or not are_few:
-            bucket, needed = level_buckets(key, codes.values(), 2 if self.random_splits else 16)
-            return {level: bucket[code] for level, code in codes.items()}, needed
+        span, most = high - low + 1, MAX_ORDERED_CATEGORIES
+        may_merge = order and span <= N_BINS and key % 2**16 / 2**16 < most / span
+        is_filled = (span <= most or may_merge) and len(samples) >= ROWS_PER_LEVEL * min(span, most)
+        if is_filled and not self.random_splits and len(self.outputs) == 1:
+            scale = most * 256 // max(span, most)
+            merged = {level: (code - low) * scale // 256 for level, code in codes.items()}
+            return self.buckets_by_mean(merged, by_level, samples), 0.5, None
+        if order and self.random_splits:
+            last_left = low + int(uniform(key) * (high - low))
+            return {level: int(code > last_left) for level, code in codes.items()}, 0.5, order
+        if order:
+            return even_buckets(codes), 0.5, order
+        bucket, needed = level_buckets(key, codes.values(), 2 if self.random_splits else 16)
+        return {level: bucket[code] for level, code in codes.items()}, needed, None
 
-        (whole,) = self.sums(samples)
+    def buckets_by_mean(self, merged, by_level, samples):
+        (whole,), members = self.sums(samples), defaultdict(list)
         leading = 1 if self.is_regression else max(sorted(whole), key=whole.get)
+        for level, own in by_level.items():
+            members[merged[level]] += own
         means = {
-            level: float(Fraction(self.sums(own)[0][leading], weight_of(own)))
-            for level, own in by_level.items()
+            bucket: float(Fraction(self.sums(own)[0][leading], weight_of(own)))
+            for bucket, own in members.items()
         }
-        return {level: (mean, level) for level, mean in means.items()}, 0.5
+        return {level: (means[bucket], bucket) for level, bucket in merged.items()}
 
     def sums(self, samples, before=None):
         """For each output."""

@@ -75,6 +75,11 @@ class EncodedTable(NamedTuple):
     row_width: int
     n_classes: int
     """Zero unless the target is a single column of classes."""
+    order_start: Array
+    """int64 (trees of the batch, columns): where a tree's order of a column's categories starts
+    in `category_rank`, or -1 if it has none. It has no rows if no tree has an order."""
+    category_rank: Array
+    """int32: for each order, the rank of each code, from 1. Missing values keep code 0."""
 
 
 class SplitParameters(NamedTuple):
@@ -153,7 +158,7 @@ class Splits(NamedTuple):
     column: Array
     """int32"""
     left_code: Array
-    """int32: the greatest code on the left."""
+    """int32: the greatest code on the left, or rank, or else `categories.SUBSET_CODE`."""
     right_code: Array
     """int32: the least code on the right, or `NO_CODE` if only missing values go there."""
     missing_left: Array
@@ -184,6 +189,16 @@ class Summaries(NamedTuple):
 
 
 MIXED = -1.0
+
+
+class CategorySums(NamedTuple):
+    """A request for the sums of `categories.category_terms`, by tree and by code."""
+
+    column: int
+    scales: Array
+    """float64 (trees, 3): the mean target, 1 / its standard deviation and 1 / the total weight."""
+    out: Array
+    """int64 (terms, trees, codes), and zero at first."""
 
 
 class Batch(Protocol):
@@ -248,6 +263,11 @@ class Kernels(Protocol):
         self, table: EncodedTable, samples: Samples, nodes: Slices, columns: Array
     ) -> Array:
         """`node << 32 | code` for each code that a node holds in its column, perhaps repeated."""
+
+    def add_category_terms(
+        self, codes: Array, samples: Samples, roots: Slices, sums: CategorySums
+    ) -> None:
+        """Fill `sums.out`. `roots` cover all the samples, in order."""
 
     def count_missing(
         self, table: EncodedTable, samples: Samples, nodes: Slices, columns: Array

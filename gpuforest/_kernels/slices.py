@@ -21,6 +21,14 @@ def codes_at(table: EncodedTable, row: Array, column: Array) -> Array:
     return to_int(take(flat, row * table.row_width + column))
 
 
+def order_starts(table: EncodedTable, tree: Array, column: Array) -> Array:
+    """`growing.order_start`, on arrays."""
+    xp = backend_of(tree).xp
+    if not table.order_start.shape[0]:
+        return xp.full_like(to_int(tree), -1)
+    return take(xp.reshape(table.order_start, (-1,)), to_int(tree) * table.n_columns + column)
+
+
 def category_keys(table: EncodedTable, samples: Samples, nodes: Slices, columns: Array) -> Array:
     node, sample = spread_out(nodes)
     return node << 32 | codes_at(table, row_of(take(samples.entry, sample)), take(columns, node))

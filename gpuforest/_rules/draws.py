@@ -4,6 +4,7 @@ No draw depends on a thread, a batch or a node's number, so trees can grow in an
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _STEP = 0x9E3779B97F4A7C15 - 2**64
 _FIRST_MULTIPLIER = 0xBF58476D1CE4E5B9 - 2**64
 _SECOND_MULTIPLIER = 0x94D049BB133111EB - 2**64
 
-_FOR_ROWS, _FOR_NODES, _FOR_THRESHOLDS = 1, 2, 3
+_FOR_ROWS, _FOR_NODES, _FOR_THRESHOLDS, _FOR_CATEGORIES = 1, 2, 3, 4
 
 
 @rule
@@ -61,6 +62,17 @@ def column_key(node_key: Array, column: Array) -> Array:
 def threshold_key(seed: Array) -> Array:
     """The key from which a tree places its random thresholds within their gaps."""
     return scramble(scramble(seed) ^ _FOR_THRESHOLDS)
+
+
+def category_key(seed: Array) -> Array:
+    """The key from which a tree draws its orders of categories."""
+    return scramble(scramble(seed) ^ _FOR_CATEGORIES)
+
+
+def normal(key: Array) -> Array:
+    """A roughly standard normal float from a random int64: the sum of four uniform ones."""
+    total = sum((key >> shift) & 0xFFFF for shift in (0, 16, 32, 48))
+    return to_float(total - 2 * 0xFFFF) * (math.sqrt(3.0) / 2**16)
 
 
 def tree_seeds(forest_seed: int, n_trees: int) -> Array:

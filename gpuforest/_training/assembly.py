@@ -4,19 +4,14 @@ import math
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
-from gpuforest._arrays.operations import running_total, scatter, take, take_each, where_true
+from gpuforest._arrays.operations import take, take_each, where_true
 from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Slices, Splits
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules import draws
 from gpuforest._rules.binning import NO_CODE
-from gpuforest._rules.primitives import to_float, to_int
+from gpuforest._rules.primitives import to_int
 from gpuforest._rules.routing import threshold_between
-from gpuforest._training.category_sets import (
-    category_sets,
-    count_missing,
-    sends_others_left,
-    side_of,
-)
+from gpuforest._training.category_sets import CategorySplits, with_category_sets
 from gpuforest._training.grown import Grown
 from gpuforest._training.leaves import GrownTrees
 from gpuforest._training.recipe import Job
@@ -43,7 +38,7 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array, held_out: A
     children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
 
     draw = None
-    if job.recipe.splitting.random_splits or job.has_missing is not None:
+    if job.recipe.splitting.random_splits or job.has_missing is not None or job.ordered:
         key = take(backend.put(draws.threshold_key(seeds)), take(tree, split_at))
         draw = draws.uniform(draws.hashed(key, to_int(take(number, split_at))))
     # A threshold that is uniform over the range is also uniform within the gap that it falls in.
@@ -53,7 +48,8 @@ def assemble(job: Job, grown: Grown, samples: Samples, seeds: Array, held_out: A
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
         slices = take_each(Slices(nodes.start, nodes.size), take(order, split_at))
-        routes = _with_category_sets(job, routes, samples, slices, splits, draw)
+        found = CategorySplits(slices, take(tree, split_at), splits, draw)
+        routes = with_category_sets(job, routes, samples, found)
 
     leaf_nodes = take_each(nodes, take(order, leaf_at))
     # Without a target, no split decreases an impurity.
@@ -73,34 +69,3 @@ def _thresholds(splits: Splits, codebook: Codebook, fraction: Array, kinds: Arra
     left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
     right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
     return xp.where(has_gap, threshold_between(left, right, fraction), math.inf)
-
-
-def _with_category_sets(
-    job: Job, routes: Routes, samples: Samples, nodes: Slices, splits: Splits, draw: Array
-) -> Routes:
-    """A split on "missing or not" needs no set, and keeps its infinite threshold."""
-    xp = job.kernels.backend.xp
-    own = where_true(take(job.table.kinds, splits.column) == CATEGORICAL)
-    n_missing = xp.zeros_like(own)
-    if job.has_missing is not None:
-        sides = take_each(side_of(nodes, splits, splits.missing_left), own)
-        n_missing = count_missing(job, samples, sides, take(splits.column, own))
-        has_set = where_true(n_missing < sides.size)
-        own, n_missing = take(own, has_set), take(n_missing, has_set)
-        draw = take(draw, own)
-    if not own.shape[0]:
-        return routes
-    nodes, splits = take_each(nodes, own), take_each(splits, own)
-    others_left = sends_others_left(job, samples, nodes, splits, n_missing, draw)
-    listed = side_of(nodes, splits, ~others_left)
-    first_category, categories = category_sets(job, samples, listed, splits.column)
-    on_categories = scatter("add", own, xp.ones_like(own), routes.column.shape[0], 0) > 0
-    return routes._replace(
-        column=xp.where(on_categories, ~routes.column, routes.column),
-        threshold=xp.where(
-            on_categories, to_float(running_total(on_categories)[:-1]), routes.threshold
-        ),
-        first_category=first_category,
-        categories=categories,
-        categories_left=~others_left,
-    )

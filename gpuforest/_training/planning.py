@@ -16,6 +16,7 @@ from gpuforest._kernels.contract import EncodedTable, Kernels, SparseCodes, padd
 from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
 from gpuforest._rules.binning import MAX_CODE
+from gpuforest._training import category_orders, ordered_columns
 from gpuforest._training.codebook import VALUES_SORTED_TOGETHER
 from gpuforest._training.leaves import leaves_at_once
 from gpuforest._training.recipe import Job, Recipe, StoppingParameters
@@ -133,15 +134,19 @@ def refuse_before_encoding(
     one_cell = recipe._replace(categorical=(0,) if recipe.categorical else (), monotonic=())
     outline = make_table(kernels, X[:1, :1], task, one_cell, 2**62, for_planning=True)
     outline = outline._replace(n_rows=n_rows, n_columns=n_columns)
-    needs = _needs(Job(kernels, outline, task, recipe))
-    n_categories = n_rows * len(recipe.categorical)
+    job = ordered_columns.planned(Job(kernels, outline, task, recipe), [n_rows] * n_columns)
+    n_columns, n_categories = job.table.n_columns, n_rows * len(job.recipe.categorical)
+    needs = _needs(job)
+    n_values += n_rows * (n_columns - X.shape[1])  # Copies of categorical columns.
     codebook = _BYTES_PER_CODE * min(n_values + n_columns, MAX_CODE * n_columns + n_categories)
     width = 4 if recipe.categorical and n_rows > MAX_CODE else 2
     codes = _BYTES_PER_STORED_VALUE * n_values if is_sparse else 0
     if not isinstance(outline.codes, SparseCodes):
         codes += width * n_rows * padded_width(n_columns, "uint8")
     held = needs.table + codes + codebook + _HELD_BYTES_PER_COLUMN * n_columns
-    needs = needs._replace(table=held, encoding=needs.encoding + codebook)
+    needs = needs._replace(
+        table=held, encoding=needs.encoding + codebook + codes * (n_columns > X.shape[1])
+    )
     _refuse(kernels, needs.least, budget)
 
 
@@ -223,16 +228,18 @@ def _refuse(kernels: Kernels, needed: int, budget: int) -> NoReturn:
 
 
 def _needs(job: Job) -> _Needs:
-    kernels, table, task, recipe, _ = job
+    kernels, table, task, recipe, *_ = job
     n_samples = min(table.n_rows, recipe.sampler.n_draws)
     footprint = kernels.footprint(table, recipe.splitting, n_samples)
     held = bytes_of((table.codes, table.codebook, table.shuffles))
     return _Needs(
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
-        encoding=_encoding_bytes(table),
+        encoding=_encoding_bytes(table) + ordered_columns.copying_bytes(job),
         per_thread=footprint.per_batch
         + _class_weight_bytes(kernels.backend, task, recipe, n_samples),
-        per_tree=footprint.per_tree + _tree_bytes(task, recipe, table.n_rows),
+        per_tree=footprint.per_tree
+        + _tree_bytes(task, recipe, table.n_rows)
+        + category_orders.tree_bytes(job, n_samples),
     )
 
 

@@ -70,6 +70,17 @@ class Recipe(NamedTuple):
         return self._replace(sampler=self.sampler.for_planning())
 
 
+class OrderedColumn(NamedTuple):
+    """A column of the encoded table whose categories each tree puts in an order."""
+
+    column: int
+    n_categories: int
+    projection: int
+    """The number of the tree's projection of the targets that decides the order."""
+    source: int
+    """The user's column. Any other projection than the first orders a copy of it."""
+
+
 class Job(NamedTuple):
     """What all the batches of one fit share."""
 
@@ -79,3 +90,9 @@ class Job(NamedTuple):
     recipe: Recipe
     has_missing: Array = None
     """bool: whether each column has a missing value. None if no categorical column has one."""
+    ordered: tuple[OrderedColumn, ...] = ()
+    ranked_codes: Array = None
+    """int32, in the job of a batch whose trees have orders: the inverse of `table.category_rank`.
+
+    It has the code of each rank, and at rank 0 the number of categories that the tree drew.
+    """

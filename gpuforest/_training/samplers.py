@@ -63,6 +63,10 @@ class Sampler:
         return False
 
     @property
+    def group_of_row(self) -> Array | None:
+        return None if self.groups is None else self.groups.of_row
+
+    @property
     def takes_all(self) -> bool:
         return not self.with_replacement and self.n_draws == self.n_units
 
@@ -181,6 +185,8 @@ class ListedDraws(HostSampler):
     """Each tree's draws, as rows of the full table."""
     held_out: dict[int, Array] = field(default_factory=dict)
     """For a sampler that holds rows out: whether each of those draws is held out."""
+    table_groups: Array | None = None
+    """The group of each row of the smaller table. The draws above already follow the groups."""
 
     @classmethod
     def of(cls, sampler: Sampler, seeds: Array, always: Array) -> "ListedDraws":
@@ -195,7 +201,12 @@ class ListedDraws(HostSampler):
             if sampler.holds_out
         }
         draws_of_trees = n_draws, sampler.with_replacement, None, numbers
-        return cls(len(rows), *draws_of_trees, rows, by_seed, held_out)
+        groups = None if sampler.group_of_row is None else sampler.group_of_row[rows]
+        return cls(len(rows), *draws_of_trees, rows, by_seed, held_out, groups)
+
+    @property
+    def group_of_row(self) -> Array | None:
+        return self.table_groups
 
     @property
     def holds_out(self) -> bool:

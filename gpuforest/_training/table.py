@@ -63,6 +63,8 @@ def make_table(
         n_columns=n_columns,
         row_width=1 if isinstance(codes, tuple) else codes.shape[1],
         n_classes=task.n_classes,
+        order_start=backend.empty((0, 0), "int64"),
+        category_rank=backend.empty(0, "int32"),
     )
 
 

@@ -15,7 +15,9 @@ from gpuforest._rules.primitives import maximum
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._training import levels, planning
 from gpuforest._training.assembly import assemble
+from gpuforest._training.category_orders import with_orders
 from gpuforest._training.category_sets import columns_with_missing
+from gpuforest._training.ordered_columns import with_ordered_columns
 from gpuforest._training.recipe import Job, Recipe
 from gpuforest._training.samplers import Sampler
 from gpuforest._training.stages import stage
@@ -96,13 +98,14 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)
         table = make_table(encoder, X, task, recipe, budget)
-        return Job(kernels, table, task, recipe, columns_with_missing(table, recipe.categorical))
+        job = with_ordered_columns(Job(kernels, table, task, recipe))
+        return job._replace(has_missing=columns_with_missing(job.table, recipe.categorical))
 
 
 def _batches(
     job: Job, plan: planning.Plan, sampler: Sampler, is_slow: bool
 ) -> Generator[Forest, None, None]:
-    kernels, table, task, recipe, _ = job
+    kernels, task, recipe = job.kernels, job.task, job.recipe
     backend = kernels.backend
 
     def grow_batch(trees: range) -> Forest:
@@ -115,13 +118,14 @@ def _batches(
             roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
             if recipe.balance_each_tree:
                 samples = task.balanced(samples, roots)
-            batch = kernels.start(table, recipe.splitting, samples, plan.threads_per_batch)
+            own = with_orders(job, samples, roots, seeds, sampler.group_of_row)
+            batch = kernels.start(own.table, recipe.splitting, samples, plan.threads_per_batch)
             del counts, samples
         grown = levels.grow(job, batch, roots, seeds)
         samples = batch.samples
         del batch  # Assembling needs its memory.
         with stage("assemble", backend):
-            return assemble(job, grown, samples, seeds, held_out)
+            return assemble(own, grown, samples, seeds, held_out)
 
     def grow_part(trees: range) -> Forest:
         """Joining frees each part once it is copied, so the forest is never in memory twice."""

@@ -77,6 +77,21 @@ def test_categories_that_each_partition_found_for_itself(client):
     check_against_one_machine(client, model, (FRAME, NUMBERS), (lazy.drop(columns="y"), lazy["y"]))
 
 
+@pytest.mark.usefixtures("many_rounds")
+@pytest.mark.parametrize("y", [NUMBERS, LABELS], ids=["numbers", "classes"])
+@pytest.mark.parametrize("n_groups", [None, 40, 150])
+def test_orders_of_many_categories_in_a_small_sample(client, y, n_groups):
+    shop = np.argsort(np.argsort(NUMBERS)) * 40 // N_ROWS
+    table, groups = np.column_stack([shop, X[:, 2]]), None
+    if n_groups:  # With 40, each shop is one group.
+        groups = shop if n_groups == 40 else np.arange(N_ROWS) % n_groups
+    kind = RandomForestClassifier if y is LABELS else RandomForestRegressor
+    model = build(kind, categorical_features=[0], max_samples=0.25)
+    expected = clone(model).fit(table, y, groups=groups)
+    gpuforest.dask.fit(model, da.from_array(table, (70, 2)), y, groups=groups, client=client)
+    assert_same_fit(model, expected)
+
+
 def test_partitions_that_read_a_column_as_different_types(client):
     parts = [pd.DataFrame({"a": a, "b": b}) for a, b in [([1, 2], np.nan), ([0.5, 3], ["u", "v"])]]
     whole, y = pd.concat(parts), np.arange(4.0)

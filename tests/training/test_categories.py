@@ -89,7 +89,7 @@ def test_out_of_bag_rows_have_no_say_in_a_tree():
 
 @pytest.mark.only_on("cpu", "numpy", "cuda", "cupy")
 def test_batches_keep_their_level_sets_under_any_budget(backend):
-    kinds = ["few_levels", "ids", "distinct", "distinct", "few"]
+    kinds = ["few_levels", "ids", "distinct", "distinct", "few", "distinct", "distinct"]
     case = make_case(4, "gini", 200, kinds, max_features=1, max_depth=2)
     whole = case.train(backend, 9)
     n_sets = [

@@ -63,7 +63,7 @@ def test_large_nodes_scan_columns_and_small_ones_rows(criterion, max_features, r
     settings = {"max_features": max_features, "random_splits": random_splits}
     case = thinned(make_case(1, criterion, 900, kinds, "small", 6, **settings), 0.02)
     codes, _ = sparse_codes.encode(as_csr(case.X))
-    table = EncodedTable(codes, *[None] * 5, *case.X.shape, 1, 0)
+    table = EncodedTable(codes, *[None] * 5, *case.X.shape, 1, 0, None, None)
     assert [_scans_rows(table, max_features, n_rows) for n_rows in (10, 400)] == [True, False]
     check(CPU, case)
 

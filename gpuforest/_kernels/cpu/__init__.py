@@ -98,6 +98,7 @@ class CpuKernels:
     backend: Backend = HOST
     takes_sparse = True
 
+    add_category_terms = staticmethod(nodes.add_category_terms)
     list_drawn = staticmethod(inputs.list_drawn)
 
     def __init__(self, n_threads: int) -> None:

@@ -8,7 +8,7 @@ A column that is constant in a node is constant in all its descendants, so they 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -330,6 +330,8 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
         longest = random_splits.open_ranges(table, size, count, work) if params.random_splits else 0
         if not by_column:
             _from_rows(table.codes, dense.row_at, size, (work.candidates, count), dense.gathered)
+        for index in range(count if table.order_start.shape[0] else 0):
+            _look_up_ranks(table, searched, work.candidates[index], dense.gathered[index])
         search.assign_bins(table, searched, count, longest, work)
         histogram.build(table, params, searched.sums, count, work)
         best = search.improve_choice(table, searched, count, work, best)
@@ -341,6 +343,27 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
         average = 1 + _inherits(size, dense)
         dense.history[average] += 0.25 * (n_read - dense.history[average])
     return best
+
+
+@inline
+def _look_up_ranks(
+    table: EncodedTable, searched: SearchedNode, candidate: Any, codes: Array
+) -> None:
+    """Replace gathered codes by their ranks, if the tree has an order of their column."""
+    start = growing.order_start(table, searched.tree, candidate.column)
+    if start >= 0:
+        ranks = table.category_rank[start:]
+        candidate.low, candidate.high = _to_ranks(ranks, searched.sums.n_rows, codes)
+
+
+@noinline
+def _to_ranks(ranks: Array, size: int, codes: Array) -> tuple[int, int]:
+    below_low, high = at(-1), at(0)
+    for row in range(size):
+        rank = at(ranks[codes[at(row)]])
+        codes[at(row)] = rank
+        below_low, high = min(below_low, rank - at(1)), max(high, rank)  # Missing values wrap.
+    return to_int(below_low) + 1, to_int(high)
 
 
 @inline

@@ -1,7 +1,14 @@
 """The statistics of finished nodes, and the categories that they hold."""
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.contract import MIXED, EncodedTable, Samples, Slices, Summaries
+from gpuforest._kernels.contract import (
+    MIXED,
+    CategorySums,
+    EncodedTable,
+    Samples,
+    Slices,
+    Summaries,
+)
 from gpuforest._kernels.cpu.compiler import at, inline, kernel
 from gpuforest._kernels.cpu.vectors import prefetch
 from gpuforest._kernels.scalar import growing
@@ -51,6 +58,13 @@ def add_class_weights(samples: Samples, nodes: Slices, out: Array) -> None:
         for sample in range(node.start, node.stop):
             label = label_of(samples.entry[at(sample)])
             out[index, at(label)] += growing.units_of(samples, node, sample)
+
+
+@kernel
+def add_category_terms(codes: Array, samples: Samples, roots: Slices, sums: CategorySums) -> None:
+    for tree in range(roots.size.shape[0]):
+        for sample in range(roots.start[tree], roots.start[tree] + roots.size[tree]):
+            growing.add_terms(codes, samples, tree, sample, sums)
 
 
 @kernel

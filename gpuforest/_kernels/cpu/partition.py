@@ -60,7 +60,8 @@ def split_nodes(
             if growing.may_split(node, params.min_split_rows):
                 sums = quantise(table, samples, node, _sums_left_sides(table, params), work)
                 constraints = _constraints(level, index, node)
-                searched = SearchedNode(params, frontier.key[index], sums, constraints)
+                key, tree = frontier.key[index], frontier.tree[index]
+                searched = SearchedNode(params, key, tree, sums, constraints)
                 choice = _best_split(table, searched, work)
                 if choice.column != contract.LEAF:
                     growing.write_choice(params.criterion, node, choice, out, index)

@@ -20,7 +20,7 @@ from gpuforest._kernels.cpu.node_sums import NodeSums
 from gpuforest._kernels.cpu.vectors import LANES, as_bits, filled, load, prefetch, store
 from gpuforest._kernels.cpu.workspace import CLASSES_IN_A_BYTE, Workspace, rows_channel
 from gpuforest._kernels.scalar import growing
-from gpuforest._rules.binning import MAX_CODE, code_goes_left, last_left_code
+from gpuforest._rules.binning import code_goes_left, last_left_code
 from gpuforest._rules.draws import column_key
 from gpuforest._rules.primitives import maximum, minimum, where
 from gpuforest._rules.routing import random_threshold
@@ -167,6 +167,7 @@ def _add_moments(table: EncodedTable, word: _Word, hist_index: int, work: Worksp
 def _mark_left(candidates: Array, count: int, gathered: Array, size: int, out: Array) -> None:
     """Set the bits of rows that go left. Padding rows get any bit; padding candidates get zero."""
     n_words, hist_size = size + WORD - 1 >> 6, candidates[at(count - 1)].stop
+    most = (1 << 8 * gathered.itemsize) - 1
     for word in range(n_words):
         for index in range(count):
             own = candidates[index]
@@ -175,7 +176,7 @@ def _mark_left(candidates: Array, count: int, gathered: Array, size: int, out: A
                 out[word, at(own.first)] = as_bits(codes <= last_left_code(0, own.low, own.shift))
                 continue
             for split in range(own.stop - own.first):
-                last_left = min(last_left_code(split, own.low, own.shift), MAX_CODE)
+                last_left = min(last_left_code(split, own.low, own.shift), most)
                 is_left = code_goes_left(codes, last_left, split & 1 == 0)
                 out[word, at(own.first + split)] = as_bits(is_left)
         store(out, word * out.shape[1] + hist_size, filled(load(out, 0), 0))

@@ -37,6 +37,7 @@ class SearchedNode(NamedTuple):
 
     params: SplitParameters
     key: int
+    tree: int
     sums: NodeSums
     constraints: SplitConstraints
 
@@ -67,7 +68,7 @@ def _best_by(
     case: int, table: EncodedTable, node: SearchedNode, direction: float, size: int, work: Workspace
 ) -> BestCandidate:
     """Each constant `case` compiles to its own loop. Two channels keep their sums in registers."""
-    params, _, sums, constraints = node
+    params, _, _, sums, constraints = node
     zeros = filled(lane_numbers(), 0)
     best_gain, best_first = filled(to_float(zeros), NO_GAIN), zeros
     first_sums = second_sums = row_sums = zeros

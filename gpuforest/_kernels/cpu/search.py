@@ -25,7 +25,7 @@ def assign_bins(
     params, candidates = searched.params, work.candidates
     if longest > 1:
         random_splits.draw_thresholds(work.thresholds, searched.key, candidates, count, longest)
-    hist_size, node = 0, (searched.key, searched.sums.n_rows)
+    hist_size, node = 0, (searched.key, searched.sums.n_rows, searched.tree)
     for index in range(count):
         candidate = work.candidates[index]
         low, high = candidate.low, candidate.high
@@ -116,11 +116,13 @@ def _choice_at(found: BestCandidate, count: int, work: Workspace) -> Choice:
     pattern = candidate.pattern
     last_left = binning.last_left_code(split, candidate.low, candidate.shift)
     if candidate.by_mean:
-        left_codes = 0
+        left_bins = 0
         for category in range((candidate.stop - candidate.first) >> candidate.has_missing):
             is_left = work.ranks[at(tile + category)] <= split >> 1
-            left_codes |= is_left << (candidate.low + category)
-        pattern, last_left = categories.subset_pattern(left_codes), 1
+            left_bins |= is_left << category
+        # The gathered codes have already been merged, where they had to be.
+        pattern = categories.subset_pattern(0, candidate.low, left_bins)
+        last_left = categories.SUBSET_CODE
     has_missing = candidate.has_missing != 0
     missing_left = binning.sends_missing_left(split, has_missing, found.weights, pattern)
     return Choice(found.gain, candidate.column, pattern, last_left, missing_left)

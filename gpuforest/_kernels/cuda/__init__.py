@@ -130,6 +130,7 @@ class CudaKernels:
     draw_counts = staticmethod(inputs.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
+    add_category_terms = staticmethod(nodes.add_category_terms)
     category_keys = staticmethod(slices.category_keys)
     count_missing = staticmethod(slices.count_missing)
     list_drawn = staticmethod(slices.list_drawn)

@@ -8,7 +8,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.cuda import subwarp
 from gpuforest._kernels.cuda.compiler import cuda, device_function
 from gpuforest._kernels.cuda.intrinsics import Int, int32, strides, striped, uint32
-from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at
+from gpuforest._kernels.cuda.level import Level, Rows, code_at, column_at, order_start
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.scalar import growing
 from gpuforest._rules import binning, draws
@@ -138,9 +138,10 @@ def _gather_column(
     """Copy every `stride`-th code, and return the words of their range."""
     column = column_at(level, element(level.frontier.key, index), position)
     gathered, buffer = level.gathered, buffer_of(level, position)
+    start = order_start(level, index, column)
     least, high, below_low = int32(binning.NO_CODE), int32(0), uint32(binning.NO_CODE - 1)
     for sample in strides(rows[0], rows[1], stride):
-        code = code_at(level, element(level.samples.entry, sample), column)
+        code = code_at(level, element(level.samples.entry, sample), column, start)
         gathered.codes[unsigned(buffer), unsigned(sample)] = np.uint16(code)
         if gathered.upper_halves.shape[0]:
             gathered.upper_halves[unsigned(buffer), unsigned(sample)] = np.uint16(code >> 16)
@@ -185,7 +186,8 @@ def list_candidates(
     if varies and cuda.threadIdx.x < WARP:
         key, size = element(level.frontier.key, index), element(level.frontier.size, index)
         column = column_at(level, key, position)
-        bins = growing.bins_for(level.table, level.search, (key, size), column, low, high)
+        node = key, size, element(level.frontier.tree, index)
+        bins = growing.bins_for(level.table, level.search, node, column, low, high)
         own = out[unsigned(rank * CANDIDATE_WORDS) :]
         own[0], own[1], own[2] = position, column, has_missing
         own[3], own[4], own[5], own[6], own[7] = bins

@@ -123,6 +123,8 @@ def specialise(level: Level) -> Level:
             table.n_columns,
             table.row_width,
             table.n_classes if has_classes(level) else 0,
+            with_shape(table.order_start, (0, 0)),
+            table.category_rank,
         ),
         level.code_bits,
         SplitParameters(
@@ -194,8 +196,14 @@ def column_at(level: Level, key: int, position: Int) -> Int:
 
 
 @device_function
-def code_at(level: Level, entry: int, column: Int) -> Int:
-    """Gather a code from the table."""
+def order_start(level: Level, index: Int, column: Int) -> int:
+    return growing.order_start(level.table, element(level.frontier.tree, index), column)
+
+
+@device_function
+def code_at(level: Level, entry: int, column: Int, start: int) -> Int:
+    """Gather a code from the table, or its rank if `start` is that of an order."""
     row_words, bit = uint32(level.table.row_width * level.code_bits >> 5), column * level.code_bits
     word = element(level.table.codes, uint32(row_of(entry)) * row_words + uint32(bit >> 5))
-    return int32(int32(word >> (bit & 31)) & int32((1 << level.code_bits) - 1))
+    code = int32(int32(word >> (bit & 31)) & int32((1 << level.code_bits) - 1))
+    return code if start < 0 else element(level.table.category_rank, start + code)

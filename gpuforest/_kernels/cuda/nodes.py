@@ -5,15 +5,23 @@ from typing import Any
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import where_true
-from gpuforest._kernels.contract import Samples, Slices, Summaries
+from gpuforest._kernels.contract import CategorySums, Samples, Slices, Summaries
 from gpuforest._kernels.cuda import subwarp
-from gpuforest._kernels.cuda.compiler import THREADS, cuda, device_function, kernel, launch
+from gpuforest._kernels.cuda.compiler import (
+    THREADS,
+    cuda,
+    device_function,
+    kernel,
+    launch,
+    launch_each,
+)
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Node
 from gpuforest._rules.fixed_point import mean_target
 from gpuforest._rules.packing import label_of
 from gpuforest._rules.primitives import to_int
+from gpuforest._rules.routing import narrow_range
 
 _THREAD_ROWS, _WARP_ROWS = 32, 2048
 """The most rows that one thread sums alone, and that one warp does."""
@@ -29,6 +37,18 @@ def class_weights(samples: Samples, nodes: Slices, n_classes: int) -> Array:
     weights = backend_of(nodes.size).zeros((nodes.size.shape[0], n_classes), "int64")
     _launch_over(_add_class_weights, samples, nodes, weights)
     return weights
+
+
+def add_category_terms(codes: Array, samples: Samples, roots: Slices, sums: CategorySums) -> None:
+    launch_each(_add_category_terms, samples.entry.shape[0], codes, samples, roots.start, sums)
+
+
+@kernel
+def _add_category_terms(codes: Array, samples: Samples, starts: Array, sums: CategorySums) -> None:
+    sample = cuda.grid(1)
+    if sample < samples.entry.shape[0]:
+        tree, _ = narrow_range(sample, starts, (0, starts.shape[0]), 1)
+        growing.add_terms(codes, samples, tree, sample, sums)
 
 
 def _launch_over(kernel: Any, samples: Samples, nodes: Slices, *rest: Any) -> None:

@@ -104,17 +104,18 @@ def _describe(bins: Numbering, last_index: Int, side: Int, gain: float, sides: A
     last_left = int32(binning.last_left_code(split, candidate.low, candidate.shift))
     missing_left = binning.sends_missing_left(split, candidate.has_missing, sides, pattern)
     if candidate.by_mean:
-        pattern, last_left = _subset_pattern(candidate, bins.bin_at, last_index), int32(1)
+        pattern = _subset_pattern(candidate, bins.bin_at, last_index)
+        last_left = int32(categories.SUBSET_CODE)
     order = int32(2 * last_index + side)
     return Best(gain, candidate.position, order, pattern, last_left, missing_left)
 
 
 @device_function
 def _subset_pattern(candidate: CandidateColumn, bin_at: Array, last_index: Int) -> int:
-    left_codes = 0
+    left_bins = 0
     for index in steps(1, last_index + 1):
-        left_codes |= 1 << (candidate.low + to_int(element(bin_at, index)))
-    return categories.subset_pattern(left_codes)
+        left_bins |= 1 << to_int(element(bin_at, index))
+    return categories.subset_pattern(candidate.pattern, to_int(candidate.low), left_bins)
 
 
 @device_function

@@ -24,6 +24,7 @@ from gpuforest._kernels.cuda.level import (
     has_one_target,
     has_only_counts,
     open_node,
+    order_start,
     rows_of,
     specialise,
     weight_at,
@@ -222,6 +223,7 @@ class MaskBest(NamedTuple):
 
     gain: float
     rank: int
+    """It breaks ties. Its lowest bit says whether the bins were sorted by mean."""
     column: Int
     lefts: Int
     missing_left: bool
@@ -261,7 +263,7 @@ def _search(level: Level, small: SmallNode, index: Int, sample: Int) -> MaskBest
         if lane == 0:  # Each lane looks up one of the next columns.
             columns = column_at(level, key, min(position + group.lane, level.table.n_columns - 1))
         column = from_lane(group, columns, lane)
-        code = code_at(level, entry, column)
+        code = code_at(level, entry, column, order_start(level, index, column))
         varies = searches & (ballot(group, code != from_lane(group, code, 0)) != 0)
         if subwarp.any_in_warp(varies):
             n_varying, own = int32(n_varying + varies), (varies, position, column, code)
@@ -298,14 +300,15 @@ def _try_column(
     missing = int32(ballot(group, is_missing) & small.lanes)
     low = subwarp.group_min(group, int32(binning.NO_CODE if is_missing else code))
     high = subwarp.group_max(group, code)
-    node = element(level.frontier.key, limits.member), count_lanes(small.lanes)
+    frontier, index = level.frontier, limits.member
+    node = element(frontier.key, index), count_lanes(small.lanes), element(frontier.tree, index)
     bins = Bins(0, 0, 0, 0, False)
     if is_wanted:
         bins = growing.bins_for(level.table, level.search, node, column, low, high)
     code = int32(growing.code_for(bins.pattern, code))
     bin_index = int32(binning.bin_of(code, int32(bins.low), bins.shift & 31))
     if level.table.kinds.shape[0] and subwarp.any_in_warp(bins.by_mean):
-        rank = _rank_by_mean(level, small, code)
+        rank = _rank_by_mean(level, small, int32(0 if is_missing else bin_index + 1))
         bin_index = rank if bins.by_mean else bin_index
     present_lefts = subwarp.lanes_up_to(group, bin_index, 8) & small.lanes & ~missing
 
@@ -317,14 +320,14 @@ def _try_column(
         if as_ordered(gain) > as_ordered(best.gain):  # A lane meets its splits in order.
             split = 2 * bin_index + side
             missing_left = binning.sends_missing_left(split, missing != 0, sides, bins.pattern)
-            rank = position * 2 * binning.N_BINS + split
+            rank = (position * 2 * binning.N_BINS + split) * 2 + bins.by_mean
             best = MaskBest(gain, rank, column, lefts, missing_left)
     return best, floor
 
 
 @device_function
 def _rank_by_mean(level: Level, small: SmallNode, code: Int) -> Int:
-    """The number of rows whose category comes before this lane's."""
+    """The number of rows whose bin comes before this lane's. `code` is the bin plus 1, or 0."""
     group, first = small.group, cuda.threadIdx.x - small.group.lane
     same = _lanes_equal(group, code, int32(bit_length(categories.MAX_ORDERED_CATEGORIES)))[0]
     own, weights = MaskSplit(small, int32(same & small.lanes)), small.classes.weights
@@ -354,10 +357,13 @@ def _partition(
     if writes and has_row:
         offset = lefts_before if left else n_left + group.lane - lefts_before
         growing.move_sample(level.samples, sample, level.moved, int32(small.node.start + offset))
-    code = code_at(level, element(level.samples.entry, sample), max(best.column, int32(0)))
+    column, entry = max(best.column, int32(0)), element(level.samples.entry, sample)
+    code = code_at(level, entry, column, order_start(level, index, column))
     is_right = has_row and not left and code != binning.MISSING
     left_code = subwarp.group_max(group, int32(code if left else binning.MISSING))
     right_code = subwarp.group_min(group, int32(code if is_right else binning.NO_CODE))
+    if level.table.kinds.shape[0] and best.rank & 1:
+        left_code = int32(categories.SUBSET_CODE)
     if writes and group.lane == 0:
         choice = Choice(best.gain, best.column, 0, 0, best.missing_left)
         growing.write_choice(level.search.criterion, small.node, choice, out, at)

@@ -26,7 +26,7 @@ class PortableBatch:
         rows, opened = nodes.open_for_search(self.table, self.search, self.samples, frontier)
         level = nodes.OpenLevel(self.table, self.search, frontier, opened, limits)
         best = search.best_splits(level, rows)
-        return partition.apply_splits(self.table, self.samples, rows, best)
+        return partition.apply_splits(level, self.samples, rows, best)
 
     open_children = staticmethod(partition.open_children)
 
@@ -41,6 +41,7 @@ class PortableKernels:
     draw_counts = staticmethod(inputs.draw_counts)
     summarise = staticmethod(nodes.summarise)
     class_weights = staticmethod(nodes.class_weights)
+    add_category_terms = staticmethod(nodes.add_category_terms)
     category_keys = staticmethod(slices.category_keys)
     count_missing = staticmethod(slices.count_missing)
     list_drawn = staticmethod(slices.list_drawn)

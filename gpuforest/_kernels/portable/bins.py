@@ -7,10 +7,20 @@ from gpuforest._kernels.contract import CATEGORICAL, EncodedTable
 from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Bins
+from gpuforest._kernels.slices import codes_at, order_starts
 from gpuforest._rules import binning, categories, draws
 from gpuforest._rules.primitives import to_int
 
 _MOST = categories.MAX_ORDERED_CATEGORIES
+
+
+def node_codes(level: OpenLevel, rows: OpenRows, column: Array) -> Array:
+    """Each row's code in its node's column, or its rank where the tree has an order."""
+    code = codes_at(level.table, rows.row, take(column, rows.node))
+    if level.table.order_start.shape[0]:
+        start = take(order_starts(level.table, level.frontier.tree, column), rows.node)
+        code[start >= 0] = to_int(take(level.table.category_rank, (start + code)[start >= 0]))
+    return code
 
 
 def bins_for(level: OpenLevel, column: Array, low: Array, high: Array) -> Bins:
@@ -21,13 +31,20 @@ def bins_for(level: OpenLevel, column: Array, low: Array, high: Array) -> Bins:
     if not table.kinds.shape[0]:
         return Bins(*numbers, zeros, zeros > 0)
     is_categorical = take(table.kinds, column) == CATEGORICAL
-    by_mean = is_categorical & categories.orders_by_mean(frontier.size, low, high)
-    by_mean = by_mean & growing.may_order_categories(table, search)
-    shuffled, shift = is_categorical & ~by_mean, growing.category_shift(search)
-    pattern = categories.random_pattern(draws.column_key(frontier.key, column), low, high, shift)
-    in_random_order = 1, shift, binning.N_BINS >> shift, pattern
-    pairs = zip(in_random_order, (*numbers, zeros), strict=True)
-    return Bins._make([*(xp.where(shuffled, *pair) for pair in pairs), by_mean])
+    is_ranked = order_starts(table, frontier.tree, column) >= 0
+    key = draws.column_key(frontier.key, column)
+    by_mean = categories.orders_by_mean(key, to_int(frontier.size), high - low + 1, is_ranked)
+    by_mean = by_mean & is_categorical & growing.may_order_categories(table, search)
+    shift, merging = growing.category_shift(search), categories.merging_pattern(low, high)
+    shuffling = categories.random_pattern(key, low, high, shift)
+    fields = [*numbers, zeros]
+    for applies, own in (  # A later case overrides an earlier one.
+        (is_categorical, (1, shift, binning.N_BINS >> shift, shuffling)),
+        (is_ranked, (*growing.rank_bins(search, key, low, high), 0)),
+        (by_mean, (1, 0, categories.merged_bin(merging, high) + 1, merging)),
+    ):
+        fields = [xp.where(applies, *pair) for pair in zip(own, fields, strict=True)]
+    return Bins._make([*fields, by_mean])
 
 
 def recoded(table: EncodedTable, pattern: Array, node: Array, code: Array) -> Array:
@@ -38,7 +55,7 @@ def recoded(table: EncodedTable, pattern: Array, node: Array, code: Array) -> Ar
 
 
 def ranks_by_mean(table: EncodedTable, rows: OpenRows, code: Array, n_nodes: int) -> Array:
-    """int64 (nodes, categories): the rank of code `category + 1` in each node's order by mean."""
+    """int64 (nodes, bins): each bin's rank by mean. `code` is the bin plus 1, or 0 if missing."""
     xp = backend_of(code).xp
     response = rows.response[:, 0]
     if table.n_classes:
@@ -53,7 +70,7 @@ def ranks_by_mean(table: EncodedTable, rows: OpenRows, code: Array, n_nodes: int
 
 
 class MeanOrder:
-    """The order of the categories in those nodes that sort them by mean."""
+    """The order of the bins in those nodes that sort them by mean."""
 
     def __init__(self, table: EncodedTable, rows: OpenRows, code: Array, by_mean: Array) -> None:
         self.backend = backend_of(code)
@@ -65,14 +82,14 @@ class MeanOrder:
         rows = rows._replace(node=take(self.number, rows.node))
         self.ranks = ranks_by_mean(table, rows, take(code, own), int(self.number[-1]) + 1)
 
-    def bins(self, node: Array, code: Array, others: Array) -> Array:
+    def indices(self, node: Array, index: Array) -> Array:
+        """The rows' histogram indices, once their nodes' bins are sorted."""
         xp = self.backend.xp
-        index = take(self.number, node) * _MOST + xp.minimum(xp.maximum(code, 1), _MOST) - 1
-        rank = take(xp.reshape(self.ranks, (-1,)), index)
-        return xp.where(take(self.by_mean, node), rank, others)
+        at = take(self.number, node) * _MOST + xp.minimum(xp.maximum(index, 1), _MOST) - 1
+        rank = take(xp.reshape(self.ranks, (-1,)), at)
+        return xp.where(take(self.by_mean, node) & (index > 0), rank + 1, index)
 
-    def patterns(self, split: Array) -> Array:
-        """For each node, the pattern of the categories to the left of its split."""
+    def lefts(self, split: Array) -> Array:
+        """For each node, a bit for each bin on the left of its split."""
         goes_left = take(self.ranks, self.number) <= (split >> 1)[:, None]
-        bits = to_int(goes_left) << (self.backend.arange(_MOST) + 1)
-        return categories.subset_pattern(self.backend.xp.sum(bits, axis=1))
+        return self.backend.xp.sum(to_int(goes_left) << self.backend.arange(_MOST), axis=1)

@@ -8,6 +8,7 @@ from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take
 from gpuforest._kernels.contract import (
     MIXED,
+    CategorySums,
     EncodedTable,
     Frontier,
     NodeConstraints,
@@ -113,6 +114,16 @@ def summarise(samples: Samples, slices: Slices, criterion: int) -> Summaries:
     spread = scatter("add", rows.node, xp.where(own_span > 0.0, spreads, 0), n_nodes, 0)
     impurity = fixed_point.impurity(criterion, total, spread, span, nodes.target_scale)
     return Summaries(weight, mean, impurity)
+
+
+def add_category_terms(codes: Array, samples: Samples, roots: Slices, sums: CategorySums) -> None:
+    xp, (_, n_trees, n_codes) = backend_of(codes).xp, sums.out.shape
+    tree, sample = spread_out(roots)
+    index = tree * n_codes + to_int(take(codes[:, sums.column], row_of(samples.entry)))
+    scales = xp.unstack(take(sums.scales, tree), axis=1)
+    for at, term in enumerate(growing.terms_of(samples, sample, scales)):
+        total = scatter("add", index, term, n_trees * n_codes, 0)
+        sums.out[at, ...] = xp.reshape(total, (n_trees, n_codes))
 
 
 def class_weights(samples: Samples, slices: Slices, n_classes: int) -> Array:

@@ -3,21 +3,20 @@
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import interleave, scatter, take, take_each
-from gpuforest._kernels.contract import LEAF, EncodedTable, Frontier, Samples, Splits
-from gpuforest._kernels.portable.bins import recoded
-from gpuforest._kernels.portable.nodes import OpenRows
+from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits
+from gpuforest._kernels.portable.bins import node_codes, recoded
+from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar.growing import Choice
-from gpuforest._kernels.slices import codes_at
 from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
 from gpuforest._rules.draws import hashed
 from gpuforest._rules.primitives import to_int
 
 
-def apply_splits(table: EncodedTable, samples: Samples, rows: OpenRows, best: Choice) -> Splits:
+def apply_splits(level: OpenLevel, samples: Samples, rows: OpenRows, best: Choice) -> Splits:
     xp = backend_of(rows.node).xp
     n_nodes = best.column.shape[0]
-    code = codes_at(table, rows.row, take(xp.where(best.column == LEAF, 0, best.column), rows.node))
-    code = recoded(table, best.pattern, rows.node, code)
+    code = node_codes(level, rows, xp.where(best.column == LEAF, 0, best.column))
+    code = recoded(level.table, best.pattern, rows.node, code)
     left = code_goes_left(code, take(best.last_left, rows.node), take(best.missing_left, rows.node))
 
     source = take(rows.sample, xp.argsort(2 * rows.node + to_int(~left)))

@@ -6,13 +6,12 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
 from gpuforest._kernels.contract import LEAF
-from gpuforest._kernels.portable.bins import MeanOrder, bins_for, recoded
+from gpuforest._kernels.portable.bins import MeanOrder, bins_for, node_codes, recoded
 from gpuforest._kernels.portable.histogram import best_candidates
 from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice
-from gpuforest._kernels.slices import codes_at
-from gpuforest._rules import binning, draws, gains
+from gpuforest._rules import binning, categories, draws, gains
 from gpuforest._rules.primitives import any_of, to_float, to_int
 
 
@@ -42,7 +41,7 @@ def best_splits(level: OpenLevel, rows: OpenRows) -> Choice:
         if not rows.node.shape[0]:
             break
         column = draws.column_at(table.shuffles, table.n_columns, order, position)
-        code = codes_at(table, rows.row, take(column, rows.node))
+        code = node_codes(level, rows, column)
         span = _measure(rows, column, code)
         n_varying = n_varying + to_int(span.varies)
         kept = where_true(take(span.varies, rows.node))
@@ -79,12 +78,12 @@ def _try(level: OpenLevel, rows: OpenRows, code: Array, span: _Range) -> Choice 
     bins = bins_for(level, span.column, span.low, span.high)
     code = recoded(table, bins.pattern, rows.node, code)
     bin_index = binning.bin_of(code, take(bins.low, rows.node), take(bins.shift, rows.node))
+    index = xp.where(code == binning.MISSING, 0, bin_index + 1)
     by_mean, mean_order = bins.by_mean & span.varies, None
     if table.kinds.shape[0] and any_of(by_mean):
-        mean_order = MeanOrder(table, rows, code, by_mean)
-        bin_index = mean_order.bins(rows.node, code, bin_index)
+        mean_order = MeanOrder(table, rows, index, by_mean)
+        index = mean_order.indices(rows.node, index)
 
-    index = xp.where(code == binning.MISSING, 0, bin_index + 1)
     lengths = xp.where(span.varies, bins.n_bins + 1, 0)
     splits = best_candidates(level, span.column, rows, index, lengths)
     if splits is None:
@@ -92,8 +91,9 @@ def _try(level: OpenLevel, rows: OpenRows, code: Array, span: _Range) -> Choice 
     pattern = bins.pattern
     last_left = binning.last_left_code(splits.candidate, bins.low, bins.shift)
     if mean_order is not None:
-        pattern = xp.where(by_mean, mean_order.patterns(splits.candidate), pattern)
-        last_left = xp.where(by_mean, 1, last_left)
+        subset = categories.subset_pattern(pattern, bins.low, mean_order.lefts(splits.candidate))
+        pattern = xp.where(by_mean, subset, pattern)
+        last_left = xp.where(by_mean, categories.SUBSET_CODE, last_left)
     weights = splits.left_weight, splits.right_weight
     missing_left = binning.sends_missing_left(splits.candidate, span.has_missing, weights, pattern)
     return Choice(splits.gain, span.column, pattern, last_left, missing_left)

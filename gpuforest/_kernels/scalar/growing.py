@@ -7,6 +7,7 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import (
     CATEGORICAL,
     MIXED,
+    CategorySums,
     EncodedTable,
     Frontier,
     Samples,
@@ -15,8 +16,16 @@ from gpuforest._kernels.contract import (
     Summaries,
 )
 from gpuforest._rules import binning, categories, draws, fixed_point, gains, routing
-from gpuforest._rules.packing import count_of, label_of
-from gpuforest._rules.primitives import element, maximum, minimum, to_float, to_int, unsigned
+from gpuforest._rules.packing import count_of, label_of, row_of
+from gpuforest._rules.primitives import (
+    add_at,
+    element,
+    maximum,
+    minimum,
+    to_float,
+    to_int,
+    unsigned,
+)
 from gpuforest._rules.registry import rule
 
 Extremes = tuple[Array, Array, Array]
@@ -189,7 +198,7 @@ def open_children(
         children.key[child] = draws.hashed(frontier.key[parent], side)
 
 
-_TWO_BIN_SHIFT = 16
+_TWO_BIN_SHIFT = 30
 
 _Layout = tuple[Array, Array, Array]
 """The `low`, `shift` and `n_bins` of some `Bins`."""
@@ -262,12 +271,12 @@ def may_order_categories(table: EncodedTable, search: SplitParameters) -> bool:
 def bins_for(
     table: EncodedTable,
     search: SplitParameters,
-    node: tuple[int, int],
+    node: tuple[int, int, int],
     column: int,
     low: int,
     high: int,
 ) -> Bins:
-    """The bins of a column that varies, given the node's key and size."""
+    """The bins of a column that varies, given the node's key, size and tree."""
     low, high = to_int(low), to_int(high)
     if is_categorical(table, column):
         return category_bins(table, search, node, column, low, high)
@@ -284,17 +293,57 @@ def is_categorical(table: EncodedTable, column: int) -> bool:
 def category_bins(
     table: EncodedTable,
     search: SplitParameters,
-    node: tuple[int, int],
+    node: tuple[int, int, int],
     column: int,
     low: int,
     high: int,
 ) -> Bins:
-    key, n_rows = node
-    if may_order_categories(table, search) and categories.orders_by_mean(n_rows, low, high):
-        return Bins(low, 0, high - low + 1, 0, True)
+    key, is_ranked = draws.column_key(node[0], column), order_start(table, node[2], column) >= 0
+    by_mean = categories.orders_by_mean(key, node[1], high - low + 1, is_ranked)
+    if may_order_categories(table, search) and by_mean:
+        if high - low < categories.MAX_ORDERED_CATEGORIES:
+            return Bins(low, 0, high - low + 1, 0, True)
+        pattern = categories.merging_pattern(low, high)
+        return Bins(1, 0, categories.merged_bin(pattern, high) + 1, pattern, True)
+    if is_ranked:
+        start, shift, n_bins = rank_bins(search, key, low, high)
+        return Bins(start, shift, n_bins, 0, False)
     shift = category_shift(search)
-    pattern = categories.random_pattern(draws.column_key(key, column), low, high, shift)
+    pattern = categories.random_pattern(key, low, high, shift)
     return Bins(1, shift, binning.N_BINS >> shift, pattern, False)
+
+
+@rule
+def rank_bins(search: SplitParameters, key: Array, low: Array, high: Array) -> _Layout:
+    """The bins of categories in their tree's order. `key` is the column's."""
+    if not search.random_splits:
+        return range_bins(low, high)
+    return two_bins(low + to_int(draws.uniform(key) * to_float(high - low)), low, high)
+
+
+@rule
+def order_start(table: EncodedTable, tree: int, column: int) -> int:
+    if table.order_start.shape[0]:
+        return table.order_start[unsigned(tree), unsigned(column)]
+    return -1
+
+
+@rule
+def terms_of(samples: Samples, sample: Array, scales: tuple[Array, Array, Array]) -> Array:
+    """A sample's `category_terms`, given its tree's scales. See `CategorySums`."""
+    score = (element(samples.target, sample) - scales[0]) * scales[1]
+    return categories.category_terms(weight_of(samples, sample) * scales[2], score)
+
+
+@rule
+def add_terms(codes: Array, samples: Samples, tree: int, sample: int, sums: CategorySums) -> None:
+    code = codes[unsigned(row_of(element(samples.entry, sample))), unsigned(sums.column)]
+    tree, scales, out = unsigned(tree), sums.scales[unsigned(tree)], sums.out
+    terms = terms_of(samples, sample, (scales[0], scales[1], scales[2]))
+    add_at(out[0, tree], code, terms[0])
+    add_at(out[1, tree], code, terms[1])
+    add_at(out[2, tree], code, terms[2])
+    add_at(out[3, tree], code, terms[3])
 
 
 @rule
