@@ -54,5 +54,5 @@ def _analyse(model: RandomForestClassifier, X: Any, y: Any) -> None:
     inspection.shap_values(model, X[:1], verbose=False)
     inspection.partial_dependence(model, X, 0, verbose=False)
     inspection.oob_permutation_importance(model, X, y, verbose=False)
-    inspection.proximity(model, X, top_k=1, verbose=False)
+    inspection.proximity(model, X, top_k=2, verbose=False)
     inspection.proximity_embedding(model, X, verbose=False)
