@@ -133,10 +133,15 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
 
 @inline
 def _scans_rows(table: EncodedTable, max_features: int, size: int) -> bool:
-    """Whether the node's rows hold fewer entries than the columns that it would scan."""
+    """Whether the node's rows hold fewer entries than the columns that it would scan.
+
+    The fewer entries it holds, the more columns it must scan to find enough that vary.
+    """
     n_stored = table.codes.by_row.code.shape[0]
-    n_scanned = min(table.n_columns, 3 * max_features)
-    return size * (n_stored / table.n_rows) < n_scanned * (n_stored / table.n_columns + 15.0)
+    n_held = size * (n_stored / table.n_rows)
+    n_scanned = max_features * (3.0 + 2.0 * table.n_columns / (n_held + 1.0))
+    n_scanned = min(n_scanned, table.n_columns, draws.max_columns_searched(max_features))
+    return n_held < n_scanned * (n_stored / table.n_columns + 15.0)
 
 
 @inline
