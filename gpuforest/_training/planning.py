@@ -26,6 +26,9 @@ from gpuforest._training.task import Task
 
 _SAFE_FRACTION, _UTMOST_FRACTION = 0.5, 0.9
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
+# A growing tree takes several times the memory of a finished one. So unless batches are small,
+# each thread on the host grows its trees in this many rounds.
+_ROUNDS, _SMALL_BATCH_SAMPLES = 5, 2**18
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
@@ -164,6 +167,9 @@ def plan_batches(job: Job, budget: int) -> Plan:
 
     best = kernels.footprint(job.table, recipe.splitting, n_samples).best_batch_samples
     wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
+    if kernels.backend.is_host:
+        per_round = n_trees // _ROUNDS // n_workers
+        wanted = min(wanted, max(_SMALL_BATCH_SAMPLES // n_samples, per_round))
     batches = even_ranges(n_trees, min(fitting, wanted), n_workers)
     return Plan(batches, n_workers, n_threads // n_workers)
 
