@@ -107,6 +107,7 @@ def workspace_bytes(table: EncodedTable, largest_node: int) -> int:
 def make_workspace(
     table: EncodedTable, largest_node: int, thresholds: Any, layout: Any
 ) -> Workspace:
+    """Even the smallest arrays are aligned, or they could share a cache line with other threads."""
     n_channels, at_once, hist_size = sizes(table)
     n_moments = largest_node * table.responses.shape[1] if table.responses.shape[0] else 0
     return Workspace(
@@ -117,14 +118,14 @@ def make_workspace(
         response=aligned_empty(largest_node, np.int64),
         moments=np.empty(n_moments, np.int64),
         class_units=aligned_zeros(CLASS_COPIES * (n_channels + LANES), np.int64),
-        channel_at=np.empty(n_channels, np.int64),
-        channel_total=np.empty(n_channels, np.int64),
+        channel_at=aligned_empty(n_channels, np.int64),
+        channel_total=aligned_empty(n_channels, np.int64),
         channel_sums=aligned_zeros(n_channels * LANES, np.int64),
-        candidates=np.zeros(at_once, CANDIDATE),
+        candidates=aligned_zeros(at_once, CANDIDATE),
         bins=aligned_zeros(at_once * MAX_RANKED_ROWS, np.uint8),
         ranks=aligned_zeros(at_once * MAX_RANKED_ROWS, np.uint8),
-        category_keys=np.empty(MAX_ORDERED_CATEGORIES),
-        category_sums=np.empty(MAX_ORDERED_CATEGORIES, np.int64),
+        category_keys=aligned_empty(MAX_ORDERED_CATEGORIES, np.float64),
+        category_sums=aligned_empty(MAX_ORDERED_CATEGORIES, np.int64),
         histogram=aligned_zeros(n_channels * hist_size, np.int64),
         channel_size=hist_size,
         side_weights=aligned_empty(2 * hist_size, np.float64),
