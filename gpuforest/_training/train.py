@@ -125,7 +125,9 @@ def _batches(
         samples = batch.samples
         del batch  # Assembling needs its memory.
         with stage("assemble", backend):
-            return assemble(own, grown, samples, seeds, held_out)
+            by_tree = grown.by_tree(len(seeds))
+            del grown
+            return assemble(own, by_tree, samples, seeds, held_out)
 
     def grow_part(trees: range) -> Forest:
         """Joining frees each part once it is copied, so the forest is never in memory twice."""
