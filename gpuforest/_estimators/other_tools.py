@@ -117,8 +117,9 @@ class ReadByOtherTools:
         self._check_fitted()
         if not counterpart_names(self):
             raise ValueError(
-                f"shap explains the mean of the trees, and {type(self).__name__} predicts "
-                f"something else. {_USE_FOR_SHAP}"
+                f"shap explains the mean of the trees in scikit-learn's kinds of forest, and would "
+                f"misread {type(self).__name__}. Use gpuforest.inspection.shap_values, which takes "
+                "every model whose SHAP values can be exact."
             )
         self._refuse_encoded_columns(_USE_FOR_SHAP)
         if strays := next((c.strays for c in self._schema.columns if c.strays), None):

@@ -78,7 +78,7 @@ def doubts_about(column: Column, facts: Facts) -> Iterator[str]:
     elif facts.is_exact and facts.least == facts.greatest and not facts.missing:
         yield "It has only one value."
     if column.strays:
-        yield f"These were read as missing: {listed(column.strays)}."
+        yield f"Some cells ({listed(column.strays)}) were read as missing."
     if column.categories:
         yield from _doubts_about_categories(column, facts)
     elif column.is_plain:
@@ -106,9 +106,9 @@ def _doubts_about_categories(column: Column, facts: Facts) -> Iterator[str]:
     elif n_values >= ROWS_FOR_A_WARNING and len(column.categories) > n_values / 2:
         yield "Most of its values are unique, as in an ID or free text."
     if markers:
-        yield f"These were read as categories, and not as missing: {listed(markers)}."
+        yield f"Some cells ({listed(markers)}) were read as categories, and not as missing."
     spellings = defaultdict(list)
     for text in texts:
         spellings[text.strip().casefold()].append(text)
     if variants := next((each for each in spellings.values() if len(each) > 1), None):
-        yield f"Some categories differ only in case or spaces, such as {listed(variants)}."
+        yield f"Some categories ({listed(variants)}) differ only in case or spaces."

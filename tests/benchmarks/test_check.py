@@ -79,7 +79,7 @@ def test_every_step_has_a_name_of_its_own():
 
 def test_every_estimator_and_criterion_has_a_case():
     public = {getattr(gpuforest, name) for name in gpuforest.__all__}
-    assert {case.estimator for case in cases.FITS} == {e for e in public if isinstance(e, type)}
+    assert {case.estimator for case in cases.FITS} == {e for e in public if hasattr(e, "fit")}
     covered = set()
     for case in cases.FITS:
         model = case.estimator(**case.parameters)

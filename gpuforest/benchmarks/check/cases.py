@@ -21,6 +21,7 @@ class Data(NamedTuple):
     y: Array
     weights: Array | None
     X_test: Array
+    treatment: Array | None
 
 
 def _predictions(model: Any, data: Data) -> dict[str, Array]:
@@ -33,6 +34,14 @@ def _predictions(model: Any, data: Data) -> dict[str, Array]:
 
 def _quantiles(model: Any, data: Data) -> dict[str, Array]:
     return {"quantiles": model.predict(data.X_test, [0.05, 0.5, 0.95])}
+
+
+def _curves(model: Any, data: Data) -> dict[str, Array]:
+    return {"curves": model.predict_survival_function(data.X_test, [2.0, 3.0, 4.0])}
+
+
+def _with_errors(model: Any, data: Data) -> dict[str, Array]:
+    return {"estimates and errors": list(model.predict(data.X_test, return_std=True))}
 
 
 def _analyse(name: str, model: Any, data: Data) -> dict[str, Array]:
@@ -92,7 +101,13 @@ def generate(check: Check, scale: float) -> Data:
     weights = None
     if "weights" in traits:
         weights = rng.exponential(size=n_train) * (rng.random(n_train) > 0.02)
-    return Data(X[:n_train], y, weights, X[n_train:])
+    treatment = None
+    if check.estimator is gpuforest.CausalForest:
+        treatment = rng.random(n_train) < 0.5
+        y += treatment * (X[:n_train, 0] > 0)
+    if check.estimator is gpuforest.RandomSurvivalForest:
+        y = np.column_stack([rng.random(n_train) < 0.7, y])
+    return Data(X[:n_train], y, weights, X[n_train:], treatment)
 
 
 def _target(signal: Array, n_classes: int) -> Array:
@@ -106,6 +121,7 @@ def _regression(name: str, estimator: type = gpuforest.RandomForestRegressor, **
 
 
 _QUANTILE_FOREST = gpuforest.RandomForestQuantileRegressor
+_WITH_ERRORS: dict[str, Any] = {"n_rows": 10_000, "results": _with_errors, "tolerance": 1e-9}
 _BY_CATEGORY = {"categorical_features": _CATEGORICAL}
 _MONOTONIC = {"monotonic_cst": [1, -1] + [0] * (_N_COLUMNS - 2)}
 _STOPPING = {"min_samples_leaf": 5, "min_weight_fraction_leaf": 1e-4, "min_impurity_decrease": 1e-6}
@@ -146,6 +162,10 @@ FITS = (
     _regression("extra trees regressor", gpuforest.ExtraTreesRegressor),
     _regression("isolation forest", gpuforest.IsolationForest, parameters={"max_samples": 1.0}),
     _regression("quantile forest", _QUANTILE_FOREST, n_rows=10_000, results=_quantiles),
+    _regression("absolute error", parameters={"criterion": "absolute_error"}, n_rows=10_000),
+    _regression("survival forest", gpuforest.RandomSurvivalForest, n_rows=10_000, results=_curves),
+    _regression("honest forest", gpuforest.HonestForestRegressor, **_WITH_ERRORS),
+    _regression("causal forest", gpuforest.CausalForest, **_WITH_ERRORS),
     Check("imputer", gpuforest.ForestImputer, traits=("missing",), n_rows=5000),
     Check("auto classifier", gpuforest.AutoForestClassifier, n_classes=3, n_rows=2000),
     _regression("auto regressor", gpuforest.AutoForestRegressor, traits=("weights",), n_rows=2000),

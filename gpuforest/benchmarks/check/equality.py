@@ -83,7 +83,8 @@ def run(contender: Contender, case: Check, scale: float) -> Results:
         model.set_params(n_estimators=max(min(case.n_trees, 4), round(case.n_trees * scale)))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")  # With few trees.
-        model.fit(data.X, data.y, sample_weight=data.weights)
+        more = {} if data.treatment is None else {"treatment": data.treatment}
+        model.fit(data.X, data.y, sample_weight=data.weights, **more)
     contender.check_fitted(model)
     arrays = {}
     for name, result in case.results(model, data).items():
