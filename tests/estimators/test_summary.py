@@ -91,7 +91,7 @@ def test_each_column_is_shown_as_it_was_read():
         ([f"C-{n}" for n in ROW], "unique"),
         (["?", "a", "b"] * 40, r"not as missing: '\?'"),
         (["Yes", "yes ", "No"] * 40, "'Yes', 'yes '"),
-        (["?", *map(str, ROW[1:] / 7)], r"read as missing: '\?'"),
+        (["?", *map(str, ROW[1:] / 7)], r"\('\?'\) were read as missing"),
         (ROW + 1, "row number"),
         (np.where(ROW % 9, ROW, -999), "-999 may stand for"),
         (np.full(120, 3), "only one value"),

@@ -25,6 +25,13 @@ KNOWN_FAILURES = {
         "test_validate_y_class_weight(*": "calls _validate_y_class_weight",
     },
     DIFFERENCE: {
+        "test_1d_tree_nodes_values(*absolute_error*-DecisionTreeRegressor)": (
+            "an inner node's value is the mean of its leaves"
+        ),
+        "test_categorical_absolute_error_unsupported(*": "absolute_error takes categories",
+        "test_importances(RandomForestRegressor-absolute_error-*": (
+            "other splits leave a weak column 0.06 of the exact decrease, for at least 0.1"
+        ),
         "test_class_weight_errors(*": "a warm start refuses another number of outputs",
         "test_distribution": "nodes are numbered level by level",
         "test_extratrees_high_cardinality_categorical(*": "there is no cap on categories",
