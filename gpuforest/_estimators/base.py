@@ -129,7 +129,7 @@ class TableEstimator(Summarised, Stored):
     ) -> None:
         """Add calendar features to a new schema. `take_rows` gives some kept rows on the host."""
         times = [at for at, column in self._schema.special.items() if column.kind == "time"]
-        if not (times and getattr(self, "calendar_features", False)):
+        if not (times and self.calendar_features):
             return
         # A prediction that follows the calendar could not be monotonic in time.
         directions = directions_of(getattr(self, "monotonic_cst", None), self._schema)

@@ -80,7 +80,7 @@ class TrainingTable:
         """Learn a column from the others, as they stand in `filled`. This leaves `cells` empty."""
         rows = self.rows_for(at)
         X, y = filled[rows], self.X[rows, at]
-        X[:, [at, *self._unused]] = np.nan
+        X[:, [at, *self._schema.calendar_of(at), *self._unused]] = np.nan
         weights = None if self._weights is None else self._weights[rows]
         groups = None if self._groups is None else self._groups[rows]
         if groups is not None and groups.min() == groups.max():

@@ -22,7 +22,7 @@ from gpuforest._model.schema import Column
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.cells import Cells, as_coded
 from gpuforest._tables.decoding import cells_like
-from gpuforest._tables.features import Features, encode_table, learn_features
+from gpuforest._tables.features import Features, add_calendars, encode_table, learn_features
 from gpuforest._tables.formatting import show_value
 from gpuforest._tables.groups import read_groups
 from gpuforest._tables.matching import match_columns
@@ -30,6 +30,7 @@ from gpuforest._tables.matrices import is_sparse
 from gpuforest._tables.messages import AboutColumn
 from gpuforest._tables.opening import Table, open_table
 from gpuforest._tables.profile import measure_columns
+from gpuforest._tables.seasonality import with_calendars_for_each_column
 from gpuforest._tables.targets import read_weights
 from gpuforest._tables.writing import cells_at, in_order, open_editable, with_cells
 
@@ -65,6 +66,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         random_state: int | RandomState | None = None,
         verbose: int = 0,
         categorical_features: str | Collection[Any] | None = "from_dtype",
+        calendar_features: bool = True,
         device: str = "auto",
         kernels: str = "auto",
         max_memory: int | None = None,
@@ -104,8 +106,13 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         )
         matrix = _on_host(features)[kept]
         _, self._profile = measure_columns(matrix)
-        by_row = (None if own is None else own[kept] for own in (weights, codes))
+        by_row = [None if own is None else own[kept] for own in (weights, codes)]
         training = TrainingTable(self._schema, matrix, *by_row)
+        if self.calendar_features:
+            self._schema = with_calendars_for_each_column(self._schema, matrix, training.targets)
+        if self._schema.calendar:
+            matrix = _on_host(add_calendars(self._schema, table, features))[kept]
+            training = TrainingTable(self._schema, matrix, *by_row)
 
         self._grow(training, backend_of(features.matrix))
         for at, model, *_, cells in self._forests:

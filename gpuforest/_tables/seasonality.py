@@ -14,10 +14,10 @@ It runs on the host, on one sample in one order, so every device and cluster cho
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from gpuforest._arrays import Array
 from gpuforest._model.schema import CalendarFeature, Column, Schema
@@ -88,6 +88,20 @@ def with_calendars(
             features = _repeating(seconds, [each[:, known] for each in series])
         chosen[at] = replace(chosen[at], calendar=tuple(features))
     return Schema(schema.names, tuple(chosen))
+
+
+def with_calendars_for_each_column(schema: Schema, X: Array, targets: Collection[int]) -> Schema:
+    """For an imputer: the features that any of the `targets` among the columns of `X` follows."""
+    columns = list(schema.columns)
+    times = {at for at, column in enumerate(columns) if column.kind == "time"}
+    for at in sorted(set(targets) - times) if times else ():
+        known = X[np.isfinite(X[:, at])]
+        target = Target(len(known), known[:, at].copy(), columns[at].kind == "category")
+        known[:, at] = np.nan
+        for dated, feature in with_calendars(schema, times, target, known.__getitem__).calendar:
+            if feature not in (own := columns[dated]).calendar:
+                columns[dated] = replace(own, calendar=(*own.calendar, feature))
+    return Schema(schema.names, tuple(columns))
 
 
 def _sample(target: Target, n_columns: int) -> Array:
@@ -181,30 +195,51 @@ def _has_rare_bins(cycle: _Cycle, seconds: Array) -> bool:
 def _repeating(seconds: Array, series: list[Array]) -> list[CalendarFeature]:
     responses, residuals, contrasts = series
     found: list[CalendarFeature] = []
+    tested, n_plain = _tested(*series), 2 * len(responses)
+    lagged = np.einsum("sr,sr->s", tested[:n_plain, 1:], tested[:n_plain, :-1])
+    has_drift = lagged.max() > 3 * len(seconds) ** 0.5
+    features = {own: feature_at(own, seconds) for own in get_args(CalendarFeature)}
     for cycle in _MAIN_CYCLES + _MINOR_CYCLES:
-        order, times = _in_one_year(seconds) if cycle.pools_years else (slice(None), seconds)
-        bins, starts = _slots(cycle, times)
-        n_bins = np.count_nonzero(np.bincount(bins))
-        if cycle.feature in found or n_bins < 2 or len(starts) < _SLOTS_PER_BIN * n_bins:
+        own = tested if cycle in _MAIN_CYCLES else tested[:n_plain]
+        bins = features[cycle.feature] // cycle.width
+        if cycle.feature in found or (not has_drift and _is_flat(own, bins)):
             continue
-        tested = [responses, residuals]
-        if cycle in _MAIN_CYCLES:
-            tested += [abs(residuals), (residuals[:, None] * contrasts).reshape(-1, len(bins))]
-        p_values = _p_values(cycle, np.vstack(tested)[:, order], times, bins, starts)
+        p_values = _p_values(cycle, own, seconds, slice(len(responses), n_plain))
         # The further series are many and have long tails, so they need stronger evidence.
-        p_values[2 * len(responses) :] *= 10 * (1 + len(contrasts))
+        p_values[n_plain:] *= 10 * (1 + len(contrasts))
         if p_values.min() * len(responses) < _FALSE_ALARM_RATE:
             found.append(cycle.feature)
-            bins = feature_at(cycle.feature, seconds) // cycle.width
             effects = _bin_means(residuals, bins)
             if cycle.width == 1:  # Taking steps from a smooth season would leave a false pattern.
                 responses, residuals = responses - _bin_means(responses, bins), residuals - effects
             contrasts = np.vstack([contrasts, _centred(effects[:1])])
+            tested = _tested(responses, residuals, contrasts)
     return found
 
 
-def _p_values(cycle: _Cycle, series: Array, seconds: Array, bins: Array, starts: Array) -> Array:
+def _tested(responses: Array, residuals: Array, contrasts: Array) -> Array:
+    """Every series in which a pattern is sought, standardised."""
+    products = (residuals[:, None] * contrasts).reshape(-1, residuals.shape[1])
+    series = _centred(np.vstack([responses, residuals, abs(residuals), products]))
+    variances = np.einsum("sr,sr->s", series, series) / series.shape[1]
+    return series / np.sqrt(np.where(variances > 1e-20, variances, np.inf))[:, None]
+
+
+def _is_flat(series: Array, bins: Array) -> bool:
+    """A quick chi-squared test, which spares most noise the full one. A drift would mislead it."""
+    sizes, sums = np.bincount(bins), np.array([np.bincount(bins, each) for each in series])
+    largest = (sums * sums / np.maximum(sizes, 1)).sum(axis=1).max()
+    return bool(chdtrc(max(1, np.count_nonzero(sizes) - 1), largest) > 0.01)
+
+
+def _p_values(cycle: _Cycle, series: Array, seconds: Array, residuals: slice) -> Array:
     """For each series, the chance of so strong a pattern if the feature has no effect."""
+    if cycle.pools_years:
+        order, seconds = _in_one_year(seconds)
+        series = series[:, order]
+    bins, starts = _slots(cycle, seconds)
+    if not 2 <= np.count_nonzero(np.bincount(bins)) <= len(starts) / _SLOTS_PER_BIN:
+        return np.ones(len(series))
     sizes = np.diff(starts, append=len(bins))
     means = np.add.reduceat(series, starts, axis=1) / sizes
     # The first slot has no past, so it is left out.
@@ -222,7 +257,7 @@ def _p_values(cycle: _Cycle, series: Array, seconds: Array, bins: Array, starts:
     sums, counts = (np.add.reduceat(a.take(order, -1), firsts, -1) for a in (weighted, sizes))
     total = np.einsum("svn,swn->svw", weighted, variables)
     within = total - np.einsum("svb,swb->svw", sums / counts, sums)
-    before, floor = _unexplained(total, total, 3), _ROUNDING * total[:, -1, -1] + 1e-12
+    before, floor = _unexplained(total, total, 0, 1, 2), _ROUNDING * total[:, -1, -1] + 1e-12
     steps = sizes * (means[:, 1:] - means[:, :-1]) ** 2
     outlier = np.minimum((weighted[:, -1] * variables[:, -1]).max(axis=1), steps.max(axis=1))
 
@@ -234,13 +269,22 @@ def _p_values(cycle: _Cycle, series: Array, seconds: Array, bins: Array, starts:
         ratio = gain.clip(0) / n_effects / ((after.clip(0) + floor) / n_spare)
         return fdtrc(n_effects, n_spare, ratio)
 
-    by_bins = p_value(_unexplained(within, total, 3), len(firsts) - 1)
-    return np.minimum(by_bins, p_value(_unexplained(total, total, 5), 2)) if waves else by_bins
+    by_bins = p_value(_unexplained(within, total, 0, 1, 2), len(firsts) - 1)
+    if not waves:
+        return by_bins
+    # The past slots predict a smooth season so well that they hide it. So a wave also counts if it
+    # leaves less of the residuals than it would of a random walk. This is roughly that chance.
+    left = (_unexplained(total, total, 0, 3, 4) + floor) / (_unexplained(total, total, 0) + floor)
+    n_years = min(times[-1] / (365 * 86_400), len(bins) / 12)
+    of_walk = left.clip(0, 1) ** min(n_years**2, (len(bins) - 4) / 2) / 10
+    p_values = np.minimum(by_bins, p_value(_unexplained(total, total, 0, 1, 2, 3, 4), 2))
+    p_values[residuals] = np.minimum(p_values, of_walk)[residuals]
+    return p_values
 
 
-def _unexplained(products: Array, total: Array, n_variables: int) -> Array:
-    """The last variable's sum of squares, after regression on the first `n_variables`."""
-    for at in range(n_variables):
+def _unexplained(products: Array, total: Array, *variables: int) -> Array:
+    """The last variable's sum of squares, after regression on these `variables`."""
+    for at in variables:
         pivot = products[:, at, at]
         pivot = np.where(pivot > 1e-9 * total[:, at, at] + 1e-12, pivot, np.inf)
         products = products - products[:, at, :, None] * (products[:, at] / pivot[:, None])[:, None]

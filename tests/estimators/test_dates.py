@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.tree import export_text
 
 import gpuforest
 from gpuforest import export, inspection
+from gpuforest._model.schema import Schema, Zone
 from tests.estimators.family import ESTIMATORS, build, fit_any, target_for
 from tests.inspection.effects import moved
 from tests.inspection.test_shap import expectation
@@ -191,6 +193,40 @@ def test_auto_forests(kind):
     if kind is gpuforest.AutoForestRegressor:
         result = inspection.shap_values(model, rows)
         assert_allclose(result.values.sum(axis=1) + result.base_values, predict(rows))
+
+
+def test_the_imputer_fills_from_the_calendar():
+    table = X.assign(riders=np.where(np.arange(len(X)) % 10 == 0, np.nan, Y))
+    errors = []
+    for is_on in (False, True):
+        imputer = gpuforest.ForestImputer(5, random_state=0, calendar_features=is_on).fit(table)
+        filled = pickle.loads(pickle.dumps(imputer)).transform(table)
+        assert filled.notna().all(axis=None)
+        errors.append(abs(filled["riders"] - Y)[::10].mean())
+    assert errors[1] < errors[0] / 2
+    (of_time,) = (own.model for own in imputer._forests if own.at == 1)
+    assert of_time.feature_importances_[1] == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"calendar": ("hour",)},
+        {"calendar": ("hour", "century")},
+        {"zone": Zone("", np.arange(2), np.arange(2))},
+        {"zone": Zone("", np.arange(2)[::-1], np.arange(3))},
+    ],
+)
+def test_the_checks_of_a_file_refuse_a_wrong_calendar(model, damage):
+    rain, time, line = model._schema.columns
+    model._schema = Schema(model._schema.names, (rain, replace(time, **damage), line))
+    with pytest.raises(ValueError, match=r"description is wrong|split is on no column"):
+        gpuforest.save(model, io.BytesIO())  # `load` makes the same checks.
+
+
+def test_groups():
+    model = gpuforest.RandomForestRegressor(30, oob_score=True, random_state=0)
+    assert model.fit(X, Y, groups=np.arange(len(X)) // 9).oob_score_ > 0.9
 
 
 def test_words():

@@ -50,6 +50,11 @@ def test_patterns(name):
     assert offered(times, effect + NOISE) == expected
 
 
+def test_the_seasons_of_less_than_two_years():
+    weather = np.convolve(NOISE, np.ones(30) / 5, "same") + 8 * np.cos(DAYS.day_of_year / 58.1)
+    assert offered(DAYS[:620], weather[:620]) == {"day of year"}
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_of_any_shape(seed):
     y = np.random.default_rng(seed + 1).normal(size=1500) + X
