@@ -185,3 +185,23 @@ print(model.kernels_, model.predict(X[:1]), "numba" in sys.modules, threading.ac
 def test_a_first_use_is_silent_and_does_not_import_numba(tmp_path):
     done = run_python(FIRST_USE, tmp_path, NUMBA_CACHE_DIR=str(tmp_path))
     assert (done.stdout, done.stderr) == ("portable [0] False 1\n", "")
+
+
+WITH_A_STALE_CACHE = """
+import gpuforest
+from gpuforest._kernels import caching, warm_up
+
+model = gpuforest.DecisionTreeRegressor(kernels="portable").fit([[0], [1]], [3, 4])
+model.set_params(kernels="auto")
+(caching.cache_folder() / "_route_rows-stale.kernel").touch()
+warm_up._SECONDS_TO_IMPORT, warm_up._Stopwatch.seconds = 1.0, 0.75
+warm_up._Stopwatch.has_run_out = lambda _: False
+for _ in range(7):
+    print(model.predict([[1]]), len(list(caching.cache_folder().glob("*.kernel"))) - 1, end=" ")
+"""
+
+
+def test_real_predictions_pass_over_a_stale_cache_and_compile_in_the_end(tmp_path):
+    done = run_python(WITH_A_STALE_CACHE, tmp_path, NUMBA_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "[4.] 0 " * 5 + "[4.] 1 " * 2  # Two calls pay for the import.
+    assert done.stderr.count("is compiling") == 1
