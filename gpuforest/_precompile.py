@@ -34,7 +34,7 @@ def precompile(*, only_predict: bool = False) -> None:
     rng = np.random.default_rng(0)
     y = rng.integers(0, 3, _N_ROWS)
     for dtype, n_values in itertools.product((np.float32, np.float64), _DISTINCT_VALUES):
-        X = np.column_stack([rng.permutation(_N_ROWS) % n for n in (n_values, 4)]).astype(dtype)
+        X = np.column_stack([rng.permutation(_N_ROWS) % n for n in (n_values, 20)]).astype(dtype)
         X[y == 0, 1] = np.nan
         classifier = RandomForestClassifier(2, **settings).fit(X, y)
         quantiles = RandomForestQuantileRegressor(2, **settings).fit(X, y)

@@ -20,7 +20,7 @@ caching.Entry.load = load
 rng = np.random.default_rng(1)
 numbers = rng.normal(size=(500, 5))
 y = numbers[:, 0] + rng.normal(size=500)
-frame = pd.DataFrame({{"number": numbers[:, 0], "text": rng.choice(list("abcdefgh"), 500)}})
+frame = pd.DataFrame({{"number": numbers[:, 0], "text": rng.choice(list("abcdefghijkl"), 500)}})
 thin = numbers * (numbers > 1)
 tables = [numbers, np.asfortranarray(numbers, np.float32), numbers > 0, frame]
 tables += [sparse.csr_matrix(thin), sparse.csc_array(thin.astype(np.float32))]
