@@ -36,7 +36,7 @@ from gpuforest._training.samplers import Sampler
 
 Quantiles: TypeAlias = float | Sequence[float] | str
 
-_QUANTILES = "a number in [0, 1], a list of those, or 'mean'"
+_QUANTILES = "a number in [0, 1], a list of those"
 _KIND = costs.Kind("quantiles")
 
 
@@ -48,10 +48,6 @@ def _read_quantiles(quantiles: Any) -> Array | None:
     """The quantiles as a flat float64 array, or None if they are not valid."""
     wanted = np.array(to_host(quantiles), object, ndmin=1).tolist()
     return np.array(wanted, np.float64) if wanted and all(map(_is_quantile, wanted)) else None
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) > 1
 
 
 def _is_quantile(value: Any) -> bool:
@@ -102,14 +98,12 @@ class RandomForestQuantileRegressor(ForestRegressor):
 
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
+        quantiles = parameters.Values(_QUANTILES, lambda v: _read_quantiles(v) is not None)
         default_quantiles = parameters.Parameter(
-            lambda v: _is_mean(v) or _read_quantiles(v) is not None,
-            _QUANTILES,
-            "What `predict` gives when it is not told.",
+            [quantiles, "mean"], "What `predict` gives when it is not told."
         )
         max_samples_leaf = parameters.Parameter(
-            lambda v: v is None or _is_count(v) or (_is_quantile(v) and v > 0),
-            "an int >= 1, a float in (0, 1] or None",
+            [parameters.COUNT, parameters.FRACTION, None],
             "The most targets that a leaf keeps; a float is a fraction of the rows. A larger leaf "
             "keeps a sample, which is quicker to predict from. None keeps all.",
         )
@@ -183,7 +177,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
         if _is_mean(quantiles):
             return mean_predictions
         if (wanted := _read_quantiles(quantiles)) is None:
-            raise ValueError(f"quantiles must be {_QUANTILES}. Got {quantiles!r}.")
+            raise ValueError(f"quantiles must be {_QUANTILES} or 'mean'. Got {quantiles!r}.")
         return functools.partial(predict_quantiles, wanted=WantedQuantiles(wanted, interpolation))
 
     def predict(
