@@ -111,9 +111,11 @@ def _check_gpu(candidate: Contender, workers: Workers, options: argparse.Namespa
     print()
     settings = options.trees or gpu.TREES, options.threads, options.scale
     try:
-        print(crossover.section(candidate, workers, *settings), flush=True)
+        found = crossover.measure(candidate, workers, *settings)
     except Failure as failure:
         raise SystemExit(f"Timing small fits failed: {failure}") from None
+    print(f"## Where {candidate.name} overtakes {options.threads} CPU thread(s)\n")
+    print(*(f"- {crossover.verdict(*each)}\n" for each in found.items()), sep="", flush=True)
 
 
 def _cases(options: argparse.Namespace) -> Iterator[Case]:
@@ -194,7 +196,7 @@ def _parser() -> argparse.ArgumentParser:
         "--gpu",
         "compare CUDA's fits with the CPU's as `python -m gpuforest check` does, and exit "
         "with 1 if they differ; then find the sizes from which it wins, and time it on up to ten "
-        "million generated rows, stage by stage, beside gpuforest's CPU and portable kernels and "
-        "cuML. Ends within ten minutes, and needs no network",
+        "million generated rows, beside gpuforest's CPU and portable kernels and cuML. Ends "
+        "within ten minutes, and needs no network. `check --profile` times each stage",
     )
     return parser

@@ -1,6 +1,6 @@
 """Every contender on one case, taking turns so that a noisy machine slows them alike."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from gpuforest.benchmarks.contenders import Contender
@@ -34,7 +34,6 @@ class Comparison:
     max_depth: int | None
     rounds: int
     rows: list[Row]
-    stage_seconds: dict[str, float] = field(default_factory=dict)
     estimator: str = "forest"
     raw: bool = False  # whether gpuforest got a frame
 

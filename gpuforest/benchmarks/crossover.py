@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpuforest.benchmarks import report
 from gpuforest.benchmarks.contenders import CPU, Contender
 from gpuforest.benchmarks.measure import Case, seconds_of
 from gpuforest.benchmarks.tables import MIN_ROWS, load_table
@@ -34,25 +33,6 @@ def verdict(work: str, found: dict[str, Any]) -> str:
         f"{work}: the GPU {'wins from' if size else 'still loses at'} {at['size']:.1e} "
         f"{found['unit']}, which takes the CPU {at['seconds']:.2g} s."
     )
-
-
-def section(candidate: Contender, workers: Workers, trees: int, threads: int, scale: float) -> str:
-    parts = [
-        f"## Where {candidate.name} overtakes {threads} CPU thread(s)",
-        f"{trees} fully grown trees, from host arrays to host arrays, once CUDA has started.",
-    ]
-    for work, found in measure(candidate, workers, trees, threads, scale).items():
-        lines = [
-            {
-                f"{work}: rows": f"{gpu['rows']:,}",
-                "Size": f"{gpu['size']:.1e}",
-                "CPU (ms)": f"{cpu['seconds'] * 1e3:.2f}",
-                "GPU (ms)": f"{gpu['seconds'] * 1e3:.2f}",
-            }
-            for cpu, gpu in zip(found["cpu"], found["gpu"], strict=True)
-        ]
-        parts += report.markdown(lines), f"**{verdict(work, found)}**"
-    return "\n\n".join(parts) + "\n"
 
 
 def winning_size(cpu: list[Timing], gpu: list[Timing]) -> int | None:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from gpuforest.benchmarks.compare import Comparison, compare
 from gpuforest.benchmarks.contenders import Contender
-from gpuforest.benchmarks.measure import Case, measure, stage_seconds
+from gpuforest.benchmarks.measure import Case, measure
 from gpuforest.benchmarks.tables import load_table
-from gpuforest.benchmarks.workers import STOPPED, Failure, Workers
+from gpuforest.benchmarks.workers import STOPPED, Workers
 
 TOTAL_SECONDS = 540
 TREES = 100
@@ -54,9 +54,4 @@ def comparisons(
         for row in comparison.rows:
             if row.contender != candidate and (row.failure or "").startswith(STOPPED):
                 row.failure, row.skipped = None, row.failure
-            elif row.contender == candidate and not row.failure:
-                try:  # Timing the stages synchronises the device, so it takes a fit of its own.
-                    comparison.stage_seconds = workers.call(stage_seconds, candidate, case)
-                except Failure as failure:
-                    row.failure = f"while timing the stages: {failure}"
         yield comparison

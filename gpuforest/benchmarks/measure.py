@@ -20,7 +20,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from gpuforest._arrays import gpu
-from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks.contenders import Contender
 from gpuforest.benchmarks.tables import Dataset
 
@@ -176,14 +175,6 @@ def brier_and_accuracy(
     is_true = y[:, None] == classes
     errors = np.sum((probabilities - is_true) ** 2, axis=1, dtype=np.float64) + ~is_true.any(axis=1)
     return float(errors.mean()), float(np.mean(classes[probabilities.argmax(axis=1)] == y))
-
-
-def stage_seconds(contender: Contender, case: Case) -> dict[str, float]:
-    """Seconds in each stage of a gpuforest fit."""
-    X_train, _, y_train, _ = case.split(contender)
-    with record_stages() as stages:
-        case.build(contender).fit(X_train, y_train)
-    return dict(stages)
 
 
 def host_peak(work: Callable[[], object]) -> int | None:

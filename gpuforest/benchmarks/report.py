@@ -101,16 +101,6 @@ def section(comparison: Comparison) -> str:
     if filled := [row.contender.name for row in c.rows if row.nan_filled and not row.skipped]:
         parts.append(f"NaN was filled with medians, untimed, for {' and '.join(filled)}.")
     parts += [f"**{row.contender.name} failed:** {row.failure}" for row in c.rows if row.failure]
-    if total := sum(c.stage_seconds.values()):
-        stages = [
-            {
-                "Stage": stage,
-                "Time (ms)": f"{seconds * 1e3:.1f}",
-                "Part": f"{seconds / total:.0%}",
-            }
-            for stage, seconds in c.stage_seconds.items()
-        ]
-        parts.append(markdown(stages))
     return "\n\n".join(parts) + "\n"
 
 

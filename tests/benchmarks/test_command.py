@@ -70,14 +70,14 @@ def test_frames_sparse_tables_and_skipped_peers(capsys):
     assert "gpuforest got the frame" in capsys.readouterr().out
 
 
-def test_gpuforest_gpu_run_checks_equality_then_times_stages(capsys, monkeypatch):
+def test_gpuforest_gpu_run_checks_equality_then_times_tables(capsys, monkeypatch):
     monkeypatch.setattr(command.cases, "FITS", command.cases.FITS[:2])
     candidate = stand_in()
     command.run(command.parse(["--gpu", *TINY, "--scale", "0.0005"]), [candidate], candidate)
     printed = capsys.readouterr().out
     assert printed.count("same forest and results") == 2
     assert printed.rindex("same forest") < printed.index("## tall, depth 16")
-    assert printed.count("| Stage") == 6
+    assert printed.count("| Fit (s)") == 6
     assert "5,000 training and 250 test rows" in printed
     assert "Fit: the GPU" in printed
     assert "Predict: the GPU" in printed
