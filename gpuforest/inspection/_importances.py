@@ -25,7 +25,7 @@ from gpuforest._estimators.recipes import seed_from
 from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._training.targets import Targets
 from gpuforest._training.train import Report
-from gpuforest.inspection._common import data_frame
+from gpuforest.inspection._common import data_frame, positions_of
 from gpuforest.inspection._training_rows import check_leaves_rows_out, on_training_rows
 
 _CLASS_LOSSES = {"error_rate": "Increase in error rate", "brier": "Increase in Brier score"}
@@ -217,16 +217,12 @@ def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:
         return names, [[at] for at in range(len(names))]
     if not _is_list(groups):
         raise TypeError(f"groups must be a dict or a list of lists of columns. Got {groups!r}.")
-    by_name = {name: at for at, name in enumerate(model._schema.names or names)}
     # Where a frame's own names are integers, an integer is a name and not a position.
-    has_integer_names = any(isinstance(name, Integral) for name in by_name)
-    known = by_name if has_integer_names else by_name | {at: at for at in range(len(names))}
+    has_integer_names = any(isinstance(name, Integral) for name in model._schema.names or ())
 
     def positions(group: Any) -> list[int]:
-        members = list(group) if _is_list(group) else [group]
-        if unknown := [each for each in members if not _is_key(each) or each not in known]:
-            raise ValueError(f"groups holds {unknown}, which are not columns of X.")
-        return [known[each] for each in members]
+        members = group if _is_list(group) else [group]
+        return positions_of(map(str, members) if has_integer_names else members, model._schema)
 
     columns = list(map(positions, groups.values() if isinstance(groups, Mapping) else groups))
     if not columns or not all(columns):
@@ -238,8 +234,3 @@ def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
-
-
-def _is_key(value: Any) -> bool:
-    """Whether a value can name a column. A mask's True must not pass for column 1."""
-    return isinstance(value, str | Integral) and not isinstance(value, bool)

@@ -129,6 +129,17 @@ def test_twins_hide_each_other_until_they_are_grouped():
     assert (result.importances[1:] == alone.importances[2]).all()
 
 
+def test_an_integer_in_a_group_is_a_name_where_the_frame_has_such_names():
+    pd = pytest.importorskip("pandas")
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=[2, 0, 7])
+    model = CPU.regressor(5).fit(X, X[0])
+    result = oob_permutation_importance(model, X, X[0], groups=[[0], [2, 7]])
+    assert result.feature_names.tolist() == ["0", "2 + 7"]
+    assert result.importances_mean[0] > 1 > result.importances_mean[1]
+    with pytest.raises(ValueError, match="no column '1'"):
+        oob_permutation_importance(model, X, X[0], groups=[[1]])
+
+
 def test_trees_with_no_split_or_nothing_to_shuffle(backend):
     X, y = backend.array(np.arange(5.0)[:, None]), backend.array(np.array([0, 0, 0, 0, 1]))
     model = backend.classifier(12).fit(X, y)
@@ -143,9 +154,9 @@ def test_trees_with_no_split_or_nothing_to_shuffle(backend):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"groups": {"a": ["x0", "x9"]}}, r"\['x9'\], which are not columns"),
-        ({"groups": [[4]]}, "not columns"),
-        ({"groups": [[True, False]]}, "not columns"),
+        ({"groups": {"a": ["x0", "x9"]}}, "no column 'x9'"),
+        ({"groups": [[4]]}, "no column 4"),
+        ({"groups": [[True, False]]}, "name or its index, not True"),
         ({"groups": [[0], []]}, "at least one column"),
         ({"groups": {}}, "at least one group"),
         ({"groups": "x0"}, "a dict or a list"),
