@@ -80,23 +80,17 @@ def _apply(model: Any, method: str, X: Any) -> Any:
     layer: dict[Any, Any] = {shared.key: shared}
     for at, partition in enumerate(partitions):
         layer[name, at] = Task((name, at), task, TaskRef(shared.key), partition)
-    graph = _with_layer(graph, name, layer, set(graph.layers))
-    arrays = [_one_output(graph, name, output, meta, sizes) for output, meta in enumerate(blank)]
+    needs = {**graph.dependencies, name: set(graph.layers)}
+    graph = HighLevelGraph({**graph.layers, name: layer}, needs)
+    results = da.Array(graph, name, (tuple(sizes),), object)
+    arrays = [_one_output(results, output, meta) for output, meta in enumerate(blank)]
     return arrays if len(arrays) > 1 else arrays[0]
 
 
-def _one_output(
-    graph: HighLevelGraph, source: str, output: int, meta: Array, sizes: list[float]
-) -> da.Array:
-    name, width = f"output{output}-{source}", meta.shape[1:]
-    keys: list[Any] = [(name, at, *(0 for _ in width)) for at in range(len(sizes))]
-    layer = {key: Task(key, operator.getitem, TaskRef((source, key[1])), output) for key in keys}
-    graph = _with_layer(graph, name, layer, {source})
-    return da.Array(graph, name, (tuple(sizes), *((size,) for size in width)), meta=meta)
-
-
-def _with_layer(graph: HighLevelGraph, name: str, layer: Any, needs: set[str]) -> HighLevelGraph:
-    return HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: needs})
+def _one_output(results: da.Array, output: int, meta: Array) -> da.Array:
+    """Each block of `results` is a list, with an array for each output."""
+    chunks, new_axes = (*results.chunks, *meta.shape[1:]), list(range(1, meta.ndim))
+    return results.map_blocks(operator.getitem, output, chunks=chunks, new_axis=new_axes, meta=meta)
 
 
 def _results_for_no_rows(model: BaseTrees, method: str) -> list[Array]:
