@@ -137,9 +137,8 @@ def leaf_digest(bagged: BaggedRows) -> int:
     for batch in bagged.batches():
         some = Forest.join(map(bagged.forest.tree, batch.trees)).at(kernels.backend)
         leaves = to_host(find_leaves(kernels, some, bagged.X)).T
-        for tree, leaf, count in zip(
-            batch.trees, leaves, to_host(bagged.counts(batch)), strict=True
-        ):
+        counts = to_host(bagged.counts(batch))
+        for tree, leaf, count in zip(batch.trees, leaves, counts, strict=True):
             digest += _digest(tree, np.bincount(leaf[count > 0]))
     return digest
 

@@ -60,9 +60,8 @@ def trees_needed(history: OOBHistory, targets: Targets, sampler: Sampler) -> int
     if allowed <= 0:
         return MOST_TREES
     changes = by_row(errors, drift)
-    if (
-        sampler.groups is not None
-    ):  # The rows of a group share their trees, so their errors move together.
+    # The rows of a group share their trees, so their errors move together.
+    if sampler.groups is not None:
         changes = np.bincount(sampler.groups.of_row[used], changes)
     margin = _DEVIATIONS * 2 * math.sqrt((changes**2).sum() * per_tree)
     # Solve variance * x + margin * sqrt(x) = allowed, where x = 1 / T - 1 / MOST_TREES.

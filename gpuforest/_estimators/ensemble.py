@@ -256,9 +256,7 @@ class Trees(Sequence[BaseDecisionTree]):
             **self._settings,
         )
         tree._store(self._fitted)
-        tree._forest, tree._fitted_criterion = (
-            self._forest.tree(index),
-            record.recipe.criterion.name,
-        )
+        tree._forest = self._forest.tree(index)
+        tree._fitted_criterion = record.recipe.criterion.name
         tree.max_features_ = max_features
         return tree

@@ -179,10 +179,8 @@ class LocalExecutor(Executor):
         self, job: Step[Result], forest: Forest, bags: Sequence[Bags] = (), every_row: bool = False
     ) -> list[Result]:
         def step(kernels: Kernels) -> Result:
-            X, budget = (
-                self._matrix(kernels, every_row),
-                memory_budget(kernels, self._model.max_memory),
-            )
+            X = self._matrix(kernels, every_row)
+            budget = memory_budget(kernels, self._model.max_memory)
             bagged = BaggedRows(kernels, forest.at(kernels.backend), X, bags, budget)
             is_slow = is_slow_on_host(kernels, self.n_rows * forest.n_trees)
             return interruptibly(lambda: job(bagged), is_slow)

@@ -151,10 +151,8 @@ class IsolationForest(OutlierMixin, Ensemble):
         n_categories = {
             at: len(self._schema.columns[at].categories) for at in self._schema.categorical
         }
-        per_tree, dated = (
-            column_count(self.max_features, n_columns),
-            self._schema.sources[n_columns:],
-        )
+        per_tree = column_count(self.max_features, n_columns)
+        dated = self._schema.sources[n_columns:]
         return SampledTables(n_columns, per_tree, n_categories, tuple(dated.tolist()))
 
     def _table_rows(self, record: FitRecord, drawn: Array) -> Array:

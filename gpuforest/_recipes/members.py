@@ -94,7 +94,5 @@ def _thinned(members: Members, most: int, seeds: Array, n_leaves: Array) -> Memb
         entry = members.leaf.copy()
         entry[leaves] = rank
         return Members(members.values, entry, first[:1].copy(), rank[:0].copy(), rank[:0].copy())
-    reach = np.where(is_thinned, (index + 1) * WHOLE // most, members.reach[chosen]).astype(
-        np.int32
-    )
-    return members._replace(first=first, rank=rank, reach=reach)
+    reach = np.where(is_thinned, (index + 1) * WHOLE // most, members.reach[chosen])
+    return members._replace(first=first, rank=rank, reach=reach.astype(np.int32))

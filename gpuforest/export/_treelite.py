@@ -75,9 +75,8 @@ def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
         task, transform = _CLASSIFIER, "identity_multiclass"
     return [
         struct.pack("<3i2BQ", *_FORMAT, _FLOAT64, _FLOAT64, n_trees),
-        struct.pack(
-            "<iB?i", model._schema.n_encoded, task, True, n_outputs
-        ),  # True: average trees.
+        # True asks for the mean of the trees.
+        struct.pack("<iB?i", model._schema.n_encoded, task, True, n_outputs),
         _array(widths, "<i4"),
         _array([n_outputs, width], "<i4"),
         _array([_EVERY if n_outputs > 1 else 0] * n_trees, "<i4"),

@@ -118,10 +118,8 @@ def partial_dependence(
     names = column_names(model)
     positions = _positions(features, model._schema)
     chosen = _chosen_values(custom_values, positions, model._schema)
-    forest, weights = (
-        _common.averaged_forest(model),
-        read_weights(sample_weight, table.matrix.shape[0]),
-    )
+    forest = _common.averaged_forest(model)
+    weights = read_weights(sample_weight, table.matrix.shape[0])
 
     axes, grid_values, deciles = [], [], []
     for at in positions:

@@ -94,9 +94,8 @@ def _categories_to_show(means: Array, most: int | None) -> Array:
 
 
 def _omission_notes(n_shown: int, n_categories: int) -> list[str]:
-    return [f"Highest and lowest {n_shown} of {n_categories:,} categories"] * (
-        n_shown < n_categories
-    )
+    note = f"Highest and lowest {n_shown} of {n_categories:,} categories"
+    return [note] if n_shown < n_categories else []
 
 
 def _styles(count: int) -> list[tuple[str, str]]:
