@@ -272,7 +272,7 @@ def posterior_order(key, rows):
     size = {code: weight[code] ** 2 / sum(w * w for w, _ in own) for code, own in rows.items()}
     total = sum(weight.values())
     coverage = sum(weight[code] for code in rows if size[code] > 1.01) / total if rows else 0
-    if coverage <= 0.3 + 1e-9:
+    if coverage <= 0.4 + 1e-9:
         return None
     overall = sum(weight[code] * mean[code] for code in rows) / total
     inside = sum(w * (label - mean[code]) ** 2 for code, own in rows.items() for w, label in own)
@@ -282,7 +282,7 @@ def posterior_order(key, rows):
 
     def effect(code):
         trust = between * size[code] / (between * size[code] + within)
-        trust *= min((coverage - 0.3) / 0.3, 1)
+        trust *= min((coverage - 0.4) / 0.2, 1)
         noise = normal(hashed(key, code - 1)) * math.sqrt(1 + 1e-6 - trust) / 2
         return int((trust * (mean[code] - overall) / math.sqrt(between) + noise) * 2**20), code
 

@@ -33,7 +33,7 @@ from gpuforest._training.recipe import Job, OrderedColumn, Relabeller
 
 _NOISE = 0.5
 """In posterior standard deviations. The bootstrap already makes the trees' orders differ."""
-_LEAST_COVERAGE, _FULL_COVERAGE = 0.3, 0.6
+_LEAST_COVERAGE, _FULL_COVERAGE = 0.4, 0.6
 _LEAST_VARIANCE = 1e-6
 _STEPS_PER_DEVIATION, _LAST_STEP = 2.0**20, 2.0**31 - 1
 _CODE_BITS = 31
