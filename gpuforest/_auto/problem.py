@@ -23,6 +23,8 @@ from gpuforest._training.train import Report, no_report, train
 FOR_FOLDS, FOR_SAMPLES, FOR_TRIALS, FOR_FOREST, FOR_BOOSTING = range(5)
 
 _LARGE_TABLE = 100_000
+_ENOUGH_CASES = 2_000
+"""With fewer groups, or fewer rows outside the largest class, no table counts as large."""
 _VALIDATION_ROWS = 25_000
 _VALIDATION_VALUES = 2**21
 
@@ -59,15 +61,20 @@ class Folds(NamedTuple):
         """A group stays in one fold. Without groups, the folds are stratified by class."""
         n_rows = len(targets.values)
         n_units = n_rows if groups is None else groups.n_groups
-        n_folds = min(n_units, 5 if n_rows < _LARGE_TABLE else 10)
-        n_fits = min(n_folds, math.ceil(_LARGE_TABLE / n_rows))
+        n_rare = n_rows  # The rows outside the largest class.
+        if targets.n_classes:
+            n_rare = max(1, n_rows - int(np.bincount(targets.values.astype(np.int64)).max()))
+        scarcity = max(_LARGE_TABLE / n_rows, _ENOUGH_CASES / min(n_units, n_rare))
+        n_folds = min(n_units, 5 if scarcity > 1 else 10)
+        n_fits = min(n_folds, math.ceil(scarcity))
         keys = [draws.hashed(key_for(seed, FOR_FOLDS), np.arange(n_units))]
         if targets.n_classes and groups is None:
             keys.append(targets.values)
         fold = np.empty(n_units, np.int64)
         fold[np.lexsort(keys)] = np.arange(n_units) % n_folds
         of_row = fold if groups is None else fold[groups.of_row]
-        most = min(_VALIDATION_ROWS, max(100, _VALIDATION_VALUES // _width_of(targets)))
+        most = max(_VALIDATION_ROWS, _ENOUGH_CASES * n_rows // n_rare)
+        most = min(most, max(100, _VALIDATION_VALUES // _width_of(targets)))
         return cls(of_row, n_fits, sample_of(np.flatnonzero(of_row < n_fits), most, seed))
 
 

@@ -9,6 +9,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from gpuforest import AutoForestClassifier, AutoForestRegressor
 from gpuforest._auto import bagging, boosting, problem
 from gpuforest._training import table as encoding
+from gpuforest._training.samplers import Groups
+from gpuforest._training.targets import Targets
 from tests.auto.models import CATEGORY, KINDS, auto, predictions, table
 from tests.backends import CPU
 from tests.estimators.test_conformance import WEIGHTS_AS_REPEATS
@@ -113,12 +115,23 @@ def test_the_table_is_encoded_once(monkeypatch):
 @pytest.mark.parametrize("has_groups", [False, True])
 def test_a_large_table_is_validated_on_some_of_its_rows(has_groups, monkeypatch):
     monkeypatch.setattr(problem, "_LARGE_TABLE", 600)
+    monkeypatch.setattr(problem, "_ENOUGH_CASES", 100)
     monkeypatch.setattr(bagging, "_TRIAL_ROWS", 200)
     monkeypatch.setattr(boosting, "_MOST_ROWS_PER_TREE", 400)
     groups = np.arange(800) // 4 if has_groups else None
     model = auto(AutoForestRegressor).fit(*table(AutoForestRegressor, 800), groups=groups)
     assert model._blend.n_fits == 1
     assert model.score(*table(AutoForestRegressor, seed=1)) > 0.85
+
+
+def test_a_large_table_validates_on_every_rare_row_and_on_each_of_a_few_groups():
+    row = np.arange(200_000)
+    balanced, rare = (Targets(1.0 * (row % step == 0), None, 2) for step in (2, 1000))
+    folds = problem.Folds.of(balanced, None, 0)
+    assert (folds.n_fits, len(folds.validation)) == (1, 20_000)
+    assert rare.values[problem.Folds.of(rare, None, 0).validation].sum() == 200
+    folds = problem.Folds.of(balanced, Groups.of(row % 7, None), 0)
+    assert (folds.n_fits, len(np.unique(folds.validation % 7))) == (5, 7)
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 9, 10, 11])
