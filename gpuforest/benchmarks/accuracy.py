@@ -2,7 +2,8 @@
 
 Every model runs on one thread, and its time is the CPU time of its fit. The real tables are read
 from the folder that GPUFOREST_DATA names. Results that are already in the --json file are reused,
-unless --models names their model, so the slow libraries need to run only once.
+unless --models names their model, so the slow libraries need to run only once. gpuforest's times
+include any compiling, so on a first run measure its models again.
 """
 
 import argparse
@@ -31,6 +32,8 @@ TUNED_ON = (
     *("letter", "loans", "mammography", "titanic"),
 )
 """The auto forests' constants were chosen on these tables. The others were held out."""
+_ON_REQUEST = ("fashion_mnist",)
+"""CatBoost takes minutes on these, so they run only if --tables names them."""
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 200
 _MOST_CLASSES_FOR_CATEGORIES = 10
 """With more classes, CatBoost gets ordinal codes. Its target statistics would take many minutes."""
@@ -198,8 +201,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     results: Results = json.loads(options.json.read_bytes()) if is_resumed else {}
 
     installed = [name for name in MODELS if name not in ("catboost", "lightgbm") or find_spec(name)]
+    usual = [name for name in tables.real_table_names() if name not in _ON_REQUEST]
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        for name in options.tables or tables.real_table_names() or tables.BUNDLED:
+        for name in options.tables or usual or tables.BUNDLED:
             table, own = tables.load_table(name, raw=True), results.setdefault(name, {})
             for model in options.models or [each for each in installed if each not in own]:
                 if table.is_classification or model not in ("sigmoid", "isotonic"):
