@@ -153,6 +153,7 @@ def summary(results: Results) -> str:
             "Loss": geometric_mean(own),
             "Held out": geometric_mean(held_out),
         }
+        line["Median"] = f"{np.median(list(own.values())):.3f}"
         line["Worst"] = f"{max(own.values()):.3f}"
         line["Log loss"] = geometric_mean(ratios(results, model, "log_loss"))
         line["Calibration error"] = geometric_mean(ratios(results, model, "calibration"))
@@ -164,7 +165,6 @@ def summary(results: Results) -> str:
 
 def draw(results: Results) -> Any:
     from matplotlib.figure import Figure
-    from matplotlib.ticker import NullLocator
 
     figure = Figure((6.5, 1.4 + 0.22 * len(results)), layout="constrained")
     axes = figure.add_subplot(xscale="log")
@@ -172,19 +172,15 @@ def draw(results: Results) -> Any:
         own = ratios(results, model)
         names = sorted(own, key=own.__getitem__, reverse=True)
         shown = [name + " *" * (name not in TUNED_ON) for name in names]
-        axes.scatter([1 / own[name] for name in names], shown, marker=marker, label=label, zorder=2)
+        losses = [min(1 / own[name], 2.0) for name in names]
+        axes.scatter(losses, shown, marker=marker, label=label, zorder=2, alpha=0.8)
     axes.axvline(1, color="black", linewidth=1)
-    ticks = [
-        tick
-        for tick in (0.5, 0.75, 1, 1.5, 2, 4, 8, 16)
-        if axes.get_xlim()[0] <= tick <= axes.get_xlim()[1]
-    ]
-    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xticks([0.9, 1, 1.1, 1.25, 1.5, 2], ["0.9x", "1x", "1.1x", "1.25x", "1.5x", "≥2x"])
+    axes.minorticks_off()
     axes.set_xlabel("Test loss relative to the auto forest's (* held out from its tuning)")
-    axes.margins(y=0.03)
+    axes.margins(y=0.04)
     axes.grid(color="0.9")
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper right", ncols=len(_NAMES), frameon=False)
     return figure
 
 
