@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, to_host
@@ -35,7 +35,7 @@ _PATIENCE, _TOLERANCE = 12, 0.001
 _MOST_ROWS_PER_TREE = 100_000
 _L2_PENALTY = 1.0
 _LARGEST_LOGIT_STEP = 1.0
-"""With `MOST_ROUNDS`, this also keeps the exponential of a score from overflowing."""
+"""With `MOST_ROUNDS`, this also keeps every probability above zero."""
 
 
 class BoostingSettings(NamedTuple):
@@ -99,7 +99,8 @@ def boost(problem: Problem, settings: BoostingSettings, start: Array) -> Boosted
     """`start` holds the scores before the first round, and broadcasts to (fits, rows, width)."""
     fold, n_fits, validation = problem.folds
     truth, width = problem.truth(slice(None)), problem.width
-    scores = np.broadcast_to(start, (n_fits, *truth.shape)).copy()
+    start = special.softmax(start, axis=-1) if problem.is_classification else start
+    predictions = np.broadcast_to(start, (n_fits, *truth.shape)).copy()
     is_in_fit = fold != np.arange(n_fits)[:, None]
     weights, first_entry = (is_in_fit * problem.weights).ravel(), np.arange(is_in_fit.size + 1)
     key = key_for(problem.seed, FOR_BOOSTING + settings.random_splits)
@@ -107,10 +108,10 @@ def boost(problem: Problem, settings: BoostingSettings, start: Array) -> Boosted
     rounds: list[Forest] = []
     losses: list[float] = []
     while True:
-        predictions = _softmax(scores) if problem.is_classification else scores
-        losses.append(_validation_loss(problem, predictions, truth))
+        left_out = predictions[fold[validation], validation]
+        losses.append(_validation_loss(problem, left_out, truth))
         if np.argmin(losses) == len(rounds):
-            n_best, best_scores = len(rounds), scores[fold[validation], validation]
+            n_best, best = len(rounds), left_out
         earlier_loss = min(losses[:-_PATIENCE], default=math.inf)
         if len(rounds) == MOST_ROUNDS or losses[n_best] >= earlier_loss * (1 - _TOLERANCE):
             break
@@ -128,33 +129,31 @@ def boost(problem: Problem, settings: BoostingSettings, start: Array) -> Boosted
         labels = np.einsum("frw,fw->fr", residuals, _projections(problem, seeds))
         forest = _grow_round(problem, settings, sampler, labels)
 
-        placed, forest = (
-            forest.at(problem.kernels.backend),
-            Forest(forest.at(HOST).arrays, forest.units),
-        )
+        leaf = find_leaves(problem.kernels, forest.at(problem.kernels.backend), problem.X)
+        forest = forest.at(HOST)
         first_leaf = forest.routes.first_leaf
-        leaf = (
-            to_host(find_leaves(problem.kernels, placed, problem.X)) + first_leaf[:-1]
-        ).T.ravel()
+        leaf = (to_host(leaf) + first_leaf[:-1]).T.ravel()
         leaf_rows = sparse.csc_array((weights, leaf, first_entry), (first_leaf[-1], len(leaf)))
         steps = _newton_steps(problem, leaf_rows, residuals, predictions, settings.learning_rate)
-        scores += steps.take(leaf, axis=0).reshape(n_fits, -1, width)
+        _take_steps(problem, predictions.reshape(-1, width), steps, leaf)
         rounds.append(Forest(forest.arrays | {"values": steps}, Units(problem.unit, 1.0)))
     problem.report((MOST_ROUNDS - len(rounds)) * n_fits)
-    return Boosted(rounds[:n_best], best_scores)
+    return Boosted(rounds[:n_best], np.log(best) if problem.is_classification else best)
 
 
-def _softmax(scores: Array) -> Array:
-    """Several times as fast as SciPy's on short rows. These scores cannot overflow."""
-    powers = np.exp(scores)
-    powers /= np.einsum("frw->fr", powers)[..., None]
-    return powers
+def _take_steps(problem: Problem, predictions: Array, steps: Array, leaf: Array) -> None:
+    """Add its leaf's step to each row's score. With classes, only leaves need an exponential."""
+    if problem.is_classification:
+        predictions *= np.exp(steps).take(leaf, axis=0)
+        predictions *= 1 / np.einsum("rw->r", predictions)[:, None]
+    else:
+        predictions += steps.take(leaf, axis=0)
 
 
-def _validation_loss(problem: Problem, predictions: Array, truth: Array) -> float:
+def _validation_loss(problem: Problem, predicted: Array, truth: Array) -> float:
     """The weighted sum of the log loss or the squared error."""
     rows = problem.folds.validation
-    predicted, wanted = predictions[problem.folds.of_row[rows], rows], truth.take(rows, axis=0)
+    wanted = truth.take(rows, axis=0)
     if problem.is_classification:
         losses = -np.log(np.einsum("rw,rw->r", predicted, wanted))
     else:
@@ -204,7 +203,9 @@ def _newton_steps(
     totals = leaf_rows @ residuals.reshape(-1, width)
     if not problem.is_classification:
         return rate * totals / (leaf_rows.sum(axis=1)[:, None] + _L2_PENALTY)
-    hessians = leaf_rows @ (predictions * (1.0 - predictions)).reshape(-1, width)
+    variances = 1.0 - predictions
+    variances *= predictions
+    hessians = leaf_rows @ variances.reshape(-1, width)
     # Every class steps at once, which would count the change in their differences twice.
     steps = rate * (width - 1) / width * totals / (hessians + _L2_PENALTY)
     return np.clip(steps, -_LARGEST_LOGIT_STEP, _LARGEST_LOGIT_STEP)
