@@ -25,7 +25,7 @@ from gpuforest._training.table import make_table
 from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
 
-_BYTES_WORTH_OWN_PAGES = 2**20
+_BYTES_WORTH_OWN_PAGES = 2**26  # For a smaller forest, reusing freed memory is worth more.
 
 Report: TypeAlias = Callable[[int], object]
 """A function that is told how many more units of work, usually trees, are done."""
@@ -133,7 +133,10 @@ def _batches(
         """Joining frees each part once it is copied, so the forest is never in memory twice."""
         part = grow_batch(trees)
         is_one_of_many = backend is HOST and len(plan.batches) > plan.n_workers
-        if is_one_of_many and planning.forest_bytes(part) > _BYTES_WORTH_OWN_PAGES:
+        if (
+            is_one_of_many
+            and planning.forest_bytes(part) * len(plan.batches) > _BYTES_WORTH_OWN_PAGES
+        ):
             return part.replace(**in_own_pages(part.arrays))
         return part
 
