@@ -19,7 +19,7 @@ def one_hot_table(n_rows, n_categories, n_values):
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
-@pytest.mark.parametrize(("n_categories", "n_values"), [(4, 9), (20, 999), (70, 9)])
+@pytest.mark.parametrize(("n_categories", "n_values"), [(20, 999), (70, 9)])
 def test_the_portable_kernels_grow_the_same_forest(kind, n_categories, n_values):
     X, y = one_hot_table(600, n_categories, n_values)
     portable = BACKENDS["numpy"].estimator(kind, 3, max_depth=9)

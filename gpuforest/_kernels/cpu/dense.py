@@ -59,10 +59,8 @@ class DenseWorkspace(NamedTuple):
 
     The first is of the nodes that are too small to inherit constant columns.
     """
-    inherited: Array
-    """A bit for each column that one of the node's ancestors found to be constant."""
     constant: Array
-    """The same, with the bits that the node has added."""
+    """A bit for each column that the node or one of its ancestors found to be constant."""
     handed_down: Array
     """(blocks of samples, 2, words): `constant` of the last node to start, or to stop, in a block.
 
@@ -110,10 +108,12 @@ def make_scratch(
     table: EncodedTable, params: SplitParameters, n_samples: int, columns: Array
 ) -> DenseWorkspace:
     largest_node, n_words = min(n_samples, table.n_rows), -(-table.n_columns // WORD)
-    block_bits = (_SAMPLES_PER_WORD * n_words - 1).bit_length()
-    count, length, dtype = _gathered_layout(table, params, largest_node)
     width = vectors.VECTOR_BYTES // columns.itemsize
     n_vectors = -(-table.n_columns // width)
+    # If one vector holds a whole row, then constant columns cost nothing and no node inherits.
+    block = _SAMPLES_PER_WORD * n_words if n_vectors > 1 else n_samples + 1
+    block_bits = (block - 1).bit_length()
+    count, length, dtype = _gathered_layout(table, params, largest_node)
     return DenseWorkspace(
         by_column=columns,
         goes_left=np.empty(_goes_left_shape(params, count, length), np.int64),
@@ -123,7 +123,6 @@ def make_scratch(
         extremes=aligned_zeros(3 * n_vectors * width, columns.dtype).reshape(3, -1),
         measured_for=aligned_zeros(n_vectors, np.float64),
         history=aligned_zeros(3, np.float64),
-        inherited=aligned_empty(n_words, np.int64),
         constant=aligned_empty(n_words, np.int64),
         handed_down=np.zeros(((n_samples >> block_bits) + 1, 2, n_words), np.int64),
         block_bits=block_bits,
@@ -136,12 +135,15 @@ def _inherits(size: int, dense: DenseWorkspace) -> bool:
 
 
 @inline
-def _inherit_constants(node: Node, dense: DenseWorkspace) -> None:
+def _inherit_constants(node: Node, dense: DenseWorkspace) -> bool:
+    """Return whether the node inherits any."""
     start, stop = at(node.start >> dense.block_bits), at(node.stop >> dense.block_bits)
-    mask = -to_int(_inherits(node.stop - node.start, dense))
-    for word in range(dense.constant.shape[0]):
+    any_known = 0
+    for word in range(dense.constant.shape[0] * _inherits(node.stop - node.start, dense)):
         known = dense.handed_down[start, 0, word] | dense.handed_down[stop, 1, word]
-        dense.inherited[word] = dense.constant[word] = known & mask
+        dense.constant[word] = known
+        any_known |= known
+    return any_known != 0
 
 
 @inline
@@ -240,18 +242,14 @@ def _from_rows(
 
 
 @inline
-def _is_measured(table: EncodedTable, column: int, dense: DenseWorkspace) -> bool:
-    return dense.measured_for[at(column) // at(width_of(table.codes))] == dense.history[0]
-
-
-@inline
 def _range_by_rows(
     table: EncodedTable, size: int, column: int, dense: DenseWorkspace
 ) -> tuple[int, int, bool]:
     """A column's least and greatest code in the node, and whether any value is missing."""
     width = width_of(table.codes)
-    if not _is_measured(table, column, dense):
-        dense.measured_for[at(column) // at(width)] = dense.history[0]
+    vector = at(column) // at(width)
+    if dense.measured_for[vector] != dense.history[0]:
+        dense.measured_for[vector] = dense.history[0]
         _measure(table, size, column & -width, dense)
     low, high = to_int(dense.extremes[1, at(column)]) + 1, to_int(dense.extremes[2, at(column)])
     return low, high, dense.extremes[0, at(column)] == MISSING
@@ -299,8 +297,8 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
     max_features = growing.columns_needed(params, size)
     by_column = _open_node(table, size, max_features, work)
     best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
-    position, n_varying, n_read = 0, 0, 0
-    _inherit_constants(searched.constraints.node, dense)
+    position, n_varying, n_skipped = 0, 0, 0
+    has_constants = _inherit_constants(searched.constraints.node, dense)
     while True:
         count = 0
         while position < table.n_columns and count < at_once:
@@ -308,10 +306,9 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
             if not (draws.wants_column(position, n_varying, max_features) | has_nothing):
                 break
             column = draws.column_at(table.shuffles, table.n_columns, order, position)
-            is_constant = dense.inherited[at(column >> 6)] >> (column & 63) & 1
-            position, n_read = position + 1, n_read + 1 - is_constant
-            # A range that is already measured costs less than this branch would, if mispredicted.
-            if is_constant & ~_is_measured(table, column, dense):
+            position += 1
+            if has_constants and dense.constant[at(column >> 6)] >> (column & 63) & 1:
+                n_skipped += 1
                 continue
             if by_column:
                 codes, out = dense.by_column[at(column)], dense.gathered[at(count)]
@@ -341,7 +338,7 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
     _hand_down_constants(searched.constraints.node, dense)
     if max_features == params.max_features:
         average = 1 + _inherits(size, dense)
-        dense.history[average] += 0.25 * (n_read - dense.history[average])
+        dense.history[average] += 0.25 * (position - n_skipped - dense.history[average])
     return best
 
 
