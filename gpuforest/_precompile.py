@@ -46,6 +46,9 @@ def precompile(*, only_predict: bool = False) -> None:
             _analyse(RandomForestClassifier(2, **_SETTINGS).fit(table, y), table, y)
             for each in X, table:
                 ExtraTreesClassifier(2, **_SETTINGS).fit(each, y)
+    wide = sparse.eye_array(_N_ROWS, format="csr")
+    stump = RandomForestClassifier(1, max_depth=1, device="cpu", kernels="portable").fit(wide, y)
+    stump.set_params(**_SETTINGS).predict(wide)
 
 
 def _analyse(model: RandomForestClassifier, X: Any, y: Any) -> None:

@@ -13,6 +13,7 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 
 _WINDOW_VALUES = 2**22
+_NARROW_COLUMNS = 256
 _GPU_WINDOW_VALUES = 2**26
 _SMALL_DENSE_VALUES = 2**22
 _VALUES_WORTH_AN_ENTRY = 32
@@ -24,7 +25,7 @@ def find_leaves(kernels: Kernels, forest: Forest, X: Array) -> Array:
     """See `Kernels.find_leaves`."""
     if forest.sparse_values is not None:  # The same splits, without building dense leaves.
         forest = forest.as_votes(forest.n_outputs)
-    if not issparse(X):
+    if not _needs_windows(kernels, forest, X):
         return kernels.find_leaves(forest, X)
     leaves = kernels.backend.empty((X.shape[0], forest.n_trees), "int32")
 
@@ -46,7 +47,7 @@ def add_leaf_values(
             own_counts = None if counts is None else counts[:, rows]
             _add_sparse_leaves(forest, leaves, trees, own_counts, totals[rows, :])
         return
-    if not issparse(X):
+    if not _needs_windows(kernels, forest, X):
         kernels.add_leaf_values(forest, X, trees, counts, totals)
         return
 
@@ -55,6 +56,15 @@ def add_leaf_values(
         kernels.add_leaf_values(forest, window, trees, own_counts, totals[rows, :])
 
     _through_windows(kernels, X, add)
+
+
+def _needs_windows(kernels: Kernels, forest: Forest, X: Array) -> bool:
+    """A narrow sparse table is quicker as dense rows, and trees without a split read no value."""
+    if not issparse(X):
+        return False
+    return (
+        not kernels.takes_sparse or X.shape[1] <= _NARROW_COLUMNS or not forest.routes.column.size
+    )
 
 
 def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from tests.backends import CPU
 from tests.cases import COLUMNS, make_case, table
@@ -77,3 +78,39 @@ def test_tiles_agree_with_rows_that_are_traversed_in_place(dtype, order):
     for method in (model.predict, model.apply):
         one_by_one = np.concatenate([method(part) for part in np.split(X, 35)])
         np.testing.assert_array_equal(method(X), one_by_one)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_value_that_equals_a_rounded_threshold_keeps_its_side(dtype):
+    """Neighbouring float64 values share a float32, so many thresholds round to a row's value."""
+    rng = np.random.default_rng(0)
+    X = 1.0 + rng.integers(0, 400, (1500, 2)) * 2.0**-26
+    model = CPU.regressor(2).fit(X, rng.normal(size=1500))
+    X = X[:300].astype(dtype)
+    np.testing.assert_allclose(model.predict(X), answers_by_tree(model, X).mean(axis=0)[:, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_wide_sparse_rows_agree_with_their_dense_copy(n_classes, dtype):
+    """There are missing values, stored zeros, empty rows, and zeros on both sides of splits."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1100, 300)) * (rng.random((1100, 300)) < rng.random(300) ** 8)
+    X[rng.random(X.shape) < 0.01], X[::50] = np.nan, 0.0
+    rows = sparse.csr_array(X.astype(dtype))
+    rows.data[::17] = 0.0
+    X, y = rows.toarray(), rng.integers(3, size=1100)
+    make = CPU.classifier if n_classes else CPU.regressor
+    model, expected = (make(37, oob_score=True, n_jobs=2).fit(each, y) for each in (rows, X))
+    name = "oob_decision_function_" if n_classes else "oob_prediction_"
+    np.testing.assert_array_equal(getattr(model, name), getattr(expected, name))
+    for method in (model.apply, model.predict_proba if n_classes else model.predict):
+        for n_rows in (1, 64, 1100):
+            np.testing.assert_array_equal(method(rows[-n_rows:]), method(X[-n_rows:]))
+
+
+@pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 0, 0, 0]])
+def test_wide_sparse_rows_in_trees_of_one_leaf(y):
+    X = sparse.csr_array(np.tile(np.arange(4.0)[:, None], 300))
+    model = CPU.classifier(12).fit(X, y)
+    np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X.toarray()))

@@ -1,13 +1,14 @@
-"""Sending rows down trees. Many rows go in tiles; a few, or very wide ones, are read in place."""
+"""Sending rows down trees. Many dense rows go in tiles. A few, or wide ones, are read in place."""
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuforest._arrays import Array
-from gpuforest._kernels.cpu import tiles, traversal
+from gpuforest._kernels.cpu import sparse_rows, tiles, traversal
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.traversal import TRAVERSALS_AT_ONCE, RouteOutputs, TraversalTask
 from gpuforest._kernels.cpu.workspace import Matrix, as_matrix
-from gpuforest._kernels.scalar.traversal import add_label, label_at, leaf_values_of, root_of
+from gpuforest._kernels.scalar.traversal import root_of
 from gpuforest._model.forest import Forest, LeafValues, Routes
 
 _BYTES_PER_TASK = 2**23  # Of the table. A task takes its rows through each tree in turn.
@@ -33,7 +34,10 @@ def add_leaf_values(
 
 def _route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threads: int) -> None:
     n_threads = max(1, min(n_threads, X.shape[0] * len(trees) // _TRAVERSALS_WORTH_A_THREAD))
-    if tiles.are_worthwhile(forest, X, len(trees)):
+    if issparse(X):
+        sparse_rows.route(forest, X, trees, outputs, n_threads)
+        return
+    if tiles.are_worthwhile(forest, X, trees, n_threads):
         tiles.route(forest, X, trees, outputs, n_threads)
         return
     matrix = as_matrix(X)
@@ -71,12 +75,7 @@ def _route_rows(
             n_traversals, n_active = n_traversals + wanted, n_active + (wanted & (root >= 0))
             tree, row = (tree, row + 1) if row + 1 < task.stop_row else (tree + 1, task.first_row)
         cells = X.values, X.column_step
-        traversal.descend(routes, cells, routes.column.shape[0], n_active, state)
+        traversal.descend(routes, cells, n_active, state)
         for item in range(n_traversals):
-            leaf = ~state.reference[item]
-            if out.leaves.shape[0]:
-                out.leaves[at(rows[item]), at(trees[item])] = leaf
-            else:
-                own = leaf_values_of(routes, leaf_values, trees[item])
-                total = out.totals[at(rows[item])]
-                add_label(leaf_values, own, label_at(leaf_values, own, leaf), total)
+            reached = trees[item], rows[item], ~state.reference[item]
+            traversal.record_leaf(routes, leaf_values, reached, out)

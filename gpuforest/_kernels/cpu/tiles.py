@@ -2,7 +2,7 @@
 
 The top levels of a tree have few splits, so testing whole vectors of rows against every one of them
 is cheaper than a traversal for each row. Splits are numbered level by level, so a row reaches them
-in rising order. Below the top levels, each row has its own traversal.
+in rising order. Below the top levels, each row has its own traversal of a packed copy of the tree.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._kernels.cpu import traversal, vectors
 from gpuforest._kernels.cpu.compiler import at, inline, kernel
 from gpuforest._kernels.cpu.compress import ITEMS, append_compressed, bit_count
-from gpuforest._kernels.cpu.traversal import RouteOutputs, Traversals, TraversalTask
-from gpuforest._kernels.cpu.vectors import as_bits, filled, load, store, width_of
+from gpuforest._kernels.cpu.traversal import RouteOutputs, TileTraversals, TraversalTask
+from gpuforest._kernels.cpu.vectors import as_bits, filled, load, prefetch, store, width_of
 from gpuforest._kernels.scalar.traversal import (
     TreeLeafValues,
     add_label,
@@ -24,12 +24,13 @@ from gpuforest._kernels.scalar.traversal import (
     root_of,
 )
 from gpuforest._model.forest import Forest, LeafValues, Routes
-from gpuforest._rules.primitives import to_float, where
+from gpuforest._rules.primitives import to_float, to_int, where
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 
 _ROWS = traversal.TRAVERSALS_AT_ONCE
 _LEAST_ROWS = 64
 _COLUMNS_PER_TREE = 16  # Copying this many values costs what tiles save in one traversal.
+_SPLITS_PER_TRAVERSAL = 100  # So does packing this many splits.
 _TOP_BYTES = 512  # Of thresholds in a tree's top levels. For float32, that is seven levels.
 _TOP_CATEGORIES, _EXACT_CATEGORIES = 32, 2**24  # float32 holds every category up to 2**24.
 _LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
@@ -47,12 +48,16 @@ class Tiles(NamedTuple):
     reference: Array
     """The node that each row of a tile has reached, in integers as wide as `values`."""
     lists: Array
-    """Four scratch lists of traversals."""
+    """Five scratch lists of traversals."""
+    packed: Array
+    """Room for the splits of the largest tree."""
 
 
-def are_worthwhile(forest: Forest, X: Array, n_trees: int) -> bool:
-    is_narrow = X.shape[1] <= _COLUMNS_PER_TREE * n_trees
-    return X.shape[0] >= _LEAST_ROWS and is_narrow and forest.routes.column.size > 0
+def are_worthwhile(forest: Forest, X: Array, trees: range, n_threads: int) -> bool:
+    if X.shape[0] < _LEAST_ROWS or X.shape[1] > _COLUMNS_PER_TREE * len(trees):
+        return False
+    n_splits = forest.routes.first_split[trees.stop] - forest.routes.first_split[trees.start]
+    return bool(0 < n_splits * n_threads <= _SPLITS_PER_TRAVERSAL * X.shape[0] * len(trees))
 
 
 def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threads: int) -> None:
@@ -62,8 +67,9 @@ def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threa
     thresholds = rounded_down(forest.routes.threshold.take(in_top, mode="clip"), X.dtype)
 
     def route_part(task: TraversalTask) -> None:
-        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), traversal.empty_lists(4)
-        tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch)
+        scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), traversal.empty_lists(5)
+        packed = traversal.empty_packed(np.diff(first_split).max(), X.dtype)
+        tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch, packed)
         _route_tiles(forest.routes, forest.leaf_values, tiles, task, outputs)
 
     # A task reads every tree once, so larger trees are worth more rows, even beyond the cache.
@@ -93,9 +99,10 @@ def _route_tiles(
         every_row[item] = wanted[item] = item
     for tree in range(task.first_tree, task.stop_tree):
         own = leaf_values_of(routes, leaf_values, tree)
-        state = Traversals(routes.first_split[at(tree)], 0, reference, lists[2], lists[3])
-        n_splits = routes.first_split[at(tree + 1)] - state.first_split
+        first_split = routes.first_split[at(tree)]
+        state = TileTraversals(first_split, tiles.packed, reference, lists[2], lists[3], lists[4])
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
+        _pack(routes, leaf_values, tree, tiles.packed)
         for index in range(tiles.values.shape[0]):
             tile, first_row = tiles.values[index], task.first_row + index * _ROWS
             n_rows = min(_ROWS, task.stop_row - first_row)
@@ -112,7 +119,7 @@ def _route_tiles(
                 n_traversals += bit_count(bits)
                 bits &= _at_splits(reference, first)
                 n_active = append_compressed(state.active, n_active, items, bits)
-            traversal.descend(routes, (tile, _ROWS), n_splits, n_active, state)
+            traversal.descend(routes, (tile, _ROWS), n_active, state)
 
             if out.leaves.shape[0]:
                 for item in range(n_rows):
@@ -128,6 +135,24 @@ def _route_tiles(
                 _add_leaf_values(leaf_values, own, arrived, out.totals)
             else:
                 _add_leaf_values(leaf_values, own, arrived, out.totals)
+
+
+@inline
+def _pack(routes: Routes, leaf_values: LeafValues, tree: int, out: Array) -> None:
+    """Copy a tree's splits, so that a step reads one cache line in place of three.
+
+    This also brings its leaves into cache.
+    """
+    first, leaves = routes.first_split[at(tree)], leaf_values_of(routes, leaf_values, tree)
+    for number in range(routes.first_split[at(tree + 1)] - first):
+        split, own = first + number, out[number]
+        left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
+        own.children = to_int(right) << 32 | left & 0xFFFFFFFF
+        own.threshold, own.cell = routes.threshold[at(split)], routes.column[at(split)] * _ROWS
+        if leaf_values.label.shape[0]:
+            prefetch(leaf_values.label, leaves.first_label + number)
+        else:
+            prefetch(leaf_values.values, leaves.first_value + number)
 
 
 @inline
@@ -158,12 +183,18 @@ def _pass_top_levels(
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
     for row in range(0, n_rows, 4 * width):
         reached = filled(_load_four(out, 0), root_of(routes, tree))
+        # The rows that come next, which may be in the next tile.
+        ahead = row + 4 * width if row + 4 * width < _ROWS else tile.shape[0]
         for number in range(n_splits):
             split = first + number
             column, missing_left = routes.column[at(split)], routes.missing_left[at(split)]
             fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
             if column >= 0:
                 values = _load_four(tile, column * _ROWS + row)
+                prefetch(tile, column * _ROWS + ahead)
+                prefetch(tile, column * _ROWS + ahead + width)
+                prefetch(tile, column * _ROWS + ahead + 2 * width)
+                prefetch(tile, column * _ROWS + ahead + 3 * width)
                 threshold = to_float(filled(values, thresholds[number]))
                 if missing_left:  # With a constant side, the rule is one comparison.
                     reached = _moved(reached, goes_right(values, threshold, True), fork)

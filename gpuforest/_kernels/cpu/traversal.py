@@ -1,22 +1,29 @@
 """Many traversals advance one level at a time together, so that their loads overlap."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest._arrays import Array
+from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.cpu.compiler import at, inline, inline_by_layout, noinline
 from gpuforest._kernels.cpu.compress import ITEMS, append_compressed
-from gpuforest._kernels.cpu.vectors import load, prefetch
-from gpuforest._kernels.scalar.traversal import next_by_category, next_by_number
-from gpuforest._model.forest import Routes
+from gpuforest._kernels.cpu.vectors import as_bits, load, prefetch
+from gpuforest._kernels.scalar.traversal import (
+    add_label,
+    label_at,
+    leaf_values_of,
+    next_by_category,
+    next_by_number,
+)
+from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._rules.primitives import where
 
 _MOST_TRAVERSALS = 2**24  # In one task, which cannot be interrupted by Ctrl-C.
 
 TRAVERSALS_AT_ONCE = 256
-_CACHED_SPLITS = 2**13  # A tree of up to this many stays in cache, and needs no prefetching.
 
 _Cells = tuple[Array, int]
 """A table's values, and the stride between its columns."""
@@ -24,14 +31,30 @@ _Cells = tuple[Array, int]
 
 class Traversals(NamedTuple):
     first_split: Array
-    """The first split of each traversal's tree. A tile has one number for all."""
+    """The first split of each traversal's tree."""
     row_at: Array
-    """Where each row starts. A tile uses the traversal's own number instead."""
+    """Where each row starts."""
     reference: Array
     active: Array
     """The traversals that have not reached a leaf."""
     categorical: Array
     """The active traversals that are at a categorical split."""
+
+
+class TileTraversals(NamedTuple):
+    """Like `Traversals`, for one tree. A row starts at its traversal's own number."""
+
+    first_split: int
+    packed: Array
+    """The tree's splits, in an array from `empty_packed`."""
+    reference: Array
+    active: Array
+    categorical: Array
+    reached: Array
+    """Scratch: `reference` in the order of `active`."""
+
+
+_State = Traversals | TileTraversals
 
 
 class TraversalTask(NamedTuple):
@@ -59,6 +82,16 @@ def in_tasks(
     in_threads(route, tasks, n_threads)
 
 
+def empty_packed(n_splits: int, dtype: np.dtype) -> Array:
+    """Room for one tree's numeric splits, to be read beside a tile of this type.
+
+    `children` holds the right reference in its high half, `threshold` is the nearest number of
+    the tile's type, and `cell` is the place in a tile at which the column starts.
+    """
+    fields = [("children", np.dtype("i8")), ("threshold", dtype), ("cell", np.dtype("i4"))]
+    return aligned_zeros(n_splits, np.dtype(fields))
+
+
 def empty_lists(count: int) -> Array:
     """Lists of traversals, each with one vector of padding."""
     return np.empty((count, TRAVERSALS_AT_ONCE + ITEMS), np.int32)
@@ -70,35 +103,45 @@ def is_wanted(out: RouteOutputs, task: TraversalTask, tree: int, row: int) -> bo
     return out.counts[at(tree - task.first_tree), at(row)] == 0 if out.counts.shape[0] else True
 
 
+@inline
+def record_leaf(
+    routes: Routes, leaf_values: LeafValues, reached: tuple[int, int, int], out: RouteOutputs
+) -> None:
+    """Store the leaf that a row has reached in a tree, or add what it predicts."""
+    tree, row, leaf = reached
+    if out.leaves.shape[0]:
+        out.leaves[at(row), at(tree)] = leaf
+    else:
+        own = leaf_values_of(routes, leaf_values, tree)
+        add_label(leaf_values, own, label_at(leaf_values, own, leaf), out.totals[at(row)])
+
+
 def _position(state: Traversals, item: int) -> tuple[int, int]:
     """The split that a traversal has reached, and where its row starts."""
     return state.first_split[at(item)] + state.reference[at(item)], state.row_at[at(item)]
 
 
-def _position_in_tile(state: Traversals, item: int) -> tuple[int, int]:
+def _position_in_tile(state: TileTraversals, item: int) -> tuple[int, int]:
     return state.first_split + state.reference[at(item)], item
 
 
-_position_of = inline_by_layout(_position, _position_in_tile)
+_position_of: Callable[[Any, int], tuple[int, int]] = inline_by_layout(_position, _position_in_tile)
 
 
 @inline
-def descend(routes: Routes, cells: _Cells, n_splits: int, n_active: int, state: Traversals) -> None:
-    """Take each listed traversal to its leaf. Finished ones leave the list without a branch.
-
-    `n_splits` is the size of the trees that are being traversed.
-    """
+def descend(routes: Routes, cells: _Cells, n_active: int, state: _State) -> None:
+    """Take each listed traversal to its leaf. Finished ones leave the list without a branch."""
     has_categories = routes.categories.shape[0] > 0
     while n_active:
         n_categorical = _separate_categorical(routes, n_active, state) if has_categories else 0
-        n_active = _pass_numbers(routes, cells, n_splits, n_active - n_categorical, state)
+        n_active = _pass_numbers(state, routes, cells, n_active - n_categorical)
         if n_categorical:
             n_active = _pass_categories(routes, cells, n_categorical, n_active, state)
 
 
 @noinline
 def _pass_categories(
-    routes: Routes, cells: _Cells, n_categorical: int, n_listed: int, state: Traversals
+    routes: Routes, cells: _Cells, n_categorical: int, n_listed: int, state: _State
 ) -> int:
     for first in range(0, n_categorical, ITEMS):
         go_on = 0
@@ -106,24 +149,13 @@ def _pass_categories(
             item = state.categorical[at(first + lane)]
             split, row_at = _position_of(state, item)
             reference = next_by_category(routes, split, cells[0], row_at, cells[1])
-            go_on |= _go_on(routes, state, (item, reference), True) << lane
+            go_on |= _go_on(routes, state, (item, reference)) << lane
         n_listed = append_compressed(state.active, n_listed, load(state.categorical, first), go_on)
     return n_listed
 
 
 @noinline
-def _pass_numbers(
-    routes: Routes, cells: _Cells, n_splits: int, n_active: int, state: Traversals
-) -> int:
-    if n_splits > _CACHED_SPLITS:
-        return _step_each(routes, cells, n_active, state, True)
-    return _step_each(routes, cells, n_active, state, False)
-
-
-@inline
-def _step_each(
-    routes: Routes, cells: _Cells, n_active: int, state: Traversals, prefetches: bool
-) -> int:
+def _pass_in_place(routes: Routes, cells: _Cells, n_active: int, state: Traversals) -> int:
     n_left = 0
     for first in range(0, n_active, ITEMS):
         go_on = 0
@@ -131,26 +163,51 @@ def _step_each(
             item = state.active[at(index)]
             split, row_at = _position_of(state, item)
             reference = next_by_number(routes, split, cells[0], row_at, cells[1])
-            go_on = 2 * go_on + _go_on(routes, state, (item, reference), prefetches)
+            go_on = 2 * go_on + _go_on(routes, state, (item, reference))
         n_left = append_compressed(state.active, n_left, load(state.active, first), go_on)
     return n_left
 
 
+@noinline
+def _pass_in_tile(routes: Routes, tile: Array, n_active: int, state: TileTraversals) -> int:
+    for index in range(n_active):
+        item = state.active[index]
+        number = state.reference[at(item)]
+        own = state.packed[at(number)]
+        value = tile[at(own.cell + item)]
+        if (value < own.threshold) | (value > own.threshold):
+            number = where(value > own.threshold, own.children, own.children << 32) >> 32
+        else:  # Only a missing value, or one that equals the rounded threshold, needs the split.
+            split = state.first_split + number
+            number = next_by_number(routes, split, tile, item, TRAVERSALS_AT_ONCE)
+        state.reference[at(item)] = state.reached[index] = number
+    n_left = 0
+    for first in range(0, n_active, ITEMS):
+        go_on = as_bits(load(state.reached, first) >= 0) & (1 << min(n_active - first, ITEMS)) - 1
+        n_left = append_compressed(state.active, n_left, load(state.active, first), go_on)
+    return n_left
+
+
+_pass_numbers = inline_by_layout(
+    lambda state, routes, cells, n_active: _pass_in_place(routes, cells, n_active, state),
+    lambda state, routes, cells, n_active: _pass_in_tile(routes, cells[0], n_active, state),
+)
+
+
 @inline
-def _go_on(routes: Routes, state: Traversals, move: tuple[int, int], prefetches: bool) -> bool:
+def _go_on(routes: Routes, state: _State, move: tuple[int, int]) -> bool:
     """Move a traversal to a child, and return whether that child is a split."""
     item, reference = move
     state.reference[at(item)] = reference
-    if prefetches:
-        split = _position_of(state, item)[0]
-        prefetch(routes.column, split)
-        prefetch(routes.threshold, split)
-        prefetch(routes.children, 2 * split)
+    split = _position_of(state, item)[0]
+    prefetch(routes.column, split)
+    prefetch(routes.threshold, split)
+    prefetch(routes.children, 2 * split)
     return reference >= 0
 
 
 @noinline
-def _separate_categorical(routes: Routes, n_active: int, state: Traversals) -> int:
+def _separate_categorical(routes: Routes, n_active: int, state: _State) -> int:
     """Move the traversals at categorical splits to their own list, and prefetch their sets."""
     n_numeric, n_categorical = 0, 0
     for first in range(0, n_active, ITEMS):
