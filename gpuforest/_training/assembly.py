@@ -9,7 +9,7 @@ from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Splits
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules import draws
 from gpuforest._rules.binning import NO_CODE
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._rules.routing import threshold_between
 from gpuforest._training.category_sets import CategorySplits, with_category_sets
 from gpuforest._training.grown import ByTree
@@ -49,4 +49,5 @@ def _thresholds(splits: Splits, codebook: Codebook, fraction: Array, kinds: Arra
     before_first = take(codebook.first, splits.column) - 1
     left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
     right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
-    return xp.where(has_gap, threshold_between(left, right, fraction), math.inf)
+    between = threshold_between(to_float(left), to_float(right), fraction)
+    return xp.where(has_gap, between, math.inf)

@@ -92,7 +92,7 @@ def _sorted_distinct(columns: Array) -> tuple[Array, Array]:
     if n_columns == 1:  # A flat sort is much the faster on a GPU.
         ordered = xp.sort(columns[:, 0], stable=False)[None, :]
     else:
-        ordered = xp.sort(_transposed(columns), axis=1, stable=False)
+        ordered = xp.sort(transposed(columns), axis=1, stable=False)
     if not backend.is_host:  # CuPy would compare tiny float32 values as zeros.
         ordered = to_float(ordered)
     changes = [ordered[:, :-1] != ordered[:, 1:], backend.full((n_columns, 1), True, "bool")]
@@ -103,7 +103,7 @@ def _sorted_distinct(columns: Array) -> tuple[Array, Array]:
     return values, xp.count_nonzero(is_last, axis=1)
 
 
-def _transposed(columns: Array) -> Array:
+def transposed(columns: Array) -> Array:
     """A few rows at a time, so that the host still has them in cache for the next column."""
     backend = backend_of(columns)
     if not backend.is_host:

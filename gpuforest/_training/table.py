@@ -7,6 +7,8 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import NoRoomError
+from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
+from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import (
     CATEGORICAL,
     Codebook,
@@ -15,11 +17,20 @@ from gpuforest._kernels.contract import (
     SparseCodes,
     padded_width,
 )
+from gpuforest._rules.binning import MAX_CODE
 from gpuforest._rules.draws import column_shuffles
 from gpuforest._training import sparse_codes
-from gpuforest._training.codebook import code_dtype, make_codebook
+from gpuforest._training.codebook import (
+    VALUES_SORTED_TOGETHER,
+    code_dtype,
+    make_codebook,
+    transposed,
+)
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
+
+_VALUES_WORTH_BLOCKS = 2**21
+_ROWS_COPIED_TOGETHER, _COLUMNS_COPIED_TOGETHER = 1024, 256
 
 
 class Encoded(NamedTuple):
@@ -28,6 +39,7 @@ class Encoded(NamedTuple):
     codes: Array
     """As in `EncodedTable`. `SparseCodes` and their codebook are on the host."""
     codebook: Codebook
+    """Its values may be float32, where that holds them. Random splits need them as float64."""
     shape: tuple[int, int]
 
 
@@ -36,8 +48,43 @@ def encode_matrix(
 ) -> Encoded:
     if sparse.issparse(X):
         return Encoded(*sparse_codes.encode(X), X.shape)
+    is_short = kernels.backend.is_host and X.shape[0] <= MAX_CODE
+    if is_short and isinstance(X, np.ndarray) and X.size > _VALUES_WORTH_BLOCKS:
+        return _encode_in_blocks(kernels, X)
     codebook = make_codebook(X, categorical, kernels.n_threads, budget)
     return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
+
+
+def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
+    """Sort and encode a few short columns at a time, while they are in cache.
+
+    No values are merged, so the codebook may be as large as the table. It keeps the table's type.
+    """
+    n_rows, n_columns = X.shape
+
+    def encode_block(block: range) -> tuple[Array, Array, Array]:
+        columns = transposed(X[:, block.start : block.stop]).T
+        own = make_codebook(columns, (), 1)
+        codes = kernels.encode(columns, own, "uint8" if n_rows < 2**8 else "uint16")
+        by_column = transposed(codes[:, : len(block)]).astype(code_dtype(own), copy=False)
+        return np.diff(own.first), own.least.astype(X.dtype, copy=False), by_column
+
+    blocks = even_ranges(n_columns, VALUES_SORTED_TOGETHER // n_rows, kernels.n_threads)
+    parts = list(zip(*in_threads(encode_block, blocks, kernels.n_threads), strict=True))
+    by_column, values = np.concatenate(parts.pop()), np.concatenate(parts.pop())
+    width = padded_width(n_columns, by_column.dtype.name)
+    codes = aligned_zeros(n_rows * width, by_column.dtype).reshape(n_rows, width)
+
+    def copy(part: range) -> None:
+        rows = slice(part.start, part.stop)
+        for block in even_ranges(n_columns, _COLUMNS_COPIED_TOGETHER):
+            columns = slice(block.start, block.stop)
+            codes[rows, columns] = by_column[columns, rows].T
+
+    in_threads(copy, even_ranges(n_rows, _ROWS_COPIED_TOGETHER), kernels.n_threads)
+    return Encoded(
+        codes, Codebook(running_total(np.concatenate(parts[0])), values, values), X.shape
+    )
 
 
 def make_table(
@@ -49,6 +96,9 @@ def make_table(
     if isinstance(encoded.codes, SparseCodes) and not kernels.takes_sparse:
         encoded = _as_dense(kernels, encoded, budget)
     codes, codebook, (n_rows, n_columns) = encoded
+    if recipe.splitting.random_splits and codebook.least is codebook.greatest:
+        values = as_float64(codebook.least)  # The kernels draw thresholds from these.
+        codebook = Codebook(codebook.first, values, values)
     kinds = np.array(recipe.monotonic or (0,) * n_columns, np.int8)
     kinds[list(recipe.categorical)] = CATEGORICAL
     shuffles = column_shuffles(n_columns)

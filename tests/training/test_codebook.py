@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 
+import gpuforest
 from gpuforest._arrays.backend import to_host
 from gpuforest._kernels.cpu import CpuKernels
 from gpuforest._rules.binning import MAX_CODE
+from gpuforest._training import table as encoding
 from gpuforest._training.codebook import _block_codebook, code_dtype, make_codebook
 from tests.cases import COLUMNS, column, table
+from tests.estimators.family import build
+from tests.trees import assert_same_forest
 
 LONG_COLUMNS = {
     "normal": lambda rng: rng.normal(size=150_000),
@@ -132,3 +136,20 @@ def test_the_cpu_search_finds_every_code_wherever_a_column_starts_in_the_book():
     X[:, 7] = np.nan
     codes = CpuKernels(1).encode(X, make_codebook(X, (), 1), "uint16")
     np.testing.assert_array_equal(codes[:, : len(counts)], np.nan_to_num(X + 3))
+
+
+@pytest.mark.only_on("cpu", "numpy")
+@pytest.mark.parametrize(("n_rows", "dtype"), [(100, float), (100, np.float32), (300, np.float32)])
+@pytest.mark.parametrize("name", ["RandomForest", "ExtraTrees", "HonestForest"])
+def test_encoding_in_blocks_gives_the_same_forest(backend, monkeypatch, name, n_rows, dtype):
+    rng, kind = np.random.default_rng(0), getattr(gpuforest, name + "Regressor")
+    X = np.column_stack([rng.integers(12, size=n_rows), table(rng, n_rows, COLUMNS)])
+    X[::9, 0] = np.nan
+    with np.errstate(over="ignore"):
+        X, y = X.astype(dtype), rng.normal(size=n_rows)
+    expected = build(kind, categorical_features=[0]).fit(X, y)
+    monkeypatch.setattr(encoding, "_VALUES_WORTH_BLOCKS", 0)
+    monkeypatch.setattr(encoding, "VALUES_SORTED_TOGETHER", 3 * n_rows)
+    monkeypatch.setattr(encoding, "_ROWS_COPIED_TOGETHER", 70)
+    monkeypatch.setattr(encoding, "_COLUMNS_COPIED_TOGETHER", 4)
+    assert_same_forest(build(kind, backend, categorical_features=[0], n_jobs=2).fit(X, y), expected)

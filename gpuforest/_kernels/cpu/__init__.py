@@ -90,6 +90,16 @@ class _Shared(NamedTuple):
     """A dense table's column-major copy, or a sparse table's `SparseWorkspace.is_early`."""
 
 
+def _for_kernels(table: EncodedTable) -> EncodedTable:
+    """Only random splits read the codebook's values, and they get float64.
+
+    Leaving out values of another type saves compiling the kernels for it.
+    """
+    if table.codebook.least.dtype == np.float64:
+        return table
+    return table._replace(codebook=contract.Codebook(table.codebook.first, *np.empty((2, 0))))
+
+
 def _layout_module(table: EncodedTable) -> Any:
     return sparse if isinstance(table.codes, contract.SparseCodes) else dense
 
@@ -124,7 +134,7 @@ class CpuKernels:
         self, table: EncodedTable, params: SplitParameters, samples: Samples, n_threads: int
     ) -> CpuBatch:
         n_samples, shared = samples.entry.shape[0], self._shared_for(table, params)
-        batch, module = CpuBatch(table, params, samples), _layout_module(table)
+        batch, module = CpuBatch(_for_kernels(table), params, samples), _layout_module(table)
         for _ in range(n_threads):
             layout = module.make_scratch(table, params, n_samples, shared.layout)
             size = min(n_samples, table.n_rows)
@@ -155,6 +165,7 @@ class CpuKernels:
     def category_keys(
         self, table: EncodedTable, samples: Samples, slices: contract.Slices, columns: Array
     ) -> Array:
+        table = _for_kernels(table)
         seen_by = np.full(np.diff(table.codebook.first).max() + 1, -1, np.int32)
         keys = np.empty(slices.size.sum() + 1, np.int64)
         return keys[: nodes.list_category_keys(table, samples, slices, columns, seen_by, keys)]
@@ -163,5 +174,5 @@ class CpuKernels:
         self, table: EncodedTable, samples: Samples, slices: contract.Slices, columns: Array
     ) -> Array:
         counts = np.empty(slices.size.shape[0], np.int64)
-        nodes.count_missing(table, samples, slices, columns, counts)
+        nodes.count_missing(_for_kernels(table), samples, slices, columns, counts)
         return counts

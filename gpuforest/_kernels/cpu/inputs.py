@@ -20,6 +20,7 @@ from gpuforest._rules.routing import rounded_down
 
 _SEARCHES_AT_ONCE = 64
 _VALUES_PER_TASK, _LEAST_ROWS, _MOST_ROWS = 2**19, 2**10, 2**15
+_VALUES_WORTH_THREADS = 2**18  # A block of columns, which has a thread already, is no larger.
 _DRAWS_WORTH_A_THREAD = 2**20  # A fit's batch of several trees never has twice as many draws.
 
 _Range = tuple[int, int]
@@ -59,6 +60,7 @@ def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
     rows = even_ranges(X.shape[0], min(max(n_rows, _LEAST_ROWS), _MOST_ROWS))
     width = max(_VALUES_PER_TASK // max(map(len, rows), default=1) & -32, 32)
     columns = [range(X.shape[1])[first : first + width] for first in range(0, X.shape[1], width)]
+    n_threads = n_threads if X.size > _VALUES_WORTH_THREADS else 1
     in_threads(encode_part, list(itertools.product(rows, columns)), n_threads)
     return codes
 
