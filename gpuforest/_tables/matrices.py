@@ -86,13 +86,12 @@ def put_matrix(backend: Backend, X: Array) -> Array:
 
 
 def matrix_rows(X: Array, rows: Array) -> Array:
+    if isinstance(X, np.ndarray) and not X.flags.c_contiguous:  # `take` would copy it whole.
+        return X.T.take(rows, axis=1).T if X.flags.f_contiguous else X[rows]
     return X[rows] if is_sparse(X) else take(X, backend_of(X).put(rows))
 
 
 def host_rows(X: Array, rows: Array) -> Array:
-    """NumPy's `take` would first copy the whole of a matrix that is stored by column."""
-    if isinstance(X, np.ndarray):
-        return X[rows]
     with backend_of(X).made_current():
         return to_host(matrix_rows(X, rows))
 

@@ -45,6 +45,8 @@ class SampledTables(NamedTuple):
             listed = ListedDraws.of(sampler, seeds[trees], np.empty(0))
             if limits_columns:
                 table, listed = self._copy_for_each_tree(X, listed)
+            elif listed.n_rows == X.shape[0]:
+                table = X
             else:
                 table = matrix_rows(X, listed.table_rows.astype(np.int64))
             table = self._with_every_category(table) if self.n_categories else table

@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import Kernels, Slices
 from gpuforest._model.forest import Forest
 from gpuforest._rules.primitives import maximum
 from gpuforest._tables.matrices import put_matrix
-from gpuforest._training import levels, planning
+from gpuforest._training import drawn_columns, levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.category_orders import with_orders
 from gpuforest._training.category_sets import columns_with_missing
@@ -48,7 +48,11 @@ def train(
     parts = []
     for trees, table, sampler in recipe.sampled_tables.each(X, recipe.sampler, recipe.seeds):
         own, none = recipe.for_trees(trees)._replace(sampler=sampler), Targets.none(sampler.n_rows)
-        forest = _train(kernels, put_matrix(kernels.backend, table), none, own, budget, report)
+        if drawn_columns.are_quicker(kernels, table, own, budget):
+            forest = drawn_columns.grow(kernels, table, none, own, budget)
+            report(forest.n_trees)
+        else:
+            forest = _train(kernels, put_matrix(kernels.backend, table), none, own, budget, report)
         parts.append(forest.at(HOST))
     return Forest.join(parts)
 
