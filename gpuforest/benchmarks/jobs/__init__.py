@@ -4,10 +4,11 @@ A job is a function of the scale and the number of threads that yields `Benchmar
 """
 
 from gpuforest.benchmarks.jobs.analyses import partial_dependence, permutation, proximity, shap
-from gpuforest.benchmarks.jobs.fitting import dask, frames, out_of_bag, scaling
+from gpuforest.benchmarks.jobs.fitting import dask, frames, out_of_bag, scaling, shapes
 from gpuforest.benchmarks.jobs.processes import startup
-from gpuforest.benchmarks.jobs.using import predict, quantiles, serving, storage
+from gpuforest.benchmarks.jobs.using import held_out, predict, quantiles, serving, storage
 
 _ANALYSES = partial_dependence, permutation, proximity, shap
-_FITS = dask, frames, out_of_bag, scaling, startup
-JOBS = {job.__name__: job for job in (*_FITS, predict, quantiles, serving, storage, *_ANALYSES)}
+_FITS = dask, frames, out_of_bag, scaling, shapes, startup
+_USES = held_out, predict, quantiles, serving, storage
+JOBS = {job.__name__: job for job in (*_FITS, *_USES, *_ANALYSES)}

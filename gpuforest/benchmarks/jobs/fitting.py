@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 from gpuforest import DecisionTreeClassifier, RandomForestClassifier
-from gpuforest.benchmarks.contenders import CPU
+from gpuforest.benchmarks.contenders import CONTENDERS, CPU
 from gpuforest.benchmarks.jobs.timing import Benchmark, if_installed
 from gpuforest.benchmarks.measure import Case, describe_depth, peak_mebibytes
-from gpuforest.benchmarks.tables import MIN_ROWS, load_table
+from gpuforest.benchmarks.tables import MIN_ROWS, Dataset, load_table
 from gpuforest.export import encode
 
 
@@ -98,3 +98,23 @@ def scaling(scale: float, threads: int) -> Iterator[Benchmark]:
         large = fit(threads, **base | {name: 10 * count})
         note = f"Peak memory {peak_mebibytes(large)} against {peak_mebibytes(small)}"
         yield Benchmark(f"{10 * count:,} {name}", large, {f"{count:,}": small}, note)
+
+
+def shapes(scale: float, threads: int) -> Iterator[Benchmark]:
+    """Tables of which each tree reads little, beside scikit-learn."""
+    rng, peer = np.random.default_rng(0), CONTENDERS["sklearn"]
+    n_long, n_wide = (max(MIN_ROWS, round(size * scale)) for size in (60_000, 150_000))
+    small_samples = {"bootstrap": True, "max_samples": max(n_long // 30, 2)}
+    for shape, sampling in (((n_long, 512), small_samples), ((150, n_wide), {})):
+        X = rng.standard_normal(shape, np.float32)
+        table = Dataset("", X, (X[:, :20].sum(axis=1) > 0).astype(np.int32), True)
+        for estimator in ("isolation", "forest", "extra"):
+            case = Case(table, 100, None, threads, estimator=estimator)
+            settings = {} if estimator == "isolation" else sampling
+            ours, theirs = (
+                partial(case.build(each, **settings).fit, X, table.y) for each in (CPU, peer)
+            )
+            title = f"{estimator}, {shape[0]:,} x {shape[1]:,}"
+            title += f", max_samples={settings['max_samples']}" if settings else ""
+            note = f"Peak memory {peak_mebibytes(ours)} against {peak_mebibytes(theirs)}"
+            yield Benchmark(title, ours, {"sklearn": theirs}, note)

@@ -50,6 +50,21 @@ def predict(scale: float, threads: int) -> Iterator[Benchmark]:
             yield Benchmark(title, partial(case.predict, model, new), others)
 
 
+def held_out(scale: float, threads: int) -> Iterator[Benchmark]:
+    """The held-out fifth of the largest tables, beside the fastest peer that takes each."""
+    for name, trees in (("tall", 50), ("regression", 50), ("text", 100)):
+        case = Case(load_table(name, scale), trees, None, threads)
+        X, new, y, _ = case.split(CPU)
+        model = case.build(CPU).fit(X, y)
+        if name != "text" and if_installed("sklearnex"):
+            label, peer = "oneDAL", case.build(CONTENDERS["onedal"]).fit(X, y)
+        else:
+            label, peer = "sklearn", sklearn_twin(model, threads)
+        title = f"{new.shape[0]:,} rows of {name}, {trees} trees"
+        others = {label: partial(case.predict, peer, new)}
+        yield Benchmark(title, partial(case.predict, model, new), others)
+
+
 def _ydf_learner(ydf: Any, case: Case) -> Any:
     return ydf.RandomForestLearner(
         label="y",
