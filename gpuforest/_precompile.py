@@ -9,6 +9,7 @@ from scipy import sparse
 from gpuforest._estimators.extra_trees import ExtraTreesClassifier
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._estimators.random_forest import RandomForestClassifier
+from gpuforest._prediction.routing import NARROW_COLUMNS
 
 _SETTINGS: dict[str, Any] = {"device": "cpu", "kernels": "compiled", "random_state": 0}
 _N_ROWS = 400
@@ -46,7 +47,7 @@ def precompile(*, only_predict: bool = False) -> None:
             _analyse(RandomForestClassifier(2, **_SETTINGS).fit(table, y), table, y)
             for each in X, table:
                 ExtraTreesClassifier(2, **_SETTINGS).fit(each, y)
-    wide = sparse.eye_array(_N_ROWS, format="csr")
+    wide = sparse.eye_array(_N_ROWS, NARROW_COLUMNS + 1, format="csr")
     stump = RandomForestClassifier(1, max_depth=1, device="cpu", kernels="portable").fit(wide, y)
     stump.set_params(**_SETTINGS).predict(wide)
 

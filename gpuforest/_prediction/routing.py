@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 
 _WINDOW_VALUES = 2**22
-_NARROW_COLUMNS = 256
+NARROW_COLUMNS = 1024
 _GPU_WINDOW_VALUES = 2**26
 _SMALL_DENSE_VALUES = 2**22
 _VALUES_WORTH_AN_ENTRY = 32
@@ -62,9 +62,7 @@ def _needs_windows(kernels: Kernels, forest: Forest, X: Array) -> bool:
     """A narrow sparse table is quicker as dense rows, and trees without a split read no value."""
     if not issparse(X):
         return False
-    return (
-        not kernels.takes_sparse or X.shape[1] <= _NARROW_COLUMNS or not forest.routes.column.size
-    )
+    return not kernels.takes_sparse or X.shape[1] <= NARROW_COLUMNS or not forest.routes.column.size
 
 
 def _through_windows(kernels: Kernels, X: Array, visit: Callable[[slice, Array], None]) -> None:

@@ -24,7 +24,7 @@ frame = pd.DataFrame({{"number": numbers[:, 0], "text": rng.choice(list("abcdefg
 thin = numbers * (numbers > 1)
 tables = [numbers, np.asfortranarray(numbers, np.float32), numbers > 0, frame]
 tables += [sparse.csr_matrix(thin), sparse.csc_array(thin.astype(np.float32))]
-tables += [sparse.csr_array(np.tile(thin, 60))]
+tables += [sparse.csr_array(np.tile(thin, 210))]
 settings = dict(n_estimators=3, kernels="portable" if only_predict else "compiled", n_jobs=2)
 for X in tables:
     for model, target in [

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from gpuforest._prediction import routing
 from tests.backends import CPU
 from tests.cases import COLUMNS, make_case, table
 from tests.reference_tree import Split, leaf_of
@@ -92,8 +93,9 @@ def test_a_value_that_equals_a_rounded_threshold_keeps_its_side(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [0, 3])
-def test_wide_sparse_rows_agree_with_their_dense_copy(n_classes, dtype):
+def test_wide_sparse_rows_agree_with_their_dense_copy(monkeypatch, n_classes, dtype):
     """There are missing values, stored zeros, empty rows, and zeros on both sides of splits."""
+    monkeypatch.setattr(routing, "NARROW_COLUMNS", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1100, 300)) * (rng.random((1100, 300)) < rng.random(300) ** 8)
     X[rng.random(X.shape) < 0.01], X[::50] = np.nan, 0.0
@@ -111,6 +113,13 @@ def test_wide_sparse_rows_agree_with_their_dense_copy(n_classes, dtype):
 
 @pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 0, 0, 0]])
 def test_wide_sparse_rows_in_trees_of_one_leaf(y):
-    X = sparse.csr_array(np.tile(np.arange(4.0)[:, None], 300))
+    X = sparse.csr_array(np.tile(np.arange(4.0)[:, None], routing.NARROW_COLUMNS + 1))
     model = CPU.classifier(12).fit(X, y)
     np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X.toarray()))
+
+
+@pytest.mark.parametrize("index", [-1, 5000])
+def test_a_column_index_outside_wide_sparse_rows_is_refused(index):
+    model = CPU.classifier(2, bootstrap=False).fit(sparse.eye_array(4, 5000), [0, 1, 0, 1])
+    with pytest.raises(ValueError, match="column index outside"):
+        model.predict(sparse.csr_array(([1.0], [index], [0, 1]), (1, 5000)))

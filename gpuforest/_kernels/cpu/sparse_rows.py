@@ -51,6 +51,8 @@ def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threa
         own = slice(first[0], first[-1])
         first, values = first - first[0], X.data[own].astype(np.float64)
         by_row = RowEntries(first, X.indices[own].astype(np.int64), values)
+        if by_row.column.view(np.uint64).max(initial=0) >= X.shape[1]:  # SciPy does not check.
+            raise ValueError(f"Sparse X has a column index outside its {X.shape[1]} columns.")
         rows = np.zeros(X.shape[1], np.int64)
         by_column = ColumnEntries(rows, np.empty_like(rows), np.empty_like(values))
         visits = np.empty((2, _TREES_AT_ONCE * WORD + 1), _VISIT)

@@ -17,26 +17,26 @@ from gpuforest._kernels.cpu.compress import ITEMS, append_compressed, bit_count
 from gpuforest._kernels.cpu.traversal import RouteOutputs, TileTraversals, TraversalTask
 from gpuforest._kernels.cpu.vectors import as_bits, filled, load, prefetch, store, width_of
 from gpuforest._kernels.scalar.traversal import (
-    TreeLeafValues,
     add_label,
     label_at,
     leaf_values_of,
     root_of,
 )
 from gpuforest._model.forest import Forest, LeafValues, Routes
-from gpuforest._rules.primitives import to_float, to_int, where
+from gpuforest._rules.primitives import to_float, where
 from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 
 _ROWS = traversal.TRAVERSALS_AT_ONCE
-_LEAST_ROWS = 64
-_COLUMNS_PER_TREE = 16  # Copying this many values costs what tiles save in one traversal.
+_LEAST_ROWS, _MOST_COLUMNS = 64, 2**13
+_COLUMNS_PER_TREE = 50  # Copying this many values costs what tiles save in one traversal.
 _SPLITS_PER_TRAVERSAL = 100  # So does packing this many splits.
 _TOP_BYTES = 512  # Of thresholds in a tree's top levels. For float32, that is seven levels.
 _TOP_CATEGORIES, _EXACT_CATEGORIES = 32, 2**24  # float32 holds every category up to 2**24.
-_LEAST_BYTES, _MOST_BYTES = 2**18, 2**23  # Of a task's tiles.
-_BYTES_PER_SPLIT = 40
+_LEAST_BYTES, _MOST_BYTES = 2**20, 2**23  # Of a task's tiles.
+_BYTES_PER_SPLIT = 100
 
-_load_four = vectors.loading(lambda bits: 4 * 8 * vectors.VECTOR_BYTES // bits)
+_N_VECTORS = 2 if vectors.IS_X86_BEFORE_AVX512 else 4
+_load_rows = vectors.loading(lambda bits: _N_VECTORS * 8 * vectors.VECTOR_BYTES // bits)
 """Four registers of rows go through the top levels together, and share each split's loads."""
 
 
@@ -54,7 +54,7 @@ class Tiles(NamedTuple):
 
 
 def are_worthwhile(forest: Forest, X: Array, trees: range, n_threads: int) -> bool:
-    if X.shape[0] < _LEAST_ROWS or X.shape[1] > _COLUMNS_PER_TREE * len(trees):
+    if X.shape[0] < _LEAST_ROWS or X.shape[1] > min(_COLUMNS_PER_TREE * len(trees), _MOST_COLUMNS):
         return False
     n_splits = forest.routes.first_split[trees.stop] - forest.routes.first_split[trees.start]
     return bool(0 < n_splits * n_threads <= _SPLITS_PER_TRAVERSAL * X.shape[0] * len(trees))
@@ -65,14 +65,15 @@ def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threa
     top_bytes = _TOP_BYTES // 2 if vectors.IS_X86_BEFORE_AVX512 else _TOP_BYTES
     in_top = first_split[:-1, None] + np.arange(top_bytes // X.itemsize - 1)
     thresholds = rounded_down(forest.routes.threshold.take(in_top, mode="clip"), X.dtype)
+    most_splits = np.diff(first_split).max()
 
     def route_part(task: TraversalTask) -> None:
         scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), traversal.empty_lists(5)
-        packed = traversal.empty_packed(np.diff(first_split).max(), X.dtype)
+        packed = traversal.empty_packed(most_splits, X.dtype)
         tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch, packed)
         _route_tiles(forest.routes, forest.leaf_values, tiles, task, outputs)
 
-    # A task reads every tree once, so larger trees are worth more rows, even beyond the cache.
+    # A task packs every tree once, so larger trees are worth more rows, even beyond the cache.
     tree_bytes = _BYTES_PER_SPLIT * (first_split[-1] - first_split[0]) // len(trees)
     n_bytes = min(max(tree_bytes, _LEAST_BYTES), _MOST_BYTES)
     longest = max(int(n_bytes) // (X.shape[1] * X.itemsize), 4 * _ROWS)
@@ -128,13 +129,9 @@ def _route_tiles(
             labels = state.active
             for listed in range(n_traversals):  # In a loop of their own, these loads overlap.
                 labels[listed] = label_at(leaf_values, own, ~reference[at(wanted[listed])])
-            arrived = wanted, n_traversals, labels, first_row
-            if out.totals.shape[1] == 1:  # noqa: SIM114 (a known width gets a shorter loop)
-                _add_leaf_values(leaf_values, own, arrived, out.totals)
-            elif out.totals.shape[1] == 2:
-                _add_leaf_values(leaf_values, own, arrived, out.totals)
-            else:
-                _add_leaf_values(leaf_values, own, arrived, out.totals)
+            for listed in range(n_traversals):
+                total = out.totals[at(first_row + wanted[listed])]
+                add_label(leaf_values, own, labels[listed], total)
 
 
 @inline
@@ -146,8 +143,7 @@ def _pack(routes: Routes, leaf_values: LeafValues, tree: int, out: Array) -> Non
     first, leaves = routes.first_split[at(tree)], leaf_values_of(routes, leaf_values, tree)
     for number in range(routes.first_split[at(tree + 1)] - first):
         split, own = first + number, out[number]
-        left, right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
-        own.children = to_int(right) << 32 | left & 0xFFFFFFFF
+        own.left, own.right = routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
         own.threshold, own.cell = routes.threshold[at(split)], routes.column[at(split)] * _ROWS
         if leaf_values.label.shape[0]:
             prefetch(leaf_values.label, leaves.first_label + number)
@@ -165,36 +161,25 @@ def _at_splits(reference: Array, first: int) -> int:
 
 
 @inline
-def _add_leaf_values(
-    values: LeafValues, tree: TreeLeafValues, arrived: tuple[Array, int, Array, int], totals: Array
-) -> None:
-    wanted, n_traversals, labels, first_row = arrived
-    for listed in range(n_traversals):
-        add_label(values, tree, labels[listed], totals[at(first_row + wanted[listed])])
-
-
-@inline
 def _pass_top_levels(
     routes: Routes, top: tuple[int, Array], tile: Array, n_rows: int, out: Array
 ) -> None:
     """Take the rows through a tree's top levels. A row stops early at a large category set."""
     tree, thresholds = top
     first, width = routes.first_split[at(tree)], width_of(tile)
+    step = _N_VECTORS * width
     n_splits = min(routes.first_split[at(tree + 1)] - first, thresholds.shape[0])
-    for row in range(0, n_rows, 4 * width):
-        reached = filled(_load_four(out, 0), root_of(routes, tree))
+    for row in range(0, n_rows, step):
+        reached = filled(_load_rows(out, 0), root_of(routes, tree))
         # The rows that come next, which may be in the next tile.
-        ahead = row + 4 * width if row + 4 * width < _ROWS else tile.shape[0]
+        ahead = row + step if row + step < _ROWS else tile.shape[0]
         for number in range(n_splits):
             split = first + number
             column, missing_left = routes.column[at(split)], routes.missing_left[at(split)]
             fork = number, routes.children[at(2 * split)], routes.children[at(2 * split + 1)]
             if column >= 0:
-                values = _load_four(tile, column * _ROWS + row)
-                prefetch(tile, column * _ROWS + ahead)
-                prefetch(tile, column * _ROWS + ahead + width)
-                prefetch(tile, column * _ROWS + ahead + 2 * width)
-                prefetch(tile, column * _ROWS + ahead + 3 * width)
+                values = _load_rows(tile, column * _ROWS + row)
+                _prefetch_rows(tile, column * _ROWS + ahead)
                 threshold = to_float(filled(values, thresholds[number]))
                 if missing_left:  # With a constant side, the rule is one comparison.
                     reached = _moved(reached, goes_right(values, threshold, True), fork)
@@ -205,13 +190,23 @@ def _pass_top_levels(
             start, stop = routes.first_category[at(own)], routes.first_category[at(own + 1)]
             is_small = stop - start <= _TOP_CATEGORIES
             if is_small and routes.categories[at(stop - 1)] <= _EXACT_CATEGORIES:
-                values = _load_four(tile, ~column * _ROWS + row)
+                values = _load_rows(tile, ~column * _ROWS + row)
                 is_member = values < values
                 for index in range(start, stop):
                     is_member |= values == routes.categories[at(index)]
                 go_left = routes.categories_left[at(own)], missing_left
                 reached = _moved(reached, member_goes_right(values, is_member, go_left), fork)
         store(out, row, reached)
+
+
+@inline
+def _prefetch_rows(tile: Array, first: int) -> None:
+    """What `_load_rows` reads. The compiler would not unroll a loop."""
+    prefetch(tile, first)
+    prefetch(tile, first + width_of(tile))
+    if _N_VECTORS == 4:
+        prefetch(tile, first + 2 * width_of(tile))
+        prefetch(tile, first + 3 * width_of(tile))
 
 
 @inline

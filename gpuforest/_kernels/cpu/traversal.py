@@ -1,5 +1,6 @@
 """Many traversals advance one level at a time together, so that their loads overlap."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from gpuforest._kernels.scalar.traversal import (
     next_by_number,
 )
 from gpuforest._model.forest import LeafValues, Routes
-from gpuforest._rules.primitives import where
+from gpuforest._rules.primitives import to_int, where
 
 _MOST_TRAVERSALS = 2**24  # In one task, which cannot be interrupted by Ctrl-C.
 
@@ -85,11 +86,14 @@ def in_tasks(
 def empty_packed(n_splits: int, dtype: np.dtype) -> Array:
     """Room for one tree's numeric splits, to be read beside a tile of this type.
 
-    `children` holds the right reference in its high half, `threshold` is the nearest number of
-    the tile's type, and `cell` is the place in a tile at which the column starts.
+    `threshold` is the nearest number of that type, and `cell` is where the column starts in a tile.
     """
-    fields = [("children", np.dtype("i8")), ("threshold", dtype), ("cell", np.dtype("i4"))]
-    return aligned_zeros(n_splits, np.dtype(fields))
+    return aligned_zeros(n_splits, _packed_split(dtype))
+
+
+@functools.cache
+def _packed_split(dtype: np.dtype) -> np.dtype:
+    return np.dtype([("left", "i4"), ("right", "i4"), ("threshold", dtype), ("cell", "i4")])
 
 
 def empty_lists(count: int) -> Array:
@@ -175,12 +179,12 @@ def _pass_in_tile(routes: Routes, tile: Array, n_active: int, state: TileTravers
         number = state.reference[at(item)]
         own = state.packed[at(number)]
         value = tile[at(own.cell + item)]
-        if (value < own.threshold) | (value > own.threshold):
-            number = where(value > own.threshold, own.children, own.children << 32) >> 32
-        else:  # Only a missing value, or one that equals the rounded threshold, needs the split.
+        child = to_int(where(value > own.threshold, own.right, own.left))
+        if not (value < own.threshold) | (value > own.threshold):
+            # Only a missing value, or one that equals the rounded threshold, needs the split.
             split = state.first_split + number
-            number = next_by_number(routes, split, tile, item, TRAVERSALS_AT_ONCE)
-        state.reference[at(item)] = state.reached[index] = number
+            child = next_by_number(routes, split, tile, item, TRAVERSALS_AT_ONCE)
+        state.reference[at(item)] = state.reached[index] = child
     n_left = 0
     for first in range(0, n_active, ITEMS):
         go_on = as_bits(load(state.reached, first) >= 0) & (1 << min(n_active - first, ITEMS)) - 1
