@@ -30,6 +30,7 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
 
 _VALUES_WORTH_BLOCKS = 2**21
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 1024, 64
 _ROWS_COPIED_TOGETHER, _COLUMNS_COPIED_TOGETHER = 1024, 256
 
 
@@ -48,11 +49,18 @@ def encode_matrix(
 ) -> Encoded:
     if sparse.issparse(X):
         return Encoded(*sparse_codes.encode(X), X.shape)
-    is_short = kernels.backend.is_host and X.shape[0] <= MAX_CODE
-    if is_short and isinstance(X, np.ndarray) and X.size > _VALUES_WORTH_BLOCKS:
+    if kernels.backend.is_host and isinstance(X, np.ndarray) and _suits_blocks(X):
         return _encode_in_blocks(kernels, X)
     codebook = make_codebook(X, categorical, kernels.n_threads, budget)
     return Encoded(kernels.encode(X, codebook, code_dtype(codebook)), codebook, X.shape)
+
+
+def _suits_blocks(X: Array) -> bool:
+    """Whether the columns are short, and most values in a sample of them are distinct."""
+    if X.shape[0] > MAX_CODE or X.size <= _VALUES_WORTH_BLOCKS:
+        return False
+    sample = X[:: X.shape[0] // _SAMPLED_ROWS + 1, :: X.shape[1] // _SAMPLED_COLUMNS + 1]
+    return 2 * len(make_codebook(sample, (), 1).least) > sample.size
 
 
 def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:

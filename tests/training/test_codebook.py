@@ -148,8 +148,14 @@ def test_encoding_in_blocks_gives_the_same_forest(backend, monkeypatch, name, n_
     with np.errstate(over="ignore"):
         X, y = X.astype(dtype), rng.normal(size=n_rows)
     expected = build(kind, categorical_features=[0]).fit(X, y)
-    monkeypatch.setattr(encoding, "_VALUES_WORTH_BLOCKS", 0)
+    monkeypatch.setattr(encoding, "_suits_blocks", lambda _: True)
     monkeypatch.setattr(encoding, "VALUES_SORTED_TOGETHER", 3 * n_rows)
     monkeypatch.setattr(encoding, "_ROWS_COPIED_TOGETHER", 70)
     monkeypatch.setattr(encoding, "_COLUMNS_COPIED_TOGETHER", 4)
     assert_same_forest(build(kind, backend, categorical_features=[0], n_jobs=2).fit(X, y), expected)
+
+
+def test_only_a_large_codebook_is_made_in_blocks():
+    X = np.random.default_rng(0).random((3000, 800), np.float32)
+    for values, dtype in (X, np.float32), (X.round(2), np.float64), (X[:100], np.float64):
+        assert encoding.encode_matrix(CpuKernels(1), values, ()).codebook.least.dtype == dtype
