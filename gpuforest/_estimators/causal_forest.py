@@ -58,7 +58,7 @@ class CausalForest(BaseHonestForest):
         n_estimators: int = 2000,
         *,
         max_depth: int | None = None,
-        min_samples_leaf: float = 10,
+        min_samples_leaf: float = 15,
         max_features: str | float | None = "sqrt+20",
         n_jobs: int | None = None,
         random_state: int | RandomState | None = None,
