@@ -11,6 +11,7 @@ from gpuforest._arrays.threads import thread_count
 
 _PACKAGES = re.compile(
     r"array-api-compat|joblib|llvmlite|narwhals|numba|numpy|safetensors|scikit-learn|scipy|tqdm"
+    r"|platformdirs|threadpoolctl|tzdata"
     r"|(cupy|cudf)(-cu\w+)?|numba-cuda|cuda-(bindings|core|toolkit)|nvidia-(cuda-|nvjitlink|nvvm).*"
     r"|jax|pandas|polars|pyarrow|torch|dask|dask-cuda|distributed|matplotlib|onnx|treelite"
 )

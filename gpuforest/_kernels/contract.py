@@ -17,9 +17,9 @@ class Codebook(NamedTuple):
     first: Array
     """int64 (columns + 1)"""
     least: Array
-    """float64: the least value that has the code."""
+    """float32 or float64: the least value that has the code."""
     greatest: Array
-    """float64: the greatest. It differs from `least` only where neighbours were merged."""
+    """Likewise the greatest. It differs from `least` only where neighbours were merged."""
 
 
 def padded_width(n_columns: int, dtype: str) -> int:
@@ -236,6 +236,7 @@ class Kernels(Protocol):
     n_threads: int
     """How many threads can usefully call the set at once."""
     takes_sparse: bool
+    """Whether it grows and predicts on sparse rows. Otherwise they are made dense for it."""
 
     def encode(self, X: Array, codebook: Codebook, dtype: str) -> Array:
         """The `codes` of an `EncodedTable`."""

@@ -116,7 +116,7 @@ class DrawnColumnBatch:
 
         by_position = self.samples._replace(entry=entry - row_of(entry) + np.arange(len(entry)))
         self._level = kernels.start(table, recipe.splitting, by_position, 1)
-        keys = _keys_for_column_zero(frontier.key, column)
+        keys = draws.key_for_column_zero(frontier.key, column)
         splits = self._level.split(frontier._replace(key=keys), limits)
         moved = self._level.samples
         entry[rows.index] = entry[row_of(moved.entry[rows.index])]
@@ -159,8 +159,3 @@ class DrawnColumnBatch:
             chosen[searching[found]] = columns[found, varies[found].argmax(axis=1)]
             searching, n_tried = searching[~found], n_tried + count
         return chosen
-
-
-def _keys_for_column_zero(keys: Array, column: Array) -> Array:
-    """Keys whose `draws.column_key` for column 0 is that of `keys` for `column`."""
-    return keys ^ (column + 3) * draws._STEP ^ np.full_like(column, 3) * draws._STEP

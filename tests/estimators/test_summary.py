@@ -89,7 +89,7 @@ def test_each_column_is_shown_as_it_was_read():
         ([f"{n % 12 + 1}/3/2024" for n in ROW], "looks like dates"),
         ([f"{n % 28 + 1} March 2024" for n in ROW], "looks like dates"),
         ([f"C-{n}" for n in ROW], "unique"),
-        (["?", "a", "b"] * 40, r"not as missing: '\?'"),
+        (["?", "a", "b"] * 40, r"\('\?'\) were read as categories"),
         (["Yes", "yes ", "No"] * 40, "'Yes', 'yes '"),
         (["?", *map(str, ROW[1:] / 7)], r"\('\?'\) were read as missing"),
         (ROW + 1, "row number"),

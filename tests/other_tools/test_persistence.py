@@ -19,8 +19,12 @@ def models():
 def test_skops(models):
     for model in [*models.values(), models["classifier"].estimators_[0]]:
         content, path = skops.dumps(model), f"gpuforest.{type(model).__name__}"
-        assert skops.get_untrusted_types(data=content) == [path]
-        assert_same(results(skops.loads(content, trusted=[path]), ROWS), results(model, ROWS))
+        trusted = [path]
+        if path == "gpuforest.ForestImputer":  # It holds forests, and cells of the user's types.
+            forests = [f"gpuforest.ExtraTrees{task}" for task in ("Classifier", "Regressor")]
+            trusted = ["decimal.Decimal", *forests, path, "pandas.Timestamp"]
+        assert skops.get_untrusted_types(data=content) == trusted
+        assert_same(results(skops.loads(content, trusted=trusted), ROWS), results(model, ROWS))
 
 
 @pytest.mark.filterwarnings("ignore")  # MLflow's own imports warn.

@@ -166,9 +166,18 @@ def test_targets_and_weights_over_twelve_orders_of_magnitude(backend):
 )
 @pytest.mark.parametrize("X", [[[1.0]], [[np.nan]] * 3, [[2.0, np.nan]] * 3], ids=str)
 def test_every_estimator_on_a_table_that_says_nothing(name, X):
-    model = getattr(gpuforest, name)(random_state=0)
+    model, y, given, expected = getattr(gpuforest, name)(random_state=0), [1] * len(X), {}, 1
     model.set_params(**{"n_estimators": 3} if hasattr(model, "n_estimators") else {})
-    assert model.fit(X, [1] * len(X)).predict(np.nan_to_num(X) + 1).tolist() == [1] * len(X)
+    if name == "RandomSurvivalForest":  # Every row fails at once, which is a hazard of 1.
+        y = [(True, 5.0)] * len(X)
+    if name == "CausalForest":  # Each leaf holds one row, and the trees hold both treatments.
+        model.set_params(n_estimators=40)
+        given, expected = {"treatment": np.arange(len(X)) % 2, "propensity": 0.5}, 0
+    if name in ("HonestForestRegressor", "CausalForest") and len(X) == 1:
+        with pytest.raises(ValueError, match=r"at least 2 rows|treatment is constant"):
+            model.fit(X, y, **given)
+        return
+    assert model.fit(X, y, **given).predict(np.nan_to_num(X) + 1).tolist() == [expected] * len(X)
 
 
 @pytest.mark.parametrize("unit", [2.0**-1000, 2.0**1020])

@@ -276,7 +276,8 @@ def test_only_the_gpu_that_was_asked_for_is_probed(backend, monkeypatch):
     monkeypatch.setattr(machine.gpus[0], "taken_bytes", machine.gpus[0].memory_bytes)
     before = machine.gpus[1].n_launches
     inspection.shap_values(model, X)
-    assert machine.gpus[1].n_launches > before
+    # The portable kernels leave SHAP values to the CPU.
+    assert (machine.gpus[1].n_launches > before) == (backend.kernels == "compiled")
 
 
 @pytest.mark.parametrize("progress", [0.0, 0.5, 1.0])

@@ -51,7 +51,7 @@ class EndlessCall:
 @pytest.fixture
 def make_endless(monkeypatch):
     monkeypatch.setattr(placement, "_WALKS_TO_INTERRUPT", 1)
-    monkeypatch.setattr(planning, "_CELLS_IN_A_MOMENT", 1)
+    monkeypatch.setattr(planning, "_CELLS_QUICKLY_GROWN", 1)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # Off in background jobs.
 
     def patch(module, name):
