@@ -16,7 +16,7 @@ autodoc_typehints = "none"  # The docstrings give the types in words.
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator, _MetadataRequester",
-    "exclude-members": "set_fit_request, set_predict_request, set_score_request",
+    "exclude-members": "set_fit_request, set_output, set_predict_request, set_score_request",
 }
 napoleon_custom_sections = [("Attributes", "params_style")]  # Others lose a final underscore.
 napoleon_use_param = False

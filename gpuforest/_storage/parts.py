@@ -32,6 +32,7 @@ from gpuforest._model.schema import Schema
 from gpuforest._recipes.honest import HonestSampler
 from gpuforest._recipes.isolation import IsolationSampler, isolation_recipe
 from gpuforest._rules.criteria import CRITERIA
+from gpuforest._storage.scalars import from_parts, in_parts
 from gpuforest._tables.profile import Profile
 from gpuforest._tables.rounding import Rounded
 from gpuforest._training.recipe import Recipe, StoppingParameters
@@ -87,6 +88,14 @@ _COLUMN_FOREST = Keyed(ColumnForest, "column estimator least greatest cells")
 _RESIDUALS = Keyed(Residuals, "outcome treatment variance weights two_values")
 _TERMS = Keyed(Terms, "column low high if_missing")
 _CALIBRATION = Keyed(Calibration, "padding stretches n_groups")
+
+
+def _write_column_forest(own: ColumnForest) -> dict[str, Any]:
+    return _COLUMN_FOREST.write(own._replace(cells=list(map(in_parts, own.cells))))
+
+
+def _read_column_forest(stored: dict[str, Any]) -> ColumnForest:
+    return _COLUMN_FOREST.read(stored | {"cells": list(map(from_parts, stored["cells"]))})
 
 
 def _write_fit(fit: FitRecord) -> dict[str, Any]:
@@ -152,7 +161,7 @@ PARTS[TableEstimator] = {
     "profile": Part("_profile", _PROFILE.write, _PROFILE.read),
 }
 PARTS[ForestImputer] = {
-    key: each(f"_{key}", _COLUMN_FOREST.write, _COLUMN_FOREST.read) for key in ("drafts", "forests")
+    key: each(f"_{key}", _write_column_forest, _read_column_forest) for key in ("drafts", "forests")
 }
 PARTS[BaseTrees] = {
     "forest": Part("_forest", _write_forest, _read_forest),

@@ -153,3 +153,23 @@ KINDS = {
         lambda name: _metrics()[name],
     ),
 }
+_CELL_KINDS = {
+    name: codec
+    for name, codec in KINDS.items()
+    if name.startswith(("date", "time", "offset", "zone", "pandas", "decimal"))
+}
+
+
+def in_parts(cell: Any) -> Any:
+    """A table's time or decimal as plain values, which tools such as skops can restore."""
+    for name, codec in _CELL_KINDS.items():
+        if codec.matches(cell):
+            return {name: list(map(in_parts, codec.parts(cell)))}
+    return cell
+
+
+def from_parts(stored: Any) -> Any:
+    if type(stored) is not dict:
+        return stored
+    ((name, parts),) = stored.items()
+    return _CELL_KINDS[name].build(*map(from_parts, parts))

@@ -11,6 +11,7 @@ from sklearn.base import is_outlier_detector
 
 from gpuforest._arrays import Array
 from gpuforest._estimators.fitted import check_counts, check_leaves_predict, check_model
+from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._model.schema import Column
 from gpuforest._tables.formatting import (
     calendar_column,
@@ -70,7 +71,7 @@ class TreeText:
         check_counts(0, max_depth=max_depth, precision=precision)
         check_counts(1, max_levels=max_levels)
         self._tree = _tree_of(model, tree).tree_
-        self._mean_name = "path length" if is_outlier_detector(model) else "mean"
+        self._mean_name = _value_name(model)
         self._class_names = _class_names(classes_of(model), class_names)
         schema, self._precision = model._schema, precision
         self._columns = schema.columns + tuple(calendar_column(each) for _, each in schema.calendar)
@@ -179,6 +180,15 @@ def _top_classes(names: list[str], probabilities: Array) -> list[str]:
     if len(rest := order[len(listed) :]):
         parts.append(f"{len(rest):,} others: {show_percentage(probabilities[rest].sum())}")
     return parts
+
+
+def _value_name(model: Any) -> str:
+    if is_outlier_detector(model):
+        return "path length"
+    if isinstance(model, RandomSurvivalForest):
+        return "risk"
+    # A leaf then has a median, and any other node the mean of its leaves.
+    return "value" if model.criterion == "absolute_error" else "mean"
 
 
 def _tree_of(model: Any, tree: int) -> Any:

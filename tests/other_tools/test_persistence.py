@@ -20,9 +20,9 @@ def test_skops(models):
     for model in [*models.values(), models["classifier"].estimators_[0]]:
         content, path = skops.dumps(model), f"gpuforest.{type(model).__name__}"
         trusted = [path]
-        if path == "gpuforest.ForestImputer":  # It holds forests, and cells of the user's types.
+        if path == "gpuforest.ForestImputer":
             forests = [f"gpuforest.ExtraTrees{task}" for task in ("Classifier", "Regressor")]
-            trusted = ["decimal.Decimal", *forests, path, "pandas.Timestamp"]
+            trusted = [*forests, path]
         assert skops.get_untrusted_types(data=content) == trusted
         assert_same(results(skops.loads(content, trusted=trusted), ROWS), results(model, ROWS))
 
