@@ -1,9 +1,11 @@
 """Small tables of just the rows that some trees draw, so that work follows the sample's size.
 
 This suits random splits, which depend on a column's values and not on their ranks. No table has so
-many rows that two values share a code, so no tree depends on the others that share its table.
+many rows that two values share a code, so no tree depends on the others that share its table. A
+threshold beside an infinite value depends on the column's finite range, so such trees do not share.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,7 +43,10 @@ class SampledTables(NamedTuple):
         n_rows = MAX_CODE if is_sparse(X) else min(MAX_CODE, _CELLS_AT_ONCE // self.n_columns)
         limits_columns = self.columns_per_tree < self.n_columns
         is_small = X.shape[0] <= MAX_CODE and not limits_columns
-        for trees in even_ranges(len(seeds), len(seeds) if is_small else n_rows // sampler.n_draws):
+        at_once = len(seeds) if is_small else n_rows // sampler.n_draws
+        waiting = deque(even_ranges(len(seeds), at_once))
+        while waiting:
+            trees = waiting.popleft()
             listed = ListedDraws.of(sampler, seeds[trees], np.empty(0))
             if limits_columns:
                 table, listed = self._copy_for_each_tree(X, listed)
@@ -49,6 +54,9 @@ class SampledTables(NamedTuple):
                 table = X
             else:
                 table = matrix_rows(X, listed.table_rows.astype(np.int64))
+            if len(trees) > 1 and _has_infinity(table):
+                waiting.extendleft(range(tree, tree + 1) for tree in reversed(trees))
+                continue
             table = self._with_every_category(table) if self.n_categories else table
             yield trees, table, replace(listed, n_rows=table.shape[0])
 
@@ -77,3 +85,9 @@ class SampledTables(NamedTuple):
         for column, count in self.n_categories.items():
             extra[:, column] = xp.astype(backend.arange(height) % max(count, 1), table.dtype)
         return xp.concat([table, extra])
+
+
+def _has_infinity(table: Array) -> bool:
+    values = table.data if is_sparse(table) else table
+    xp = backend_of(values).xp
+    return bool(xp.any(xp.isinf(values)))

@@ -129,3 +129,14 @@ def test_more_draws_than_rows():
 def test_a_bad_value_is_refused_by_name(name, value):
     with pytest.raises(ValueError, match=name):
         IsolationForest(**{name: value}).fit(X)
+
+
+def test_a_tree_on_infinite_values_does_not_depend_on_the_other_trees(backend):
+    rows = np.random.default_rng(0).normal(size=(2000, 3))
+    rows[::5, 0], rows[::7, 1] = np.inf, -np.inf
+    settings = {"kernels": backend.kernels, "device": backend.device, "random_state": 0}
+    alone, first = (
+        IsolationForest(n_estimators=n, max_samples=32, **settings).fit(backend.array(rows))[0]
+        for n in (1, 8)
+    )
+    np.testing.assert_array_equal(alone.tree_.threshold, first.tree_.threshold)
