@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from gpuforest._arrays import Array
 from gpuforest._kernels.contract import SplitParameters
 from gpuforest._model.schema import Schema
-from gpuforest._recipes.medians import SIGNS, Medians
+from gpuforest._recipes.medians import RANKS, Medians
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._rules.packing import MAX_DRAWS_PER_ROW
 from gpuforest._tables.matching import by_column_name, for_each_column
@@ -29,7 +29,7 @@ def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) ->
     relabeller, leaf_estimator = model._recipe_parts(sampler)
     if criterion.name == "absolute_error":
         stores_means = leaf_estimator == LeafEstimator()
-        relabeller, leaf_estimator = SIGNS, Medians(None if stores_means else leaf_estimator)
+        relabeller, leaf_estimator = RANKS, Medians(None if stores_means else leaf_estimator)
     return Recipe(
         seeds=seeds,
         sampler=sampler,

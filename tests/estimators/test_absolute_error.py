@@ -76,9 +76,10 @@ def test_a_quantile_forest_keeps_its_targets():
     assert 0.75 < np.mean((low <= y) & (y <= high)) < 1
 
 
-def test_as_accurate_as_scikit_learns_exact_search():
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+def test_as_accurate_as_scikit_learns_exact_search(noise):
     rows, target = make_friedman1(2600, 5, random_state=0)
-    target += np.random.default_rng(0).standard_t(2, len(target))
+    target += noise * np.random.default_rng(0).standard_t(2, len(target))
     settings = {"criterion": "absolute_error", "min_samples_leaf": 3, "random_state": 0}
     ours, theirs = (
         np.abs(kind(40, **settings).fit(rows[:600], target[:600]).predict(rows) - target)[600:]
