@@ -14,7 +14,7 @@ def fresh_start(monkeypatch, tmp_path):
     def restart():
         gpu.forget()
         costs._lost_before_compiling.cache_clear()
-        monkeypatch.setattr(costs, "_lost_before_starting", caching.Tally())
+        monkeypatch.setattr(costs, "_lost_before_starting", caching.SpentTime())
 
     monkeypatch.setattr("gpuforest._kernels.caching.cache_folder", lambda: tmp_path)
     restart()

@@ -32,13 +32,13 @@ def kind_of_fit(name: str) -> Kind:
     return Kind(name, seconds_to_compile=25.0, least_seconds=0.2)
 
 
-_lost_before_starting = caching.Tally()
+_lost_before_starting = caching.SpentTime()
 
 
 @functools.cache
-def _lost_before_compiling(name: str) -> caching.Tally:
+def _lost_before_compiling(name: str) -> caching.SpentTime:
     """It starts again when the compiled kernels do."""
-    return caching.Tally(f"gpu-{name}", caching.cuda_sources_digest())
+    return caching.SpentTime(f"gpu-{name}", caching.cuda_sources_digest())
 
 
 def gains_from_gpu(kind: Kind, cpu_seconds: float, n_bytes: int, share: float = 1.0) -> bool:

@@ -90,7 +90,7 @@ def has_entry(name: str) -> bool:
     return False
 
 
-class Tally:
+class SpentTime:
     """A sum of seconds. With a name it is kept beside the kernels, and adds up over processes.
 
     It starts again from zero when the `stamp` changes.

@@ -75,14 +75,14 @@ class _Stopwatch:
         return self.seconds > self._limit
 
 
-_spent_in_process = caching.Tally()
+_spent_in_process = caching.SpentTime()
 _compiled: set[str] = set()
 """The main kernels that are known to be compiled, for some argument types."""
 
 
 @functools.cache
-def _spent_before_compiling(kernel: str) -> caching.Tally:
-    return caching.Tally(f"cpu-{kernel}")
+def _spent_before_compiling(kernel: str) -> caching.SpentTime:
+    return caching.SpentTime(f"cpu-{kernel}")
 
 
 def _is_imported() -> bool:

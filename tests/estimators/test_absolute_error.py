@@ -78,11 +78,11 @@ def test_a_quantile_forest_keeps_its_targets():
 
 @pytest.mark.parametrize("noise", [0.0, 1.0])
 def test_as_accurate_as_scikit_learns_exact_search(noise):
-    rows, target = make_friedman1(2600, 5, random_state=0)
-    target += noise * np.random.default_rng(0).standard_t(2, len(target))
-    settings = {"criterion": "absolute_error", "min_samples_leaf": 3, "random_state": 0}
+    rows, target = make_friedman1(9000, 8, random_state=0)
+    noisy = target[:3000] + noise * np.random.default_rng(0).standard_t(2, 3000)
+    settings = {"criterion": "absolute_error", "random_state": 0}
     ours, theirs = (
-        np.abs(kind(40, **settings).fit(rows[:600], target[:600]).predict(rows) - target)[600:]
+        np.abs(kind(20, **settings).fit(rows[:3000], noisy).predict(rows) - target)[3000:]
         for kind in (RandomForestRegressor, ensemble.RandomForestRegressor)
     )
-    assert ours.mean() < 1.02 * theirs.mean()
+    assert ours.mean() < theirs.mean()

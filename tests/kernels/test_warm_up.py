@@ -32,7 +32,7 @@ class Machine:
     def restart(self):
         self.has_imported, self.in_memory = False, set()
         warm_up._spent_before_compiling.cache_clear()
-        self.monkeypatch.setattr(warm_up, "_spent_in_process", caching.Tally())
+        self.monkeypatch.setattr(warm_up, "_spent_in_process", caching.SpentTime())
         self.monkeypatch.setattr(warm_up, "_compiled", set())
 
     def fit(self, seconds, estimate=None, kernels=("_encode", "split_nodes-1", "summarise")):

@@ -20,7 +20,7 @@ _LEAST_ROWS = 400
 _MOST_CALLS, _SECONDS_FOR_MORE_CALLS = 6, 2.0
 
 
-class Workload(NamedTuple):
+class TimedJob(NamedTuple):
     table: str
     n_rows: int
     max_depth: int | None
@@ -29,15 +29,15 @@ class Workload(NamedTuple):
 
 
 HEADLINE = {
-    "fit to depth 16": Workload("tall", 1_000_000, 16),
-    "predict": Workload("tall", 1_000_000, 16, 500_000),
-    "fit fully grown": Workload("tall", 1_000_000, None),
-    "predict a small batch": Workload("tall", 1_000_000, 16, 10_000),
+    "fit to depth 16": TimedJob("tall", 1_000_000, 16),
+    "predict": TimedJob("tall", 1_000_000, 16, 500_000),
+    "fit fully grown": TimedJob("tall", 1_000_000, None),
+    "predict a small batch": TimedJob("tall", 1_000_000, 16, 10_000),
 }
 PROFILED = HEADLINE | {
-    "fit a regression": Workload("regression", 500_000, 16),
-    "fit 100 classes": Workload("many_classes", 200_000, None),
-    "fit 1,000 columns": Workload("wide", 70_000, None),
+    "fit a regression": TimedJob("regression", 500_000, 16),
+    "fit 100 classes": TimedJob("many_classes", 200_000, None),
+    "fit 1,000 columns": TimedJob("wide", 70_000, None),
 }
 
 SWEPT_WORKLOAD = HEADLINE["fit fully grown"]
@@ -59,7 +59,7 @@ def _table(name: str, n_rows: int) -> Any:
 
 
 def _prepare(
-    contender: Contender, workload: Workload, scale: float
+    contender: Contender, workload: TimedJob, scale: float
 ) -> tuple[Callable[[], Any], str]:
     """The call to time, and its description."""
     n_rows, n_trees = max(_LEAST_ROWS, round(workload.n_rows * scale)), trees_at(scale)
@@ -87,7 +87,7 @@ def _seconds_of_calls(work: Callable[[], Any]) -> list[float]:
     return seconds
 
 
-def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcome:
+def time_whole(contender: Contender, workload: TimedJob, scale: float) -> Outcome:
     """Time the whole call, from host arrays to host arrays."""
     work, description = _prepare(contender, workload, scale)
     seconds = _seconds_of_calls(work)
@@ -95,7 +95,7 @@ def time_whole(contender: Contender, workload: Workload, scale: float) -> Outcom
     return Outcome(PASSED, f"{describe_time(min(seconds))} for {description}", details)
 
 
-def time_kernels(contender: Contender, workload: Workload, scale: float) -> Outcome:
+def time_kernels(contender: Contender, workload: TimedJob, scale: float) -> Outcome:
     """Time each compiled kernel in one call, and each stage of a fit in another."""
     from gpuforest._kernels.cuda import compiler
 
