@@ -25,11 +25,16 @@ EACH_KIND_OF_WORK = [
 ]
 TESTS_WITH_EXTRAS = [
     "tests/dask",
+    "tests/estimators/test_causal_forest.py",
     "tests/estimators/test_covertype.py",
+    "tests/estimators/test_dates.py",
     "tests/estimators/test_frames.py",
     "tests/estimators/test_groups.py",
+    "tests/estimators/test_honest_forest.py",
+    "tests/estimators/test_imputer.py",
     "tests/estimators/test_new_categories.py",
     "tests/estimators/test_ordinary_tables.py",
+    "tests/estimators/test_survival_forest.py",
     "tests/export/test_runtimes.py",
     "tests/plotting",
     "tests/storage",

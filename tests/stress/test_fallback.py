@@ -175,6 +175,11 @@ def test_every_use_of_a_model_outlives_its_gpu(backend, monkeypatch, name, fault
     use, model = USES[name], auto(CPU, gpuforest.RandomForestQuantileRegressor, device="cpu")
     expected = use(model.fit(X, y))
     model.set_params(device="auto", kernels=backend.kernels)
+    is_on_host = backend.kernels == "portable" and name in ("shap_values", "partial_dependence")
+    if is_on_host and fault != "size":  # The portable kernels leave these to the CPU.
+        use(model)
+        assert launches_of(lambda: use(model)) == 0
+        return
     if fault == "launch":
         fail_after(launches_of(lambda: use(model)) - 1)
     elif fault == "allocation":
