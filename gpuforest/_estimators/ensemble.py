@@ -57,7 +57,9 @@ class TrainingRows(NamedTuple):
         weightless = np.empty(0, np.int64)
         if kept is not None:
             weightless = np.delete(np.arange(len(values)), kept)
-        checksum = zlib.crc32(weightless.data, zlib.crc32(np.ascontiguousarray(values).ravel()))
+        checksum = zlib.crc32(
+            weightless.data, zlib.crc32(np.ascontiguousarray(values).ravel().data)
+        )
         if groups is None:
             return cls(len(values), weightless, checksum)
         of_groups = zlib.crc32(groups.of_weightless.data, zlib.crc32(groups.of_row.data))

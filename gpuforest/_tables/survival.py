@@ -35,7 +35,9 @@ def read_survival_target(y: Any, n_rows: int) -> Array:
         raise ValueError(f"y must be {_WANTED}. Neither column holds only 0 and 1.")
     if time.min() < 0:
         raise ValueError(f"y has a negative time: row {time.argmin()} is {time.min()}.")
-    return np.rec.fromarrays([event == 1, time + 0.0], names=["event", "time"]).view(np.ndarray)
+    target = np.empty(n_rows, [("event", bool), ("time", np.float64)])
+    target["event"], target["time"] = event, time + 0.0
+    return target
 
 
 def _is_binary(values: Array) -> bool:

@@ -126,7 +126,7 @@ class DrawnColumnBatch:
         self._values.append(table.codebook.least)
         right_code = splits.right_code
         return splits._replace(
-            column=np.where(splits.column == 0, column, splits.column).astype(np.int32),
+            column=np.where(splits.column == 0, column.astype(np.int32), splits.column),
             left_code=splits.left_code + n_earlier,
             right_code=np.where(right_code == NO_CODE, right_code, right_code + n_earlier),
         )

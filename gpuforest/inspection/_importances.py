@@ -83,7 +83,7 @@ class ImpurityImportances(Importances):
 
     split_counts: NDArray[np.int64]
 
-    def _is_counted(self) -> NDArray[np.bool_]:
+    def _is_counted(self) -> Array:
         return self.importances.any(axis=0) | ~self.importances.any()
 
 
