@@ -9,6 +9,8 @@ CHANCE = "bound that depends on the seed"
 OUT_OF_SCOPE = (PRIVATE,)
 """These do not count against the pass rate."""
 
+_INNER_VALUES = "an inner node's value is the mean of its leaves"
+
 # Patterns for a test's name and parameters, with "(" in place of "[". The first match counts.
 KNOWN_FAILURES = {
     PRIVATE: {
@@ -25,9 +27,8 @@ KNOWN_FAILURES = {
         "test_validate_y_class_weight(*": "calls _validate_y_class_weight",
     },
     DIFFERENCE: {
-        "test_1d_tree_nodes_values(*absolute_error*-DecisionTreeRegressor)": (
-            "an inner node's value is the mean of its leaves"
-        ),
+        "test_1d_tree_nodes_values(*absolute_error*--1-*-DecisionTreeRegressor)": _INNER_VALUES,
+        "test_1d_tree_nodes_values(*absolute_error*-1-True-DecisionTreeRegressor)": _INNER_VALUES,
         "test_categorical_absolute_error_unsupported(*": "absolute_error takes categories",
         "test_importances(RandomForestRegressor-absolute_error-*": (
             "other splits leave a weak column 0.06 of the exact decrease, for at least 0.1"
@@ -39,9 +40,7 @@ KNOWN_FAILURES = {
         "test_iforest_warm_start": "estimators_ builds a new object at each access",
         "test_max_samples_bootstrap(*": "max_samples also applies without bootstrap",
         "test_no_sparse_with_categorical(*": "a model with categories can predict sparse rows",
-        "test_nd_tree_nodes_values(*-DecisionTreeRegressor)": (
-            "an inner node's value is the mean of its leaves"
-        ),
+        "test_nd_tree_nodes_values(*-DecisionTreeRegressor)": _INNER_VALUES,
         "test_warm_start_with_categorical_features_raises(*": "a warm start takes categories",
     },
     CHANCE: {
