@@ -62,10 +62,11 @@ def _only(rows: OpenRows, kept: Array) -> OpenRows:
 def _measure(rows: OpenRows, column: Array, code: Array) -> _Range:
     xp = backend_of(column).xp
     n_nodes = column.shape[0]
-    real = xp.where(code == binning.MISSING, binning.NO_CODE, code)
-    low = scatter("minimum", rows.node, real, n_nodes, binning.NO_CODE)
+    low = scatter("minimum", rows.node, code, n_nodes, binning.NO_CODE)
     high = scatter("maximum", rows.node, code, n_nodes, binning.MISSING)
-    has_missing = scatter("maximum", rows.node, real, n_nodes, 0) == binning.NO_CODE
+    if any_of(has_missing := low == binning.MISSING):
+        real = xp.where(code == binning.MISSING, binning.NO_CODE, code)
+        low = scatter("minimum", rows.node, real, n_nodes, binning.NO_CODE)
     varies = binning.varies(low, high, has_missing)
     # Other nodes get a column that has values, so that their lookups in the codebook are safe.
     column = xp.where(varies, column, xp.max(xp.where(varies, column, 0)))
