@@ -124,12 +124,15 @@ class CausalForest(BaseHonestForest):
         recipe = make_recipe(self, seeds, self._sampler(data), data.targets)
         data.executor.prepare(recipe, data.targets)
 
-        outcome = data.values - self._expected(data, recipe, data.values, 1)
+        outcome = data.values - self._expected(data, recipe, data.values, 1, _CENTRING_LEAF_ROWS)
+        # Noise in the propensities biases effects towards zero. Leaves that grow with the square
+        # root of the rows keep that bias a small fraction of the standard error.
+        leaf_rows = max(_CENTRING_LEAF_ROWS, math.isqrt(recipe.sampler.n_rows) // 5)
         if propensity is None:
-            propensity = self._expected(data, recipe, treatment, 2)
+            propensity = self._expected(data, recipe, treatment, 2, leaf_rows)
         surprise = treatment - propensity
         if two_values is None:
-            variance = self._expected(data, recipe, surprise * surprise, 3)
+            variance = self._expected(data, recipe, surprise * surprise, 3, leaf_rows)
         else:
             variance = (propensity - two_values[0]) * (two_values[1] - propensity)
 
@@ -142,13 +145,16 @@ class CausalForest(BaseHonestForest):
         self.oob_prediction_ = honest.effects_of(self._oob_predictions(data)) * self._effect_unit
         data.executor.describe_fit()
 
-    def _expected(self, data: TrainingSet, recipe: Recipe, values: Array, number: int) -> Array:
+    def _expected(
+        self, data: TrainingSet, recipe: Recipe, values: Array, number: int, leaf_rows: int
+    ) -> Array:
         """Each row's expected value given X, out of bag, from an honest regression forest."""
         n_trees = max(_FEWEST_CENTRING_TREES, len(recipe.seeds) // 4)
-        splitting = recipe.splitting._replace(min_leaf_rows=_CENTRING_LEAF_ROWS)
         own = recipe._replace(
             seeds=honest.paired_seeds(self._seed ^ number << 48, n_trees),
-            splitting=splitting._replace(min_split_rows=2 * _CENTRING_LEAF_ROWS),
+            splitting=recipe.splitting._replace(
+                min_leaf_rows=leaf_rows, min_split_rows=2 * leaf_rows
+            ),
             stopping=recipe.stopping._replace(max_depth=None),
             relabeller=None,
             leaf_estimator=honest.HonestMeans(),

@@ -146,3 +146,10 @@ def test_bad_input_is_refused_with_the_cause(given, cause):
 def test_what_reads_predictions_from_leaves_is_refused(use):
     with pytest.raises(TypeError, match="CausalForest"):
         use(fit(n_estimators=2))
+
+
+def test_estimated_propensities_do_not_shrink_a_large_effect():
+    rng = np.random.default_rng(0)
+    rows, treatment = rng.uniform(size=(40_000, 2)), rng.random(40_000) < 0.5
+    found = fit(rows, 10 * treatment + rng.normal(size=40_000), treatment, 4).average_effect()
+    assert found.estimate == pytest.approx(10, abs=0.025)
