@@ -1,6 +1,6 @@
 """What the level loop asks of a kernel set, and the records that pass between them."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
@@ -217,6 +217,19 @@ class Batch(Protocol):
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
         """The next frontier, with two children for each of `parents`, and the parents' splits."""
+
+
+@runtime_checkable
+class WholeTreeBatch(Protocol):
+    """A `Batch` that can also go from level to level by itself, without holding the GIL."""
+
+    def split_to_the_leaves(
+        self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
+    ) -> tuple[Frontier, Array, Splits]:
+        """Make every split that is found.
+
+        Returns all the nodes by tree and then by level, whether each is split, and those splits.
+        """
 
 
 class Footprint(NamedTuple):

@@ -44,6 +44,13 @@ class Grown(NamedTuple):
     nodes: Nodes
     splits: Splits
     """One for each node that `is_split`, in the same order."""
+    is_by_tree: bool = False
+    """If so, the nodes are by tree and then by level already, and only `by_tree` applies."""
+
+    @classmethod
+    def of_whole_trees(cls, nodes: Frontier, is_split: Array, splits: Splits) -> "Grown":
+        no_bounds = backend_of(is_split).empty((is_split.shape[0], 0), "float64")
+        return cls(Nodes.of(nodes, no_bounds, is_split), splits, is_by_tree=True)
 
     @classmethod
     def all_leaves(cls, frontier: Frontier, bounds: Array) -> "Grown":
@@ -55,7 +62,7 @@ class Grown(NamedTuple):
 
     @classmethod
     def join(cls, levels: Sequence["Grown"]) -> "Grown":
-        nodes, splits = zip(*levels, strict=True)
+        nodes, splits, _ = zip(*levels, strict=True)
         return cls(concat_each(nodes), concat_each(splits))
 
     def cut_back(self, is_split: Array) -> "Grown":
@@ -69,11 +76,12 @@ class Grown(NamedTuple):
 
     def by_tree(self, n_trees: int) -> ByTree:
         """This step sets the peak memory of a batch, so it drops each array once it has served."""
-        (nodes, splits), backend = self, backend_of(self.nodes.tree)
+        nodes, splits, backend = self.nodes, self.splits, backend_of(self.nodes.tree)
         xp = backend.xp
-        order = xp.argsort(nodes.tree, stable=True)
-        tree, is_split = take(nodes.tree, order), take(nodes.is_split, order)
-        numbers = backend.arange(n_trees + 1, "int32")
+        if n_trees > 1 and not self.is_by_tree:
+            splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
+            nodes = take_each(nodes, xp.argsort(nodes.tree, stable=True))
+        tree, is_split, numbers = nodes.tree, nodes.is_split, backend.arange(n_trees + 1, "int32")
         first_node = xp.astype(xp.searchsorted(tree, numbers), xp.int32)
         first_split = (first_node - numbers) // 2
         number = backend.arange(tree.shape[0], "int32") - take(first_node, tree)
@@ -83,12 +91,8 @@ class Grown(NamedTuple):
         children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
         del splits_so_far
 
-        leaves = take_each(nodes, take(order, where_true(~is_split)))
-        split_at = where_true(is_split)
-        order, tree, number = (take(each, split_at) for each in (order, tree, number))
-        parents = take_each(Slices(nodes.start, nodes.size), order)
-        del order, split_at
-        if n_trees > 1:
-            splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
+        leaves, split_at = take_each(nodes, where_true(~is_split)), where_true(is_split)
+        parents = take_each(Slices(nodes.start, nodes.size), split_at)
+        tree, number = take(tree, split_at), take(number, split_at)
         first_split = xp.astype(first_split, xp.int64)
         return ByTree(first_split, children, splits, parents, tree, number, leaves)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take, take_each, where_true
 from gpuforest._arrays.threads import check_cancelled
-from gpuforest._kernels.contract import LEAF, Batch, Frontier, NodeConstraints, Slices
+from gpuforest._kernels.contract import (
+    LEAF,
+    Batch,
+    Frontier,
+    NodeConstraints,
+    Slices,
+    WholeTreeBatch,
+)
 from gpuforest._rules import draws
 from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._training import monotonic, pruning
@@ -23,6 +30,14 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
     keys = backend.put(draws.root_key(seeds))
     frontier = Frontier(*roots, backend.arange(len(seeds), "int32"), keys)
     bounds = monotonic.root_bounds(backend, len(seeds), any(job.recipe.monotonic))
+    if isinstance(batch, WholeTreeBatch) and not job.recipe.acts_between_levels:
+        relabelling.before_split(frontier, 0)
+        with stage("split", backend):
+            constraints = NodeConstraints(minimums.leaf_weight, bounds)
+            return Grown.of_whole_trees(
+                *batch.split_to_the_leaves(frontier, constraints, stopping.max_depth)
+            )
+
     levels: list[Grown] = []
     for depth in itertools.count():
         check_cancelled()

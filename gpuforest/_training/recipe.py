@@ -62,6 +62,14 @@ class Recipe(NamedTuple):
     sampled_tables: SampledTables | None = None
     """If this is set, only the rows that the trees draw are encoded."""
 
+    @property
+    def acts_between_levels(self) -> bool:
+        """Whether the level loop does more than make every split that is found, to `max_depth`."""
+        stopping, own = self.stopping, self.relabeller
+        prunes = stopping.max_leaves or stopping.min_impurity_decrease or stopping.ccp_alpha
+        relabels = own is not None and (own.depends_on_node or own.has_losses)
+        return bool(prunes) or relabels or any(self.monotonic)
+
     def for_trees(self, trees: range) -> "Recipe":
         return self._replace(seeds=self.seeds[trees.start : trees.stop])
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from gpuforest._kernels.cpu import batch
+from gpuforest._training.recipe import Recipe
 from tests.backends import CPU
 from tests.cases import COLUMNS, CRITERIA, LIMITS, WEIGHTS, make_case, random_case, target
 from tests.trees import assert_follows_reference, assert_same_forest, leaves_of, trees_of
@@ -155,3 +157,15 @@ def test_thresholds_between_merged_codes_part_the_rows_as_growth_did():
 def test_a_tree_does_not_depend_on_how_many_grow_beside_it(backend):
     case = make_case(15, "gini", 80, max_leaf_nodes=7)
     assert trees_of(case.fit(backend, 5))[:2] == trees_of(case.fit(backend, 2))
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_depth": 3}, {"min_samples_leaf": 7}])
+@pytest.mark.parametrize("steps_per_call", [1, 2**26])
+def test_whole_trees_equal_those_grown_level_by_level(monkeypatch, settings, steps_per_call):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 5)), rng.normal(size=300)
+    monkeypatch.setattr(batch, "_STEPS_PER_CALL", steps_per_call)
+    whole = CPU.regressor(7, **settings).fit(X, y)
+    monkeypatch.delattr(batch.OneThreadBatch, "split_to_the_leaves")
+    monkeypatch.setattr(Recipe, "acts_between_levels", True)
+    assert_same_forest(whole, CPU.regressor(7, **settings).fit(X, y))

@@ -1,8 +1,6 @@
 """The kernels for the CPU, compiled by numba."""
 
-import itertools
 import threading
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,74 +8,13 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend
-from gpuforest._arrays.threads import in_threads
 from gpuforest._kernels import contract
-from gpuforest._kernels.contract import EncodedTable, Frontier, Samples, SplitParameters, Splits
-from gpuforest._kernels.cpu import dense, inputs, nodes, partition, random_splits, route, sparse
-from gpuforest._kernels.cpu.vectors import LANES
-from gpuforest._kernels.cpu.workspace import Workspace, make_workspace, workspace_bytes
+from gpuforest._kernels.contract import EncodedTable, Samples, SplitParameters
+from gpuforest._kernels.cpu import dense, inputs, nodes, random_splits, route, sparse
+from gpuforest._kernels.cpu.batch import CpuBatch, OneThreadBatch
+from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 
-_SAMPLES_WORTH_A_THREAD = 10_000
 _LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
-
-
-def _padded_like(array: Array) -> Array:
-    """Vector loads read past the end, so the padding must hold a valid row number."""
-    padded = np.empty(len(array) + LANES, array.dtype)
-    padded[-LANES:] = 0
-    return padded[:-LANES]
-
-
-class CpuBatch:
-    """The samples of a batch of growing trees. Each level's nodes are divided among threads."""
-
-    def __init__(self, table: EncodedTable, params: SplitParameters, samples: Samples) -> None:
-        self.table, self.params = table, params
-        self.workspaces: list[Workspace] = []
-        self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
-        for own, given in zip(self.samples, samples, strict=True):
-            own[:] = given
-        self._kernels: dict[Any, Callable[..., Any]] = {}
-
-    def _run(self, kernel: Any, *arguments: Any) -> None:
-        """Look up the argument types once, as that would be a third of each level's Python time."""
-        if kernel not in self._kernels:
-            self._kernels[kernel] = kernel.for_types_of(arguments)
-        self._kernels[kernel](*arguments)
-
-    def split(self, frontier: Frontier, constraints: contract.NodeConstraints) -> Splits:
-        splits = Splits.unset(HOST, frontier.size.shape[0])
-        common = self.table, self.params, (self.samples, self.spare)
-
-        def split_part(assigned: tuple[slice, Workspace]) -> None:
-            part, work = assigned
-            own = Frontier(*(field[part] for field in frontier))
-            out = Splits(*(field[part] for field in splits))
-            own_constraints = constraints._replace(bounds=constraints.bounds[part])
-            self._run(partition.split_nodes, *common, (own, own_constraints), work, out)
-
-        if len(self.workspaces) == 1:
-            level = frontier, constraints
-            self._run(partition.split_nodes, *common, level, self.workspaces[0], splits)
-        else:
-            parts = list(zip(self._divide(frontier.size), self.workspaces, strict=False))
-            in_threads(split_part, parts, len(parts))
-        self.samples, self.spare = self.spare, self.samples
-        return splits
-
-    def _divide(self, sizes: Array) -> list[slice]:
-        """Ranges of nodes with about equal numbers of rows, one for each thread worth starting."""
-        ends = np.cumsum(sizes)
-        n_parts = max(1, min(len(self.workspaces), ends[-1] // _SAMPLES_WORTH_A_THREAD))
-        bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
-        return [slice(*pair) for pair in itertools.pairwise([0, *bounds, len(sizes)])]
-
-    def open_children(
-        self, frontier: Frontier, splits: Splits, parents: Array
-    ) -> tuple[Frontier, Splits]:
-        out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents))
-        self._run(partition.open_children, (frontier, splits), parents, out)
-        return out
 
 
 class _Shared(NamedTuple):
@@ -134,7 +71,8 @@ class CpuKernels:
         self, table: EncodedTable, params: SplitParameters, samples: Samples, n_threads: int
     ) -> CpuBatch:
         n_samples, shared = samples.entry.shape[0], self._shared_for(table, params)
-        batch, module = CpuBatch(_for_kernels(table), params, samples), _layout_module(table)
+        kind, module = OneThreadBatch if n_threads == 1 else CpuBatch, _layout_module(table)
+        batch = kind(_for_kernels(table), params, samples)
         for _ in range(n_threads):
             layout = module.make_scratch(table, params, n_samples, shared.layout)
             size = min(n_samples, table.n_rows)

@@ -32,12 +32,16 @@ class NodeSums(NamedTuple):
 def quantise(
     table: EncodedTable, samples: Samples, node: Node, are_left: bool, work: Workspace
 ) -> NodeSums:
-    """Fill the workspace's entries for the node's rows and channels."""
-    size = node.stop - node.start
+    """Fill the workspace's entries for the node's rows and channels.
+
+    The list of rows is padded to a whole vector with the first row, which then weighs nothing.
+    """
+    size, padding = node.stop - node.start, samples.entry[at(node.start)]
     greatest_label = int(node.greatest_target)
     all_units = all_second = filled(lane_numbers(), 0)
     for first in range(0, size, LANES):
-        inside, entry = lane_numbers() < size - first, load(samples.entry, node.start + first)
+        inside = lane_numbers() < size - first
+        entry = where(inside, load(samples.entry, node.start + first), padding)
         if samples.weight.shape[0]:
             weight = where(inside, load(samples.weight, node.start + first), 0.0)
             units = fixed_point.weight_units(weight, node.weight_scale)

@@ -1,5 +1,7 @@
 """Splitting the nodes of a level. Each node's rows are partitioned while they are in cache."""
 
+from typing import NamedTuple
+
 from gpuforest._arrays import Array
 from gpuforest._kernels import contract
 from gpuforest._kernels.contract import EncodedTable, Frontier, Samples, SplitParameters, Splits
@@ -40,6 +42,29 @@ _is_cached = inline_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES,
 _best_split = inline_by_layout(dense.best_split, sparse.best_split)
 
 
+class Queue(NamedTuple):
+    """Where `split_nodes` is among the nodes. A split's children join them at the end."""
+
+    first: int
+    stop: int
+    """These two bound the next level."""
+    depth: int
+    n_splits: int
+    n_trees: int
+    """The number of trees whose roots have joined."""
+
+
+class WholeTrees(NamedTuple):
+    """Trees to grow one after another. If there are none, only the given level is split."""
+
+    roots: Frontier
+    max_depth: int
+    samples_per_call: int
+    """A call ends with the level in which it has split this many, so that Ctrl-C can act."""
+    is_split: Array
+    """An entry for each node of the queue."""
+
+
 @kernel
 def split_nodes(
     table: EncodedTable,
@@ -48,29 +73,71 @@ def split_nodes(
     level: _Level,
     work: Workspace,
     out: Splits,
-) -> None:
-    """Find each node's split, and partition its rows from the first buffer into the second."""
-    (samples, moved), frontier = buffers, level[0]
-    for index in range(frontier.size.shape[0]):
-        _prefetch(table, buffers, frontier, index)
-        start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
-        if frontier.size[index] >= params.min_split_rows:
-            found = extremes(samples, start, stop)
-            node = growing.search_node(table, params, samples, (start, stop), found)
-            if growing.may_split(node, params.min_split_rows):
-                sums = quantise(table, samples, node, _sums_left_sides(table, params), work)
-                constraints = _constraints(level, index, node)
-                key, tree = frontier.key[index], frontier.tree[index]
-                searched = SearchedNode(params, key, tree, sums, constraints)
-                choice = _best_split(table, searched, work)
-                if choice.column != contract.LEAF:
-                    growing.write_choice(params.criterion, node, choice, out, index)
-                    out.left_code[index], out.right_code[index] = _mark_left(node, choice, work)
-                    out.left_size[index] = _move_rows(buffers, node, work.units)
-                    continue
-        out.column[index] = contract.LEAF
-        for sample in range(start, stop):
-            growing.move_sample(samples, sample, moved, sample)
+    progress: tuple[WholeTrees, Queue],
+) -> Queue:
+    """Split the nodes in the queue, until it is empty or the call has lasted long enough.
+
+    `out` gets an entry for each node of a single level, or for each split of whole trees.
+    """
+    nodes, (trees, queue) = level[0], progress
+    first, stop, depth, n_splits, n_trees = queue
+    roots, n_samples = trees.roots, 0
+    while n_samples < trees.samples_per_call:
+        if first == stop:
+            if n_trees == roots.size.shape[0]:
+                break
+            nodes.start[stop], nodes.size[stop] = roots.start[n_trees], roots.size[n_trees]
+            nodes.tree[stop], nodes.key[stop] = roots.tree[n_trees], roots.key[n_trees]
+            stop, depth, n_trees = stop + 1, 0, n_trees + 1
+        own, end = (buffers[1], buffers[0]) if depth & 1 else buffers, stop
+        for index in range(first, stop):
+            _prefetch(table, own, nodes, index, stop - 1)
+            step = index, n_splits if n_trees else index, depth != trees.max_depth
+            is_split = _split_node(table, params, own, level, work, out, step)
+            if n_trees:
+                trees.is_split[at(index)] = is_split
+                if is_split:
+                    growing.write_children(nodes, index, out.left_size[at(n_splits)], nodes, end)
+                    n_samples += nodes.size[at(index)]
+                    n_splits, end = n_splits + 1, end + 2
+        first, stop, depth = stop, end, depth + 1
+    return Queue(first, stop, depth, n_splits, n_trees)
+
+
+@inline
+def _split_node(
+    table: EncodedTable,
+    params: SplitParameters,
+    buffers: _Buffers,
+    level: _Level,
+    work: Workspace,
+    out: Splits,
+    step: tuple[int, int, bool],
+) -> bool:
+    """Find a node's split, and partition its rows from the first buffer into the second.
+
+    `step` holds the node's index, its index in `out`, and whether its depth allows a split.
+    """
+    (samples, moved), frontier, (index, to, is_allowed) = buffers, level[0], step
+    start, stop = frontier.start[index], frontier.start[index] + frontier.size[index]
+    if is_allowed and frontier.size[index] >= params.min_split_rows:
+        found = extremes(samples, start, stop)
+        node = growing.search_node(table, params, samples, (start, stop), found)
+        if growing.may_split(node, params.min_split_rows):
+            sums = quantise(table, samples, node, _sums_left_sides(table, params), work)
+            constraints = _constraints(level, index, node)
+            key, tree = frontier.key[index], frontier.tree[index]
+            searched = SearchedNode(params, key, tree, sums, constraints)
+            choice = _best_split(table, searched, work)
+            if choice.column != contract.LEAF:
+                growing.write_choice(params.criterion, node, choice, out, to)
+                out.left_code[to], out.right_code[to] = _mark_left(node, choice, work)
+                out.left_size[to] = _move_rows(buffers, node, work.units)
+                return True
+    out.column[to] = contract.LEAF
+    for sample in range(start, stop):
+        growing.move_sample(samples, sample, moved, sample)
+    return False
 
 
 @inline
@@ -83,10 +150,11 @@ def _constraints(level: _Level, index: int, node: Node) -> SplitConstraints:
 
 
 @inline
-def _prefetch(table: EncodedTable, buffers: _Buffers, frontier: Frontier, index: int) -> None:
+def _prefetch(
+    table: EncodedTable, buffers: _Buffers, frontier: Frontier, index: int, last: int
+) -> None:
     """Prefetch for the nodes ahead. A small node has too few rows to overlap its own misses."""
     samples, moved = buffers
-    last = frontier.size.shape[0] - 1
     start = frontier.start[at(min(index + 6, last))]
     prefetch(samples.entry, start)
     prefetch(moved.entry, start)

@@ -190,12 +190,17 @@ def open_children(
     kept.right_code[rank] = splits.right_code[parent]
     kept.missing_left[rank] = splits.missing_left[parent]
     kept.left_size[rank] = left_size = splits.left_size[parent]
+    write_children(frontier, parent, left_size, children, 2 * rank)
+
+
+@rule
+def write_children(nodes: Frontier, parent: int, left_size: int, out: Frontier, to: int) -> None:
     for side in range(2):
-        child = unsigned(2 * rank + side)
-        children.start[child] = frontier.start[parent] + side * left_size
-        children.size[child] = frontier.size[parent] - left_size if side else left_size
-        children.tree[child] = frontier.tree[parent]
-        children.key[child] = draws.hashed(frontier.key[parent], side)
+        child = unsigned(to + side)
+        out.start[child] = nodes.start[parent] + side * left_size
+        out.size[child] = nodes.size[parent] - left_size if side else left_size
+        out.tree[child] = nodes.tree[parent]
+        out.key[child] = draws.hashed(nodes.key[parent], side)
 
 
 _TWO_BIN_SHIFT = 30
