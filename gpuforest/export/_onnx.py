@@ -14,7 +14,7 @@ from gpuforest._tables.matrices import EXACT_IN_FLOAT32
 from gpuforest.export._models import averaged_forest, classes_of, column_name, needs_float64
 from gpuforest.export._onnx_blend import add_blend
 from gpuforest.export._onnx_columns import add_columns
-from gpuforest.export._onnx_graph import Graph
+from gpuforest.export._onnx_graph import Graph, Tensor
 from gpuforest.export._onnx_trees import add_totals, n_bytes
 
 _MOST_BYTES = 2**31 - 1
@@ -66,21 +66,19 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     if inputs == "columns":
         X = add_columns(graph, model._schema, dtype)
     else:
-        X = graph.cast(graph.add_input("X", dtype, model._schema.n_encoded), np.float64)
+        X = graph.add_input("X", dtype, model._schema.n_encoded).cast(np.float64)
     is_categorical = model.is_categorical_[model._schema.sources]
-    totals = add_totals(graph, X, forest, is_categorical)
-    means = graph.apply("Div", totals, float(forest.n_trees))
-    means = graph.apply("Mul", means, forest.units.target)
+    means = add_totals(X, forest, is_categorical) / float(forest.n_trees) * forest.units.target
     if isinstance(model, AutoForest):
-        means = add_blend(graph, X, means, model._blend, is_categorical)
+        means = add_blend(X, means, model._blend, is_categorical)
     if labels:
         _add_classes(graph, means, labels)
     elif isinstance(model, IsolationForest):
-        _add_scores(graph, graph.apply("Squeeze", means, [1]), model)
+        _add_scores(graph, means.apply("Squeeze", [1]), model)
+    elif forest.n_outputs > 1:
+        graph.add_output("prediction", means, float, forest.n_outputs)
     else:
-        shape = [forest.n_outputs] if forest.n_outputs > 1 else []
-        means = means if shape else graph.apply("Squeeze", means, [1])
-        graph.add_output("prediction", means, float, *shape)
+        graph.add_output("prediction", means.apply("Squeeze", [1]), float)
     _check_size(graph.n_bytes())
     return graph.model
 
@@ -117,13 +115,12 @@ def _plain_labels(classes: Array) -> Array:
     )
 
 
-def _add_classes(graph: Graph, means: str, labels: list[Array]) -> None:
+def _add_classes(graph: Graph, means: Tensor, labels: list[Array]) -> None:
     best, start, is_multiple = [], 0, len(labels) > 1
     probabilities = {}
     for output, classes in enumerate(labels):
-        own = graph.apply("Slice", means, [start], [start + len(classes)], [1])
-        index = graph.apply("ArgMax", own, axis=1, keepdims=int(is_multiple))
-        best.append(graph.apply("Add", index, start))
+        own = means.apply("Slice", [start], [start + len(classes)], [1])
+        best.append(own.apply("ArgMax", axis=1, keepdims=int(is_multiple)) + start)
         probabilities[f"probabilities_{output}" if is_multiple else "probabilities"] = own
         start += len(classes)
     names = [classes.tolist() for classes in labels]
@@ -131,23 +128,21 @@ def _add_classes(graph: Graph, means: str, labels: list[Array]) -> None:
         key="classes", value=json.dumps(names if is_multiple else names[0])
     )
     every = np.concatenate(labels)
-    label = graph.apply("Gather", every, graph.apply("Concat", *best, axis=-1))
+    label = graph.apply("Concat", *best, axis=-1).look_up(every)
     graph.add_output("label", label, every.dtype, *[len(labels)] * is_multiple)
     for (name, own), classes in zip(probabilities.items(), labels, strict=True):
         graph.add_output(name, own, float, len(classes))
 
 
-def _add_scores(graph: Graph, lengths: str, model: IsolationForest) -> None:
+def _add_scores(graph: Graph, lengths: Tensor, model: IsolationForest) -> None:
     """Add the steps of `IsolationForest._scores`."""
     if model._usual_length:
-        ratio = graph.apply("Div", lengths, model._usual_length)
-        is_usual = graph.apply("Less", graph.apply("Abs", graph.apply("Sub", ratio, 1.0)), 1e-12)
-        ratio = graph.apply("Where", is_usual, 1.0, ratio)
+        ratio = lengths / model._usual_length
+        ratio = ((ratio - 1.0).apply("Abs") < 1e-12).where(1.0, ratio)
     else:
-        ratio = graph.apply("Add", graph.apply("Mul", lengths, 0.0), 1.0)
-    scores = graph.apply("Neg", graph.apply("Pow", 0.5, ratio))
-    margins = graph.apply("Sub", scores, model.offset_)
-    is_outlier = graph.apply("Less", margins, 0.0)
-    graph.add_output("label", graph.apply("Where", is_outlier, -1, 1), np.int64)
+        ratio = lengths * 0.0 + 1.0
+    scores = graph.apply("Pow", 0.5, ratio).apply("Neg")
+    margins = scores - model.offset_
+    graph.add_output("label", (margins < 0.0).where(-1, 1), np.int64)
     graph.add_output("decision_function", margins, float)
     graph.add_output("score_samples", scores, float)

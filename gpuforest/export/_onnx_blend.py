@@ -5,32 +5,28 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._auto.additive import AdditiveModel
 from gpuforest._auto.blend import Blend
-from gpuforest.export._onnx_graph import Graph
+from gpuforest.export._onnx_graph import Tensor
 from gpuforest.export._onnx_trees import add_totals
 
 
-def add_blend(graph: Graph, X: str, bagged: str, blend: Blend, is_categorical: Array) -> str:
+def add_blend(X: Tensor, bagged: Tensor, blend: Blend, is_categorical: Array) -> Tensor:
     """An auto forest's probabilities or targets, given the predictions of its bagged forest."""
     if blend.smoothing:
-        bagged = graph.apply("Log", graph.apply("Add", bagged, blend.smoothing))
-    scores = graph.apply("Add", graph.apply("Mul", bagged, blend.forest_weight), blend.intercept)
+        bagged = (bagged + blend.smoothing).apply("Log")
+    scores = bagged * blend.forest_weight + blend.intercept
     if len(blend.additive.centres):
-        scores = graph.apply("Add", scores, _add_additive(graph, X, blend.additive))
+        scores += _add_additive(X, blend.additive)
     if (boosted := blend.boosted) is not None:
-        totals = add_totals(graph, X, boosted, is_categorical)
-        means = graph.apply("Mul", totals, boosted.units.target / boosted.n_trees)
-        scores = graph.apply("Add", scores, means)
-    return graph.apply("Softmax", scores, axis=1) if blend.smoothing else scores
+        scores += add_totals(X, boosted, is_categorical) * (boosted.units.target / boosted.n_trees)
+    return scores.apply("Softmax", axis=1) if blend.smoothing else scores
 
 
-def _add_additive(graph: Graph, X: str, model: AdditiveModel) -> str:
+def _add_additive(X: Tensor, model: AdditiveModel) -> Tensor:
     terms = model.terms
-    x = graph.apply("Gather", X, terms.column, axis=1)
-    clipped = graph.apply("Min", graph.apply("Max", x, terms.low), terms.high)
-    rise = graph.apply("Sub", graph.apply("Mul", clipped, 0.5), terms.low / 2)
-    ramp = graph.apply("Div", rise, terms.half_width)
-    is_equal = graph.cast(graph.apply("Equal", x, terms.low), np.float64)
-    values = graph.apply("Where", terms.high > terms.low, ramp, is_equal)
-    values = graph.apply("Where", graph.apply("IsNaN", x), terms.if_missing, values)
-    centred = graph.apply("Sub", values, model.centres)
-    return graph.apply("MatMul", centred, model.coefficients.mean(axis=0).T)
+    x = X.apply("Gather", terms.column, axis=1)
+    clipped = x.apply("Max", terms.low).apply("Min", terms.high)
+    ramp = (clipped * 0.5 - terms.low / 2) / terms.half_width
+    is_equal = x.apply("Equal", terms.low).cast(np.float64)
+    values = X.graph.apply("Where", terms.high > terms.low, ramp, is_equal)
+    values = x.apply("IsNaN").where(terms.if_missing, values)
+    return (values - model.centres).apply("MatMul", model.coefficients.mean(axis=0).T)

@@ -36,7 +36,7 @@ class _NotExpressibleError(Exception):
     """What a column holds that ONNX's operators cannot read. It goes on from the column's name."""
 
 
-def add_columns(graph: Graph, schema: Schema, float_type: Any) -> str:
+def add_columns(graph: Graph, schema: Schema, float_type: Any) -> Tensor:
     """Add an input for each column, and return the float64 matrix that the trees take."""
     encoded, calendars, described = [], [], {}
     for at, column in enumerate(schema.columns):
@@ -46,12 +46,11 @@ def add_columns(graph: Graph, schema: Schema, float_type: Any) -> str:
                 raise _NotExpressibleError("has no name, and an ONNX input needs one")
             form = _form_of(column)
             dtype = {"text": object, "time": object, "integer": np.int64}.get(form, float_type)
-            values = Tensor(graph, graph.add_input(name, dtype))
-            own, *calendar = (
-                _encoded_times(column, values)
-                if form == "time"
-                else [_encoded(column, form, values)]
-            )
+            values = graph.add_input(name, dtype)
+            if form == "time":
+                own, *calendar = _encoded_times(column, values)
+            else:
+                own, calendar = _encoded(column, form, values), []
         except _NotExpressibleError as error:
             raise ValueError(
                 f"Column {column_name(schema, at)} {error}. Convert the column before fitting, or "
@@ -61,7 +60,7 @@ def add_columns(graph: Graph, schema: Schema, float_type: Any) -> str:
         calendars += calendar
         described[name] = _FORMS[form]
     graph.model.metadata_props.add(key="columns", value=json.dumps(described))
-    columns = [each.apply("Unsqueeze", [1]).name for each in encoded + calendars]
+    columns = [each.apply("Unsqueeze", [1]) for each in encoded + calendars]
     return graph.apply("Concat", *columns, axis=1)
 
 
@@ -100,12 +99,10 @@ def _encoded_times(column: Column, text: Tensor) -> list[Tensor]:
     is_missing, seconds, nanoseconds = _onnx_text.read_times(text, [*MARKERS, *strays])
     encoded = [_from_ticks(column, seconds, nanoseconds)]
     if column.calendar and (zone := column.zone):
-        has_changes = len(zone.changes) > 0
-        seconds += (
-            seconds.count_up_to(zone.changes).look_up(zone.offsets)
-            if has_changes
-            else int(zone.offsets[0])
-        )
+        if len(zone.changes):
+            seconds += seconds.count_up_to(zone.changes).look_up(zone.offsets)
+        else:
+            seconds += int(zone.offsets[0])
     encoded += [feature_at(feature, seconds).cast(np.float64) for feature in column.calendar]
     return [is_missing.where(math.nan, each) for each in encoded]
 

@@ -16,7 +16,7 @@ _INNER = "gpuforest/"
 
 
 class Graph:
-    """A model under construction. Tensors are known by name, and the first axis counts rows."""
+    """A model under construction. The first axis of each input and output counts rows."""
 
     def __init__(self, name: str) -> None:
         import onnx
@@ -27,21 +27,21 @@ class Graph:
         self._graph = self.model.graph
         self._graph.name = name
 
-    def add_input(self, name: str, dtype: Any, *shape: int) -> str:
+    def add_input(self, name: str, dtype: Any, *shape: int) -> "Tensor":
         self._graph.input.append(self._described(name, dtype, shape))
-        return name
+        return Tensor(self, name)
 
-    def add_output(self, name: str, tensor: str, dtype: Any, *shape: int) -> None:
+    def add_output(self, name: str, tensor: "Tensor", dtype: Any, *shape: int) -> None:
         """An output whose name a column has taken gets an underscore at its end."""
         while any(each.name == name for each in self._graph.input):
             name += "_"
-        self._graph.node.append(self._helper.make_node("Identity", [tensor], [name]))
+        self._graph.node.append(self._helper.make_node("Identity", [tensor.name], [name]))
         self._graph.output.append(self._described(name, dtype, shape))
 
-    def apply(self, operator: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
-        """Inputs that are not names become constants."""
+    def apply(self, operator: str, *inputs: Any, domain: str = "", **attributes: Any) -> "Tensor":
+        """Inputs that are not tensors become constants."""
         name = f"{_INNER}{operator}_{len(self._graph.node)}"
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        names = [each.name if isinstance(each, Tensor) else self._constant(each) for each in inputs]
         node = self._graph.node.add(op_type=operator, domain=domain, input=names, output=[name])
         if operator == "StringSplit":
             node.output.append(f"{name}_counts")
@@ -54,30 +54,28 @@ class Graph:
                 attribute.ints.extend(value.tolist())
             else:
                 node.attribute.append(self._helper.make_attribute(key, self._tensor(value)))
-        return name
+        return Tensor(self, name)
 
     def label_last_node(self, label: str) -> None:
         """A runtime quotes this label if the node fails."""
         self._graph.node[-1].name = label
-
-    def cast(self, tensor: str, dtype: Any) -> str:
-        return self.apply("Cast", tensor, to=self._type(dtype))
 
     def n_bytes(self) -> int:
         """Part by part, since protobuf cannot measure a message that is too large to write."""
         attributes = (attribute for node in self._graph.node for attribute in node.attribute)
         return sum(part.ByteSize() for part in (*attributes, *self._graph.initializer))
 
-    def _constant(self, values: Array) -> str:
+    def _constant(self, values: Any) -> str:
         name = f"{_INNER}constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(self._tensor(np.asarray(values), name))
+        array = np.asarray(values, object if isinstance(values, str) else None)
+        self._graph.initializer.append(self._tensor(array, name))
         return name
 
-    def _type(self, dtype: Any) -> int:
+    def type_code(self, dtype: Any) -> int:
         return self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
     def _described(self, name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
-        return self._helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])
+        return self._helper.make_tensor_value_info(name, self.type_code(dtype), ["rows", *shape])
 
 
 @dataclass(frozen=True)
@@ -88,25 +86,24 @@ class Tensor:
     name: str
 
     def apply(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
-        """Apply an operator to this tensor and to others. Those that are text become constants."""
-        inputs = [_as_input(each) for each in others]
-        return Tensor(self.graph, self.graph.apply(operator, self.name, *inputs, **attributes))
+        """Apply an operator to this tensor and to others."""
+        return self.graph.apply(operator, self, *others, **attributes)
 
     def cast(self, dtype: Any) -> "Tensor":
-        return Tensor(self.graph, self.graph.cast(self.name, dtype))
+        return self.apply("Cast", to=self.graph.type_code(dtype))
 
     def where(self, chosen: Any, other: Any) -> "Tensor":
         return self.apply("Where", chosen, other)
 
     def look_up(self, table: Array) -> "Tensor":
         """`table[self]`"""
-        return Tensor(self.graph, self.graph.apply("Gather", table, self.name))
+        return self.graph.apply("Gather", table, self)
 
     def count_up_to(self, table: Array) -> "Tensor":
         """int64: how many entries of a sorted table are at most each value, by binary search."""
         n_steps = len(table).bit_length()
         padded = np.pad(table, (1, 2**n_steps - 1 - len(table)), mode="edge")
-        entries = Tensor(self.graph, self.graph.apply("Identity", padded))
+        entries = self.graph.apply("Identity", padded)
         count: Any = 0
         for step in 2 ** np.arange(n_steps)[::-1]:
             is_below = self < entries.apply("Gather", count + int(step))
@@ -136,9 +133,3 @@ class Tensor:
 
     def __gt__(self, other: Any) -> "Tensor":
         return self.apply("Greater", other)
-
-
-def _as_input(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.name
-    return np.array(value, object) if isinstance(value, str) else value

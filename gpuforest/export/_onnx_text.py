@@ -97,7 +97,7 @@ def read_times(text: Tensor, markers: Iterable[str]) -> tuple[Tensor, Tensor, Te
 
     offset = _minutes(west) - _minutes(east)
     minutes = (days * 24 + _integer(hour)) * 60 + _integer(minute) + offset
-    power_of_ten = _integer(_prefixed("1", decimals)) - _integer(decimals)
+    power_of_ten = _integer(text.graph.apply("StringConcat", "1", decimals)) - _integer(decimals)
     nanoseconds = _integer(decimals) * 10**9 / power_of_ten
     return is_missing, minutes * 60 + _integer(second) + zero, nanoseconds
 
@@ -112,10 +112,6 @@ def _parts(text: Tensor, delimiter: str, count: int) -> list[Tensor]:
         "StringSplit", delimiter=delimiter
     )
     return [parts.apply("Gather", at, axis=1) for at in range(count)]
-
-
-def _prefixed(prefix: str, text: Tensor) -> Tensor:
-    return Tensor(text.graph, text.graph.apply("StringConcat", np.array(prefix, object), text.name))
 
 
 def _integer(text: Tensor) -> Tensor:

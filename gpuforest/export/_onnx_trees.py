@@ -13,7 +13,7 @@ from gpuforest._arrays.operations import running_total
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.outline import outline_of
-from gpuforest.export._onnx_graph import ML_DOMAIN, Graph
+from gpuforest.export._onnx_graph import ML_DOMAIN, Tensor
 
 _AT_MOST, _MEMBER = 0, 6
 _SUM = 1
@@ -23,18 +23,18 @@ _NUMBERS_PER_ROW = 512
 """The runtime holds the leaf values of several trees at once. This bounds them, for any forest."""
 
 
-def add_totals(graph: Graph, X: str, forest: Forest, is_categorical: Array) -> str:
+def add_totals(X: Tensor, forest: Forest, is_categorical: Array) -> Tensor:
     """float64 (rows, values in a leaf), in the forest's units."""
     if (routes := forest.routes).categories.size:
-        X = graph.apply("Add", X, is_categorical * _FIRST_CODE)
+        X += is_categorical * _FIRST_CODE
         # An isolation tree detects a new category by a threshold, which must move with the codes.
         shift = (is_categorical[routes.feature] & ~routes.is_categorical) * _FIRST_CODE
         forest = forest.replace(threshold=routes.threshold + shift)
     if forest.n_outputs == 1 and not forest.stored_leaf_values.label.size:
-        return _ensemble(graph, X, forest, forest.leaf_values.values[:, 0], is_summed=True)
+        return _ensemble(X, forest, forest.leaf_values.values[:, 0], is_summed=True)
     parts = even_ranges(forest.n_trees, max(1, _NUMBERS_PER_ROW // (forest.n_outputs + 2)))
-    totals = (_looked_up_totals(graph, X, Forest.join(map(forest.tree, own))) for own in parts)
-    return functools.reduce(functools.partial(graph.apply, "Add"), totals)
+    totals = (_looked_up_totals(X, Forest.join(map(forest.tree, own))) for own in parts)
+    return functools.reduce(Tensor.__add__, totals)
 
 
 def n_bytes(forest: Forest) -> int:
@@ -45,19 +45,19 @@ def n_bytes(forest: Forest) -> int:
     return 8 * n_numbers + 31 * forest.routes.column.size
 
 
-def _looked_up_totals(graph: Graph, X: str, forest: Forest) -> str:
+def _looked_up_totals(X: Tensor, forest: Forest) -> Tensor:
     """The sum over a few trees, by way of a table of values. Pure leaves of a class share a row."""
     label, row = forest.decode_leaves(*forest.all_leaves())
     values, is_pure = forest.leaf_values.values, label >= 0
     classes, position = np.unique(label[is_pure], return_inverse=True)
     row[is_pure] = len(values) + position
     table = np.vstack([values, classes[:, None] == np.arange(forest.n_outputs)])
-    rows = _ensemble(graph, X, forest, row.astype(np.float64), is_summed=False)
-    found = graph.apply("Gather", table, graph.apply("Transpose", graph.cast(rows, np.int64)))
-    return graph.apply("ReduceSum", found, [0], keepdims=0)
+    rows = _ensemble(X, forest, row.astype(np.float64), is_summed=False)
+    found = rows.cast(np.int64).apply("Transpose").look_up(table)
+    return found.apply("ReduceSum", [0], keepdims=0)
 
 
-def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed: bool) -> str:
+def _ensemble(X: Tensor, forest: Forest, numbers: Array, *, is_summed: bool) -> Tensor:
     """The `numbers` of the leaves that rows reach: their sum, or else a column for each tree."""
     forest, numbers = _with_a_split_in_each_tree(forest, numbers)
     routes, outline = forest.routes, outline_of(forest.routes)
@@ -89,9 +89,8 @@ def _ensemble(graph: Graph, X: str, forest: Forest, numbers: Array, *, is_summed
     attributes = {name: array[order] for name, array in per_split.items()}
     if on_categories.any():
         attributes["membership_values"] = _members(routes, position[on_categories])
-    return graph.apply(
+    return X.apply(
         "TreeEnsemble",
-        X,
         domain=ML_DOMAIN,
         aggregate_function=_SUM,
         n_targets=1 if is_summed else forest.n_trees,
