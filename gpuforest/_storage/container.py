@@ -131,26 +131,24 @@ def read(source: File) -> bytes:
 
 
 def _seal_of(head: bytes, path: str) -> re.Match[bytes]:
-    if (seal := _SEAL_PATTERN.search(head)) is None:
-        raise ValueError(f"{path} {_without_seal(head)}")
-    return seal
+    if seal := _SEAL_PATTERN.search(head):
+        return seal
+    if head.startswith(b"\x80") and head[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":
+        raise ValueError(
+            f"{path} is not a gpuforest model file, and looks like a pickle. Opening a pickle can "
+            "run any code: if you trust it, use pickle.load or joblib.load."
+        )
+    if len(head) < _HEAD_BYTES and _OPENING.startswith(head[_LENGTH_BYTES:][: len(_OPENING)]):
+        raise ValueError(
+            f"{path} is truncated, or not a gpuforest model file: it has only {len(head)} bytes."
+        )
+    raise ValueError(f"{path} is not a gpuforest model file, or its first bytes were altered.")
 
 
 def _only_size_was_altered(content: bytes, seal: re.Match[bytes]) -> bool:
     repaired = bytearray(content)
     reseal(repaired, int(seal[2]))
     return repaired[slice(*seal.span(4))] == seal[4]
-
-
-def _without_seal(head: bytes) -> str:
-    if head.startswith(b"\x80") and head[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":
-        return (
-            "is not a gpuforest model file, and looks like a pickle. Opening a pickle can run any "
-            "code: if you trust it, use pickle.load or joblib.load."
-        )
-    if len(head) < _HEAD_BYTES and _OPENING.startswith(head[_LENGTH_BYTES:][: len(_OPENING)]):
-        return f"is truncated, or not a gpuforest model file: it has only {len(head)} bytes."
-    return "is not a gpuforest model file, or its first bytes were altered."
 
 
 def tensors_of(content: bytes) -> dict[str, Array]:

@@ -83,26 +83,21 @@ class Writer:
             return value
         if kind is list:
             return list(map(self.write, value))
-        name, content = self._described(value)
-        return {name: content}
-
-    def _described(self, value: Any) -> tuple[str, Any]:
-        kind = type(value)
         if kind in ESTIMATORS.values():
-            return "estimator", self.write_estimator(value)
+            return {"estimator": self.write_estimator(value)}
         if kind is dict and all(type(key) is str for key in value):
-            return "fields", {key: self.write(field) for key, field in value.items()}
+            return {"fields": {key: self.write(field) for key, field in value.items()}}
         if isinstance(value, np.generic):
-            return "scalar", self._array(np.asarray(value))
+            return {"scalar": self._array(np.asarray(value))}
         if kind is np.ndarray:
-            return "array", self._array(value)
+            return {"array": self._array(value)}
         if kind in _COLLECTIONS.values():
-            return kind.__name__, self.write(list(value))
+            return {kind.__name__: self.write(list(value))}
         for name, scalar in KINDS.items():
             if scalar.matches(value):
-                return name, self.write(scalar.parts(value))
+                return {name: self.write(scalar.parts(value))}
         if isinstance(value, Mapping):
-            return "dict", self.write(list(map(list, value.items())))
+            return {"dict": self.write(list(map(list, value.items())))}
         raise TypeError(f"a {kind.__name__}")
 
     def _array(self, array: Array) -> dict[str, Any]:
