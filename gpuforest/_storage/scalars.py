@@ -33,8 +33,9 @@ class Codec(NamedTuple):
     build: Callable[..., Any]
 
 
-def _exactly(kind: type) -> Callable[[Any], bool]:
-    return lambda value: type(value) is kind
+def _exactly(kind: type, parts: Callable[[Any], list[Any]], build: Any = None) -> Codec:
+    """The codec of one class, without its subclasses. By default the class builds the value."""
+    return Codec(lambda value: type(value) is kind, parts, build or kind)
 
 
 def _fields(*names: str) -> Callable[[Any], list[Any]]:
@@ -45,8 +46,8 @@ def _text(value: Any) -> list[Any]:
     return [str(value)]
 
 
-def _with_fold(kind: Any) -> Callable[..., Any]:
-    return lambda fold, *parts: kind(*parts, fold=fold)
+def _with_fold(kind: type, *names: str) -> Codec:
+    return _exactly(kind, _fields("fold", *names), lambda fold, *parts: kind(*parts, fold=fold))
 
 
 def _of_pandas(
@@ -114,26 +115,22 @@ _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo")
 _DAY = ("year", "month", "day")
 
 KINDS = {
-    "float": Codec(_exactly(float), _text, float),
-    "bytes": Codec(_exactly(bytes), lambda value: [value.hex()], bytes.fromhex),
-    "range": Codec(_exactly(range), _fields("start", "stop", "step"), range),
-    "fraction": Codec(
-        _exactly(Fraction), _fields("numerator", "denominator"), lambda a, b: Fraction(a, b)
+    "float": _exactly(float, _text),
+    "bytes": _exactly(bytes, lambda value: [value.hex()], bytes.fromhex),
+    "range": _exactly(range, _fields("start", "stop", "step")),
+    "fraction": _exactly(
+        Fraction, _fields("numerator", "denominator"), lambda a, b: Fraction(a, b)
     ),
-    "decimal": Codec(_exactly(Decimal), _text, Decimal),
-    "uuid": Codec(_exactly(uuid.UUID), _text, uuid.UUID),
+    "decimal": _exactly(Decimal, _text),
+    "uuid": _exactly(uuid.UUID, _text),
     "path": Codec(lambda value: isinstance(value, Path), lambda v: [PurePath.as_posix(v)], Path),
-    "posix_path": Codec(_exactly(PurePosixPath), _text, PurePosixPath),
-    "windows_path": Codec(_exactly(PureWindowsPath), _text, PureWindowsPath),
-    "date": Codec(_exactly(datetime.date), _fields(*_DAY), datetime.date),
-    "time": Codec(_exactly(datetime.time), _fields("fold", *_CLOCK), _with_fold(datetime.time)),
-    "datetime": Codec(
-        _exactly(datetime.datetime), _fields("fold", *_DAY, *_CLOCK), _with_fold(datetime.datetime)
-    ),
-    "timedelta": Codec(
-        _exactly(datetime.timedelta), _fields("days", "seconds", "microseconds"), datetime.timedelta
-    ),
-    "offset": Codec(_exactly(datetime.timezone), lambda v: [v.utcoffset(None)], datetime.timezone),
+    "posix_path": _exactly(PurePosixPath, _text),
+    "windows_path": _exactly(PureWindowsPath, _text),
+    "date": _exactly(datetime.date, _fields(*_DAY)),
+    "time": _with_fold(datetime.time, *_CLOCK),
+    "datetime": _with_fold(datetime.datetime, *_DAY, *_CLOCK),
+    "timedelta": _exactly(datetime.timedelta, _fields("days", "seconds", "microseconds")),
+    "offset": _exactly(datetime.timezone, lambda value: [value.utcoffset(None)]),
     "zone": Codec(_is_named_zone, lambda value: [_zone_name(value)], zoneinfo.ZoneInfo),
     "pandas_timestamp": _of_pandas("Timestamp", _fields("asm8", "tzinfo"), _timestamp),
     "pandas_timedelta": _of_pandas("Timedelta", _fields("asm8")),
