@@ -71,6 +71,16 @@ class TableEstimator(Summarised, Stored):
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         return parameters.PARAMETERS
 
+    @property
+    def _classes(self) -> list[Array]:
+        """The labels of each output. Only a classifier has any."""
+        return []
+
+    @property
+    def _n_classes(self) -> int | tuple[int, ...]:
+        """See `Targets.n_classes`."""
+        return 0
+
     def _store(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
@@ -134,7 +144,7 @@ class TableEstimator(Summarised, Stored):
         # A prediction that follows the calendar could not be monotonic in time.
         directions = directions_of(getattr(self, "monotonic_cst", None), self._schema)
         if times := [at for at in times if not directions[at]]:
-            known = Target(n_rows, target, bool(getattr(self, "_n_classes", 0)))
+            known = Target(n_rows, target, bool(self._n_classes))
             self._schema = with_calendars(self._schema, times, known, take_rows)
 
     def _describe_fit(self, kernels: Kernels) -> None:
@@ -168,6 +178,10 @@ class BaseTrees(ReadByOtherTools, TableEstimator):
 
     def _drop_copies(self) -> None:
         self._forest.drop_copies()
+
+    def _averaged_forest(self, forest: Forest) -> Forest:
+        """The forest whose leaf values are averaged."""
+        return forest
 
     def _learn_rounding(self, parts: list[Rounded], earlier: Any) -> None:
         if earlier is None or earlier._rounded is not None:

@@ -22,7 +22,6 @@ from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_predictions
 from gpuforest._recipes import honest
 from gpuforest._tables.messages import warn
-from gpuforest._tables.targets import read_numbers
 from gpuforest._tables.treatments import read_propensity, read_subset, read_treatment
 from gpuforest._training.recipe import Recipe, Relabeller
 from gpuforest._training.targets import Targets
@@ -103,9 +102,6 @@ class CausalForest(BaseHonestForest):
         given = {"treatment": treatment, "propensity": propensity}
         return self._fit_whole(X, y, sample_weight, groups, **given)
 
-    def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
-        return Targets(read_numbers(y), sample_weight, 0)
-
     def _fit(
         self,
         X: Any,
@@ -165,7 +161,7 @@ class CausalForest(BaseHonestForest):
         found = data.executor.oob_predictions(forest, [bags])
         return np.nan_to_num(found[:, 0], nan=np.average(targets.values, weights=targets.weights))
 
-    def _estimates(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
+    def _predictions(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         return honest.effects_of(mean_predictions(kernels, forest, X))[:, None] * self._effect_unit
 
     def _errors(self, kernels: Kernels, forest: Forest, X: Array) -> Array:

@@ -12,7 +12,6 @@ from gpuforest._estimators.supervised import TrainingSet
 from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._prediction import mean_predictions
 from gpuforest._recipes import honest
 
 _FEWEST_TREES_FOR_ERRORS = 4
@@ -50,24 +49,20 @@ class BaseHonestForest(BaseForest):
         n_draws = max(1, int(float(self.max_samples) * n_units) // 2)
         return honest.HonestSampler(n_rows, n_draws, False, data.groups)
 
-    def _estimates(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
-        """float64 (rows, 1)"""
-        return mean_predictions(kernels, forest, X)
-
     def _errors(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         errors = honest.standard_errors(kernels, forest, X, honest.mean_influences)
         return errors * forest.units.target
 
     def _predict(self, X: Any, return_std: bool) -> Array | tuple[Array, Array]:
         if not return_std:
-            return self._run(self._estimates, X, shaped_like_y)
+            return self._run(self._predictions, X, shaped_like_y)
         if len(self) < _FEWEST_TREES_FOR_ERRORS:
             raise ValueError(
                 f"Standard errors come from comparing pairs of trees, and this model has only "
                 f"{len(self)} trees. Fit it with n_estimators=1000 or more."
             )
         return self._run(
-            lambda *given: (self._estimates(*given), self._errors(*given)),
+            lambda *given: (self._predictions(*given), self._errors(*given)),
             X,
             lambda caller, found: (shaped_like_y(caller, found[0]), caller.put(found[1])),
         )

@@ -137,9 +137,7 @@ class ReadByOtherTools:
         }
 
     def _trees_for_shap(self: Any) -> Iterator[dict[str, Array]]:
-        forest = self._forest.at(HOST)
-        if getattr(self, "voting", None) == "hard":
-            forest = self._averaged_forest(forest)
+        forest = self._averaged_forest(self._forest.at(HOST))
         for index in range(forest.n_trees):
             tree = TreeView(forest.tree(index), self.n_features_in_, 0, "squared_error")
             left, right = tree.children_left, tree.children_right

@@ -82,11 +82,8 @@ def settings_section(model: Any) -> Section:
 def training_section(model: Any) -> Section:
     rows = [("Rows", f"{model._profile.n_rows:,}")] if model._profile else []
     rows.append(("Columns", f"{model.n_features_in_:,}"))
-    outputs = model._classes if is_classifier(model) else []
-    if len(outputs) == 1:
-        labels = [
-            each.item() if isinstance(each, np.bool_ | np.number) else each for each in outputs[0]
-        ]
+    if len(model._classes) == 1:
+        labels = [c.item() if isinstance(c, np.bool_ | np.number) else c for c in model.classes_]
         rows.append(("Classes", f"{len(labels):,}: {listed(labels, 72)}"))
     elif getattr(model, "n_outputs_", 1) > 1:
         rows.append(("Outputs", f"{model.n_outputs_:,}"))
@@ -131,9 +128,8 @@ def out_of_bag_section(model: Any) -> Section:
     name = getattr(model, "oob_metric_", None)
     if name is None:  # Version 0.1.0 did not record it, and True may have replaced a scorer.
         is_known = not isinstance(model.oob_score, bool)
-        name = (
-            metric_name(model.oob_score, getattr(model, "classes_", None)) if is_known else "score"
-        )
+        classes = getattr(model, "classes_", None)
+        name = metric_name(model.oob_score, classes) if is_known else "score"
     predictions = model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_
     rows = [(str(name), f"{model.oob_score_:.4g}")]
     if n_absent := np.isnan(predictions.reshape(len(predictions), -1)[:, 0]).sum():

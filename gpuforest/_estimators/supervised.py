@@ -15,7 +15,7 @@ from gpuforest._model.forest import Forest
 from gpuforest._prediction import mean_predictions
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._tables.groups import read_groups
-from gpuforest._tables.targets import read_target, read_weights
+from gpuforest._tables.targets import read_numbers, read_target, read_weights
 from gpuforest._training.leaves import LeafEstimator
 from gpuforest._training.recipe import Relabeller
 from gpuforest._training.samplers import Groups, Sampler
@@ -72,7 +72,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
 
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
         """Set the attributes that describe `y`. The result has every row, even of weight zero."""
-        raise NotImplementedError
+        return Targets(read_numbers(y), sample_weight, 0)
 
     def _read_training_set(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any
@@ -91,7 +91,7 @@ class Supervised(MultiOutputMixin, BaseTrees):
         values, weights, kept = targets.values, targets.weights, None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
-            targets = targets._replace(values=values[kept], weights=weights[kept])
+            targets = targets.of_rows(kept)
         CRITERIA[self.criterion].check_targets(targets.values)
         if (codes := read_groups(groups, executor.n_rows)) is not None:
             groups = Groups.of(codes, kept)
@@ -106,21 +106,12 @@ class Supervised(MultiOutputMixin, BaseTrees):
         """Override this for parts that depend on the parameters or on the training set."""
         return self._relabeller, self._leaf_estimator
 
-    def _averaged_forest(self, forest: Forest) -> Forest:
-        """The forest whose leaf values are averaged."""
-        return forest
-
     def _forest_for_importances(self) -> Forest:
         return self._forest
 
     def _predictions(self, kernels: Kernels, forest: Forest, X: Array) -> Array:
         """float64 (rows, outputs): the class probabilities or the targets."""
         return mean_predictions(kernels, self._averaged_forest(forest), X)
-
-    @property
-    def _n_classes(self) -> int | tuple[int, ...]:
-        """See `Targets.n_classes`."""
-        return 0
 
     @property
     def feature_importances_(self) -> Array:

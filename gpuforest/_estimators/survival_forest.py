@@ -20,7 +20,6 @@ from gpuforest._estimators.supervised import TrainingSet
 from gpuforest._estimators.tasks import shaped_like_y
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
-from gpuforest._prediction import mean_predictions
 from gpuforest._prediction.routing import find_leaves
 from gpuforest._recipes import survival
 from gpuforest._tables.row_order import check_row_order
@@ -139,11 +138,11 @@ class RandomSurvivalForest(BaseForest):
         It is the cumulative hazard of the row's leaf, summed over the event times in training, and
         averaged over the trees.
         """
-        return self._run(mean_predictions, X, shaped_like_y)
+        return self._run(self._predictions, X, shaped_like_y)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's C: the fraction of comparable pairs of rows that `predict` orders correctly."""
-        risks = self._run(mean_predictions, X, lambda _, means: shaped_like_y(HOST, means))
+        risks = self._run(self._predictions, X, lambda _, means: shaped_like_y(HOST, means))
         check_row_order(X, y=y, sample_weight=sample_weight)
         y, weights = read_survival_target(y, len(risks)), read_weights(sample_weight, len(risks))
         codes = survival.time_codes(y["event"], y["time"], np.unique(y["time"][y["event"]]))

@@ -99,7 +99,14 @@ class Classifier(ClassifierMixin, Supervised):
         """The accuracy of `predict`. With several outputs, a row must be right in all of them."""
         best = self._run(self._best_classes, X, _stacked_on_host, results_per_row=1)
         check_row_order(X, y=y, sample_weight=sample_weight)
-        return _accuracy(y, best, self._classes, sample_weight)
+        y = read_target(y, len(best), warn_of_column=False)
+        weights = _score_weights(sample_weight, len(best))
+        outputs = y.reshape(len(y), -1).T
+        if len(outputs) != self.n_outputs_:
+            shape = best.shape[: min(self.n_outputs_, 2)]
+            raise ValueError(f"y has shape {y.shape}, but the predictions have {shape}.")
+        indices = np.stack(list(map(indices_among, outputs, self._classes)), axis=1)
+        return float(np.average((indices == best).all(axis=1), weights=weights))
 
 
 class Regressor(RegressorMixin, Supervised):
@@ -109,9 +116,6 @@ class Regressor(RegressorMixin, Supervised):
             warnings.warn(message, FutureWarning, stacklevel=3)
             arguments = arguments | {"criterion": "squared_error"}
         super()._store(arguments)
-
-    def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
-        return Targets(read_numbers(y), sample_weight, 0)
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
@@ -153,15 +157,3 @@ def _can_hold(backend: Backend, labels: Array) -> bool:
 
 def _stacked_on_host(_: Backend, indices: list[Array]) -> Array:
     return np.stack(list(map(to_host, indices)), axis=1)
-
-
-def _accuracy(truth: Any, predicted: Array, classes: list[Array], sample_weight: Any) -> float:
-    """`predicted` holds indices among each output's `classes`."""
-    truth = read_target(truth, predicted.shape[0], warn_of_column=False)
-    weights = _score_weights(sample_weight, predicted.shape[0])
-    outputs = truth.reshape(len(truth), -1).T
-    if len(outputs) != len(classes):
-        shape = predicted.shape[: min(len(classes), 2)]
-        raise ValueError(f"y has shape {truth.shape}, but the predictions have {shape}.")
-    indices = np.stack(list(map(indices_among, outputs, classes)), axis=1)
-    return float(np.average((indices == predicted).all(axis=1), weights=weights))

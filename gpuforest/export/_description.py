@@ -22,7 +22,6 @@ from gpuforest._tables.formatting import (
     show_threshold,
 )
 from gpuforest.export._colours import node_fills
-from gpuforest.export._models import classes_of
 
 _MOST_CLASSES = 5
 
@@ -72,7 +71,7 @@ class TreeText:
         check_counts(1, max_levels=max_levels)
         self._tree = _tree_of(model, tree).tree_
         self._mean_name = _value_name(model)
-        self._class_names = _class_names(classes_of(model), class_names)
+        self._class_names = _class_names(model._classes, class_names)
         schema, self._precision = model._schema, precision
         self._columns = schema.columns + tuple(calendar_column(each) for _, each in schema.calendar)
         self._names = schema.encoded_names(

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room
@@ -32,8 +31,7 @@ def averaged_forest(model: Any, target: str, takes_auto: bool = False) -> Forest
             f"{target} averages the trees' predictions, and a quantile is no such average. To "
             "export the mean, fit a RandomForestRegressor."
         )
-    forest = model._forest.at(HOST)
-    return model._averaged_forest(forest) if getattr(model, "voting", None) == "hard" else forest
+    return model._averaged_forest(model._forest.at(HOST))
 
 
 def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
@@ -51,11 +49,6 @@ def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
 def column_name(schema: Schema, at: int) -> str:
     at = int(schema.sources[at])
     return repr(at if schema.names is None else schema.names[at])
-
-
-def classes_of(model: Any) -> list[Array]:
-    """The labels of each output. Empty unless the model is a classifier."""
-    return list(model._classes) if is_classifier(model) else []
 
 
 def needs_float64(model: Any) -> bool:

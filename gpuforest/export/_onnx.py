@@ -11,7 +11,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
-from gpuforest.export._models import averaged_forest, classes_of, column_name, needs_float64
+from gpuforest.export._models import averaged_forest, column_name, needs_float64
 from gpuforest.export._onnx_blend import add_blend
 from gpuforest.export._onnx_columns import add_columns
 from gpuforest.export._onnx_graph import Graph, Tensor
@@ -59,7 +59,7 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
     if np.dtype(dtype) == np.float32 and inputs == "matrix":
         _check_categories(model._schema)
-    labels = [_plain_labels(classes) for classes in classes_of(model)]
+    labels = [_plain_labels(classes) for classes in model._classes]
     _check_size(n_bytes(forest))
 
     graph = Graph(type(model).__name__)

@@ -15,7 +15,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.forest import Forest
 from gpuforest._model.tree_view import TreeView
-from gpuforest.export._models import averaged_forest, check_sizes, classes_of
+from gpuforest.export._models import averaged_forest, check_sizes
 
 _FORMAT = (4, 0, 0)
 _FLOAT64 = 3
@@ -46,7 +46,7 @@ def to_treelite(model: Any) -> Any:
     check_sizes(forest, "Treelite", n_copies=3)  # As parts, joined, and read back.
     import treelite
 
-    n_classes = tuple(map(len, classes_of(model)))
+    n_classes = tuple(map(len, model._classes))
     usual_length = 1.0
     if isinstance(model, IsolationForest):
         forest, usual_length = _for_float32_ratio(forest, model._usual_length)
@@ -65,7 +65,7 @@ def _for_float32_ratio(forest: Forest, usual_length: float) -> tuple[Forest, flo
 
 
 def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
-    widths = [len(classes) for classes in classes_of(model)] or [1] * forest.n_outputs
+    widths = [len(classes) for classes in model._classes] or [1] * forest.n_outputs
     n_outputs, width, n_trees = len(widths), max(widths), forest.n_trees
     task, transform, attributes = _REGRESSOR, "identity", {}
     if isinstance(model, IsolationForest):

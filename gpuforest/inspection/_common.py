@@ -27,7 +27,7 @@ def averaged_forest(model: Any) -> Forest:
     check_leaves_predict(model)
     if isinstance(model, AutoForestRegressor):
         return model._blend.all_trees(model._forest)
-    return model._forest if is_outlier_detector(model) else model._averaged_forest(model._forest)
+    return model._averaged_forest(model._forest)
 
 
 def read_rows(model: Any, X: Any, takes_auto: bool = False) -> Features:

@@ -139,7 +139,7 @@ def partial_dependence(
         grid_values.append(values)
         deciles.append(_deciles(column, numbers))
 
-    is_binary = getattr(model, "_n_classes", 0) == 2
+    is_binary = model._n_classes == 2
 
     def work(kernels: Kernels) -> Array:
         xp, budget = kernels.backend.xp, memory_budget(kernels, model.max_memory)

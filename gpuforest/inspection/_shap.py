@@ -150,7 +150,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
             "probabilities are not a sum over trees. Use oob_permutation_importance or "
             "partial_dependence, or fit a RandomForestClassifier."
         )
-    data, n_classes = features.matrix, getattr(model, "_n_classes", 0)
+    data, n_classes = features.matrix, model._n_classes
     shape, sources = (data.shape[0], model.n_features_in_, forest.n_outputs), model._schema.sources
     _check_room(HOST, shape)
 
