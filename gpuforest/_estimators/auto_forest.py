@@ -116,6 +116,7 @@ class AutoForestClassifier(AutoForest, Classifier):
     """
 
     criterion = "gini"
+    _is_multi_output = False
 
     def __init__(
         self,
@@ -132,11 +133,6 @@ class AutoForestClassifier(AutoForest, Classifier):
         max_memory: int | None = None,
     ) -> None:
         self._store(locals())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
-        return tags
 
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Any:
         if y.ndim > 1:

@@ -22,15 +22,11 @@ class BaseHonestForest(BaseForest):
     min_samples_split, min_weight_fraction_leaf, min_impurity_decrease = 2, 0.0, 0.0
     max_leaf_nodes = None
     _leaf_estimator = honest.HonestMeans()
+    _is_multi_output = False
 
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         return parameters.HONEST_PARAMETERS
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.target_tags.multi_output = True, False
-        return tags
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         if (y := super()._read_target(y, n_rows)).ndim > 1:

@@ -42,12 +42,12 @@ def _is_int(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _is_number(value: Any, most: float = math.inf) -> bool:
+def is_number(value: Any, most: float = math.inf) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= most
 
 
 def _is_positive_float(value: Any) -> bool:
-    return _is_number(value) and not isinstance(value, Integral) and 0 < value < math.inf
+    return is_number(value) and not isinstance(value, Integral) and 0 < value < math.inf
 
 
 def _is_collection(value: Any) -> bool:
@@ -61,7 +61,7 @@ def _is_list(value: Any) -> bool:
 def _are_weights(value: Any) -> bool:
     if not isinstance(value, Mapping):
         return False
-    return all(_is_number(weight) and weight < math.inf for weight in value.values())
+    return all(is_number(weight) and weight < math.inf for weight in value.values())
 
 
 def _integer(least: int) -> Values:
@@ -74,7 +74,7 @@ def _fraction(most: float) -> Values:
 
 COUNT, FRACTION = _integer(1), _fraction(1)
 _FLAG = Values("a bool", lambda v: isinstance(v, bool | np.bool_))
-_NUMBER = Values("a float >= 0", _is_number)
+_NUMBER = Values("a float >= 0", is_number)
 _RANDOM_STATE = Values("a RandomState", lambda v: isinstance(v, np.random.RandomState))
 _NUMBERED_GPU = Values(
     "'cuda:N'", lambda v: isinstance(v, str) and bool(re.fullmatch(r"cuda:[0-9]+", v))
@@ -101,7 +101,7 @@ PARAMETERS = {
         "The fewest distinct rows in a leaf. A float is a fraction of a tree's draws.",
     ),
     "min_weight_fraction_leaf": Parameter(
-        [Values("a float in [0, 0.5]", lambda v: _is_number(v, 0.5))],
+        [Values("a float in [0, 0.5]", lambda v: is_number(v, 0.5))],
         "The least fraction of a tree's weight in a leaf.",
     ),
     "max_features": Parameter(
@@ -185,7 +185,7 @@ PARAMETERS = {
         "small jobs, until compiling pays.",
     ),
     "max_memory": Parameter(
-        [Values("a number of bytes", lambda v: _is_number(v) and 1 <= v < math.inf), None],
+        [Values("a number of bytes", lambda v: is_number(v) and 1 <= v < math.inf), None],
         "The working memory of a fit, beyond the input and the forest. None is half of what is "
         "free. It never changes the forest.",
     ),

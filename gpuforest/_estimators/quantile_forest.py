@@ -40,18 +40,11 @@ _QUANTILES = "a number in [0, 1], a list of those"
 _KIND = costs.Kind("quantiles")
 
 
-def _is_mean(quantiles: Any) -> bool:
-    return isinstance(quantiles, str) and quantiles == "mean"
-
-
 def _read_quantiles(quantiles: Any) -> Array | None:
     """The quantiles as a flat float64 array, or None if they are not valid."""
     wanted = np.array(to_host(quantiles), object, ndmin=1).tolist()
-    return np.array(wanted, np.float64) if wanted and all(map(_is_quantile, wanted)) else None
-
-
-def _is_quantile(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
+    are_valid = wanted and all(parameters.is_number(each, most=1) for each in wanted)
+    return np.array(wanted, np.float64) if are_valid else None
 
 
 class RandomForestQuantileRegressor(ForestRegressor):
@@ -174,7 +167,7 @@ class RandomForestQuantileRegressor(ForestRegressor):
     def _job_for(self, quantiles: Any, interpolation: str) -> Callable[..., Array]:
         if interpolation not in INTERPOLATIONS:
             raise ValueError(f"interpolation must be in {INTERPOLATIONS}. Got {interpolation!r}.")
-        if _is_mean(quantiles):
+        if isinstance(quantiles, str) and quantiles == "mean":
             return mean_predictions
         if (wanted := _read_quantiles(quantiles)) is None:
             raise ValueError(f"quantiles must be {_QUANTILES} or 'mean'. Got {quantiles!r}.")

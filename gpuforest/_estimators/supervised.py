@@ -45,10 +45,16 @@ class Supervised(MultiOutputMixin, BaseTrees):
     _relabeller: Relabeller | None = None
     _leaf_estimator = LeafEstimator()
     _warns_of_column_y: ClassVar[bool] = True
+    _is_multi_output: ClassVar[bool] = True
 
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         return parameters.supervised(for_classes=issubclass(cls, ClassifierMixin))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.target_tags.multi_output = True, self._is_multi_output
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, an earlier fit stays whole.

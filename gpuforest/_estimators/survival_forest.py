@@ -50,6 +50,7 @@ class RandomSurvivalForest(BaseForest):
     """
     _loss_measure = "Decrease in Harrell's C"
     _tree_class = DecisionTreeRegressor
+    _is_multi_output = False
     criterion, min_impurity_decrease, ccp_alpha, monotonic_cst = "squared_error", 0.0, 0.0, None
 
     def __init__(
@@ -80,11 +81,6 @@ class RandomSurvivalForest(BaseForest):
     @classmethod
     def _parameters(cls) -> dict[str, parameters.Parameter]:
         return parameters.SURVIVAL_PARAMETERS
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.target_tags.multi_output = True, False
-        return tags
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         return read_survival_target(y, n_rows)

@@ -37,7 +37,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = self._is_multi_output
         return tags
 
     def _learn_target(self, y: Array, sample_weight: Array | None, earlier: Any) -> Targets:
