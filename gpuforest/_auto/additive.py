@@ -15,11 +15,11 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST, Backend, to_host
+from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._arrays.operations import as_float64
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._auto.problem import Problem, sample_of
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import host_rows, is_sparse
 
 _MOST_ROWS = 10_000
 _MOST_OPERATIONS = 2e9
@@ -101,17 +101,14 @@ def fit_additive(problem: Problem) -> AdditiveModel:
     """Fit to the centred `truth`, with the penalty that predicts the left-out folds best."""
     fold, n_fits, _ = problem.folds
     rows = sample_of(np.arange(problem.n_rows), _MOST_ROWS, problem.seed)
-    X = matrix_rows(problem.X, rows)
-    X = X if is_sparse(X) else to_host(X)
+    X = host_rows(problem.X, rows)
     terms, scales = _choose_terms(X, problem.categorical)
     if not len(scales):
         return AdditiveModel.empty(n_fits, problem.width)
     values, weights = terms.values(HOST, X), problem.weights[rows]
     centres, roots = np.average(values, axis=0, weights=weights), np.sqrt(weights)[:, None]
-    design, wanted = (
-        (values - centres) * scales * roots,
-        (problem.truth(rows) - problem.mean) * roots,
-    )
+    design = (values - centres) * scales * roots
+    wanted = (problem.truth(rows) - problem.mean) * roots
 
     paths, errors = [], np.zeros(len(_PENALTIES))
     with _BLAS_LIMIT, threadpool_limits(1, "blas"):  # The sums' order depends on BLAS's threads.

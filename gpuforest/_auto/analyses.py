@@ -30,10 +30,8 @@ def permutation_importances(
     report: Report,
 ) -> Array:
     """float64 (groups of columns, shuffles): the increase in the out-of-bag loss."""
-    kernels, rows = (
-        bagged.kernels,
-        rows_to_shuffle(folds.validation, targets.weights, question.seed),
-    )
+    kernels = bagged.kernels
+    rows = rows_to_shuffle(folds.validation, targets.weights, question.seed)
     targets, fold = targets.of_rows(rows), folds.of_row[rows]
     fits = [(blend.of_fit(fit), np.flatnonzero(fold == fit)) for fit in np.unique(fold).tolist()]
 
@@ -106,8 +104,8 @@ def _on_grid(means: Array, axes: Sequence[Axis]) -> Array:
 
 def add_shap_values(
     kernels: Kernels, blend: Blend, X: Array, sources: Array, values: Array
-) -> Array:
-    """Add the additive model's SHAP values to the trees', and return its part of the base values.
+) -> None:
+    """Add the additive model's SHAP values to the trees'.
 
     The terms are centred on their means, so a column's SHAP value is the sum of its terms.
     """
@@ -115,4 +113,3 @@ def add_shap_values(
     for column in np.unique(term_columns).tolist():
         own = blend.additive.of_terms(term_columns == column)
         values[:, column, :] += own.scores(kernels.backend, X)
-    return blend.intercept

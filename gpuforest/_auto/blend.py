@@ -11,9 +11,6 @@ from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, Units
 from gpuforest._prediction import mean_predictions
 
-_SMOOTHING = 0.02
-"""This much is spread over a forest's classes, so that none has a logarithm of minus infinity."""
-
 
 @dataclass(frozen=True, eq=False)
 class Blend:
@@ -25,10 +22,6 @@ class Blend:
     """The mean of these trees is the boosted score. Tree `t` belongs to fit `t % n_fits`."""
     smoothing: float
     """What is added to the forest's probabilities before the logarithm. It is 0 in regression."""
-
-    @staticmethod
-    def smoothing_for(n_classes: int) -> float:
-        return _SMOOTHING / n_classes if n_classes else 0.0
 
     @property
     def n_fits(self) -> int:

@@ -15,10 +15,12 @@ from gpuforest._auto.problem import Problem
 from gpuforest._auto.weights import least_squares_weights, log_loss_weights
 from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import host_rows
 from gpuforest._training.recipe import Recipe
 
 _LEAST_ROWS = 10
+_SMOOTHING = 0.02
+"""This much is spread over a forest's classes, so that none has a logarithm of minus infinity."""
 _DEFAULT_WEIGHTS = np.array([0.35, 0.35, 0.3, 0.0])
 """Of the forest, boosting with the best and with random thresholds, and the additive model."""
 
@@ -46,8 +48,9 @@ def fit_auto(problem: Problem, n_trees: int) -> Tuned:
         recipes = bagging.choose_recipes(problem, n_trees)
     else:
         recipes = [bagging.untuned_recipe(problem, n_trees)]
-    forest = _grow_forest(problem, recipes)
-    smoothing = Blend.smoothing_for(problem.width * problem.is_classification)
+    parts = (problem.grow(recipe, problem.targets).at(HOST) for recipe in recipes)
+    forest = Forest.join(parts, problem.kernels.n_threads)
+    smoothing = _SMOOTHING / problem.width if problem.is_classification else 0.0
     no_terms = AdditiveModel.empty(problem.folds.n_fits, problem.width)
     blend = Blend(1.0, np.zeros(problem.width), no_terms, None, smoothing)
     others: list[dict[str, Any]] = []
@@ -65,11 +68,6 @@ def fit_auto(problem: Problem, n_trees: int) -> Tuned:
     return Tuned(recipes, forest, blend, components + others)
 
 
-def _grow_forest(problem: Problem, recipes: list[Recipe]) -> Forest:
-    parts = (problem.grow(recipe, problem.targets).at(HOST) for recipe in recipes)
-    return Forest.join(parts, problem.kernels.n_threads)
-
-
 def _correct(
     problem: Problem, blend: Blend, forest_scores: Array
 ) -> tuple[Blend, list[dict[str, Any]]]:
@@ -79,7 +77,7 @@ def _correct(
     builds_on_additive = not problem.is_classification
     starts = [problem.baseline, problem.baseline]
     if builds_on_additive:
-        X = problem.X if is_sparse(problem.X) else to_host(problem.X)
+        X = to_host(problem.X)
         each_fit = [additive.of_fit(fit).scores(HOST, X) for fit in range(blend.n_fits)]
         starts[1] = problem.baseline + np.stack(each_fit)
     settings = [boosting.BoostingSettings.of(problem, is_random) for is_random in (False, True)]
@@ -109,8 +107,7 @@ def _correct(
 def _fit_additive_scores(problem: Problem) -> tuple[AdditiveModel, Array]:
     """The additive model on the scale of the scores, and its scores for the validation rows."""
     model, (fold, n_fits, rows) = fit_additive(problem), problem.folds
-    X = matrix_rows(problem.X, rows)
-    X, scores = X if is_sparse(X) else to_host(X), np.empty((len(rows), problem.width))
+    X, scores = host_rows(problem.X, rows), np.empty((len(rows), problem.width))
     for fit in range(n_fits):
         if len(own := np.flatnonzero(fold[rows] == fit)):
             scores[own] = model.of_fit(fit).scores(HOST, X[own])

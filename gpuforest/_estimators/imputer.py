@@ -95,10 +95,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         table = _open_dense(X)
-        weights, codes = (
-            read_weights(sample_weight, table.n_rows),
-            read_groups(groups, table.n_rows),
-        )
+        weights = read_weights(sample_weight, table.n_rows)
+        codes = read_groups(groups, table.n_rows)
         editable = open_editable(X)
         kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
         self._schema, features = learn_features(

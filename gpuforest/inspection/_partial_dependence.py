@@ -117,7 +117,7 @@ def partial_dependence(
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
     names = column_names(model)
     positions = _positions(features, model._schema)
-    chosen = _chosen_values(custom_values, positions, model._schema)
+    chosen = _chosen_values(custom_values, model._schema)
     forest = _common.averaged_forest(model)
     weights = read_weights(sample_weight, table.matrix.shape[0])
 
@@ -182,12 +182,11 @@ def _positions(features: Any, schema: Schema) -> list[int]:
     return positions
 
 
-def _chosen_values(custom_values: Any, positions: list[int], schema: Schema) -> dict[int, Any]:
+def _chosen_values(custom_values: Any, schema: Schema) -> dict[int, Any]:
     if not isinstance(custom_values, Mapping | None):
         raise TypeError("custom_values must be a dict from a feature to its points.")
     given = custom_values or {}
-    chosen = dict(zip(_common.positions_of(given, schema), given.values(), strict=True))
-    return {at: chosen[at] for at in positions if at in chosen}
+    return dict(zip(_common.positions_of(given, schema), given.values(), strict=True))
 
 
 def _numbers_in(X: Array, at: int, weights: Array | None) -> Array:

@@ -161,9 +161,8 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
         with progress_bar(forest.n_trees, "tree", verbose) as advance:
             values, expected = explain(kernels, forest, matrix, sources, n_classes, budget, advance)
         if isinstance(model, AutoForest):
-            expected = expected + analyses.add_shap_values(
-                kernels, model._blend, matrix, sources, values
-            )
+            analyses.add_shap_values(kernels, model._blend, matrix, sources, values)
+            expected = expected + model._blend.intercept
         base_values = np.tile(expected, (matrix.shape[0], 1))
         if not n_classes and forest.n_outputs == 1:
             values, base_values = values[:, :, 0], base_values[:, 0]
