@@ -92,9 +92,9 @@ def main(arguments: list[str] | None = None) -> None:
             if given.rscript:
                 results["missForest"] = run_missforest(given.rscript, holed)
             for imputer, (filled, seconds) in results.items():
-                nrmse, wrong = errors(truth, holed, filled)
-                cells = name, removal, imputer, f"{nrmse:.3f}", f"{wrong:.3f}", f"{seconds:.2f}"
-                print("|", " | ".join(cells).replace("nan", ""), "|", flush=True)
+                scores = [f"{own:.3f}".replace("nan", "") for own in errors(truth, holed, filled)]
+                cells = name, removal, imputer, *scores, f"{seconds:.2f}"
+                print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

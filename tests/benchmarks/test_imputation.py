@@ -16,3 +16,11 @@ def test_the_command_prints_a_row_for_each_removal(capsys):
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
     assert [row[1] for row in rows] == ["at random", "by value"]
     assert 0.3 < float(rows[0][3]) < 0.9
+
+
+def test_a_missing_score_is_blank_and_the_tables_name_stays_whole(capsys, monkeypatch):
+    numbers = imputation.complete_table("breast_cancer", 40).iloc[:, :3]
+    monkeypatch.setattr(imputation, "complete_table", lambda *_: numbers)
+    imputation.main(["--tables", "finance"])
+    cells = capsys.readouterr().out.splitlines()[2].split(" | ")
+    assert (cells[0], cells[4]) == ("| finance", "")
