@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from operator import getitem
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import dask
 import numpy as np
@@ -49,10 +49,7 @@ class Cluster:
         self.bounds = np.cumsum([0, *filter(None, sizes)])
         """Where each partition's rows start."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         """Free the workers' memory, even while a traceback refers to this."""
         self._held.clear()
         self._parts.clear()

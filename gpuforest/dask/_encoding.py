@@ -129,9 +129,6 @@ class Edges(NamedTuple):
     merged: list[int]
     """The columns in which some code stands for more than one value."""
 
-    def has_merged_codes(self) -> bool:
-        return len(self.merged) > 0
-
     def as_codebook(self) -> Codebook:
         """With a stand-in for `least`, which encoding does not read."""
         return Codebook(self.greatest.first, self.greatest.values, self.greatest.values)

@@ -26,6 +26,7 @@ from gpuforest._estimators.executors import Executor, Step
 from gpuforest._estimators.placement import Result, kind_of_fit
 from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
+from gpuforest._tables.matrices import host_rows
 from gpuforest._tables.opening import check_size
 from gpuforest._tables.profile import Profile, measure_columns, pool_profiles
 from gpuforest._tables.rounding import Rounded
@@ -89,9 +90,7 @@ class ClusterExecutor(Executor):
             wanted = [at for at, own in enumerate(parts) if len(own)]
             sent = cluster.send([parts[at] - self._bounds[at] for at in wanted])
             pairs = zip(wanted, sent, strict=True)
-            return cluster.client.gather(
-                [self._on_rows(at, _tasks.take_floats, own) for at, own in pairs]
-            )
+            return cluster.client.gather([self._on_rows(at, host_rows, own) for at, own in pairs])
 
         return np.concatenate(cluster.retrying(take))
 
@@ -136,7 +135,7 @@ class ClusterExecutor(Executor):
             choose, cluster.pooled(pool, [self._on_rows(at, summarise) for at in by_worker])
         )
         sent = cluster.send([targets.of_rows(self._span(at)) for at in self._training])
-        any_merged = cluster.submit(_encoding.Edges.has_merged_codes, edges, priority=1)
+        merged = cluster.submit(lambda own: own.merged, edges, priority=1, name="merged")
         encoded = {
             at: self._on_rows(at, self._grower.encode, edges, own)
             for at, own in zip(self._training, sent, strict=True)
@@ -145,7 +144,7 @@ class ClusterExecutor(Executor):
             _encoding.pool_least_values,
             [
                 self._on_rows(at, _encoding.least_values, encoded[at], edges)
-                for at in (by_worker if any_merged.result() else ())
+                for at in (by_worker if merged.result() else ())
             ],
         )
         codebook = cluster.submit(_encoding.finish_codebook, least, edges)
@@ -190,7 +189,7 @@ class ClusterExecutor(Executor):
 
         def take_rows(number: int, rows: Future) -> Future:
             if not pieces:
-                return self._on_rows(self._training[number], _tasks.take_floats, rows)
+                return self._on_rows(self._training[number], host_rows, rows)
             near = cluster.holders(self._training[number])
             return cluster.submit(Piece.rows, pieces[number], rows, near=near)
 

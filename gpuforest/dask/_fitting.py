@@ -7,6 +7,7 @@ fixed order gives them different ones.
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, TypeVar
 
 import dask.array as da
@@ -77,7 +78,7 @@ def fit(
     check_repeated_steps(X, **given)
     X, *others = persist_together(client, X, *given.values())
     given = dict(zip(given, others, strict=True))
-    with client.as_current(), Cluster(client, X) as cluster:
+    with client.as_current(), closing(Cluster(client, X)) as cluster:
         check_indices(client, X, **given)
         gathered = {name: gather_target(client, each) for name, each in given.items()}
         return estimator._fit_whole(ClusterExecutor(cluster), **gathered)

@@ -73,10 +73,6 @@ def on_kept_rows(
     return task(matrix if rows is None else matrix_rows(matrix, rows), *others)
 
 
-def take_floats(X: Array, rows: Array) -> Array:
-    return to_host(matrix_rows(X, rows))
-
-
 def rows_by_partition(drawn: ListedDraws, bounds: Array) -> list[Array]:
     rows = drawn.table_rows
     parts = np.split(rows, np.searchsorted(rows, bounds[1:-1].astype(np.uint32)))
@@ -107,10 +103,9 @@ class Grower(NamedTuple):
         worker, settings = dask_worker(), self.settings
 
         def within_budget(kernels: Kernels) -> Result:
-            budget, limit = memory_budget(kernels, settings.max_memory), None
-            if settings.max_memory is None and kernels.backend.is_host:
-                limit = worker.memory_manager.memory_limit
-            if limit:
+            budget = memory_budget(kernels, settings.max_memory)
+            limit = worker.memory_manager.memory_limit
+            if limit and settings.max_memory is None and kernels.backend.is_host:
                 budget = min(budget, int(_FRACTION_OF_WORKER_MEMORY * limit))
             return work(kernels, budget)
 
