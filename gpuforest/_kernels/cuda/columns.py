@@ -45,6 +45,9 @@ class Progress(NamedTuple):
     n_varying: Int
 
 
+NO_PROGRESS = Progress(int32(0), int32(0))
+
+
 @device_function
 def candidate_at(level: Level, candidates: Array, index: Int) -> CandidateColumn:
     first, has_categories = index * CANDIDATE_WORDS, level.table.kinds.shape[0] > 0
@@ -73,11 +76,6 @@ def gathered_code(level: Level, buffer: Int, sample: Int) -> Int:
     if level.gathered.upper_halves.shape[0]:
         return int32(level.gathered.codes[at] | int32(level.gathered.upper_halves[at]) << 16)
     return int32(level.gathered.codes[at])
-
-
-@device_function
-def no_progress() -> Progress:
-    return Progress(int32(0), int32(0))
 
 
 @device_function

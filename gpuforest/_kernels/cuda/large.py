@@ -30,7 +30,7 @@ from gpuforest._kernels.cuda.level import (
 )
 from gpuforest._kernels.cuda.medium import UNDECIDED, block_extremes
 from gpuforest._kernels.cuda.scoring import constraints_of, count_sums
-from gpuforest._kernels.cuda.search import Best, block_best, has_split, no_best, search
+from gpuforest._kernels.cuda.search import NO_BEST, Best, block_best, has_split, search
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.cuda.tiers import Chunks
 from gpuforest._kernels.scalar import growing
@@ -104,7 +104,7 @@ def gather_codes(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     if cuda.threadIdx.x == 0:
         out = scratch.chunk_extremes[cuda.blockIdx.x]
         out[0], out[1], out[2] = found
-    progress = columns.no_progress()
+    progress = columns.NO_PROGRESS
     while columns.wants_more(level, progress):
         count = columns.next_count(level, progress)
         columns.gather(level, index, rows, progress.position, count, ranges)
@@ -132,7 +132,7 @@ def list_candidates(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     if cuda.blockIdx.x != first_chunk or cuda.threadIdx.x >= WARP:
         return
 
-    progress = columns.no_progress()
+    progress = columns.NO_PROGRESS
     may_split = growing.may_split(node, level.search.min_split_rows)
     while may_split and columns.wants_more(level, progress):
         count = int32(min(WARP, level.table.n_columns - progress.position))
@@ -178,7 +178,7 @@ def choose_splits(given: Level, chunks: Chunks, scratch: Scratch) -> None:
     bin_at = cuda.shared.array(MAX_LENGTH, np.uint8)
     index, node = chunks.members[member], _node_of(level, chunks, scratch, member)
     n_classes, found = int32(level.table.n_classes), scratch.results[member]
-    limits, best, floor = constraints_of(level, index, node, n_classes), no_best(), np.float32(0)
+    limits, best, floor = constraints_of(level, index, node, n_classes), NO_BEST, np.float32(0)
     for rank in steps(0, found[_N_CANDIDATES]):
         candidate = columns.candidate_at(level, scratch.candidates[member], rank)
         words = scratch.histograms[member, unsigned(rank)]

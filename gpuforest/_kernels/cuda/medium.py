@@ -17,7 +17,7 @@ from gpuforest._kernels.cuda.level import (
     specialise,
 )
 from gpuforest._kernels.cuda.scoring import constraints_of
-from gpuforest._kernels.cuda.search import Best, block_best, has_split, no_best, search
+from gpuforest._kernels.cuda.search import NO_BEST, Best, block_best, has_split, search
 from gpuforest._kernels.cuda.subwarp import WARP
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Node
@@ -63,7 +63,7 @@ def _split(level: Level, index: Int, only_undecided: bool, memory: Array) -> Non
     if only_undecided and element(level.out.column, index) != UNDECIDED:
         return
     taken = cuda.shared.array(2, int32)
-    rows, best = rows_of(level, index), no_best()
+    rows, best = rows_of(level, index), NO_BEST
     node = open_node(level, rows, block_extremes(level, rows))
     if growing.may_split(node, level.search.min_split_rows):
         best = _search_node(level, index, node, memory)
@@ -88,8 +88,8 @@ def _search_node(level: Level, index: Int, node: Node, memory: Array) -> Best:
     histogram.store_moments(level, node, rows)
     limits = constraints_of(level, index, node, n_classes)
 
-    best, floor, is_found = no_best(), np.float32(0), False
-    progress = columns.no_progress()
+    best, floor, is_found = NO_BEST, np.float32(0), False
+    progress = columns.NO_PROGRESS
     while progress.position < level.table.n_columns:
         if is_found and not columns.wants_more(level, progress):
             break

@@ -39,9 +39,7 @@ class Best(NamedTuple):
     missing_left: bool
 
 
-@device_function
-def no_best() -> Best:
-    return Best(gains.NO_GAIN, int32(0), int32(0), 0, int32(0), True)
+NO_BEST = Best(gains.NO_GAIN, int32(0), int32(0), 0, int32(0), True)
 
 
 @device_function
@@ -124,7 +122,7 @@ def block_best(best: Best) -> Best:
     winner = cuda.shared.array(4, np.int64)
     top = _block_max(as_ordered(best.gain))
     if top < 0:
-        return no_best()
+        return NO_BEST
     rank = best.position * 2 * MAX_LENGTH + best.split if as_ordered(best.gain) == top else 2**62
     if -rank == _block_max(-rank):
         winner[0], winner[1] = best.position, best.pattern
