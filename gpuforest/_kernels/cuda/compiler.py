@@ -1,5 +1,6 @@
 """The one module that names the CUDA compiler, and through which every kernel is launched."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -70,9 +71,9 @@ def launch(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes
         _queue(kernel, blocks, threads, *arguments, shared_bytes=shared_bytes)
 
 
-def launch_each(kernel: Any, n_threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
+def launch_each(kernel: Any, n_threads: int, *arguments: Any) -> None:
     """Queue a kernel with at least `n_threads` threads."""
-    launch(kernel, -(-n_threads // THREADS), THREADS, *arguments, shared_bytes=shared_bytes)
+    launch(kernel, -(-n_threads // THREADS), THREADS, *arguments)
 
 
 def _queue(kernel: Any, blocks: int, threads: int, *arguments: Any, shared_bytes: int) -> None:
@@ -113,11 +114,7 @@ def _flatten(values: tuple[Any, ...], parameters: list[Any], kinds: list[Any]) -
 
 def _strides(shape: tuple[int, ...], step: int) -> list[int]:
     """An array's own stride may be anything along an axis of length one."""
-    strides = []
-    for length in reversed(shape):
-        strides.append(step)
-        step *= length
-    return strides[::-1]
+    return [step * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def _stand_in(value: Any) -> Any:
