@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 from gpuforest.benchmarks.contenders import SAME_FOREST_PEERS
 
@@ -38,7 +37,7 @@ def draw(runs: list[dict[str, Any]]) -> Figure:
     axes.axvline(1, color="black", linewidth=1)
     ticks = [1, 2, 4, 8, 16]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.minorticks_off()
     axes.set_xlabel("Fit speed against the faster of oneDAL and scikit-learn")
     axes.margins(y=0.03)
     axes.grid(color="0.9")

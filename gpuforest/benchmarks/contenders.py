@@ -29,7 +29,7 @@ ESTIMATORS = {
 class Contender:
     name: str
     module: str  # the module that holds its forests
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
     on_gpu: bool = False
     takes_nan: bool = True
     takes_sparse: bool = True

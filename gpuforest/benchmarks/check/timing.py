@@ -11,7 +11,7 @@ from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST
 from gpuforest._training.stages import record_stages
 from gpuforest.benchmarks.check.equality import FAILED, PASSED, Outcome
-from gpuforest.benchmarks.contenders import CONTENDERS, Contender
+from gpuforest.benchmarks.contenders import Contender
 from gpuforest.benchmarks.measure import describe_time, seconds_of
 from gpuforest.benchmarks.tables import GENERATED, load_table
 
@@ -133,7 +133,7 @@ def time_tuning(contender: Contender, change: dict[str, Any], scale: float) -> O
     """Time a fit with other tier sizes, which must not change the forest."""
     from gpuforest._kernels.cuda import CudaKernels
 
-    usual_seconds, usual_digest = _usual_fit(contender.name, scale)
+    usual_seconds, usual_digest = _usual_fit(contender, scale)
     with mock.patch.object(CudaKernels, "tuning", CudaKernels.tuning._replace(**change)):
         seconds, digest = _timed_fit(contender, scale)
     if digest != usual_digest:
@@ -143,11 +143,6 @@ def time_tuning(contender: Contender, change: dict[str, Any], scale: float) -> O
     return Outcome(PASSED, summary, details | {"defaults": CudaKernels.tuning._asdict()})
 
 
-@functools.cache
-def _usual_fit(name: str, scale: float) -> tuple[float, bytes]:
-    return _timed_fit(CONTENDERS[name], scale)
-
-
 def _timed_fit(contender: Contender, scale: float) -> tuple[float, bytes]:
     """The best time, and a digest of the trees."""
     fit, _ = _prepare(contender, SWEPT_WORKLOAD, scale)
@@ -155,3 +150,6 @@ def _timed_fit(contender: Contender, scale: float) -> tuple[float, bytes]:
     for array in fit()._forest.routes:
         digest.update(HOST.put(array))
     return seconds, digest.digest()
+
+
+_usual_fit = functools.cache(_timed_fit)
