@@ -27,7 +27,7 @@ class BackendUnderTest:
 
     def estimator(self, kind, n_estimators=10, **settings):
         defaults = {"kernels": self.kernels, "device": self.device, "random_state": 0}
-        return kind(n_estimators, **defaults | settings)
+        return kind(n_estimators=n_estimators, **defaults | settings)
 
     def kernel_set(self, n_threads=1):
         array_backend = choose_backend(self.device, backend_of(self.array(np.ones(1))), False)

@@ -14,6 +14,9 @@ from gpuforest._arrays.backend import backend_of, to_host
 Record = TypeVar("Record", bound=tuple[Any, ...])
 """A named tuple of arrays that share their first axis."""
 
+_Combination = Literal["add", "minimum", "maximum", "fmin", "fmax"]
+"""The last two skip NaN, and are for NumPy alone."""
+
 _SIGN_BIT = -(2**63)
 
 
@@ -110,9 +113,7 @@ def float_bits(values: Array) -> Array:
     return backend.put(np.from_dlpack(values).view(np.int64))
 
 
-def scatter(
-    how: Literal["add", "minimum", "maximum"], index: Array, values: Array, size: int, fill: float
-) -> Array:
+def scatter(how: _Combination, index: Array, values: Array, size: int, fill: float) -> Array:
     """Combine `values` by their `index` into `size` results that start at `fill`.
 
     Integers are non-negative. Sums are of int64 only, so their order does not matter.

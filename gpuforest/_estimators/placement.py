@@ -182,9 +182,7 @@ def place_fit(
     share: float = 1.0,
 ) -> Placement:
     """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
-    search, n_draws, X = recipe.splitting, recipe.sampler.n_draws, features.matrix
-    depth = min(math.log2(n_draws + 1), recipe.stopping.max_depth or math.inf)
-    n_visits = n_draws * len(recipe.seeds) * depth / n_peers
+    search, n_visits, X = recipe.splitting, recipe.n_visits / n_peers, features.matrix
     # Most columns of a sparse table are constant in a node, and the portable kernels read them all.
     n_read = X.shape[1] if is_sparse(X) else search.max_features
     n_steps = n_visits * n_read + math.prod(X.shape)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._model.forest import Forest
@@ -58,7 +60,7 @@ class EncodedTable(NamedTuple):
     """The training rows, encoded."""
 
     codes: Array
-    """Unsigned (rows, `row_width`), from the set's own `encode`; or `SparseCodes`."""
+    """Unsigned (rows, `row_width`), from the set's own `encode`; or `SparseCodes`; see `is_raw`."""
     codebook: Codebook
     kinds: Array
     """int8 (columns). Empty when all are zero."""
@@ -80,6 +82,15 @@ class EncodedTable(NamedTuple):
     in `category_rank`, or -1 if it has none. It has no rows if no tree has an order."""
     category_rank: Array
     """int32: for each order, the rank of each code, from 1. Missing values keep code 0."""
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether `codes` is the float matrix itself. Random splits on the host can read that.
+
+        A node gives its values the codes of `routing.side_code`, so one codebook of two entries
+        serves every column. In `Splits`, the ends of the gap are then float64 values.
+        """
+        return isinstance(self.codes, np.ndarray) and self.codes.dtype.kind == "f"
 
 
 class SplitParameters(NamedTuple):
@@ -169,8 +180,9 @@ class Splits(NamedTuple):
     """float64"""
 
     @classmethod
-    def unset(cls, backend: Backend, n_nodes: int) -> "Splits":
-        dtypes = ("int32", "int32", "int32", "bool", "int32", "float64")
+    def unset(cls, backend: Backend, n_nodes: int, is_raw: bool = False) -> "Splits":
+        code = "float64" if is_raw else "int32"
+        dtypes = ("int32", code, code, "bool", "int32", "float64")
         return cls(*backend.empty_fields(n_nodes, dtypes))
 
 

@@ -59,11 +59,6 @@ def column_key(node_key: Array, column: Array) -> Array:
     return hashed(node_key, column + 2)
 
 
-def key_for_column_zero(node_key: Array, column: Array) -> Array:
-    """A key whose `column_key` for column 0 is that of `node_key` for `column`."""
-    return node_key ^ (column + 3) * _STEP ^ np.full_like(column, 3) * _STEP
-
-
 def threshold_key(seed: Array) -> Array:
     """The key from which a tree places its random thresholds within their gaps."""
     return scramble(scramble(seed) ^ _FOR_THRESHOLDS)

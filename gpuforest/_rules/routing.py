@@ -11,7 +11,7 @@ from gpuforest._rules.draws import uniform
 from gpuforest._rules.primitives import any_of, element, maximum, minimum, product, to_float, where
 from gpuforest._rules.registry import rule
 
-_LARGEST_FLOAT = 1.7976931348623157e308
+LARGEST_FLOAT = 1.7976931348623157e308
 MAX_SHIFT = 2.0**-40
 """The most that a threshold is moved away from a float32, relative to its size."""
 _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
@@ -19,7 +19,7 @@ _BEYOND_FLOAT32 = 2**29 - 1  # The bits of a float64 that a float32 lacks.
 
 def threshold_between(left: Array, right: Array, fraction: Array = 0.5) -> Array:
     """A threshold with `left <= threshold < right`: `fraction` of the way along, if possible."""
-    finite = (abs(left) <= _LARGEST_FLOAT) & (abs(right) <= _LARGEST_FLOAT)
+    finite = (abs(left) <= LARGEST_FLOAT) & (abs(right) <= LARGEST_FLOAT)
     point = point_between(where(finite, left, math.nan), where(finite, right, math.nan), fraction)
     point = where((left <= point) & (point < right), point, left)
     is_wide = (float_bits(left) | float_bits(right)) & _BEYOND_FLOAT32 != 0
@@ -51,8 +51,8 @@ def point_between(left: Array, right: Array, fraction: Array) -> Array:
 
 @rule
 def _finite(value: Array, instead: Array) -> Array:
-    instead = where(abs(instead) <= _LARGEST_FLOAT, instead, 0.0)
-    return where(abs(value) <= _LARGEST_FLOAT, value, instead)
+    instead = where(abs(instead) <= LARGEST_FLOAT, instead, 0.0)
+    return where(abs(value) <= LARGEST_FLOAT, value, instead)
 
 
 @rule
@@ -62,6 +62,22 @@ def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Arr
     start = _finite(element(ordered, low), element(ordered, second))
     stop = _finite(element(ordered, high), element(ordered, high - (second - low)))
     return point_between(start, stop, uniform(key))
+
+
+@rule
+def random_cut(key: Array, least: Array, greatest: Array) -> tuple[Array, Array]:
+    """`random_threshold` between a node's own finite values, in the form that `side_code` takes.
+
+    However the threshold rounds, the least value goes left and a greater greatest goes right.
+    """
+    threshold = maximum(point_between(least, greatest, uniform(key)), least)
+    return threshold, where(least < greatest, greatest, math.inf)
+
+
+@rule
+def side_code(value: Array, cut: tuple[Array, Array]) -> Array:
+    """0 for a missing value, 1 for one on the left of the cut, and 2 for one on its right."""
+    return where(value == value, where((value > cut[0]) | (value >= cut[1]), 2, 1), 0)
 
 
 @rule

@@ -22,6 +22,15 @@ def is_sparse(X: Any) -> bool:
     return type(X) is scipy.sparse.csr_array
 
 
+def has_infinity(X: Array) -> bool:
+    values = X.data if is_sparse(X) else X
+    if not isinstance(values, np.ndarray):
+        xp = backend_of(values).xp
+        return bool(xp.any(xp.isinf(values)))
+    in_blocks = np.nditer(values, ["external_loop", "buffered", "zerosize_ok"], buffersize=2**16)
+    return any(np.isinf(block).any() for block in in_blocks)
+
+
 def canonical_sparse(X: Any) -> Any:
     """Float CSR with sorted indices and no duplicates. It may share `X`'s memory."""
     if X.dtype.kind not in "biuf":

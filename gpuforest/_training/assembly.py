@@ -5,7 +5,7 @@ import math
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import take
-from gpuforest._kernels.contract import CATEGORICAL, Codebook, Samples, Splits
+from gpuforest._kernels.contract import CATEGORICAL, EncodedTable, Samples, Splits
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules import draws
 from gpuforest._rules.binning import NO_CODE
@@ -26,7 +26,7 @@ def assemble(job: Job, grown: ByTree, samples: Samples, seeds: Array, held_out: 
         draw = draws.uniform(draws.hashed(key, to_int(number)))
     # A threshold that is uniform over the range is also uniform within the gap that it falls in.
     fraction = draw if job.recipe.splitting.random_splits else 0.5
-    threshold = _thresholds(splits, job.table.codebook, fraction, job.table.kinds)
+    threshold = _thresholds(splits, job.table, fraction)
     no_sets = backend.zeros(1, "int64"), backend.empty(0, "int32"), backend.empty(0, "bool")
     routes = Routes(first_split, splits.column, threshold, splits.missing_left, children, *no_sets)
     if job.recipe.categorical:
@@ -40,14 +40,18 @@ def assemble(job: Job, grown: ByTree, samples: Samples, seeds: Array, held_out: 
     return trees.forest(job.recipe.leaf_estimator.estimate(trees))
 
 
-def _thresholds(splits: Splits, codebook: Codebook, fraction: Array, kinds: Array) -> Array:
+def _thresholds(splits: Splits, table: EncodedTable, fraction: Array) -> Array:
     """A point between each node's two sides. No real value crosses a split on "missing or not"."""
-    xp = backend_of(splits.column).xp
-    has_gap = splits.right_code != NO_CODE
-    if kinds.shape[0]:
-        has_gap = has_gap & (take(kinds, splits.column) != CATEGORICAL)
-    before_first = take(codebook.first, splits.column) - 1
-    left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
-    right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
+    xp, codebook, kinds = backend_of(splits.column).xp, table.codebook, table.kinds
+    if table.is_raw:
+        left, right = splits.left_code + 0.0, splits.right_code + 0.0  # This turns -0.0 into 0.0.
+        has_gap = right < math.inf
+    else:
+        has_gap = splits.right_code != NO_CODE
+        if kinds.shape[0]:
+            has_gap = has_gap & (take(kinds, splits.column) != CATEGORICAL)
+        before_first = take(codebook.first, splits.column) - 1
+        left = take(codebook.greatest, before_first + xp.where(has_gap, splits.left_code, 1))
+        right = take(codebook.least, before_first + xp.where(has_gap, splits.right_code, 1))
     between = threshold_between(to_float(left), to_float(right), fraction)
     return xp.where(has_gap, between, math.inf)

@@ -237,7 +237,7 @@ def _needs(job: Job) -> _Needs:
     kernels, table, task, recipe, *_ = job
     n_samples = min(table.n_rows, recipe.sampler.n_draws)
     footprint = kernels.footprint(table, recipe.splitting, n_samples)
-    held = bytes_of((table.codes, table.codebook, table.shuffles))
+    held = bytes_of((() if table.is_raw else table.codes, table.codebook, table.shuffles))
     return _Needs(
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
         encoding=_encoding_bytes(table) + ordered_columns.copying_bytes(job),
@@ -256,6 +256,8 @@ def _target_bytes(task: Task, n_rows: int) -> int:
 
 def _encoding_bytes(table: EncodedTable) -> int:
     shuffling = _BYTES_PER_COLUMN * table.n_columns
+    if table.is_raw:
+        return shuffling
     if isinstance(table.codes, SparseCodes):
         return shuffling + _BYTES_PER_STORED_VALUE * len(table.codes.by_row.code)
     # The codebook is there twice while its parts are joined.

@@ -9,6 +9,7 @@ Every kind of forest is three choices around that one loop:
 All three are array code, so they run with every kernel set, and on a Dask cluster.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,6 +70,12 @@ class Recipe(NamedTuple):
         prunes = stopping.max_leaves or stopping.min_impurity_decrease or stopping.ccp_alpha
         relabels = own is not None and (own.depends_on_node or own.has_losses)
         return bool(prunes) or relabels or any(self.monotonic)
+
+    @property
+    def n_visits(self) -> float:
+        """About how many times a row passes a node, in all the trees, if they are balanced."""
+        depth = min(math.log2(self.sampler.n_draws + 1), self.stopping.max_depth or math.inf)
+        return self.sampler.n_draws * len(self.seeds) * depth
 
     def for_trees(self, trees: range) -> "Recipe":
         return self._replace(seeds=self.seeds[trees.start : trees.stop])

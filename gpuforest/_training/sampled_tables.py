@@ -17,7 +17,7 @@ from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.threads import even_ranges
 from gpuforest._rules import draws
 from gpuforest._rules.binning import MAX_CODE
-from gpuforest._tables.matrices import is_sparse, matrix_rows
+from gpuforest._tables.matrices import has_infinity, is_sparse, matrix_rows
 from gpuforest._training.samplers import ListedDraws, Sampler, distinct_draws
 
 _CELLS_AT_ONCE = 2**24
@@ -54,7 +54,7 @@ class SampledTables(NamedTuple):
                 table = X
             else:
                 table = matrix_rows(X, listed.table_rows.astype(np.int64))
-            if len(trees) > 1 and _has_infinity(table):
+            if len(trees) > 1 and has_infinity(table):
                 waiting.extendleft(range(tree, tree + 1) for tree in reversed(trees))
                 continue
             table = self._with_every_category(table) if self.n_categories else table
@@ -85,9 +85,3 @@ class SampledTables(NamedTuple):
         for column, count in self.n_categories.items():
             extra[:, column] = xp.astype(backend.arange(height) % max(count, 1), table.dtype)
         return xp.concat([table, extra])
-
-
-def _has_infinity(table: Array) -> bool:
-    values = table.data if is_sparse(table) else table
-    xp = backend_of(values).xp
-    return bool(xp.any(xp.isinf(values)))

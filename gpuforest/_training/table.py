@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import NoRoomError
+from gpuforest._arrays.backend import HOST, NoRoomError
 from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import (
@@ -19,6 +19,7 @@ from gpuforest._kernels.contract import (
 )
 from gpuforest._rules.binning import MAX_CODE
 from gpuforest._rules.draws import column_shuffles
+from gpuforest._tables.matrices import has_infinity
 from gpuforest._training import sparse_codes
 from gpuforest._training.codebook import (
     VALUES_SORTED_TOGETHER,
@@ -30,7 +31,8 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
 
 _VALUES_WORTH_BLOCKS = 2**21
-_SAMPLED_ROWS, _SAMPLED_COLUMNS = 1024, 64
+_READS_WORTH_A_CODE, _CACHED_BYTES = 4, 2**24
+_SAMPLED_COLUMNS = 64
 _ROWS_COPIED_TOGETHER, _COLUMNS_COPIED_TOGETHER = 1024, 256
 
 
@@ -56,11 +58,13 @@ def encode_matrix(
 
 
 def _suits_blocks(X: Array) -> bool:
-    """Whether the columns are short, and most values in a sample of them are distinct."""
-    if X.shape[0] > MAX_CODE or X.size <= _VALUES_WORTH_BLOCKS:
-        return False
-    sample = X[:: X.shape[0] // _SAMPLED_ROWS + 1, :: X.shape[1] // _SAMPLED_COLUMNS + 1]
-    return 2 * len(make_codebook(sample, (), 1).least) > sample.size
+    return X.shape[0] <= MAX_CODE and X.size > _VALUES_WORTH_BLOCKS and _is_mostly_distinct(X, 1024)
+
+
+def _is_mostly_distinct(X: Array, n_rows: int) -> bool:
+    """Whether most values are alone in their column, in a sample of about `n_rows`."""
+    sample = np.sort(X[:: X.shape[0] // n_rows + 1, :: X.shape[1] // _SAMPLED_COLUMNS + 1], axis=0)
+    return 2 * np.count_nonzero(sample[1:] > sample[:-1]) > sample.size
 
 
 def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
@@ -93,6 +97,27 @@ def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
     return Encoded(
         codes, Codebook(running_total(np.concatenate(parts[0])), values, values), X.shape
     )
+
+
+def as_raw(X: Array) -> Encoded:
+    """See `EncodedTable.is_raw`."""
+    sides = np.arange(2.0)
+    return Encoded(X, Codebook(np.zeros(X.shape[1] + 1, np.int64), sides, sides), X.shape)
+
+
+def is_quicker_raw(kernels: Kernels, X: Array, recipe: Recipe) -> bool:
+    """Whether random splits should read the values themselves. The forest is the same either way.
+
+    They need a codebook for categories, for merged codes, and to draw beside an infinite value.
+    Otherwise codes pay only if they are read often, and either are few or save memory traffic.
+    """
+    if not (recipe.splitting.random_splits and kernels.backend is HOST):
+        return False
+    if not isinstance(X, np.ndarray) or X.shape[0] > MAX_CODE or recipe.categorical:
+        return False
+    reads_little = recipe.n_visits * recipe.splitting.max_features < _READS_WORTH_A_CODE * X.size
+    suits_values = reads_little or (X.nbytes <= _CACHED_BYTES and _is_mostly_distinct(X, 128))
+    return suits_values and not has_infinity(X)
 
 
 def make_table(

@@ -13,7 +13,7 @@ from gpuforest._kernels.contract import Kernels, Slices
 from gpuforest._model.forest import Forest
 from gpuforest._rules.primitives import maximum
 from gpuforest._tables.matrices import put_matrix
-from gpuforest._training import drawn_columns, levels, planning
+from gpuforest._training import levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.category_orders import with_orders
 from gpuforest._training.category_sets import columns_with_missing
@@ -21,7 +21,7 @@ from gpuforest._training.ordered_columns import with_ordered_columns
 from gpuforest._training.recipe import Job, Recipe
 from gpuforest._training.samplers import Sampler
 from gpuforest._training.stages import stage
-from gpuforest._training.table import make_table
+from gpuforest._training.table import as_raw, is_quicker_raw, make_table
 from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
 
@@ -48,11 +48,7 @@ def train(
     parts = []
     for trees, table, sampler in recipe.sampled_tables.each(X, recipe.sampler, recipe.seeds):
         own, none = recipe.for_trees(trees)._replace(sampler=sampler), Targets.none(sampler.n_rows)
-        if drawn_columns.are_quicker(kernels, table, own, budget):
-            forest = drawn_columns.grow(kernels, table, none, own, budget)
-            report(forest.n_trees)
-        else:
-            forest = _train(kernels, put_matrix(kernels.backend, table), none, own, budget, report)
+        forest = _train(kernels, put_matrix(kernels.backend, table), none, own, budget, report)
         parts.append(forest.at(HOST))
     return Forest.join(parts)
 
@@ -98,6 +94,8 @@ def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budge
         is_relabelled, numbers = recipe.relabeller is not None, recipe.sampler.row_numbers
         task = Task(kernels.backend, targets, recipe.criterion, is_relabelled, numbers)
         recipe = recipe.for_planning()
+        if is_quicker_raw(kernels, X, recipe):
+            X = as_raw(X)
         planning.refuse_before_encoding(kernels, X, task, recipe, budget)
         encoder = copy.copy(kernels)
         encoder.n_threads = planning.encoding_threads(kernels, X, budget)

@@ -7,7 +7,7 @@ from sklearn import ensemble
 from sklearn.metrics import roc_auc_score
 
 from gpuforest import IsolationForest
-from gpuforest._training import drawn_columns, sampled_tables
+from gpuforest._training import sampled_tables
 from tests.estimators.family import build
 from tests.trees import assert_same_forest
 
@@ -69,31 +69,6 @@ def test_no_tree_depends_on_the_rows_encoded_with_it(monkeypatch, max_features):
     together = build(IsolationForest, **settings).fit(rows)
     monkeypatch.setattr(sampled_tables, "_CELLS_AT_ONCE", 1)
     assert_same_forest(together, build(IsolationForest, **settings).fit(rows))
-
-
-def wide_rows(kind):
-    rng = np.random.default_rng(1)
-    rows = rng.normal(size=(300, 90)) * 10.0 ** rng.integers(-8, 8, 90)
-    if kind == "missing":
-        rows = np.where(rng.random(rows.shape) < rng.random(90), np.nan, np.sign(rows))
-    if kind == "nearly constant":
-        rows = np.where(rng.random(rows.shape) < 0.01, rows, 0.0 * rows)
-    if kind == "infinite":
-        rows[rng.random(rows.shape) < 0.1] = np.inf
-    return rows.astype(np.float32, order="F") if kind == "by column" else rows
-
-
-@pytest.mark.only_on("cpu", "numpy")
-@pytest.mark.parametrize("kind", ["plain", "missing", "nearly constant", "infinite", "by column"])
-@pytest.mark.parametrize("settings", [{}, {"bootstrap": True}, {"max_features": 0.9}])
-def test_encoding_only_the_drawn_columns_gives_the_same_trees(backend, monkeypatch, kind, settings):
-    rows, batches, draw = wide_rows(kind), [], drawn_columns._draw
-    monkeypatch.setattr(drawn_columns, "MAX_CODE", 200)
-    monkeypatch.setattr(drawn_columns, "_draw", lambda *given: batches.append(1) or draw(*given))
-    model = build(IsolationForest, backend, max_samples=100, **settings).fit(rows)
-    assert len(batches) == (0 if kind == "infinite" else 2)
-    monkeypatch.setattr(drawn_columns, "are_quicker", lambda *_: False)
-    assert_same_forest(model, build(IsolationForest, max_samples=100, **settings).fit(rows))
 
 
 def test_large_samples():

@@ -11,7 +11,7 @@ from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._kernels import contract
 from gpuforest._kernels.contract import EncodedTable, Samples, SplitParameters
 from gpuforest._kernels.cpu import dense, inputs, nodes, random_splits, route, sparse
-from gpuforest._kernels.cpu.batch import CpuBatch, OneThreadBatch
+from gpuforest._kernels.cpu.batch import CpuBatch, OneThreadBatch, for_kernels
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 
 _LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
@@ -25,16 +25,6 @@ class _Shared(NamedTuple):
     thresholds: random_splits.ThresholdIndex | None
     layout: Array
     """A dense table's column-major copy, or a sparse table's `SparseWorkspace.is_early`."""
-
-
-def _for_kernels(table: EncodedTable) -> EncodedTable:
-    """Only random splits read the codebook's values, and they get float64.
-
-    Leaving out values of another type saves compiling the kernels for it.
-    """
-    if table.codebook.least.dtype == np.float64:
-        return table
-    return table._replace(codebook=contract.Codebook(table.codebook.first, *np.empty((2, 0))))
 
 
 def _layout_module(table: EncodedTable) -> Any:
@@ -72,7 +62,7 @@ class CpuKernels:
     ) -> CpuBatch:
         n_samples, shared = samples.entry.shape[0], self._shared_for(table, params)
         kind, module = OneThreadBatch if n_threads == 1 else CpuBatch, _layout_module(table)
-        batch = kind(_for_kernels(table), params, samples)
+        batch = kind(table, params, samples)
         for _ in range(n_threads):
             layout = module.make_scratch(table, params, n_samples, shared.layout)
             size = min(n_samples, table.n_rows)
@@ -103,7 +93,7 @@ class CpuKernels:
     def category_keys(
         self, table: EncodedTable, samples: Samples, slices: contract.Slices, columns: Array
     ) -> Array:
-        table = _for_kernels(table)
+        table = for_kernels(table)
         seen_by = np.full(np.diff(table.codebook.first).max() + 1, -1, np.int32)
         keys = np.empty(slices.size.sum() + 1, np.int64)
         return keys[: nodes.list_category_keys(table, samples, slices, columns, seen_by, keys)]
@@ -112,5 +102,5 @@ class CpuKernels:
         self, table: EncodedTable, samples: Samples, slices: contract.Slices, columns: Array
     ) -> Array:
         counts = np.empty(slices.size.shape[0], np.int64)
-        nodes.count_missing(_for_kernels(table), samples, slices, columns, counts)
+        nodes.count_missing(for_kernels(table), samples, slices, columns, counts)
         return counts

@@ -10,6 +10,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import check_cancelled, in_threads
 from gpuforest._kernels.contract import (
+    Codebook,
     EncodedTable,
     Frontier,
     NodeConstraints,
@@ -28,6 +29,19 @@ _ANY_DEPTH = 2**31
 _NO_TREES = WholeTrees(Frontier.unset(HOST, 0), _ANY_DEPTH, 1, np.empty(0, bool))
 
 
+def for_kernels(table: EncodedTable) -> EncodedTable:
+    """The table without what the kernels do not read, which saves compiling them for its types.
+
+    Only random splits read the codebook's values, and they get float64. A raw table's values come
+    with the workspace.
+    """
+    if table.is_raw:
+        return table._replace(codes=np.empty((0, 0), np.uint8))
+    if table.codebook.least.dtype == np.float64:
+        return table
+    return table._replace(codebook=Codebook(table.codebook.first, *np.empty((2, 0))))
+
+
 def _padded_like(array: Array) -> Array:
     """Vector loads read past the end."""
     return np.empty(len(array) + LANES, array.dtype)[:-LANES]
@@ -37,7 +51,7 @@ class CpuBatch:
     """A `Batch` that divides each level's nodes among threads."""
 
     def __init__(self, table: EncodedTable, params: SplitParameters, samples: Samples) -> None:
-        self.table, self.params = table, params
+        self.table, self.params, self.is_raw = for_kernels(table), params, table.is_raw
         self.workspaces: list[Workspace] = []
         self.samples, self.spare = (Samples(*map(_padded_like, samples)) for _ in range(2))
         for own, given in zip(self.samples, samples, strict=True):
@@ -55,7 +69,7 @@ class CpuBatch:
         return self._run(partition.split_nodes, self.table, self.params, buffers, *arguments)
 
     def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
-        splits = Splits.unset(HOST, frontier.size.shape[0])
+        splits = Splits.unset(HOST, frontier.size.shape[0], self.is_raw)
 
         def split_part(assigned: tuple[range, Workspace]) -> None:
             part, work = assigned
@@ -79,7 +93,7 @@ class CpuBatch:
     def open_children(
         self, frontier: Frontier, splits: Splits, parents: Array
     ) -> tuple[Frontier, Splits]:
-        out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents))
+        out = Frontier.unset(HOST, 2 * len(parents)), Splits.unset(HOST, len(parents), self.is_raw)
         self._run(partition.open_children, (frontier, splits), parents, out)
         return out
 
@@ -93,7 +107,8 @@ class OneThreadBatch(CpuBatch):
         n_trees, max_depth = len(roots.size), min(int(max_depth or _ANY_DEPTH), _ANY_DEPTH)
         most_leaves = len(self.samples.entry) // self.params.min_leaf_rows + n_trees
         most_leaves = min(most_leaves, n_trees << min(max_depth, 31))
-        nodes, splits = Frontier.unset(HOST, 2 * most_leaves), Splits.unset(HOST, most_leaves)
+        nodes = Frontier.unset(HOST, 2 * most_leaves)
+        splits = Splits.unset(HOST, most_leaves, self.is_raw)
         per_call = _STEPS_PER_CALL // self.params.steps_per_sample + 1
         trees = WholeTrees(roots, max_depth, per_call, np.empty(2 * most_leaves, bool))
         queue = Queue(0, 0, 0, 0, 0)

@@ -38,21 +38,27 @@ _QUAD_ORDERS = bytes(
 )
 
 
-@intrinsic
-def gather(_: Any, values: Any, offset: Any, step: Any, order: Any, index: Any) -> Any:
-    """`values[offset + step * item]` for the `ITEMS` items from `order[index]` on."""
-    kind = Vector(values.dtype, ITEMS)
+def gathering(count: int) -> Any:
+    """Make an intrinsic: `values[offset + step * item]` for `count` items from `order[index]`."""
 
-    def emit(_c: Any, builder: Any, _: Any, given: Any) -> Any:
-        column, items = address(builder, values, *given[:2]), address(builder, order, *given[3:])
-        vector = ir.Constant(llvm_type(kind), None)
-        for lane in map(_INT32, range(ITEMS)):
-            item = builder.sext(builder.load(builder.gep(items, [lane])), given[2].type)
-            value = builder.load(builder.gep(column, [builder.mul(item, given[2])]))
-            vector = builder.insert_element(vector, value, lane)
-        return vector
+    def gather(_: Any, values: Any, offset: Any, step: Any, order: Any, index: Any) -> Any:
+        kind = Vector(values.dtype, count)
 
-    return kind(values, types.intp, types.intp, order, types.intp), emit
+        def emit(_c: Any, builder: Any, _: Any, given: Any) -> Any:
+            start, items = address(builder, values, *given[:2]), address(builder, order, *given[3:])
+            vector = ir.Constant(llvm_type(kind), None)
+            for lane in map(_INT32, range(count)):
+                item = builder.sext(builder.load(builder.gep(items, [lane])), given[2].type)
+                value = builder.load(builder.gep(start, [builder.mul(item, given[2])]))
+                vector = builder.insert_element(vector, value, lane)
+            return vector
+
+        return kind(values, types.intp, types.intp, order, types.intp), emit
+
+    return intrinsic(gather)
+
+
+gather = gathering(ITEMS)
 
 
 @inline

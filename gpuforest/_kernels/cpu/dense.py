@@ -5,6 +5,8 @@ cache line gives the ranges of many columns. A node that holds a large fraction 
 that needs only a few of many columns, reads far less memory from the column-major copy.
 
 A column that is constant in a node is constant in all its descendants, so they do not read it.
+
+A raw table is read in place, a column at a time.
 """
 
 import math
@@ -16,12 +18,12 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import aligned_empty, aligned_zeros
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
-from gpuforest._kernels.cpu import histogram, random_splits, search, vectors
-from gpuforest._kernels.cpu.compiler import at, inline, noinline
+from gpuforest._kernels.cpu import histogram, random_splits, raw, search, vectors
+from gpuforest._kernels.cpu.compiler import at, inline, inline_by_layout, noinline
 from gpuforest._kernels.cpu.compress import WORD
 from gpuforest._kernels.cpu.scoring import SearchedNode
 from gpuforest._kernels.cpu.vectors import LANES, filled, load, load_as, prefetch, store, width_of
-from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace, sizes
+from gpuforest._kernels.cpu.workspace import MAX_RANKED_ROWS, Workspace, as_matrix, sizes
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice, Node
 from gpuforest._rules import binning, draws, gains
@@ -40,8 +42,8 @@ _LINE_OF_A_COLUMN, _LINE_OF_A_ROW, _STARTING_A_LOOP = 1.5, 6.0, 20.0
 
 
 class DenseWorkspace(NamedTuple):
-    by_column: Array
-    """(columns, rows), shared by all threads."""
+    by_column: Any
+    """(columns, rows), shared by all threads; or `RawValues`."""
     goes_left: Array
     """(words, histogram size): with random splits, a bit for each row of the node."""
     gathered: Array
@@ -71,7 +73,9 @@ class DenseWorkspace(NamedTuple):
 
 
 def make_shared(table: EncodedTable, params: SplitParameters, n_threads: int) -> Array:
-    """The column-major copy of the codes."""
+    """The column-major copy of the codes, or a view of a raw table."""
+    if table.is_raw:
+        return as_matrix(table.codes)
     columns = np.empty((table.n_columns, table.n_rows), table.codes.dtype)
 
     def copy(rows: range) -> None:
@@ -82,12 +86,16 @@ def make_shared(table: EncodedTable, params: SplitParameters, n_threads: int) ->
     return columns
 
 
+def code_type(table: EncodedTable) -> np.dtype:
+    return np.dtype(np.uint8) if table.is_raw else table.codes.dtype
+
+
 def _gathered_layout(
     table: EncodedTable, params: SplitParameters, largest_node: int
 ) -> tuple[int, int, np.dtype]:
     """The shape and type of `gathered`. Its rows are padded, and start in different cache sets."""
     length = (largest_node // vectors.VECTOR_BYTES + 2 | 1) * vectors.VECTOR_BYTES
-    dtype = np.promote_types(table.codes.dtype, np.uint16)  # Recoded categories need 16 bits.
+    dtype = np.promote_types(code_type(table), np.uint16)  # Recoded categories need 16 bits.
     return min(sizes(table)[1], params.max_features), length, dtype
 
 
@@ -100,27 +108,30 @@ def bytes_needed(table: EncodedTable, params: SplitParameters, size: int) -> tup
     """For `make_scratch` with nodes of up to `size` rows, and for `make_shared`."""
     count, length, dtype = _gathered_layout(table, params, size)
     n_words = math.prod(_goes_left_shape(params, count, length))
-    n_shared = table.codes.itemsize * table.n_rows * table.n_columns
-    return count * length * dtype.itemsize + 8 * (size + n_words), n_shared
+    n_shared = 0 if table.is_raw else table.codes.itemsize * table.n_rows * table.n_columns
+    return count * length * dtype.itemsize + 8 * (size + table.is_raw * size + n_words), n_shared
 
 
 def make_scratch(
     table: EncodedTable, params: SplitParameters, n_samples: int, columns: Array
 ) -> DenseWorkspace:
     largest_node, n_words = min(n_samples, table.n_rows), -(-table.n_columns // WORD)
-    width = vectors.VECTOR_BYTES // columns.itemsize
+    width = vectors.VECTOR_BYTES // code_type(table).itemsize
     n_vectors = -(-table.n_columns // width)
     # If one vector holds a whole row, then constant columns cost nothing and no node inherits.
-    block = _SAMPLES_PER_WORD * n_words if n_vectors > 1 else n_samples + 1
+    block = _SAMPLES_PER_WORD * n_words if n_vectors > 1 or table.is_raw else n_samples + 1
     block_bits = (block - 1).bit_length()
     count, length, dtype = _gathered_layout(table, params, largest_node)
+    row_at = aligned_empty(largest_node + LANES, np.int64)
+    if table.is_raw:
+        columns = raw.RawValues(columns, row_at, aligned_empty(largest_node, np.float64))
     return DenseWorkspace(
         by_column=columns,
         goes_left=np.empty(_goes_left_shape(params, count, length), np.int64),
         gathered=aligned_empty(count * length, dtype).reshape(count, length),
         hist_indices=aligned_zeros(4 * MAX_RANKED_ROWS, np.uint32),
-        row_at=aligned_empty(largest_node + LANES, np.int64),
-        extremes=aligned_zeros(3 * n_vectors * width, columns.dtype).reshape(3, -1),
+        row_at=row_at,
+        extremes=aligned_zeros(3 * n_vectors * width, code_type(table)).reshape(3, -1),
         measured_for=aligned_zeros(n_vectors, np.float64),
         history=aligned_zeros(3, np.float64),
         constant=aligned_empty(n_words, np.int64),
@@ -153,10 +164,10 @@ def _hand_down_constants(node: Node, dense: DenseWorkspace) -> None:
         dense.handed_down[start, 0, word] = dense.handed_down[stop, 1, word] = dense.constant[word]
 
 
-@inline
-def _open_node(table: EncodedTable, size: int, max_features: int, work: Workspace) -> bool:
+def _choose_order(
+    dense: DenseWorkspace, table: EncodedTable, size: int, max_features: int, rows: Array
+) -> bool:
     """Decide whether the node reads the column-major copy. The forest is the same either way."""
-    dense = work.layout
     dense.history[0] += 1.0
     n_tried = max(dense.history[1 + _inherits(size, dense)], max_features)
     per_line = width_of(table.codes)
@@ -167,10 +178,27 @@ def _open_node(table: EncodedTable, size: int, max_features: int, work: Workspac
     if n_tried * (size + _LINE_OF_A_COLUMN * lines_of_column + _STARTING_A_LOOP) < by_row:
         return True
     for first in range(0, size, LANES):
-        rows = load_as(vectors.lane_numbers(), work.row, first)
-        store(dense.row_at, first, rows * table.row_width)
+        store(dense.row_at, first, load_as(vectors.lane_numbers(), rows, first) * table.row_width)
     store(dense.row_at, size, filled(vectors.lane_numbers(), dense.row_at[0]))
     return False
+
+
+def _open_raw(
+    dense: DenseWorkspace, table: EncodedTable, size: int, max_features: int, rows: Array
+) -> bool:
+    raw.open_node(dense.by_column, rows, size)
+    return True
+
+
+_open_node = inline_by_layout(_choose_order, _open_raw)
+_read_column = inline_by_layout(
+    lambda dense, node, column, rows, out: _from_column(
+        dense.by_column[at(column)], rows, node.sums.n_rows, out
+    ),
+    lambda dense, node, column, rows, out: raw.side_codes(
+        dense.by_column, node.key, column, node.sums.n_rows, out
+    ),
+)
 
 
 @inline
@@ -295,7 +323,7 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
     at_once = min(search.columns_at_once(searched, work), dense.gathered.shape[0])
     order = draws.column_order(searched.key, table.n_shuffles, table.n_columns)
     max_features = growing.columns_needed(params, size)
-    by_column = _open_node(table, size, max_features, work)
+    by_column = _open_node(dense, table, size, max_features, work.row)
     best = Choice(gains.NO_GAIN, LEAF, 0, 0, False)
     position, n_varying, n_skipped = 0, 0, 0
     has_constants = _inherit_constants(searched.constraints.node, dense)
@@ -311,8 +339,8 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
                 n_skipped += 1
                 continue
             if by_column:
-                codes, out = dense.by_column[at(column)], dense.gathered[at(count)]
-                low, high, has_missing = _from_column(codes, work.row, size, out)
+                out = dense.gathered[at(count)]
+                low, high, has_missing = _read_column(dense, searched, column, work.row, out)
                 is_constant = to_int(not binning.varies(low, high, has_missing))
                 dense.constant[at(column >> 6)] |= is_constant << (column & 63)
             else:

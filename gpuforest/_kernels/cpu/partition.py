@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._kernels import contract
 from gpuforest._kernels.contract import EncodedTable, Frontier, Samples, SplitParameters, Splits
-from gpuforest._kernels.cpu import compress, dense, sparse, vectors
+from gpuforest._kernels.cpu import compress, dense, raw, sparse, vectors
 from gpuforest._kernels.cpu.compiler import at, inline, inline_by_layout, kernel
 from gpuforest._kernels.cpu.compress import ITEMS, QUAD, WORD, bit_count
 from gpuforest._kernels.cpu.node_sums import extremes, quantise
@@ -40,6 +40,10 @@ _prefetch_row = inline_by_layout(_prefetch_dense_row, _prefetch_sparse_row)
 _sums_left_sides = inline_by_layout(lambda _, params: params.random_splits, lambda _, params: False)
 _is_cached = inline_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda _: False)
 _best_split = inline_by_layout(dense.best_split, sparse.best_split)
+_gap_ends = inline_by_layout(
+    lambda layout, codes, choice, chosen, size: codes,
+    lambda layout, codes, choice, chosen, size: raw.gap_ends(layout[0], choice, chosen, size),
+)
 
 
 class Queue(NamedTuple):
@@ -131,7 +135,9 @@ def _split_node(
             choice = _best_split(table, searched, work)
             if choice.column != contract.LEAF:
                 growing.write_choice(params.criterion, node, choice, out, to)
-                out.left_code[to], out.right_code[to] = _mark_left(node, choice, work)
+                codes = _mark_left(node, choice, work)
+                ends = _gap_ends(work.layout, codes, choice, work.chosen, stop - start)
+                out.left_code[to], out.right_code[to] = ends
                 out.left_size[to] = _move_rows(buffers, node, work.units)
                 return True
     out.column[to] = contract.LEAF

@@ -8,19 +8,33 @@ from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Bins
 from gpuforest._kernels.slices import codes_at, order_starts
-from gpuforest._rules import binning, categories, draws
-from gpuforest._rules.primitives import to_int
+from gpuforest._rules import binning, categories, draws, routing
+from gpuforest._rules.primitives import to_float, to_int
 
 _MOST = categories.MAX_ORDERED_CATEGORIES
 
 
 def node_codes(level: OpenLevel, rows: OpenRows, column: Array) -> Array:
     """Each row's code in its node's column, or its rank where the tree has an order."""
+    if level.table.is_raw:
+        return _side_codes(level, rows, column)
     code = codes_at(level.table, rows.row, take(column, rows.node))
     if level.table.order_start.shape[0]:
         start = take(order_starts(level.table, level.frontier.tree, column), rows.node)
         code[start >= 0] = to_int(take(level.table.category_rank, (start + code)[start >= 0]))
     return code
+
+
+def raw_values(table: EncodedTable, rows: OpenRows, column: Array) -> Array:
+    return to_float(table.codes[rows.row, take(column, rows.node)])
+
+
+def _side_codes(level: OpenLevel, rows: OpenRows, column: Array) -> Array:
+    values, most = raw_values(level.table, rows, column), routing.LARGEST_FLOAT
+    least = scatter("fmin", rows.node, values, column.shape[0], most)
+    greatest = scatter("fmax", rows.node, values, column.shape[0], -most)
+    cut = routing.random_cut(draws.column_key(level.frontier.key, column), least, greatest)
+    return routing.side_code(values, (take(cut[0], rows.node), take(cut[1], rows.node)))
 
 
 def bins_for(level: OpenLevel, column: Array, low: Array, high: Array) -> Bins:
