@@ -235,6 +235,10 @@ class Batch(Protocol):
 class WholeTreeBatch(Protocol):
     """A `Batch` that can also go from level to level by itself, without holding the GIL."""
 
+    @property
+    def n_threads(self) -> int:
+        """`split_to_the_leaves` needs at least one tree for each."""
+
     def split_to_the_leaves(
         self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
     ) -> tuple[Frontier, Array, Splits]:
@@ -252,6 +256,8 @@ class Footprint(NamedTuple):
     best_batch_samples: int
     """The set runs fastest with about this many samples in a batch."""
     per_table: int = 0
+    divides_trees: bool = False
+    """Whether the set's batch is a `WholeTreeBatch`."""
 
 
 class Kernels(Protocol):

@@ -30,7 +30,8 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
     keys = backend.put(draws.root_key(seeds))
     frontier = Frontier(*roots, backend.arange(len(seeds), "int32"), keys)
     bounds = monotonic.root_bounds(backend, len(seeds), any(job.recipe.monotonic))
-    if isinstance(batch, WholeTreeBatch) and not job.recipe.acts_between_levels:
+    is_plain = not job.recipe.acts_between_levels
+    if is_plain and isinstance(batch, WholeTreeBatch) and batch.n_threads <= len(seeds):
         relabelling.before_split(frontier, 0)
         with stage("split", backend):
             constraints = NodeConstraints(minimums.leaf_weight, bounds)

@@ -33,6 +33,7 @@ _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds.
+_STEPS_WORTH_A_SHARE, _STEPS_OF_ONE_BATCH = 100_000, 2_000_000
 _TURNS_WORTH_A_THREAD = 8  # The same time, in units of the least that a batch holds the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
@@ -161,12 +162,17 @@ def plan_batches(job: Job, budget: int) -> Plan:
     n_threads = min(kernels.n_threads, room // (needs.per_thread + needs.per_tree))
     n_samples = min(job.table.n_rows, recipe.sampler.n_draws)
     n_steps = n_trees * n_samples * recipe.splitting.steps_per_sample
+    footprint = kernels.footprint(job.table, recipe.splitting, n_samples)
+    if footprint.divides_trees and not recipe.acts_between_levels and n_steps < _STEPS_OF_ONE_BATCH:
+        # Threads share one batch, so that the Python around its trees runs only once.
+        sharing = max(1, min(n_threads, n_trees, n_steps // _STEPS_WORTH_A_SHARE))
+        if sharing * needs.per_thread + n_trees * needs.per_tree <= room:
+            return Plan([range(n_trees)], 1, sharing)
     n_threads = min(n_threads, _useful_threads(n_steps))
     n_workers = min(n_threads, n_trees)
     fitting = (room - n_threads * needs.per_thread) // n_workers // needs.per_tree
 
-    best = kernels.footprint(job.table, recipe.splitting, n_samples).best_batch_samples
-    wanted = min(best, _MAX_BATCH_SAMPLES) // n_samples
+    wanted = min(footprint.best_batch_samples, _MAX_BATCH_SAMPLES) // n_samples
     if kernels.backend.is_host:
         per_round = n_trees // _ROUNDS // n_workers
         wanted = min(wanted, max(_SMALL_BATCH_SAMPLES // n_samples, per_round))

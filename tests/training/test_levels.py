@@ -166,6 +166,6 @@ def test_whole_trees_equal_those_grown_level_by_level(monkeypatch, settings, ste
     X, y = rng.normal(size=(300, 5)), rng.normal(size=300)
     monkeypatch.setattr(batch, "_STEPS_PER_CALL", steps_per_call)
     whole = CPU.regressor(7, **settings).fit(X, y)
-    monkeypatch.delattr(batch.OneThreadBatch, "split_to_the_leaves")
+    monkeypatch.delattr(batch.CpuBatch, "split_to_the_leaves")
     monkeypatch.setattr(Recipe, "acts_between_levels", True)
     assert_same_forest(whole, CPU.regressor(7, **settings).fit(X, y))

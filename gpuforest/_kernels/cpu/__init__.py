@@ -11,7 +11,7 @@ from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._kernels import contract
 from gpuforest._kernels.contract import EncodedTable, Samples, SplitParameters
 from gpuforest._kernels.cpu import dense, inputs, nodes, random_splits, route, sparse
-from gpuforest._kernels.cpu.batch import CpuBatch, OneThreadBatch, for_kernels
+from gpuforest._kernels.cpu.batch import CpuBatch, for_kernels
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 
 _LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
@@ -53,16 +53,15 @@ class CpuKernels:
         per_batch, per_table = _layout_module(table).bytes_needed(table, params, n_samples)
         per_batch += workspace_bytes(table, n_samples)
         per_table += len(table.codebook.least) if params.random_splits else 0  # For the index.
-        # Each level holds the GIL for a while, so a batch needs enough work to hide that.
+        # Each batch holds the GIL for a while, so it needs enough work to hide that.
         best = max(_LEAST_BATCH_SAMPLES, _BATCH_STEPS // params.steps_per_sample)
-        return contract.Footprint(per_batch, 50 * n_samples, best, per_table)
+        return contract.Footprint(per_batch, 50 * n_samples, best, per_table, divides_trees=True)
 
     def start(
         self, table: EncodedTable, params: SplitParameters, samples: Samples, n_threads: int
     ) -> CpuBatch:
         n_samples, shared = samples.entry.shape[0], self._shared_for(table, params)
-        kind, module = OneThreadBatch if n_threads == 1 else CpuBatch, _layout_module(table)
-        batch = kind(table, params, samples)
+        batch, module = CpuBatch(table, params, samples), _layout_module(table)
         for _ in range(n_threads):
             layout = module.make_scratch(table, params, n_samples, shared.layout)
             size = min(n_samples, table.n_rows)

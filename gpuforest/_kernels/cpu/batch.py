@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.threads import check_cancelled, in_threads
+from gpuforest._arrays.operations import concat_each
+from gpuforest._arrays.threads import check_cancelled, even_ranges, in_threads
 from gpuforest._kernels.contract import (
     Codebook,
     EncodedTable,
@@ -48,7 +49,7 @@ def _padded_like(array: Array) -> Array:
 
 
 class CpuBatch:
-    """A `Batch` that divides each level's nodes among threads."""
+    """A `WholeTreeBatch`. Its threads divide the nodes of a level, or the trees, among them."""
 
     def __init__(self, table: EncodedTable, params: SplitParameters, samples: Samples) -> None:
         self.table, self.params, self.is_raw = for_kernels(table), params, table.is_raw
@@ -83,10 +84,10 @@ class CpuBatch:
 
     def _divide(self, sizes: Array) -> list[range]:
         """Ranges of nodes with about equal numbers of rows, one for each thread worth starting."""
-        if len(self.workspaces) == 1:
+        if self.n_threads == 1:
             return [range(len(sizes))]
         ends = np.cumsum(sizes)
-        n_parts = max(1, min(len(self.workspaces), ends[-1] // _SAMPLES_WORTH_A_THREAD))
+        n_parts = max(1, min(self.n_threads, ends[-1] // _SAMPLES_WORTH_A_THREAD))
         bounds = np.searchsorted(ends - sizes // 2, np.arange(1, n_parts) * ends[-1] // n_parts)
         return [range(*pair) for pair in itertools.pairwise([0, *bounds, len(sizes)])]
 
@@ -97,25 +98,34 @@ class CpuBatch:
         self._run(partition.open_children, (frontier, splits), parents, out)
         return out
 
-
-class OneThreadBatch(CpuBatch):
-    """A `WholeTreeBatch`. Each tree is finished before the next, while its rows are in cache."""
+    @property
+    def n_threads(self) -> int:
+        return len(self.workspaces)
 
     def split_to_the_leaves(
         self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
     ) -> tuple[Frontier, Array, Splits]:
-        n_trees, max_depth = len(roots.size), min(int(max_depth or _ANY_DEPTH), _ANY_DEPTH)
-        most_leaves = len(self.samples.entry) // self.params.min_leaf_rows + n_trees
-        most_leaves = min(most_leaves, n_trees << min(max_depth, 31))
-        nodes = Frontier.unset(HOST, 2 * most_leaves)
-        splits = Splits.unset(HOST, most_leaves, self.is_raw)
+        """Each tree is finished before the next, while its rows are in cache."""
+        max_depth = min(max_depth or _ANY_DEPTH, _ANY_DEPTH)
         per_call = _STEPS_PER_CALL // self.params.steps_per_sample + 1
-        trees = WholeTrees(roots, max_depth, per_call, np.empty(2 * most_leaves, bool))
-        queue = Queue(0, 0, 0, 0, 0)
-        while queue.first < queue.stop or queue.n_trees < n_trees:
-            check_cancelled()
-            queue = self._split((nodes, limits), self.workspaces[0], splits, (trees, queue))
-        # The forest keeps some of the splits' arrays, and must not keep the room behind them.
-        splits = Splits(*(field[: queue.n_splits].copy() for field in splits))
-        nodes = Frontier(*(field[: queue.stop] for field in nodes))
-        return nodes, trees.is_split[: queue.stop], splits
+
+        def grow_part(assigned: tuple[range, Workspace]) -> tuple[Frontier, Array, Splits]:
+            part, work = assigned
+            own = Frontier(*(field[part.start : part.stop] for field in roots))
+            most_leaves = int(own.size.sum()) // self.params.min_leaf_rows + len(part)
+            most_leaves = min(most_leaves, len(part) << min(max_depth, 31))
+            nodes, is_split = Frontier.unset(HOST, 2 * most_leaves), np.empty(2 * most_leaves, bool)
+            splits = Splits.unset(HOST, most_leaves, self.is_raw)
+            trees, queue = WholeTrees(own, max_depth, per_call, is_split), Queue(0, 0, 0, 0, 0)
+            while queue.first < queue.stop or queue.n_trees < len(part):
+                check_cancelled()
+                queue = self._split((nodes, limits), work, splits, (trees, queue))
+            nodes = Frontier(*(field[: queue.stop] for field in nodes))
+            splits = Splits(*(field[: queue.n_splits] for field in splits))
+            return nodes, is_split[: queue.stop], splits
+
+        ranges = even_ranges(len(roots.size), len(roots.size), self.n_threads)
+        parts = list(zip(ranges, self.workspaces, strict=True))
+        nodes, is_split, splits = zip(*in_threads(grow_part, parts, len(parts)), strict=True)
+        # These are copies, so the forest does not keep the unused room behind the splits.
+        return concat_each(nodes), np.concatenate(is_split), concat_each(splits)
