@@ -186,6 +186,31 @@ class Splits(NamedTuple):
         return cls(*backend.empty_fields(n_nodes, dtypes))
 
 
+class LeafNodes(NamedTuple):
+    start: Array
+    size: Array
+    tree: Array
+    """These three are as in `Frontier`."""
+    bounds: Array
+    """See `NodeConstraints`."""
+
+
+class ByTree(NamedTuple):
+    """Splits and leaves in the order of a forest's arrays: by tree, then by level."""
+
+    first_split: Array
+    children: Array
+    """These two are as in `Routes`."""
+    splits: Splits
+    parents: Slices
+    """The node of each split."""
+    tree: Array
+    """The tree of each split."""
+    number: Array
+    """The number of each split among all the nodes of its tree."""
+    leaves: LeafNodes
+
+
 class Summaries(NamedTuple):
     """The statistics of some nodes, all float64."""
 
@@ -241,11 +266,8 @@ class WholeTreeBatch(Protocol):
 
     def split_to_the_leaves(
         self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
-    ) -> tuple[Frontier, Array, Splits]:
-        """Make every split that is found.
-
-        Returns all the nodes by tree and then by level, whether each is split, and those splits.
-        """
+    ) -> ByTree:
+        """Make every split that is found."""
 
 
 class Footprint(NamedTuple):

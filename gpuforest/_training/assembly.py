@@ -5,14 +5,13 @@ import math
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import take
-from gpuforest._kernels.contract import CATEGORICAL, EncodedTable, Samples, Splits
+from gpuforest._kernels.contract import CATEGORICAL, ByTree, EncodedTable, Samples, Splits
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._rules import draws
 from gpuforest._rules.binning import NO_CODE
 from gpuforest._rules.primitives import to_float, to_int
 from gpuforest._rules.routing import threshold_between
 from gpuforest._training.category_sets import CategorySplits, with_category_sets
-from gpuforest._training.grown import ByTree
 from gpuforest._training.leaves import GrownTrees
 from gpuforest._training.recipe import Job
 

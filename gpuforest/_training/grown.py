@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import concat_each, interleave, take, take_each, where_true
-from gpuforest._kernels.contract import Frontier, Slices, Splits
+from gpuforest._kernels.contract import ByTree, Frontier, LeafNodes, Slices, Splits
 
 
 class Nodes(NamedTuple):
@@ -22,35 +22,12 @@ class Nodes(NamedTuple):
         return cls(frontier.start, frontier.size, frontier.tree, bounds, is_split)
 
 
-class ByTree(NamedTuple):
-    """Splits and leaves in the order of a forest's arrays: by tree, then by level."""
-
-    first_split: Array
-    children: Array
-    """These two are as in `Routes`."""
-    splits: Splits
-    parents: Slices
-    """The node of each split."""
-    tree: Array
-    """The tree of each split."""
-    number: Array
-    """The number of each split among all the nodes of its tree."""
-    leaves: Nodes
-
-
 class Grown(NamedTuple):
     """Nodes by level, then by tree: all the roots, then two children for each split in turn."""
 
     nodes: Nodes
     splits: Splits
     """One for each node that `is_split`, in the same order."""
-    is_by_tree: bool = False
-    """If so, the nodes are by tree and then by level already, and only `by_tree` applies."""
-
-    @classmethod
-    def of_whole_trees(cls, nodes: Frontier, is_split: Array, splits: Splits) -> "Grown":
-        no_bounds = backend_of(is_split).empty((is_split.shape[0], 0), "float64")
-        return cls(Nodes.of(nodes, no_bounds, is_split), splits, is_by_tree=True)
 
     @classmethod
     def all_leaves(cls, frontier: Frontier, bounds: Array) -> "Grown":
@@ -62,7 +39,7 @@ class Grown(NamedTuple):
 
     @classmethod
     def join(cls, levels: Sequence["Grown"]) -> "Grown":
-        nodes, splits, _ = zip(*levels, strict=True)
+        nodes, splits = zip(*levels, strict=True)
         return cls(concat_each(nodes), concat_each(splits))
 
     def cut_back(self, is_split: Array) -> "Grown":
@@ -76,9 +53,9 @@ class Grown(NamedTuple):
 
     def by_tree(self, n_trees: int) -> ByTree:
         """This step sets the peak memory of a batch, so it drops each array once it has served."""
-        nodes, splits, backend = self.nodes, self.splits, backend_of(self.nodes.tree)
+        (nodes, splits), backend = self, backend_of(self.nodes.tree)
         xp = backend.xp
-        if n_trees > 1 and not self.is_by_tree:
+        if n_trees > 1:
             splits = take_each(splits, xp.argsort(nodes.tree[n_trees::2], stable=True))
             nodes = take_each(nodes, xp.argsort(nodes.tree, stable=True))
         tree, is_split, numbers = nodes.tree, nodes.is_split, backend.arange(n_trees + 1, "int32")
@@ -91,7 +68,8 @@ class Grown(NamedTuple):
         children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
         del splits_so_far
 
-        leaves, split_at = take_each(nodes, where_true(~is_split)), where_true(is_split)
+        leaves = take_each(LeafNodes(nodes.start, nodes.size, tree, nodes.bounds), where_true(~is_split))
+        split_at = where_true(is_split)
         parents = take_each(Slices(nodes.start, nodes.size), split_at)
         tree, number = take(tree, split_at), take(number, split_at)
         first_split = xp.astype(first_split, xp.int64)

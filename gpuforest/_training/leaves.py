@@ -6,13 +6,12 @@ from typing import ClassVar, NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend
 from gpuforest._arrays.operations import running_total, take, take_each, where_true
-from gpuforest._kernels.contract import MIXED, EncodedTable, Kernels, Samples, Slices
+from gpuforest._kernels.contract import MIXED, EncodedTable, Kernels, LeafNodes, Samples, Slices
 from gpuforest._model.forest import Forest, LeafValues, Routes, Statistics
 from gpuforest._model.members import Members
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES, SparseValues
 from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._rules.primitives import to_float
-from gpuforest._training.grown import Nodes
 from gpuforest._training.node_rows import NodeRows
 from gpuforest._training.task import Task
 
@@ -38,7 +37,7 @@ class GrownTrees(NamedTuple):
     routes: Routes
     gain: Array
     samples: Samples
-    leaves: Nodes
+    leaves: LeafNodes
     """In the order of the forest's arrays."""
     held_out: Array
     """bool (trees, rows), or None. See `Sampler.holds_out`."""

@@ -9,6 +9,7 @@ from gpuforest._arrays.threads import check_cancelled
 from gpuforest._kernels.contract import (
     LEAF,
     Batch,
+    ByTree,
     Frontier,
     NodeConstraints,
     Slices,
@@ -23,8 +24,11 @@ from gpuforest._training.relabelling import Relabelling
 from gpuforest._training.stages import stage
 
 
-def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
-    """Grow all the trees of a batch together, one level at a time."""
+def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
+    """Grow all the trees of a batch together, one level at a time.
+
+    If nothing has to be done between the levels, a batch that can do so goes through them alone.
+    """
     backend, stopping = job.kernels.backend, job.recipe.stopping
     minimums, relabelling = _minimums(job, batch, roots), Relabelling(job, batch)
     keys = backend.put(draws.root_key(seeds))
@@ -35,9 +39,7 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown:
         relabelling.before_split(frontier, 0)
         with stage("split", backend):
             constraints = NodeConstraints(minimums.leaf_weight, bounds)
-            return Grown.of_whole_trees(
-                *batch.split_to_the_leaves(frontier, constraints, stopping.max_depth)
-            )
+            return batch.split_to_the_leaves(frontier, constraints, stopping.max_depth)
 
     levels: list[Grown] = []
     for depth in itertools.count():

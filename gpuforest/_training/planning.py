@@ -33,7 +33,7 @@ _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds.
-_STEPS_WORTH_A_SHARE, _STEPS_OF_ONE_BATCH = 100_000, 2_000_000
+_STEPS_WORTH_A_SHARE, _STEPS_OF_ONE_BATCH = 150_000, 2_000_000
 _TURNS_WORTH_A_THREAD = 8  # The same time, in units of the least that a batch holds the GIL.
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.

@@ -17,6 +17,7 @@ from gpuforest._training import levels, planning
 from gpuforest._training.assembly import assemble
 from gpuforest._training.category_orders import with_orders
 from gpuforest._training.category_sets import columns_with_missing
+from gpuforest._training.grown import Grown
 from gpuforest._training.ordered_columns import with_ordered_columns
 from gpuforest._training.recipe import Job, Recipe
 from gpuforest._training.samplers import Sampler
@@ -127,9 +128,9 @@ def _batches(
         samples = batch.samples
         del batch  # Assembling needs its memory.
         with stage("assemble", backend):
-            by_tree = grown.by_tree(len(seeds))
-            del grown
-            return assemble(own, by_tree, samples, seeds, held_out)
+            if isinstance(grown, Grown):
+                grown = grown.by_tree(len(seeds))
+            return assemble(own, grown, samples, seeds, held_out)
 
     def grow_part(trees: range) -> Forest:
         """Joining frees each part once it is copied, so the forest is never in memory twice."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.operations import concat_each
+from gpuforest._arrays.operations import take_each
 from gpuforest._arrays.threads import check_cancelled, even_ranges, in_threads
 from gpuforest._kernels.contract import (
+    ByTree,
     Codebook,
     EncodedTable,
     Frontier,
@@ -19,15 +20,15 @@ from gpuforest._kernels.contract import (
     SplitParameters,
     Splits,
 )
-from gpuforest._kernels.cpu import partition
-from gpuforest._kernels.cpu.partition import Queue, WholeTrees
+from gpuforest._kernels.cpu import partition, whole_trees
 from gpuforest._kernels.cpu.vectors import LANES
+from gpuforest._kernels.cpu.whole_trees import Progress, WholeTrees
 from gpuforest._kernels.cpu.workspace import Workspace
 
 _SAMPLES_WORTH_A_THREAD = 10_000
 _STEPS_PER_CALL = 2**26  # Some tens of milliseconds.
 _ANY_DEPTH = 2**31
-_NO_TREES = WholeTrees(Frontier.unset(HOST, 0), _ANY_DEPTH, 1, np.empty(0, bool))
+_NO_TREES = WholeTrees.unset(Frontier.unset(HOST, 0), _ANY_DEPTH, 1, 0)
 
 
 def for_kernels(table: EncodedTable) -> EncodedTable:
@@ -65,7 +66,7 @@ class CpuBatch:
             self._kernels[kernel] = kernel.for_types_of(arguments)
         return self._kernels[kernel](*arguments)
 
-    def _split(self, *arguments: Any) -> Queue:
+    def _split(self, *arguments: Any) -> Progress:
         buffers = self.samples, self.spare
         return self._run(partition.split_nodes, self.table, self.params, buffers, *arguments)
 
@@ -74,8 +75,8 @@ class CpuBatch:
 
         def split_part(assigned: tuple[range, Workspace]) -> None:
             part, work = assigned
-            queue = Queue(part.start, part.stop, 0, 0, 0)
-            self._split((frontier, limits), work, splits, (_NO_TREES, queue))
+            progress = Progress(part.start, part.stop, 0, 0, 0)
+            self._split((frontier, limits), work, splits, (_NO_TREES, progress))
 
         parts = list(zip(self._divide(frontier.size), self.workspaces, strict=False))
         in_threads(split_part, parts, len(parts))
@@ -104,28 +105,23 @@ class CpuBatch:
 
     def split_to_the_leaves(
         self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
-    ) -> tuple[Frontier, Array, Splits]:
+    ) -> ByTree:
         """Each tree is finished before the next, while its rows are in cache."""
         max_depth = min(max_depth or _ANY_DEPTH, _ANY_DEPTH)
         per_call = _STEPS_PER_CALL // self.params.steps_per_sample + 1
+        most_leaves = (roots.size // self.params.min_leaf_rows).clip(1, 2 ** min(max_depth, 30))
 
-        def grow_part(assigned: tuple[range, Workspace]) -> tuple[Frontier, Array, Splits]:
+        def grow_part(assigned: tuple[range, Workspace]) -> tuple[WholeTrees, Splits, int]:
             part, work = assigned
-            own = Frontier(*(field[part.start : part.stop] for field in roots))
-            most_leaves = int(own.size.sum()) // self.params.min_leaf_rows + len(part)
-            most_leaves = min(most_leaves, len(part) << min(max_depth, 31))
-            nodes, is_split = Frontier.unset(HOST, 2 * most_leaves), np.empty(2 * most_leaves, bool)
-            splits = Splits.unset(HOST, most_leaves, self.is_raw)
-            trees, queue = WholeTrees(own, max_depth, per_call, is_split), Queue(0, 0, 0, 0, 0)
-            while queue.first < queue.stop or queue.n_trees < len(part):
+            own, n_leaves = take_each(roots, part), most_leaves[part].sum()
+            trees = WholeTrees.unset(own, max_depth, per_call, n_leaves)
+            queue = Frontier.unset(HOST, 2 * int(most_leaves.max()))
+            splits, progress = Splits.unset(HOST, n_leaves, self.is_raw), Progress(0, 0, 0, 0, 0)
+            while progress.first < progress.stop or progress.n_trees < len(part):
                 check_cancelled()
-                queue = self._split((nodes, limits), work, splits, (trees, queue))
-            nodes = Frontier(*(field[: queue.stop] for field in nodes))
-            splits = Splits(*(field[: queue.n_splits] for field in splits))
-            return nodes, is_split[: queue.stop], splits
+                progress = self._split((queue, limits), work, splits, (trees, progress))
+            return trees, splits, progress.n_splits
 
         ranges = even_ranges(len(roots.size), len(roots.size), self.n_threads)
         parts = list(zip(ranges, self.workspaces, strict=True))
-        nodes, is_split, splits = zip(*in_threads(grow_part, parts, len(parts)), strict=True)
-        # These are copies, so the forest does not keep the unused room behind the splits.
-        return concat_each(nodes), np.concatenate(is_split), concat_each(splits)
+        return whole_trees.join(in_threads(grow_part, parts, len(parts)))

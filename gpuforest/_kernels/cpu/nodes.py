@@ -44,6 +44,11 @@ def summarise(samples: Samples, nodes: Slices, criterion: int, out: Summaries) -
         if not samples.weight.shape[0] + samples.target.shape[0]:
             _summarise_counts(samples.entry, nodes, index, out)
             continue
+        if nodes.size[index] == 1 and not samples.weight.shape[0]:  # Most leaves of a regression.
+            sample = at(nodes.start[index])
+            out.weight[index], out.impurity[index] = count_of(samples.entry[sample]), 0.0
+            out.value[index] = samples.target[sample] + 0.0
+            continue
         node = _open(samples, nodes, index)
         units, moment = growing.sum_units(samples, node, node.start, 1)
         mean = fixed_point.mean_target(units, moment, node.origin, node.target_scale)

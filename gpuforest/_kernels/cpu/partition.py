@@ -1,7 +1,5 @@
 """Splitting the nodes of a level. Each node's rows are partitioned while they are in cache."""
 
-from typing import NamedTuple
-
 from gpuforest._arrays import Array
 from gpuforest._kernels import contract
 from gpuforest._kernels.contract import EncodedTable, Frontier, Samples, SplitParameters, Splits
@@ -11,6 +9,7 @@ from gpuforest._kernels.cpu.compress import ITEMS, QUAD, WORD, bit_count
 from gpuforest._kernels.cpu.node_sums import extremes, quantise
 from gpuforest._kernels.cpu.scoring import SearchedNode, SplitConstraints
 from gpuforest._kernels.cpu.vectors import load, prefetch, store, width_of
+from gpuforest._kernels.cpu.whole_trees import Progress, WholeTrees, begin_tree, record_node
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice, Node
@@ -46,29 +45,6 @@ _gap_ends = inline_by_layout(
 )
 
 
-class Queue(NamedTuple):
-    """Where `split_nodes` is among the nodes. A split's children join them at the end."""
-
-    first: int
-    stop: int
-    """These two bound the next level."""
-    depth: int
-    n_splits: int
-    n_trees: int
-    """The number of trees whose roots have joined."""
-
-
-class WholeTrees(NamedTuple):
-    """Trees to grow one after another. If there are none, only the given level is split."""
-
-    roots: Frontier
-    max_depth: int
-    samples_per_call: int
-    """A call ends with the level in which it has split this many, so that Ctrl-C can act."""
-    is_split: Array
-    """An entry for each node of the queue."""
-
-
 @kernel
 def split_nodes(
     table: EncodedTable,
@@ -77,35 +53,31 @@ def split_nodes(
     level: _Level,
     work: Workspace,
     out: Splits,
-    progress: tuple[WholeTrees, Queue],
-) -> Queue:
-    """Split the nodes in the queue, until it is empty or the call has lasted long enough.
+    growth: tuple[WholeTrees, Progress],
+) -> Progress:
+    """Split one level if there are no whole trees to grow, and give `out` an entry for each node.
 
-    `out` gets an entry for each node of a single level, or for each split of whole trees.
+    Otherwise the level's frontier serves as the queue, and `out` gets an entry for each split.
     """
-    nodes, (trees, queue) = level[0], progress
-    first, stop, depth, n_splits, n_trees = queue
-    roots, n_samples = trees.roots, 0
+    queue, (trees, progress) = level[0], growth
+    first, stop, depth, n_splits, n_trees = progress
+    n_samples = 0
     while n_samples < trees.samples_per_call:
         if first == stop:
-            if n_trees == roots.size.shape[0]:
+            if n_trees == trees.roots.size.shape[0]:
                 break
-            nodes.start[stop], nodes.size[stop] = roots.start[n_trees], roots.size[n_trees]
-            nodes.tree[stop], nodes.key[stop] = roots.tree[n_trees], roots.key[n_trees]
-            stop, depth, n_trees = stop + 1, 0, n_trees + 1
-        own, end = (buffers[1], buffers[0]) if depth & 1 else buffers, stop
+            begin_tree(trees, n_trees, n_splits, queue)
+            first, stop, depth, n_trees = 0, 1, 0, n_trees + 1
+        own, n_earlier = (buffers[1], buffers[0]) if depth & 1 else buffers, n_splits
         for index in range(first, stop):
-            _prefetch(table, own, nodes, index, stop - 1)
+            _prefetch(table, own, queue, index, stop - 1)
             step = index, n_splits if n_trees else index, depth != trees.max_depth
             is_split = _split_node(table, params, own, level, work, out, step)
             if n_trees:
-                trees.is_split[at(index)] = is_split
-                if is_split:
-                    growing.write_children(nodes, index, out.left_size[at(n_splits)], nodes, end)
-                    n_samples += nodes.size[at(index)]
-                    n_splits, end = n_splits + 1, end + 2
-        first, stop, depth = stop, end, depth + 1
-    return Queue(first, stop, depth, n_splits, n_trees)
+                record_node(trees, queue, (n_trees - 1, index, n_splits), is_split, out)
+                n_splits, n_samples = n_splits + is_split, n_samples + queue.size[at(index)]
+        first, stop, depth = stop, stop + 2 * (n_splits - n_earlier), depth + 1
+    return Progress(first, stop, depth, n_splits, n_trees)
 
 
 @inline
