@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite
+import llvmlite.binding as llvm
 import numba
 from numba._dispatcher import compute_fingerprint
 from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder
@@ -64,15 +65,28 @@ def _skip_code_generation(library: Any) -> None:
     setattr(library, shared.__name__, lambda: module)
 
 
+def _optimise_plainly(library: Any) -> None:
+    """One run of LLVM's passes. numba's several runs are for reference counts and vectorising."""
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_interleaving = False
+    options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(library._codegen._tm, options)
+    builder.getModulePassManager().run(library._final_module, builder)
+
+
 class _Lower(Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
-        self.function.attributes.add("optsize")
         if not self.flags.forceinline:
             self.function.attributes.add("noinline")
-        if self.flags.no_cpython_wrapper:
-            skip = functools.partial(_skip_code_generation, self.library)
-            self.library._optimize_final_module = skip
+        finish = _skip_code_generation if self.flags.no_cpython_wrapper else _optimise_plainly
+        self.library._optimize_final_module = functools.partial(finish, self.library)
+        self.library._optimize_functions = _set_data_layout
+
+
+def _set_data_layout(module: Any) -> None:
+    """All that is needed of numba's passes over each function: the kernel's passes follow."""
+    module.data_layout = _context.codegen()._data_layout
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

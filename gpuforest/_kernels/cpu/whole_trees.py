@@ -85,7 +85,9 @@ def join(parts: list[tuple[WholeTrees, Splits, int]]) -> ByTree:
     number = np.concatenate([own.number[:n] for own, _, n in parts])
     trees, no_bounds = HOST.arange(len(counts), "int32"), np.empty((len(ends.size), 0))
     leaves = LeafNodes(*ends, trees.repeat(counts + 1), no_bounds)
-    return ByTree(running_total(counts), children, splits, parents, trees.repeat(counts), number, leaves)
+    return ByTree(
+        running_total(counts), children, splits, parents, trees.repeat(counts), number, leaves
+    )
 
 
 def _head(nodes: Slices, count: int) -> Slices:
