@@ -1,7 +1,6 @@
 """Array operations that the array API lacks, or makes long-winded."""
 
 import math
-import mmap
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -140,23 +139,6 @@ def scatter(how: _Combination, index: Array, values: Array, size: int, fill: flo
 def _reverse_negatives(bits: Array) -> Array:
     """Turn the bits of floats into int64 keys in the floats' order, or such keys back into bits."""
     return bits ^ ((bits >> 63) & ~_SIGN_BIT)
-
-
-def in_own_pages(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Copies of host arrays, whose memory returns to the system as soon as all are dropped.
-
-    The allocator keeps freed memory that lies among other arrays, and the process stays as large.
-    """
-    starts = np.cumsum([0, *(-(-array.nbytes // 8) * 8 for array in arrays.values())])
-    try:
-        pages = mmap.mmap(-1, starts[-1], access=mmap.ACCESS_COPY)
-    except OSError as error:
-        raise MemoryError(f"The system could not provide {starts[-1]} bytes.") from error
-    copies = {}
-    for (name, array), start in zip(arrays.items(), starts, strict=False):
-        copies[name] = np.ndarray(array.shape, array.dtype, pages, start)
-        copies[name][...] = array
-    return copies
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:

@@ -49,7 +49,7 @@ def fit_auto(problem: Problem, n_trees: int) -> Tuned:
     else:
         recipes = [bagging.untuned_recipe(problem, n_trees)]
     parts = (problem.grow(recipe, problem.targets).at(HOST) for recipe in recipes)
-    forest = Forest.join(parts, problem.kernels.n_threads)
+    forest = Forest.join(parts)
     smoothing = _SMOOTHING / problem.width if problem.is_classification else 0.0
     no_terms = AdditiveModel.empty(problem.folds.n_fits, problem.width)
     blend = Blend(1.0, np.zeros(problem.width), no_terms, None, smoothing)

@@ -16,6 +16,7 @@ form of the same logic, in `_kernels/scalar`.
 """
 
 import itertools
+from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, backend_of
-from gpuforest._arrays.operations import owners, running_total, take, where_true
+from gpuforest._arrays.operations import owners, take, where_true
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.members import Members, join_members
 from gpuforest._model.sparse_values import SparseValues
@@ -141,7 +142,7 @@ def each_output(probabilities: Array, n_classes: int | tuple[int, ...]) -> list[
 
 _OFFSETS = ("first_split", "first_value", "first_category", "first_entry")
 _PER_LEAF = ("label", "n_rows", "weight", "impurity")
-_SPLITS_WORTH_THREADS = 100_000
+_SPARE_ROOM = 1.2
 
 
 class Forest:
@@ -207,48 +208,16 @@ class Forest:
         return label, where(label < 0, take(first_value, tree) + ~label, 0)
 
     @classmethod
-    def join(cls, forests: Iterable["Forest"], n_threads: int = 1) -> "Forest":
-        """All the trees, in order.
-
-        Each part is freed once it is copied, the newest first. The allocator can return that
-        memory soonest, which keeps the peak near the size of the result.
-        """
-        waiting = list(forests)
+    def join(cls, forests: Iterable["Forest"]) -> "Forest":
+        """All the trees, in order. Each part is dropped once it is copied."""
+        waiting = deque(forests)
         if len(waiting) == 1:
             return waiting[0]
-        backend, units = waiting[0].backend, waiting[0].units
-        parts = [each.arrays for each in waiting]
-        members = tuple(map(join_members, zip(*(each.members for each in waiting), strict=True)))
-        del waiting
-        xp = backend.xp
-        arrays = {
-            name: running_total(xp.concat([part[name][1:] - part[name][:-1] for part in parts]))
-            for name in _OFFSETS
-            if name in parts[0]
-        }
-        n_sets = [0, *itertools.accumulate(part["first_category"].shape[0] - 1 for part in parts)]
-        bounds = {
-            name: [0, *itertools.accumulate(part[name].shape[0] for part in parts)]
-            for name in parts[0]
-            if name not in _OFFSETS
-        }
-        for name, (*_, length) in bounds.items():
-            shape, dtype = (length, *parts[0][name].shape[1:]), parts[0][name].dtype
-            arrays[name] = xp.empty(shape, dtype=dtype, device=backend.device)
-        arrays = {name: arrays[name] for name in parts[0]}
-
-        def copy(index: int) -> None:
-            part, parts[index] = parts[index], {}
-            if n_sets[index]:
-                threshold = part["threshold"]
-                renumbered = xp.where(part["column"] < 0, threshold + n_sets[index], threshold)
-                part = part | {"threshold": renumbered}
-            for name, own in bounds.items():
-                arrays[name][own[index] : own[index + 1], ...] = part[name]
-
-        is_large = arrays["column"].shape[0] > _SPLITS_WORTH_THREADS
-        in_threads(copy, range(len(parts))[::-1], n_threads if is_large else 1)
-        return cls(arrays, units, members)
+        room = {name: sum(f.arrays[name].shape[0] for f in waiting) for name in waiting[0].arrays}
+        joiner = Joiner(sum(part.n_trees for part in waiting), room)
+        while waiting:
+            joiner.add(waiting.popleft())
+        return joiner.forest()
 
     def at(self, backend: Backend) -> "Forest":
         """This forest in `backend`. It is copied there once."""
@@ -379,3 +348,54 @@ class Forest:
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask sends only the host's arrays. Old pickles need `__setstate__` to stay undefined."""
         return Forest, (self.at(HOST).arrays, self.units, self.members)
+
+
+class Joiner:
+    """Copies forests end to end as they arrive, so that the trees are never in memory twice.
+
+    Unless `room` gives the arrays' final lengths, they are extrapolated from the trees so far, with
+    some to spare. On the host, room that is never written takes no memory.
+    """
+
+    def __init__(self, n_expected: int, room: dict[str, int] | None = None) -> None:
+        self._n_expected, self._room, self.n_trees = n_expected, room, 0
+        self._arrays: dict[str, Array] = {}
+        self._lengths: dict[str, int] = {}
+        self._members: list[tuple[Members, ...]] = []
+
+    def add(self, part: Forest, n_threads: int = 1) -> None:
+        """If memory runs out, nothing has been added."""
+        xp, n_trees = part.backend.xp, self.n_trees + part.n_trees
+        n_sets = self._lengths.get("first_category", 1) - 1
+
+        def append(name: str) -> int:
+            array, start = part.arrays[name], self._lengths.get(name, 0)
+            if name in _OFFSETS:  # The part's first offset falls on the last one so far.
+                array = array - array[0] + (self._arrays[name][start - 1] if start else 0)
+                start = max(start - 1, 0)
+            elif name == "threshold" and n_sets:
+                array = xp.where(part.routes.column < 0, array + n_sets, array)
+            stop = start + array.shape[0]
+            if name not in self._arrays or self._arrays[name].shape[0] < stop:
+                self._make_room(name, array, stop, n_trees)
+            self._arrays[name][start:stop, ...] = array
+            return stop
+
+        names = list(part.arrays)
+        self._lengths = dict(zip(names, in_threads(append, names, n_threads), strict=True))
+        self.n_trees, self._units = n_trees, part.units
+        self._members.append(part.members)
+
+    def _make_room(self, name: str, like: Array, length: int, n_trees: int) -> None:
+        to_come = int(length * _SPARE_ROOM * (self._n_expected - n_trees) / n_trees)
+        shape = self._room[name] if self._room else length + to_come, *like.shape[1:]
+        backend = backend_of(like)
+        larger = backend.xp.empty(shape, dtype=like.dtype, device=backend.device)
+        if n_filled := self._lengths.get(name):
+            larger[:n_filled, ...] = self._arrays[name][:n_filled, ...]
+        self._arrays[name] = larger
+
+    def forest(self) -> Forest:
+        arrays = {name: self._arrays[name][:length, ...] for name, length in self._lengths.items()}
+        members = tuple(map(join_members, zip(*self._members, strict=True)))
+        return Forest(arrays, self._units, members)

@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.operations import in_own_pages
 from gpuforest._arrays.threads import each_in_threads, interruptibly
 from gpuforest._kernels.contract import Kernels, Slices
-from gpuforest._model.forest import Forest
+from gpuforest._model.forest import Forest, Joiner
 from gpuforest._rules.primitives import maximum
 from gpuforest._tables.matrices import put_matrix
 from gpuforest._training import levels, planning
@@ -26,7 +25,7 @@ from gpuforest._training.table import as_raw, is_quicker_raw, make_table
 from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
 
-_BYTES_WORTH_OWN_PAGES = 2**26  # For a smaller forest, reusing freed memory is worth more.
+_THREADS_PER_COPIER = 8  # One thread copies finished trees about as fast as this many grow them.
 
 Report: TypeAlias = Callable[[int], object]
 """A function that is told how many more units of work, usually trees, are done."""
@@ -61,17 +60,21 @@ def _train(
     is_slow = backend.is_host and planning.has_long_steps(X.shape, targets)
     job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), is_slow)
     plan = planning.plan_batches(job, budget)
-    parts: list[Forest] = []
+    joiner = Joiner(len(recipe.seeds))
+    parts: list[Forest] = []  # A GPU's wait here, as they may have to move to the host.
 
     def keep(part: Forest) -> None:
-        if not parts:
+        if not (parts or joiner.n_trees):
             planning.refuse_vast_forest(part, len(recipe.seeds), budget)
-        parts.append(part)
+        if backend.is_host:
+            joiner.add(part, plan.n_workers // _THREADS_PER_COPIER + 1)
+        else:
+            parts.append(part)
         report(part.n_trees)
 
     while (cause := _grow(_batches(job, plan, recipe.sampler, is_slow), keep)) is not None:
         # No tree depends on its batch, so the rest can grow in smaller ones.
-        n_grown = sum(part.n_trees for part in parts)
+        n_grown = joiner.n_trees + sum(part.n_trees for part in parts)
         has_moved = _move_to_host(parts)
         if plan.is_least and not has_moved:
             raise MemoryError(
@@ -80,12 +83,12 @@ def _train(
                 f"max_samples or max_depth. {cause}"
             )
         plan = plan.halved(range(n_grown, len(recipe.seeds)))
+    if backend.is_host:
+        return joiner.forest()
     del job  # Joining the parts needs its memory.
-    if not backend.is_host:
-        n_bytes = sum(map(planning.forest_bytes, parts))
-        if parts[0].backend != backend or n_bytes > backend.free_bytes():
-            _move_to_host(parts)
-    forest = Forest.join((parts.pop(0) for _ in range(len(parts))), kernels.n_threads)
+    if parts[0].backend != backend or sum(map(planning.forest_bytes, parts)) > backend.free_bytes():
+        _move_to_host(parts)
+    forest = Forest.join(parts.pop(0) for _ in range(len(parts)))
     backend.finish()
     return forest
 
@@ -132,18 +135,7 @@ def _batches(
                 grown = grown.by_tree(len(seeds))
             return assemble(own, grown, samples, seeds, held_out)
 
-    def grow_part(trees: range) -> Forest:
-        """Joining frees each part once it is copied, so the forest is never in memory twice."""
-        part = grow_batch(trees)
-        is_one_of_many = backend is HOST and len(plan.batches) > plan.n_workers
-        if (
-            is_one_of_many
-            and planning.forest_bytes(part) * len(plan.batches) > _BYTES_WORTH_OWN_PAGES
-        ):
-            return part.replace(**in_own_pages(part.arrays))
-        return part
-
-    return each_in_threads(grow_part, plan.batches, plan.n_workers, is_slow)
+    return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
 
 
 def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]) -> str | None:
@@ -152,6 +144,7 @@ def _grow(batches: Generator[Forest, None, None], keep: Callable[[Forest], None]
         with contextlib.closing(batches):
             for part in batches:
                 keep(part)
+                del part
     except MemoryError as error:  # CuPy's is one too.
         return str(error)
     return None

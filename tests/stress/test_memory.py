@@ -14,6 +14,7 @@ from scipy import sparse
 from gpuforest._analysis import out_of_bag
 from gpuforest._arrays import backend as array_backend
 from gpuforest._arrays import pool
+from gpuforest._model import forest
 from gpuforest._training import levels, planning, train
 from tests.backends import CPU
 from tests.cases import plain_table
@@ -79,14 +80,14 @@ def test_a_large_table_is_refused_unread_with_a_figure_that_is_enough(monkeypatc
     assert exact <= bytes_asked_for(model, X, y) < 3 * exact
 
 
-def test_parts_wait_outside_the_allocator_and_join_to_the_same_forest(monkeypatch):
-    expected, moved, move = CPU.regressor(4).fit(X, y), [], train.in_own_pages
-    model = CPU.regressor(4, n_jobs=1)
-    model.set_params(max_memory=bytes_asked_for(model, X, y))
-    monkeypatch.setattr(train, "_BYTES_WORTH_OWN_PAGES", 0)
-    monkeypatch.setattr(train, "in_own_pages", lambda arrays: moved.append(1) or move(arrays))
-    assert_same_forest(model.fit(X, y), expected)
-    assert len(moved) == 4
+@pytest.mark.parametrize("spare_room", [0.0, 1.2])
+def test_parts_join_to_the_same_forest_however_their_size_is_misjudged(monkeypatch, spare_room):
+    table, settings = np.c_[X, np.arange(len(X)) % 5], {"categorical_features": [X.shape[1]]}
+    expected, model = CPU.regressor(4, **settings).fit(table, y), CPU.regressor(4, **settings)
+    assert len(expected._forest.routes.categories)
+    model.set_params(n_jobs=1, max_memory=bytes_asked_for(model, table, y))
+    monkeypatch.setattr(forest, "_SPARE_ROOM", spare_room)
+    assert_same_forest(model.fit(table, y), expected)
 
 
 def test_with_no_budget_set_one_tree_may_take_most_of_what_is_free(monkeypatch):

@@ -14,7 +14,7 @@ from gpuforest._kernels.cpu import dense, inputs, nodes, random_splits, route, s
 from gpuforest._kernels.cpu.batch import CpuBatch, for_kernels
 from gpuforest._kernels.cpu.workspace import make_workspace, workspace_bytes
 
-_LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 6_000_000
+_LEAST_BATCH_SAMPLES, _BATCH_STEPS = 2**18, 12_000_000
 
 
 class _Shared(NamedTuple):

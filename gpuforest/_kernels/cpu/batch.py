@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.operations import take_each
 from gpuforest._arrays.threads import check_cancelled, even_ranges, in_threads
 from gpuforest._kernels.contract import (
     ByTree,
@@ -28,7 +27,7 @@ from gpuforest._kernels.cpu.workspace import Workspace
 _SAMPLES_WORTH_A_THREAD = 10_000
 _STEPS_PER_CALL = 2**26  # Some tens of milliseconds.
 _ANY_DEPTH = 2**31
-_NO_TREES = WholeTrees.unset(Frontier.unset(HOST, 0), _ANY_DEPTH, 1, 0)
+_NO_ROOTS, _NO_ROOM = Frontier.unset(HOST, 0), whole_trees.room_for(0, 0, is_raw=False)
 
 
 def for_kernels(table: EncodedTable) -> EncodedTable:
@@ -72,11 +71,12 @@ class CpuBatch:
 
     def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0], self.is_raw)
+        no_trees = WholeTrees(_NO_ROOTS, _ANY_DEPTH, 1, _NO_ROOM._replace(splits=splits))
 
         def split_part(assigned: tuple[range, Workspace]) -> None:
             part, work = assigned
             progress = Progress(part.start, part.stop, 0, 0, 0)
-            self._split((frontier, limits), work, splits, (_NO_TREES, progress))
+            self._split((frontier, limits), work, (no_trees, progress))
 
         parts = list(zip(self._divide(frontier.size), self.workspaces, strict=False))
         in_threads(split_part, parts, len(parts))
@@ -111,16 +111,19 @@ class CpuBatch:
         per_call = _STEPS_PER_CALL // self.params.steps_per_sample + 1
         most_leaves = (roots.size // self.params.min_leaf_rows).clip(1, 2 ** min(max_depth, 30))
 
-        def grow_part(assigned: tuple[range, Workspace]) -> tuple[WholeTrees, Splits, int]:
+        def grow_part(assigned: tuple[range, Workspace]) -> ByTree:
             part, work = assigned
-            own, n_leaves = take_each(roots, part), most_leaves[part].sum()
-            trees = WholeTrees.unset(own, max_depth, per_call, n_leaves)
+            own = slice(part.start, part.stop)
+            room = whole_trees.room_for(len(part), most_leaves[own].sum(), self.is_raw)
+            trees = WholeTrees(
+                Frontier(*(field[own] for field in roots)), max_depth, per_call, room
+            )
             queue = Frontier.unset(HOST, 2 * int(most_leaves.max()))
-            splits, progress = Splits.unset(HOST, n_leaves, self.is_raw), Progress(0, 0, 0, 0, 0)
+            progress = Progress(0, 0, 0, 0, 0)
             while progress.first < progress.stop or progress.n_trees < len(part):
                 check_cancelled()
-                progress = self._split((queue, limits), work, splits, (trees, progress))
-            return trees, splits, progress.n_splits
+                progress = self._split((queue, limits), work, (trees, progress))
+            return whole_trees.filled_part(room, progress.n_splits)
 
         ranges = even_ranges(len(roots.size), len(roots.size), self.n_threads)
         parts = list(zip(ranges, self.workspaces, strict=True))

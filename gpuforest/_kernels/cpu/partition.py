@@ -52,12 +52,11 @@ def split_nodes(
     buffers: _Buffers,
     level: _Level,
     work: Workspace,
-    out: Splits,
     growth: tuple[WholeTrees, Progress],
 ) -> Progress:
-    """Split one level if there are no whole trees to grow, and give `out` an entry for each node.
+    """Split one level if there are no whole trees to grow, and write only `out.splits`, by node.
 
-    Otherwise the level's frontier serves as the queue, and `out` gets an entry for each split.
+    Otherwise the level's frontier serves as the queue.
     """
     queue, (trees, progress) = level[0], growth
     first, stop, depth, n_splits, n_trees = progress
@@ -72,9 +71,9 @@ def split_nodes(
         for index in range(first, stop):
             _prefetch(table, own, queue, index, stop - 1)
             step = index, n_splits if n_trees else index, depth != trees.max_depth
-            is_split = _split_node(table, params, own, level, work, out, step)
+            is_split = _split_node(table, params, own, level, work, trees.out.splits, step)
             if n_trees:
-                record_node(trees, queue, (n_trees - 1, index, n_splits), is_split, out)
+                record_node(trees.out, queue, (n_trees - 1, index, n_splits), is_split)
                 n_splits, n_samples = n_splits + is_split, n_samples + queue.size[at(index)]
         first, stop, depth = stop, stop + 2 * (n_splits - n_earlier), depth + 1
     return Progress(first, stop, depth, n_splits, n_trees)

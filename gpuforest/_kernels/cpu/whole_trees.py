@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.operations import concat_each, running_total
 from gpuforest._kernels.contract import ByTree, Frontier, LeafNodes, Slices, Splits
@@ -24,71 +23,70 @@ class Progress(NamedTuple):
 
 
 class WholeTrees(NamedTuple):
-    """Trees to grow one after another, and int32 arrays for them that are as in `ByTree`."""
+    """Trees to grow one after another, and room for them."""
 
     roots: Frontier
     max_depth: int
     samples_per_call: int
     """A call ends with the level in which it has split this many, so that Ctrl-C can act."""
-    first_split: Array
-    children: Array
-    parents: Slices
-    number: Array
-    leaves: Slices
+    out: ByTree
 
-    @classmethod
-    def unset(cls, roots: Frontier, max_depth: int, per_call: int, n_leaves: int) -> "WholeTrees":
-        first_split, children = (np.empty(n, np.int32) for n in (len(roots.size), 2 * n_leaves))
-        number, *slices = HOST.empty_fields(n_leaves, ("int32",) * 5)
-        parents, leaves = Slices(*slices[:2]), Slices(*slices[2:])
-        return cls(roots, max_depth, per_call, first_split, children, parents, number, leaves)
+
+def room_for(n_trees: int, n_leaves: int, is_raw: bool) -> ByTree:
+    """There are fewer splits than leaves, so a node that does not split has an entry to try."""
+    start, size, tree, number, *leaves = HOST.empty_fields(n_leaves, ("int32",) * 7)
+    return ByTree(
+        first_split=np.empty(n_trees + 1, np.int64),
+        children=np.empty(2 * n_leaves, np.int32),
+        splits=Splits.unset(HOST, n_leaves, is_raw),
+        parents=Slices(start, size),
+        tree=tree,
+        number=number,
+        leaves=LeafNodes._make([*leaves, np.empty((n_leaves, 0))]),
+    )
 
 
 @inline
 def begin_tree(trees: WholeTrees, tree: int, n_splits: int, queue: Frontier) -> None:
-    roots, trees.first_split[tree] = trees.roots, n_splits
+    roots, trees.out.first_split[tree] = trees.roots, n_splits
     queue.start[0], queue.size[0] = roots.start[tree], roots.size[tree]
     queue.tree[0], queue.key[0] = roots.tree[tree], roots.key[tree]
 
 
 @inline
-def record_node(
-    trees: WholeTrees, queue: Frontier, node: tuple[int, int, int], is_split: bool, out: Splits
-) -> None:
+def record_node(out: ByTree, queue: Frontier, node: tuple[int, int, int], is_split: bool) -> None:
     """`node` holds its tree, its number in the tree, and the number of all the earlier splits."""
     tree, number, n_splits = node
-    first_split = trees.first_split[at(tree)]
-    reference = n_splits - first_split
+    first_split = out.first_split[at(tree)]
+    start, size, reference = queue.start[at(number)], queue.size[at(number)], n_splits - first_split
     if is_split:
-        _copy_slice(queue, number, trees.parents, n_splits)
-        trees.number[at(n_splits)] = number
-        growing.write_children(queue, number, out.left_size[at(n_splits)], queue, 2 * reference + 1)
+        to = at(n_splits)
+        out.parents.start[to], out.parents.size[to] = start, size
+        out.tree[to], out.number[to] = queue.tree[0], number
+        growing.write_children(queue, number, out.splits.left_size[to], queue, 2 * reference + 1)
     else:
-        _copy_slice(queue, number, trees.leaves, first_split + tree + number - reference)
-        reference = ~(number - reference)
+        to, reference = at(first_split + tree + number - reference), ~(number - reference)
+        out.leaves.start[to], out.leaves.size[to], out.leaves.tree[to] = start, size, queue.tree[0]
     if number:
-        trees.children[at(2 * first_split + number - 1)] = reference
+        out.children[at(2 * first_split + number - 1)] = reference
 
 
-@inline
-def _copy_slice(nodes: Frontier, index: int, out: Slices, to: int) -> None:
-    out.start[at(to)], out.size[at(to)] = nodes.start[at(index)], nodes.size[at(index)]
-
-
-def join(parts: list[tuple[WholeTrees, Splits, int]]) -> ByTree:
-    """Each part ends with its number of splits. The result keeps none of the unused room."""
-    counts = np.concatenate([np.diff(own.first_split, append=n) for own, _, n in parts])
-    splits = concat_each([Splits(*(field[:n] for field in own)) for _, own, n in parts])
-    parents = concat_each([_head(own.parents, n) for own, _, n in parts])
-    ends = concat_each([_head(own.leaves, n + len(own.first_split)) for own, _, n in parts])
-    children = np.concatenate([own.children[: 2 * n] for own, _, n in parts])
-    number = np.concatenate([own.number[:n] for own, _, n in parts])
-    trees, no_bounds = HOST.arange(len(counts), "int32"), np.empty((len(ends.size), 0))
-    leaves = LeafNodes(*ends, trees.repeat(counts + 1), no_bounds)
+def filled_part(room: ByTree, n_splits: int) -> ByTree:
+    room.first_split[-1], n_leaves = n_splits, n_splits + len(room.first_split) - 1
     return ByTree(
-        running_total(counts), children, splits, parents, trees.repeat(counts), number, leaves
+        room.first_split,
+        room.children[: 2 * n_splits],
+        Splits(*(field[:n_splits] for field in room.splits)),
+        Slices(*(field[:n_splits] for field in room.parents)),
+        room.tree[:n_splits],
+        room.number[:n_splits],
+        LeafNodes(*(field[:n_leaves] for field in room.leaves)),
     )
 
 
-def _head(nodes: Slices, count: int) -> Slices:
-    return Slices(nodes.start[:count], nodes.size[:count])
+def join(parts: list[ByTree]) -> ByTree:
+    if len(parts) == 1:
+        return parts[0]
+    first_split, *others = zip(*parts, strict=True)
+    fields = (concat_each(own) if isinstance(own[0], tuple) else np.concat(own) for own in others)
+    return ByTree._make([running_total(np.concat(list(map(np.diff, first_split)))), *fields])
