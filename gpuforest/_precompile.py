@@ -45,8 +45,8 @@ def precompile(*, only_predict: bool = False) -> None:
             _analyse(classifier, X, y)
             table = sparse.csr_array(X * (rng.random(X.shape) < 0.1))
             _analyse(RandomForestClassifier(2, **_SETTINGS).fit(table, y), table, y)
-            with_infinity = np.where(X == 0, np.inf, X)  # This one cannot be read raw.
-            for each in X, with_infinity, table:
+            raw, encoded = rng.random(X.shape, dtype), np.where(X == 0, np.inf, X)
+            for each in raw, encoded, table:
                 ExtraTreesClassifier(1, max_depth=2, max_leaf_nodes=3, **_SETTINGS).fit(each, y)
     wide = sparse.eye_array(_N_ROWS, NARROW_COLUMNS + 1, format="csr")
     stump = RandomForestClassifier(1, max_depth=1, device="cpu", kernels="portable").fit(wide, y)

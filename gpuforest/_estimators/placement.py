@@ -182,7 +182,8 @@ def place_fit(
     share: float = 1.0,
 ) -> Placement:
     """For a `share` of this process's part in a fit that `n_peers` processes divide evenly."""
-    search, n_visits, X = recipe.splitting, recipe.n_visits / n_peers, features.matrix
+    search, X = recipe.splitting, features.matrix
+    n_visits = recipe.visits_per_tree * len(recipe.seeds) / n_peers
     # Most columns of a sparse table are constant in a node, and the portable kernels read them all.
     n_read = X.shape[1] if is_sparse(X) else search.max_features
     n_steps = n_visits * n_read + math.prod(X.shape)

@@ -72,10 +72,10 @@ class Recipe(NamedTuple):
         return bool(prunes) or relabels or any(self.monotonic)
 
     @property
-    def n_visits(self) -> float:
-        """About how many times a row passes a node, in all the trees, if they are balanced."""
+    def visits_per_tree(self) -> float:
+        """About how many times a row passes a node, in a balanced tree."""
         depth = min(math.log2(self.sampler.n_draws + 1), self.stopping.max_depth or math.inf)
-        return self.sampler.n_draws * len(self.seeds) * depth
+        return self.sampler.n_draws * depth
 
     def for_trees(self, trees: range) -> "Recipe":
         return self._replace(seeds=self.seeds[trees.start : trees.stop])

@@ -31,7 +31,7 @@ from gpuforest._training.recipe import Recipe
 from gpuforest._training.task import Task
 
 _VALUES_WORTH_BLOCKS = 2**21
-_READS_WORTH_A_CODE, _CACHED_BYTES = 4, 2**24
+_READS_WORTH_A_CODE, _USUAL_TREES, _CACHED_BYTES = 4, 100, 2**24
 _SAMPLED_COLUMNS = 64
 _ROWS_COPIED_TOGETHER, _COLUMNS_COPIED_TOGETHER = 1024, 256
 
@@ -115,7 +115,9 @@ def is_quicker_raw(kernels: Kernels, X: Array, recipe: Recipe) -> bool:
         return False
     if not isinstance(X, np.ndarray) or X.shape[0] > MAX_CODE or recipe.categorical:
         return False
-    reads_little = recipe.n_visits * recipe.splitting.max_features < _READS_WORTH_A_CODE * X.size
+    # A trial with few trees takes the way of the real fit, so that both use the same kernels.
+    n_visits = recipe.visits_per_tree * max(len(recipe.seeds), _USUAL_TREES)
+    reads_little = n_visits * recipe.splitting.max_features < _READS_WORTH_A_CODE * X.size
     suits_values = reads_little or (X.nbytes <= _CACHED_BYTES and _is_mostly_distinct(X, 128))
     return suits_values and not has_infinity(X)
 

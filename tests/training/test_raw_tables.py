@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuforest import ExtraTreesClassifier, ExtraTreesRegressor, IsolationForest
-from gpuforest._training import train
+from gpuforest._training import table, train
 from tests.backends import CPU
 from tests.trees import assert_same_forest
 
@@ -38,6 +38,7 @@ def fit(monkeypatch, model, *data):
 
 
 def check(monkeypatch, backend, kind, settings, *data):
+    monkeypatch.setattr(table, "_READS_WORTH_A_CODE", 10**6)
     model, was_raw = fit(monkeypatch, backend.estimator(kind, 3, **settings), *data)
     assert was_raw
     monkeypatch.setattr(train, "is_quicker_raw", lambda *_: False)
@@ -76,6 +77,7 @@ def test_settings_and_weights(backend, monkeypatch, settings):
 def test_tables_that_need_a_codebook_get_one(backend, monkeypatch):
     X, y = make_table("plain"), np.arange(300) % 3
     X[:, 0] = y
+    assert fit(monkeypatch, backend.estimator(ExtraTreesClassifier, 1), X, y)[1]
     by_category = backend.estimator(ExtraTreesClassifier, 1, categorical_features=[0])
     assert not fit(monkeypatch, by_category, X, y)[1]
     X[-1, -1] = -np.inf
