@@ -18,7 +18,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.operations import aligned_empty, aligned_zeros
 from gpuforest._arrays.threads import even_ranges, in_threads
 from gpuforest._kernels.contract import LEAF, EncodedTable, SplitParameters
-from gpuforest._kernels.cpu import histogram, random_splits, raw, search, vectors
+from gpuforest._kernels.cpu import few_rows, histogram, random_splits, raw, search, vectors
 from gpuforest._kernels.cpu.compiler import at, inline, inline_by_layout, noinline
 from gpuforest._kernels.cpu.compress import WORD
 from gpuforest._kernels.cpu.scoring import SearchedNode
@@ -357,9 +357,12 @@ def best_split(table: EncodedTable, searched: SearchedNode, work: Workspace) -> 
             _from_rows(table.codes, dense.row_at, size, (work.candidates, count), dense.gathered)
         for index in range(count if table.order_start.shape[0] else 0):
             _look_up_ranks(table, searched, work.candidates[index], dense.gathered[index])
-        search.assign_bins(table, searched, count, longest, work)
-        histogram.build(table, params, searched.sums, count, work)
-        best = search.improve_choice(table, searched, count, work, best)
+        if few_rows.applies(table, searched, count, work):
+            best = few_rows.improve_choice(searched.sums, count, work, best)
+        else:
+            search.assign_bins(table, searched, count, longest, work)
+            histogram.build(table, params, searched.sums, count, work)
+            best = search.improve_choice(table, searched, count, work, best)
         _keep_codes(best.column, size, count, work)
     for offset in range(size if best.pattern < 0 else 0):  # Recode for the chosen subset.
         work.chosen[offset] = growing.code_for(best.pattern, work.chosen[offset])
