@@ -1,25 +1,38 @@
 """The codes of a sparse table: those of its dense copy, for the stored entries alone."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import running_total
+from gpuforest._arrays.operations import concat_each, running_total
+from gpuforest._arrays.threads import in_threads
 from gpuforest._kernels.contract import Codebook, SparseCodes, SparseLines
 from gpuforest._rules.binning import MAX_CODE, MISSING
 from gpuforest._rules.draws import column_shuffles
 from gpuforest._training.codebook import code_ends
 
+_ENTRIES_SORTED_TOGETHER = 2**16
 
-def encode(X: Array) -> tuple[SparseCodes, Codebook]:
+
+def encode(X: Array, n_threads: int = 1) -> tuple[SparseCodes, Codebook]:
     by_column = X.tocsc()
-    column, values = column_values(by_column)
-    codes, codebook = _rank_within_columns(column, values, X.shape[1])
+    codes, zero_code = np.empty(by_column.nnz, np.uint16), np.ones(X.shape[1], np.uint16)
 
-    zero_code = np.ones(X.shape[1], np.uint16)
-    zero_code[column[by_column.nnz :]] = codes[by_column.nnz :]
-    coded = sparse.csc_array((codes[: by_column.nnz], by_column.indices, by_column.indptr), X.shape)
-    return from_stored_codes(coded, zero_code), codebook
+    def encode_block(columns: slice) -> Codebook:
+        block, start = by_column[:, columns], by_column.indptr[columns.start]
+        column, values = column_values(block)
+        own, codebook = _rank_within_columns(column, values, block.shape[1])
+        codes[start : start + block.nnz] = own[: block.nnz]
+        zero_code[columns][column[block.nnz :]] = own[block.nnz :]
+        return codebook._replace(first=np.diff(codebook.first))
+
+    starts = np.searchsorted(by_column.indptr, range(0, by_column.nnz, _ENTRIES_SORTED_TOGETHER))
+    blocks = [slice(*pair) for pair in itertools.pairwise(np.union1d(starts, [0, X.shape[1]]))]
+    counts, least, greatest = concat_each(in_threads(encode_block, blocks, n_threads))
+    coded = sparse.csc_array((codes, by_column.indices, by_column.indptr), X.shape)
+    return from_stored_codes(coded, zero_code), Codebook(running_total(counts), least, greatest)
 
 
 def column_values(by_column: Array) -> tuple[Array, Array]:

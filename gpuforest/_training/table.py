@@ -50,7 +50,7 @@ def encode_matrix(
     kernels: Kernels, X: Array, categorical: tuple[int, ...], budget: int = 0
 ) -> Encoded:
     if sparse.issparse(X):
-        return Encoded(*sparse_codes.encode(X), X.shape)
+        return Encoded(*sparse_codes.encode(X, kernels.n_threads), X.shape)
     if kernels.backend.is_host and isinstance(X, np.ndarray) and _suits_blocks(X):
         return _encode_in_blocks(kernels, X)
     codebook = make_codebook(X, categorical, kernels.n_threads, budget)

@@ -55,6 +55,16 @@ def test_more_random_mixtures(seed):
     check(CPU, thinned(random_mixture(seed, may_have_levels=False), density, seed))
 
 
+@pytest.mark.parametrize("at_once", [1, 50])
+def test_blocks_of_columns_get_the_codes_of_the_whole_table(monkeypatch, at_once):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0.0, 0.0, 0.0, -1.5, 2.0, np.nan], (40, 30))
+    X[:, [0, 7, 8, 29]], X[:, 3] = 0.0, np.arange(1, 41)
+    expected = sparse_codes.encode(sparse.csr_array(X))
+    monkeypatch.setattr(sparse_codes, "_ENTRIES_SORTED_TOGETHER", at_once)
+    np.testing.assert_equal(sparse_codes.encode(sparse.csr_array(X), 2), expected)
+
+
 @pytest.mark.parametrize("random_splits", [False, True])
 @pytest.mark.parametrize("criterion", [*TASKS, "entropy", "poisson"])
 @pytest.mark.parametrize("max_features", [1, 4, 12])

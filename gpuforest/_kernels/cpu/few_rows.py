@@ -87,7 +87,7 @@ def _best_choice(rows: _Rows, candidates: Array, count: int) -> Choice:
 
 @inline
 def _left_sums(rows: _Rows, start: int, side: int, last_left: Array) -> tuple[Array, Array]:
-    """The weights and moments. The column's codes begin at `start`; missing ones take `side`."""
+    """The weights and moments. The codes begin at `start`, and missing ones take `side`."""
     weight = moment = filled(last_left, 0)
     for row in range(rows.count):
         code = to_int(rows.gathered.flat[at(start + row)])
