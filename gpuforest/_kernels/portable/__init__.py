@@ -50,7 +50,8 @@ class PortableKernels:
 
     def footprint(self, table: EncodedTable, search: SplitParameters, n_samples: int) -> Footprint:
         # Some fifty temporaries per sample are alive while one column's splits are scored.
-        best = 2**17 if self.backend.is_host else 2**25
+        # Threads take turns with the GIL at every array call, so fewer, longer calls are quicker.
+        best = 2**18 if self.backend.is_host else 2**25
         per_sample = 400 + 16 * table.responses.shape[1]
         return Footprint(per_batch=0, per_tree=per_sample * n_samples, best_batch_samples=best)
 
