@@ -133,3 +133,4 @@ def threads_for_small_fits(request, monkeypatch):
     """Or `n_jobs=2` would test nothing on the tables that tests can afford."""
     if not request.node.get_closest_marker("default_tuning"):
         monkeypatch.setattr("gpuforest._training.planning._STEPS_WORTH_A_THREAD", 1)
+        monkeypatch.setattr("gpuforest._training.planning._STEPS_OF_ONE_BATCH", 0)

@@ -165,8 +165,8 @@ def plan_batches(job: Job, budget: int) -> Plan:
     footprint = kernels.footprint(job.table, recipe.splitting, n_samples)
     if footprint.divides_trees and not recipe.acts_between_levels and n_steps < _STEPS_OF_ONE_BATCH:
         # Threads share one batch, so that the Python around its trees runs only once.
-        sharing = max(1, min(n_threads, n_trees, n_steps // _STEPS_WORTH_A_SHARE))
-        if sharing * needs.per_thread + n_trees * needs.per_tree <= room:
+        sharing = max(1, min(n_threads, n_steps // _STEPS_WORTH_A_SHARE))
+        if sharing <= n_trees and sharing * needs.per_thread + n_trees * needs.per_tree <= room:
             return Plan([range(n_trees)], 1, sharing)
     n_threads = min(n_threads, _useful_threads(n_steps))
     n_workers = min(n_threads, n_trees)

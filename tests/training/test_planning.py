@@ -39,6 +39,16 @@ def test_one_tree_on_two_threads(criterion, plans):
     assert [plan.threads_per_batch for plan in plans] == [1, 2]
 
 
+@pytest.mark.default_tuning
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("random_splits", [False, True])
+def test_threads_share_the_one_batch_of_a_small_fit(monkeypatch, criterion, random_splits, plans):
+    monkeypatch.setattr(planning, "_STEPS_WORTH_A_SHARE", 1)
+    case = make_case(0, criterion, 400, weights="small", random_splits=random_splits)
+    assert_same_forest(case.fit(CPU, 7, n_jobs=1), case.fit(CPU, 7, n_jobs=3))
+    assert plans == [([range(7)], 1, 1), ([range(7)], 1, 3)]
+
+
 def bytes_needed(backend, case):
     with pytest.raises(ValueError, match="max_memory") as refusal:
         case.fit(backend, max_memory=1)
