@@ -51,11 +51,11 @@ def check_leaves_predict(model: Any) -> None:
         )
 
 
-def check_counts(least: int, **arguments: Any) -> None:
-    """Refuse an argument that is neither None nor an integer of at least `least`."""
+def check_counts(least: int, *, takes_none: bool = True, **arguments: Any) -> None:
+    """Refuse an argument that is not an integer of at least `least`. None may mean no limit."""
     for name, value in arguments.items():
         is_integer = isinstance(value, Integral) and not isinstance(value, bool)
-        if value is not None and not (is_integer and value >= least):
+        if not ((is_integer and value >= least) or (takes_none and value is None)):
             raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 

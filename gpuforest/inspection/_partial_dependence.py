@@ -112,7 +112,7 @@ def partial_dependence(
         `average` is in the array library of `X`, and on its device.
     """
     table = _common.read_rows(model, X, takes_auto=True)
-    check_counts(2, grid_resolution=grid_resolution)
+    check_counts(2, takes_none=False, grid_resolution=grid_resolution)
     if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
     names = column_names(model)

@@ -117,7 +117,7 @@ def proximity_embedding(
     array of shape (rows, n_components)
         The axes come in order of decreasing variance, each with its most extreme row positive.
     """
-    check_counts(1, n_components=n_components)
+    check_counts(1, takes_none=False, n_components=n_components)
     features = read_rows(model, X)
     if n_components >= (n_rows := features.matrix.shape[0]):
         raise ValueError(f"{n_components=} needs more rows than that, but X has {n_rows}.")

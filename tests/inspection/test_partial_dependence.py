@@ -167,6 +167,11 @@ def test_bad_arguments_are_named(on_frame, monkeypatch, features, settings, mess
         partial_dependence(*on_frame, features, **settings)
 
 
+def test_the_resolution_cannot_be_none(on_frame):
+    with pytest.raises(ValueError, match="grid_resolution must be an integer of at least 2"):
+        partial_dependence(*on_frame, "size", grid_resolution=None)
+
+
 def test_a_column_with_no_values_has_no_grid(on_frame):
     model, frame = on_frame
     with pytest.raises(ValueError, match="'size' has no finite value"):

@@ -122,5 +122,7 @@ def test_bad_settings_are_named():
             proximity(model, X, top_k=top_k)
     with pytest.raises(ValueError, match="Y must be None"):
         proximity(model, X, X, oob=True)
+    with pytest.raises(ValueError, match="n_components must be an integer of at least 1, not None"):
+        proximity_embedding(model, X, n_components=None)
     with pytest.raises(ValueError, match="n_components=2 needs more rows"):
         proximity_embedding(model, X[:2])
