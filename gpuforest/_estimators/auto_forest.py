@@ -39,10 +39,6 @@ class AutoForest(Supervised, SampledTrees):
     criterion: ClassVar[str]
     _blend: Blend
 
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return super()._parameters() | parameters.AUTO_PARAMETERS
-
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Any) -> None:
         if isinstance(X, Executor):
             raise TypeError(
@@ -116,6 +112,7 @@ class AutoForestClassifier(AutoForest, Classifier):
     """
 
     criterion = "gini"
+    _parameters = Classifier._parameters | parameters.AUTO_PARAMETERS
     _is_multi_output = False
 
     def __init__(
@@ -159,6 +156,7 @@ class AutoForestRegressor(AutoForest, Regressor):
     """
 
     criterion = "squared_error"
+    _parameters = Regressor._parameters | parameters.AUTO_PARAMETERS
 
     def __init__(
         self,

@@ -44,6 +44,7 @@ class TableEstimator(Summarised, Stored):
 
     _attributes: ClassVar[str] = ""
     """The entries that a class adds to the Attributes section of its heirs' docstrings."""
+    _parameters: ClassVar[dict[str, parameters.Parameter]]
     # With metadata routing, groups that are meant for a splitter reach `fit` only on request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _schema: Schema
@@ -59,17 +60,13 @@ class TableEstimator(Summarised, Stored):
             defaults = {name: parameter.default for name, parameter in signature.items()}
             entries = (inspect.cleandoc(vars(base).get("_attributes", "")) for base in cls.__mro__)
             sections = [
-                parameters.describe(defaults, cls._parameters()),
+                parameters.describe(defaults, cls._parameters),
                 "\nAttributes\n----------",
                 *filter(None, entries),
                 "n_features_in_, feature_names_in_, is_categorical_\ndevice_, kernels_ : str",
                 "    Where the fit ran ('cpu' or 'cuda:N'), and how ('compiled' or 'portable').",
             ]
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("{sections}", "\n".join(sections))
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.PARAMETERS
 
     @property
     def _classes(self) -> list[Array]:
@@ -98,7 +95,7 @@ class TableEstimator(Summarised, Stored):
 
     def _fit_whole(self, X: Any, y: Any, sample_weight: Any, groups: Any, **more: Any) -> Self:
         """Fit a copy and then take its place, so that a failure leaves an earlier fit whole."""
-        parameters.check(type(self).__name__, vars(self), self._parameters())
+        parameters.check(self)
         check_row_order(X, y=y, sample_weight=sample_weight, groups=groups, **more)
         earlier, fitted = self._snapshot(), object.__new__(type(self))
         fitted.__dict__.update(

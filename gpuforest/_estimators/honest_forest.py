@@ -21,12 +21,9 @@ class BaseHonestForest(BaseForest):
     criterion, ccp_alpha, monotonic_cst, bootstrap = "squared_error", 0.0, None, False
     min_samples_split, min_weight_fraction_leaf, min_impurity_decrease = 2, 0.0, 0.0
     max_leaf_nodes = None
+    _parameters = parameters.HONEST_PARAMETERS
     _leaf_estimator = honest.HonestMeans()
     _is_multi_output = False
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.HONEST_PARAMETERS
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         if (y := super()._read_target(y, n_rows)).ndim > 1:

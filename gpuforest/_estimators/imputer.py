@@ -47,6 +47,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     {sections}
     """
 
+    _parameters = parameters.IMPUTER_PARAMETERS
     _drafts: tuple[ColumnForest, ...]
     """Small forests that learnt from the table with its missing cells, and give a first guess."""
     _forests: tuple[ColumnForest, ...]
@@ -72,10 +73,6 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         max_memory: int | None = None,
     ) -> None:
         self._store(locals())
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.IMPUTER_PARAMETERS
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -153,7 +150,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         A known cell never changes, and no row affects another. A list of rows gives an array.
         """
         self._check_fitted()
-        parameters.check(type(self).__name__, vars(self), self._parameters())
+        parameters.check(self)
         table = _open_dense(X)
         editable, forests = open_editable(X), {own.at: own for own in self._forests}
         positions = match_columns(self._schema, table, type(self).__name__)

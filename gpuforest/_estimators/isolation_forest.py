@@ -55,6 +55,7 @@ class IsolationForest(OutlierMixin, Ensemble):
     estimators_features_ : list of ndarray
         The columns that each tree may split on.
     """
+    _parameters = parameters.ISOLATION_PARAMETERS
     _tree_class = DecisionTreeRegressor
 
     def __init__(
@@ -76,10 +77,6 @@ class IsolationForest(OutlierMixin, Ensemble):
         max_memory: int | None = None,
     ) -> None:
         self._store(locals())
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.ISOLATION_PARAMETERS
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the trees. `y` is ignored, and a row is drawn in proportion to its weight.

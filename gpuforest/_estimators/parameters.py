@@ -1,6 +1,5 @@
 """Each parameter's check and its text, written once."""
 
-import functools
 import math
 import re
 import textwrap
@@ -240,7 +239,6 @@ AUTO_PARAMETERS = {
 }
 
 
-@functools.cache
 def supervised(for_classes: bool) -> dict[str, Parameter]:
     """The parameters of a classifier, or of a regressor."""
     names = [name for name, own in CRITERIA.items() if bool(own.class_impurity) == for_classes]
@@ -256,12 +254,12 @@ def supervised(for_classes: bool) -> dict[str, Parameter]:
     }
 
 
-def check(owner: str, values: Mapping[str, Any], parameters: dict[str, Parameter]) -> None:
-    for name, value in values.items():
-        if name in parameters and not parameters[name].accepts(value):
-            kinds = parameters[name].words
+def check(model: Any) -> None:
+    for name, value in vars(model).items():
+        if (own := model._parameters.get(name)) and not own.accepts(value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {owner} must be {kinds}. Got {value!r}."
+                f"The {name!r} parameter of {type(model).__name__} must be {own.words}. "
+                f"Got {value!r}."
             )
 
 

@@ -57,6 +57,17 @@ class RandomForestQuantileRegressor(ForestRegressor):
     """
 
     monotonic_cst = None  # A bound on the leaves' means would not hold for their quantiles.
+    _parameters = ForestRegressor._parameters | {
+        "default_quantiles": parameters.Parameter(
+            [parameters.Values(_QUANTILES, lambda v: _read_quantiles(v) is not None), "mean"],
+            "What `predict` gives when it is not told.",
+        ),
+        "max_samples_leaf": parameters.Parameter(
+            [parameters.COUNT, parameters.FRACTION, None],
+            "The most targets that a leaf keeps; a float is a fraction of the rows. A larger leaf "
+            "keeps a sample, which is quicker to predict from. None keeps all.",
+        ),
+    }
     _calibrations: tuple[intervals.Calibration, ...]
 
     def __init__(
@@ -88,20 +99,6 @@ class RandomForestQuantileRegressor(ForestRegressor):
         max_memory: int | None = None,
     ) -> None:
         self._store(locals())
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        quantiles = parameters.Values(_QUANTILES, lambda v: _read_quantiles(v) is not None)
-        default_quantiles = parameters.Parameter(
-            [quantiles, "mean"], "What `predict` gives when it is not told."
-        )
-        max_samples_leaf = parameters.Parameter(
-            [parameters.COUNT, parameters.FRACTION, None],
-            "The most targets that a leaf keeps; a float is a fraction of the rows. A larger leaf "
-            "keeps a sample, which is quicker to predict from. None keeps all.",
-        )
-        own = {"default_quantiles": default_quantiles, "max_samples_leaf": max_samples_leaf}
-        return super()._parameters() | own
 
     def _recipe_parts(self, sampler: Sampler) -> tuple[None, LeafMembers]:
         most = self.max_samples_leaf

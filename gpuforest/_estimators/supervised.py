@@ -3,11 +3,10 @@
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 
 from gpuforest._analysis.importances import impurity_importances
 from gpuforest._arrays import Array
-from gpuforest._estimators import parameters
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.executors import Executor, open_executor
 from gpuforest._kernels.contract import Kernels
@@ -46,10 +45,6 @@ class Supervised(MultiOutputMixin, BaseTrees):
     _leaf_estimator = LeafEstimator()
     _warns_of_column_y: ClassVar[bool] = True
     _is_multi_output: ClassVar[bool] = True
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.supervised(for_classes=issubclass(cls, ClassifierMixin))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -48,6 +48,7 @@ class RandomSurvivalForest(BaseForest):
     oob_prediction_ : ndarray of shape (rows,)
         With `oob_score`: each row's risk out of bag, or NaN if every tree drew it.
     """
+    _parameters = parameters.SURVIVAL_PARAMETERS
     _loss_measure = "Decrease in Harrell's C"
     _tree_class = DecisionTreeRegressor
     _is_multi_output = False
@@ -77,10 +78,6 @@ class RandomSurvivalForest(BaseForest):
         max_memory: int | None = None,
     ) -> None:
         self._store(locals())
-
-    @classmethod
-    def _parameters(cls) -> dict[str, parameters.Parameter]:
-        return parameters.SURVIVAL_PARAMETERS
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         return read_survival_target(y, n_rows)

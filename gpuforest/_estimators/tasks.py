@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, backend_of, to_host
 from gpuforest._arrays.operations import take
+from gpuforest._estimators import parameters
 from gpuforest._estimators.class_weight import weigh_classes
 from gpuforest._estimators.oob_scores import r2_in_any_units
 from gpuforest._estimators.supervised import Supervised
@@ -32,6 +33,7 @@ class Classifier(ClassifierMixin, Supervised):
     classes_, n_classes_
         The sorted labels, and their number. With several outputs, a list of each.
     """
+    _parameters = parameters.supervised(for_classes=True)
     classes_: Any
     n_classes_: Any
 
@@ -110,6 +112,8 @@ class Classifier(ClassifierMixin, Supervised):
 
 
 class Regressor(RegressorMixin, Supervised):
+    _parameters = parameters.supervised(for_classes=False)
+
     def _store(self, arguments: dict[str, Any]) -> None:
         if isinstance(name := arguments.get("criterion"), str) and name == "friedman_mse":
             message = "criterion='friedman_mse' is deprecated. It equals 'squared_error'."

@@ -12,7 +12,6 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST
-from gpuforest._estimators import parameters
 from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.base import BaseTrees, TableEstimator
 from gpuforest._estimators.causal_forest import CausalForest
@@ -54,10 +53,6 @@ def check_names(kind: type, record: Fields, is_old: bool = False) -> None:
         is_free |= is_old and name == name.strip("_")
         require(is_free, f"the attribute {name!r} hides one of its class")
     require(not record["parts"] or set(record["parts"]) == set(parts), "a part is missing")
-
-
-def check_parameters(model: Any) -> None:
-    parameters.check(type(model).__name__, vars(model), model._parameters())
 
 
 def check_parts(model: Any, parts: Fields) -> None:
@@ -184,16 +179,14 @@ def _check_leaf_values(model: Any, forest: Forest) -> None:
 
 def _check_decision_tree(model: Any, parts: Fields) -> None:
     require(model._forest.n_trees == 1, "a decision tree is not one tree")
-    require(
-        model._parameters()["criterion"].accepts(parts["criterion"]), "the criterion is unknown"
-    )
+    require(model._parameters["criterion"].accepts(parts["criterion"]), "the criterion is unknown")
 
 
 def _check_ensemble(model: Any, parts: Fields) -> None:
     """Out-of-bag results draw each tree's rows again from the record of its fit."""
     for fit in parts["fits"]:
         check_types(fit, _FIT_TYPES)
-        criteria = getattr(model, "_tree_class", model)._parameters()["criterion"]
+        criteria = getattr(model, "_tree_class", model)._parameters["criterion"]
         require(criteria.accepts(fit["criterion"]), "the criterion is unknown")
         require(("pool" in fit) == isinstance(model, IsolationForest), "a fit has no rows")
         rows = fit["pool"] if "pool" in fit else fit["rows"]

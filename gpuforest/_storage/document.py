@@ -14,6 +14,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
+from gpuforest._estimators import parameters
 from gpuforest._estimators.pickle_paths import ESTIMATORS
 from gpuforest._estimators.stored import GROUPS
 from gpuforest._model import version_1
@@ -51,7 +52,7 @@ class Writer:
         self.tensors: dict[str, Array] = {}
 
     def write_estimator(self, model: Any) -> dict[str, Any]:
-        checks.check_parameters(model)
+        parameters.check(model)
         record = model._to_record()
         checks.check_names(type(model), record)
         document = record | {"requests": self.write(record["requests"])}
@@ -158,7 +159,7 @@ class Reader:
             }
         checks.check_names(type(model), record, is_old)
         model._restore(record)
-        checks.check_parameters(model)
+        parameters.check(model)
         checks.check_parts(model, record["parts"])
         return model
 

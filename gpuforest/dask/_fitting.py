@@ -66,7 +66,7 @@ def fit(
         )
     if not isinstance(estimator, BaseTrees):
         raise TypeError(f"Expected a gpuforest estimator, not {type(estimator).__name__}.")
-    parameters.check(type(estimator).__name__, vars(estimator), estimator._parameters())
+    parameters.check(estimator)
     client = _current_client() if client is None else client
     if client.asynchronous:
         raise ValueError("gpuforest.dask.fit needs a client made with asynchronous=False.")
