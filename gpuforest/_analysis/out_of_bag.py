@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_ranges, even_slices
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction.routing import add_leaf_values, find_leaves
@@ -69,8 +69,8 @@ class BaggedRows(NamedTuple):
         backend, bags = self.kernels.backend, []
         for own in self.bags:
             bits, at_once = [], self._counts_at_once // own.sampler.n_rows
-            for part in even_ranges(len(own.seeds), at_once):
-                counts = own.sampler.counts(self.kernels, own.seeds[part.start : part.stop])
+            for part in even_slices(len(own.seeds), at_once):
+                counts = own.sampler.counts(self.kernels, own.seeds[part])
                 in_bag = backend.xp.take(counts, backend.put(rows), axis=1) != 0
                 bits.append(np.packbits(to_host(in_bag), axis=1))
             packed = PackedBags(len(rows), 0, False, bits=np.concatenate(bits))

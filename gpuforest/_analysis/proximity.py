@@ -14,7 +14,7 @@ from gpuforest._analysis.out_of_bag import BaggedRows, on_whole_table
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import to_host
 from gpuforest._arrays.operations import contiguous
-from gpuforest._arrays.threads import each_in_threads, even_ranges, in_threads
+from gpuforest._arrays.threads import each_in_threads, even_ranges, even_slices, in_threads
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.cooccurrence import LAST_ROW, ROW_BITS, TREES_PER_WORD, Cooccurrences
@@ -124,8 +124,7 @@ def embedding(
     leaves = contiguous(find_leaves(kernels, forest, X).T)
     most_leaves = int(backend.xp.max(leaves)) + 1
     n_threads = max(1, min(kernels.n_threads, n_rows * forest.n_trees // _LEAVES_WORTH_A_THREAD))
-    runs = even_ranges(forest.n_trees, forest.n_trees, n_threads)
-    parts = [leaves[trees.start : trees.stop, :] for trees in runs]
+    parts = [leaves[trees, :] for trees in even_slices(forest.n_trees, forest.n_trees, n_threads)]
 
     def times_cooccurrences(values: Array) -> Array:
         add_up = partial(sums_over_leaves, most_leaves=most_leaves, values=backend.put(values))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import take
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._kernels.choice import analysis_kernels
 from gpuforest._kernels.contract import Kernels
 from gpuforest._kernels.scalar.quantiles import Query, grid_position
@@ -58,9 +58,8 @@ def predict_quantiles(kernels: Kernels, forest: Forest, X: Array, wanted: Wanted
     result = backend.empty((X.shape[0], len(outputs), len(wanted.quantiles)), "float64")
     width = forest.n_trees + 8 * len(wanted.quantiles)
     at_once = _HOST_PAIRS_AT_ONCE if backend.is_host else _GPU_PAIRS_AT_ONCE
-    for part in even_ranges(X.shape[0], at_once // width):
-        rows = slice(part.start, part.stop)
-        leaves = find_leaves(kernels, forest, X if len(part) == X.shape[0] else X[rows, :])
+    for rows in even_slices(X.shape[0], at_once // width):
+        leaves = find_leaves(kernels, forest, X if rows == slice(0, X.shape[0]) else X[rows, :])
         for at, members in enumerate(outputs):
             result[rows, at, :] = quantiles_of_leaves(kernels, members, first_leaf, leaves, wanted)
     return result

@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.operations import as_float64
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_slices, in_threads
 from gpuforest._kernels.choice import analysis_kernels, scalar_kernels
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
@@ -58,8 +58,8 @@ def explain(
         fitting = max(1, budget // 2 // explainer.bytes_per_row)
         n_threads = min(kernels.n_threads, fitting)
         longest = min(explainer.best_rows, fitting // n_threads)
-        parts = even_ranges(n_rows, longest, n_threads if n_rows > longest else 1)
-        tasks = [(slice(part.start, part.stop), output) for part in parts for output in outputs]
+        parts = even_slices(n_rows, longest, n_threads if n_rows > longest else 1)
+        tasks = [(rows, output) for rows in parts for output in outputs]
         spare = max(1, n_threads // max(1, len(tasks)))  # These divide the trees of one task.
         in_threads(functools.partial(add, explainer, spare), tasks, n_threads)
         report_trees(len(trees))

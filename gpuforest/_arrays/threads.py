@@ -121,3 +121,7 @@ def even_ranges(total: int, longest: int, n_threads: int = 1) -> list[range]:
     rounds = -(-total // (max(1, longest) * n_threads))
     parts = min(total, rounds * n_threads)
     return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]
+
+
+def even_slices(total: int, longest: int, n_threads: int = 1) -> list[slice]:
+    return [slice(part.start, part.stop) for part in even_ranges(total, longest, n_threads)]

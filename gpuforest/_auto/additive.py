@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend
 from gpuforest._arrays.operations import as_float64
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._auto.problem import Problem, sample_of
 from gpuforest._tables.matrices import host_rows, is_sparse
 
@@ -90,8 +90,7 @@ class AdditiveModel(NamedTuple):
             return scores
         at_once = (_VALUES_AT_ONCE if backend.is_host else _GPU_VALUES_AT_ONCE) // coefficients.size
         centres, coefficients = backend.put(self.centres), backend.put(coefficients)
-        for part in even_ranges(X.shape[0], max(1, at_once)):
-            rows = slice(part.start, part.stop)
+        for rows in even_slices(X.shape[0], at_once):
             centred = self.terms.values(backend, X[rows, :]) - centres
             scores[rows, :] = xp.sum(centred[:, None, :] * coefficients, axis=2)
         return scores

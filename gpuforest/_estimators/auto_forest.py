@@ -7,7 +7,7 @@ from numpy.random import RandomState
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import check_room
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._auto.bagging import default_tree_count, untuned_recipe
 from gpuforest._auto.blend import Blend
 from gpuforest._auto.fitting import Tuned, fit_auto, most_trees
@@ -141,8 +141,8 @@ class AutoForestClassifier(AutoForest, Classifier):
 
     def _best_classes(self, kernels: Kernels, forest: Forest, X: Array) -> list[Array]:
         xp = kernels.backend.xp
-        parts = even_ranges(X.shape[0], max(1, _PROBABILITIES_AT_ONCE // forest.n_outputs))
-        blocks = (self._predictions(kernels, forest, X[own.start : own.stop, :]) for own in parts)
+        parts = even_slices(X.shape[0], _PROBABILITIES_AT_ONCE // forest.n_outputs)
+        blocks = (self._predictions(kernels, forest, X[rows, :]) for rows in parts)
         return [xp.concat([xp.argmax(block, axis=1) for block in blocks])]
 
 

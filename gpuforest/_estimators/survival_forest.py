@@ -10,7 +10,7 @@ from numpy.random import RandomState
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room, to_host
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_slices, in_threads
 from gpuforest._estimators import parameters
 from gpuforest._estimators.decision_tree import DecisionTreeRegressor
 from gpuforest._estimators.forest import BaseForest
@@ -182,14 +182,13 @@ class RandomSurvivalForest(BaseForest):
             result, forest = np.empty((X.shape[0], len(times))), forest.at(kernels.backend)
             n_neighbours = weights.nnz * forest.n_trees // weights.shape[0]
 
-            def fill(part: range) -> None:
-                rows = slice(part.start, part.stop)
+            def fill(rows: slice) -> None:
                 leaves = forest.routes.first_leaf[:-1] + find_leaves(kernels, forest, X[rows, :])
                 found = survival.curves(weights, codes, to_host(leaves), steps, is_survival)
                 result[rows] = found[:, column]
 
             at_once = _VALUES_AT_ONCE // max(min(n_neighbours, len(codes)), len(times), len(self))
-            in_threads(fill, even_ranges(X.shape[0], at_once), kernels.n_threads)
+            in_threads(fill, even_slices(X.shape[0], at_once), kernels.n_threads)
             return result
 
         return self._run(job, X)

@@ -8,7 +8,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room, to_host
 from gpuforest._arrays.operations import running_total, take
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest, each_output
 from gpuforest._model.outline import outline_of
@@ -39,8 +39,8 @@ def best_classes(
         outputs = each_output(mean_predictions(kernels, forest, X), n_classes)
         return [each.argmax(axis=1) if xp is np else xp.argmax(each, axis=1) for each in outputs]
     blocks = [
-        best_classes(kernels, forest, X[rows.start : rows.stop, :], n_classes)
-        for rows in even_ranges(X.shape[0], at_once // forest.n_outputs)
+        best_classes(kernels, forest, X[rows, :], n_classes)
+        for rows in even_slices(X.shape[0], at_once // forest.n_outputs)
     ]
     return [xp.concat(each) for each in zip(*blocks, strict=True)]
 

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, to_host
 from gpuforest._arrays.operations import contiguous, running_total
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_ranges, even_slices, in_threads
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 
@@ -41,8 +41,7 @@ def add_leaf_values(
 ) -> None:
     """See `Kernels.add_leaf_values`."""
     if _stays_sparse(forest):
-        for part in even_ranges(X.shape[0], _rows_at_once(forest)):
-            rows = slice(part.start, part.stop)
+        for rows in even_slices(X.shape[0], _rows_at_once(forest)):
             leaves = find_leaves(kernels, forest, X[rows, :])
             own_counts = None if counts is None else counts[:, rows]
             _add_sparse_leaves(forest, leaves, trees, own_counts, totals[rows, :])

@@ -14,7 +14,7 @@ from scipy import sparse, special
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import take, where_true
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._kernels.contract import EncodedTable, Kernels, Samples, Slices, SparseCodes
 from gpuforest._model.forest import Forest, Routes
 from gpuforest._model.outline import outline_of
@@ -92,8 +92,8 @@ def _held_out_rows(trees: GrownTrees, forest: Forest) -> tuple[NodeRows, Array]:
     kernels, task, xp = trees.kernels, trees.task, trees.task.backend.xp
     needed, keys = where_true(xp.any(trees.held_out, axis=0)), []
     at_once = _VALUES_AT_ONCE // max(trees.table.row_width, forest.n_trees)
-    for part in even_ranges(needed.shape[0], at_once):
-        own = needed[part.start : part.stop]
+    for part in even_slices(needed.shape[0], at_once):
+        own = needed[part]
         leaves = forest.routes.first_leaf[:-1] + find_leaves(
             kernels, forest, _decoded(trees.table, own)
         )
@@ -182,8 +182,8 @@ def standard_errors(
     whole forest. A flat prior on positive values keeps the noisy difference from being negative.
     """
     xp, n_pairs, parts = kernels.backend.xp, forest.n_trees // 2, []
-    for rows in even_ranges(X.shape[0], _VALUES_AT_ONCE // (forest.n_trees * forest.n_outputs)):
-        values = tree_means(kernels, forest, X[rows.start : rows.stop, :]) / forest.units.target
+    for rows in even_slices(X.shape[0], _VALUES_AT_ONCE // (forest.n_trees * forest.n_outputs)):
+        values = tree_means(kernels, forest, X[rows, :]) / forest.units.target
         each = influences(values)[:, : 2 * n_pairs]
         halves = (each[:, 0::2] + each[:, 1::2]) / 2.0, (each[:, 0::2] - each[:, 1::2]) / 2.0
         parts.append(np.stack([to_host(xp.mean(own * own, axis=1)) for own in halves]))

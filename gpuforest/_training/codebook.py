@@ -15,7 +15,7 @@ from gpuforest._arrays.operations import (
     take,
     where_true,
 )
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_slices, in_threads
 from gpuforest._kernels.contract import Codebook
 from gpuforest._rules.binning import MAX_CODE
 from gpuforest._rules.draws import value_rank
@@ -45,11 +45,10 @@ def make_codebook(
     may_merge = np.full(n_columns, n_rows > MAX_CODE)
     may_merge[list(categorical)] = False
 
-    def block_codebook(block: range) -> Codebook:
-        own = slice(block.start, block.stop)
-        return _block_codebook(X[:, own], may_merge[own])
+    def block_codebook(block: slice) -> Codebook:
+        return _block_codebook(X[:, block], may_merge[block])
 
-    blocks = even_ranges(n_columns, together)
+    blocks = even_slices(n_columns, together)
     parts, xp = in_threads(block_codebook, blocks, n_threads), backend_of(X).xp
     least = greatest = xp.concat([part.least for part in parts])
     if any(part.least is not part.greatest for part in parts):  # Else one array serves as both.
@@ -109,8 +108,8 @@ def transposed(columns: Array) -> Array:
     if not backend.is_host:
         return contiguous(columns.T)
     out = backend.xp.empty(columns.shape[::-1], dtype=columns.dtype, device=backend.device)
-    for rows in even_ranges(columns.shape[0], _CACHED_ROWS):
-        out[:, rows.start : rows.stop] = columns[rows.start : rows.stop, :].T
+    for rows in even_slices(columns.shape[0], _CACHED_ROWS):
+        out[:, rows] = columns[rows, :].T
     return out
 
 

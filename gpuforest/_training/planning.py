@@ -11,7 +11,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, NoRoomError
 from gpuforest._arrays.operations import bytes_of
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_ranges, even_slices
 from gpuforest._kernels.contract import EncodedTable, Kernels, SparseCodes, padded_width
 from gpuforest._model.forest import Forest
 from gpuforest._model.sparse_values import MOST_DENSE_CLASSES
@@ -63,8 +63,8 @@ class Plan(NamedTuple):
         """A plan for these trees in about half the memory."""
         longest, n_workers = max(map(len, self.batches)), self.n_workers
         n_workers = n_workers if longest > 1 else max(1, n_workers // 2)
-        parts = even_ranges(len(trees), longest // 2, n_workers)
-        return Plan([trees[part.start : part.stop] for part in parts], n_workers, 1)
+        parts = even_slices(len(trees), longest // 2, n_workers)
+        return Plan([trees[part] for part in parts], n_workers, 1)
 
 
 class _DefaultBudget(int):

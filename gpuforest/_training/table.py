@@ -8,7 +8,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, NoRoomError
 from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_ranges, even_slices, in_threads
 from gpuforest._kernels.contract import (
     CATEGORICAL,
     Codebook,
@@ -87,13 +87,11 @@ def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
     width = padded_width(n_columns, by_column.dtype.name)
     codes = aligned_zeros(n_rows * width, by_column.dtype).reshape(n_rows, width)
 
-    def copy(part: range) -> None:
-        rows = slice(part.start, part.stop)
-        for block in even_ranges(n_columns, _COLUMNS_COPIED_TOGETHER):
-            columns = slice(block.start, block.stop)
+    def copy(rows: slice) -> None:
+        for columns in even_slices(n_columns, _COLUMNS_COPIED_TOGETHER):
             codes[rows, columns] = by_column[columns, rows].T
 
-    in_threads(copy, even_ranges(n_rows, _ROWS_COPIED_TOGETHER), kernels.n_threads)
+    in_threads(copy, even_slices(n_rows, _ROWS_COPIED_TOGETHER), kernels.n_threads)
     return Encoded(
         codes, Codebook(running_total(np.concatenate(parts[0])), values, values), X.shape
     )

@@ -16,7 +16,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._kernels.contract import Codebook, Kernels, padded_width
 from gpuforest._rules.binning import MAX_CODE, MISSING
 from gpuforest._tables.matrices import is_sparse, matrix_rows, stack_matrices
@@ -164,8 +164,8 @@ def summarise(X: Array, categorical: Sequence[int]) -> ValueSets:
     """A few columns at a time, so that no sorted copy of the whole partition is held."""
     n_rows, n_columns = X.shape
     blocks = []
-    for part in even_ranges(n_columns, n_columns if is_sparse(X) else _CELLS_AT_ONCE // n_rows):
-        sets = _distinct(X[:, part.start : part.stop])
+    for part in even_slices(n_columns, n_columns if is_sparse(X) else _CELLS_AT_ONCE // n_rows):
+        sets = _distinct(X[:, part])
         blocks.append(sets.thinned(_deciding, [at - part.start for at in categorical])[0])
     return ValueSets.side_by_side(blocks)
 

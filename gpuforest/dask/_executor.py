@@ -21,7 +21,7 @@ from distributed import wait
 from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._arrays import Array, gpu
 from gpuforest._arrays.backend import HOST
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._estimators.executors import Executor, Step
 from gpuforest._estimators.placement import Result, kind_of_fit
 from gpuforest._kernels.portable import PortableKernels
@@ -233,8 +233,8 @@ class ClusterExecutor(Executor):
         turns = itertools.cycle(workers)
         for trees, seeds, sampler in bags:
             (shared,) = cluster.send([sampler])
-            for part in even_ranges(len(seeds), _BAG_BITS_PER_TASK // self.n_rows, len(workers)):
-                own, near = slice(part.start, part.stop), [next(turns).address]
+            for own in even_slices(len(seeds), _BAG_BITS_PER_TASK // self.n_rows, len(workers)):
+                near = [next(turns).address]
                 task = partial(self._grower.pack_bags, trees[own], seeds[own], self._bounds)
                 yield cluster.items(cluster.submit(task, shared, near=near), len(self._masks), near)
 

@@ -9,7 +9,7 @@ from dask.base import is_dask_collection
 from distributed import Client, futures_of
 
 from gpuforest._arrays.backend import adopted, to_host
-from gpuforest._arrays.threads import even_ranges
+from gpuforest._arrays.threads import even_slices
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import from_lists
 from gpuforest._tables.opening import check_axes, open_table, with_listed_columns
@@ -69,7 +69,7 @@ def make_partitions(X: Any, n_threads: int) -> list[Any]:
         return [X]
     n_cells = getattr(table.matrix, "nnz", table.n_rows * table.n_columns)
     longest = _CELLS_PER_PARTITION * table.n_rows // max(n_cells, 1)
-    spans = [slice(r.start, r.stop) for r in even_ranges(table.n_rows, longest, n_threads)]
+    spans = even_slices(table.n_rows, longest, n_threads)
     if hasattr(X, "iloc"):
         return [X.iloc[span] for span in spans]
     if table.matrix is not None:

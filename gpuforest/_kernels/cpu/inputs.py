@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import aligned_zeros
-from gpuforest._arrays.threads import even_ranges, in_threads
+from gpuforest._arrays.threads import even_ranges, even_slices, in_threads
 from gpuforest._kernels.contract import Codebook, Samples, padded_width
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.compiler import at, kernel
@@ -105,11 +105,11 @@ def _encode_block(
 def draw_counts(keys: Array, n_rows: int, n_draws: int, n_threads: int) -> Array:
     counts = np.zeros((len(keys), n_rows), np.int32)
 
-    def draw(trees: range) -> None:
-        _count_draws(keys[trees.start : trees.stop], n_draws, counts[trees.start : trees.stop])
+    def draw(trees: slice) -> None:
+        _count_draws(keys[trees], n_draws, counts[trees])
 
     n_threads = max(1, min(n_threads, len(keys) * n_draws // _DRAWS_WORTH_A_THREAD))
-    in_threads(draw, even_ranges(len(keys), len(keys), n_threads), n_threads)
+    in_threads(draw, even_slices(len(keys), len(keys), n_threads), n_threads)
     return counts
 
 
