@@ -112,9 +112,8 @@ def _add_sparse_leaves(
     backend, forest = forest.backend, forest.at(HOST)
     sparse, leaves = forest.sparse_values, to_host(leaves)[:, trees.start : trees.stop]
     assert sparse is not None
-    row, tree = np.nonzero(
-        np.ones(leaves.shape, bool) if counts is None else to_host(counts).T == 0
-    )
+    is_wanted = np.ones(leaves.shape, bool) if counts is None else to_host(counts).T == 0
+    row, tree = np.nonzero(is_wanted)
     label, value_row = forest.decode_leaves(trees.start + tree, leaves[row, tree])
     is_mixed = label < 0
     first = sparse.first_entry[value_row]

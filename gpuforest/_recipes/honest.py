@@ -94,9 +94,8 @@ def _held_out_rows(trees: GrownTrees, forest: Forest) -> tuple[NodeRows, Array]:
     at_once = _VALUES_AT_ONCE // max(trees.table.row_width, forest.n_trees)
     for part in even_slices(needed.shape[0], at_once):
         own = needed[part]
-        leaves = forest.routes.first_leaf[:-1] + find_leaves(
-            kernels, forest, _decoded(trees.table, own)
-        )
+        leaves = find_leaves(kernels, forest, _decoded(trees.table, own))
+        leaves = forest.routes.first_leaf[:-1] + leaves
         keys.append((leaves << 32 | own[:, None])[xp.take(trees.held_out, own, axis=1).T])
     key = xp.sort(xp.concat(keys), stable=False)
     bounds = xp.searchsorted(key, task.backend.arange(forest.statistics.weight.shape[0] + 1) << 32)
@@ -119,9 +118,8 @@ def _decoded(table: EncodedTable, rows: Array) -> Array:
     xp, code = backend_of(rows).xp, to_int(take(codes, rows)[:, : table.n_columns])
     padded = least if least.shape[0] else backend_of(rows).zeros(1, "float64")
     is_missing = code == MISSING
-    return xp.where(
-        is_missing, np.nan, take(padded, xp.where(is_missing, 0, first[:-1] + code - 1))
-    )
+    entry = xp.where(is_missing, 0, first[:-1] + code - 1)
+    return xp.where(is_missing, np.nan, take(padded, entry))
 
 
 def _fill_empty_leaves(routes: Routes, means: Array, weight: Array) -> None:

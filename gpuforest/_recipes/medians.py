@@ -50,9 +50,8 @@ class _SortedRows:
         doubled = take(bounds[:-1] + bounds[1:], running_total(is_first)[1:] - 1)
         doubled = scatter("add", self._order, doubled, key.shape[0], 0)  # Back in the rows' order.
         low, high = self._ends
-        return to_float(doubled - take(low + high, rows.node)) / take(
-            to_float(high - low), rows.node
-        )
+        node_weight = take(to_float(high - low), rows.node)
+        return to_float(doubled - take(low + high, rows.node)) / node_weight
 
 
 def _ranks(rows: NodeRows) -> tuple[Array, Array]:

@@ -68,9 +68,8 @@ class Grown(NamedTuple):
         children = (splits_so_far - 1 - number * xp.astype(~is_split, xp.int32))[number > 0]
         del splits_so_far
 
-        leaves = take_each(
-            LeafNodes(nodes.start, nodes.size, tree, nodes.bounds), where_true(~is_split)
-        )
+        leaves = LeafNodes(nodes.start, nodes.size, tree, nodes.bounds)
+        leaves = take_each(leaves, where_true(~is_split))
         split_at = where_true(is_split)
         parents = take_each(Slices(nodes.start, nodes.size), split_at)
         tree, number = take(tree, split_at), take(number, split_at)

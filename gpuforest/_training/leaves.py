@@ -68,9 +68,8 @@ class GrownTrees(NamedTuple):
         parts = [backend.xp.reshape(column, (weight.shape[0], -1)) for column in columns]
         values = parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
         no_labels = backend.empty(0, "int32")
-        return Leaves(
-            LeafValues(self.routes.first_leaf, no_labels, values)._asdict(), weight, impurity
-        )
+        stored = LeafValues(self.routes.first_leaf, no_labels, values)
+        return Leaves(stored._asdict(), weight, impurity)
 
 
 @dataclass(frozen=True)

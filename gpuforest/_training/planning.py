@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST, Backend, NoRoomError
+from gpuforest._arrays.backend import HOST, NoRoomError
 from gpuforest._arrays.operations import bytes_of
 from gpuforest._arrays.threads import even_ranges, even_slices
 from gpuforest._kernels.contract import EncodedTable, Kernels, SparseCodes, padded_width
@@ -244,14 +244,12 @@ def _needs(job: Job) -> _Needs:
     n_samples = min(table.n_rows, recipe.sampler.n_draws)
     footprint = kernels.footprint(table, recipe.splitting, n_samples)
     held = bytes_of((() if table.is_raw else table.codes, table.codebook, table.shuffles))
+    tree = _tree_bytes(task, recipe, table.n_rows) + category_orders.tree_bytes(job, n_samples)
     return _Needs(
         table=held + footprint.per_table + _target_bytes(task, table.n_rows),
         encoding=_encoding_bytes(table) + ordered_columns.copying_bytes(job),
-        per_thread=footprint.per_batch
-        + _class_weight_bytes(kernels.backend, task, recipe, n_samples),
-        per_tree=footprint.per_tree
-        + _tree_bytes(task, recipe, table.n_rows)
-        + category_orders.tree_bytes(job, n_samples),
+        per_thread=footprint.per_batch + _class_weight_bytes(job, n_samples),
+        per_tree=footprint.per_tree + tree,
     )
 
 
@@ -275,10 +273,8 @@ def _sorting_bytes(n_rows: int, n_columns: int) -> int:
 
 
 def _most_leaves(recipe: Recipe, n_samples: int) -> int:
-    n_leaves, max_depth = (
-        max(1, n_samples // recipe.splitting.min_leaf_rows),
-        recipe.stopping.max_depth,
-    )
+    n_leaves = max(1, n_samples // recipe.splitting.min_leaf_rows)
+    max_depth = recipe.stopping.max_depth
     return n_leaves if max_depth is None else min(n_leaves, 2 ** min(max_depth, 31))
 
 
@@ -306,13 +302,10 @@ def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
     return _structure_bytes(recipe, n_rows) + _BYTES_PER_LEAF_VALUE * int(n_stored * task.width)
 
 
-def _class_weight_bytes(backend: Backend, task: Task, recipe: Recipe, n_samples: int) -> int:
+def _class_weight_bytes(job: Job, n_samples: int) -> int:
     """What a batch holds while its mixed leaves of many classes become sparse."""
-    if task.n_classes <= MOST_DENSE_CLASSES:
+    if (n_classes := job.task.n_classes) <= MOST_DENSE_CLASSES:
         return 0
-    n_leaves = _most_leaves(recipe, n_samples) * len(recipe.seeds)
-    return (
-        _BYTES_PER_LEAF_VALUE
-        * task.n_classes
-        * min(n_leaves, leaves_at_once(backend, task.n_classes))
-    )
+    n_leaves = _most_leaves(job.recipe, n_samples) * len(job.recipe.seeds)
+    n_dense = min(n_leaves, leaves_at_once(job.kernels.backend, n_classes))
+    return _BYTES_PER_LEAF_VALUE * n_classes * n_dense

@@ -92,9 +92,8 @@ def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
             codes[rows, columns] = by_column[columns, rows].T
 
     in_threads(copy, even_slices(n_rows, _ROWS_COPIED_TOGETHER), kernels.n_threads)
-    return Encoded(
-        codes, Codebook(running_total(np.concatenate(parts[0])), values, values), X.shape
-    )
+    first = running_total(np.concatenate(parts[0]))
+    return Encoded(codes, Codebook(first, values, values), X.shape)
 
 
 def as_raw(X: Array) -> Encoded:

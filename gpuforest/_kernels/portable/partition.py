@@ -15,10 +15,8 @@ from gpuforest._rules.primitives import to_int
 def apply_splits(level: OpenLevel, samples: Samples, rows: OpenRows, best: Choice) -> Splits:
     xp = backend_of(rows.node).xp
     n_nodes = best.column.shape[0]
-    column, last_left = (
-        xp.where(best.column == LEAF, 0, best.column),
-        take(best.last_left, rows.node),
-    )
+    column = xp.where(best.column == LEAF, 0, best.column)
+    last_left = take(best.last_left, rows.node)
     code = recoded(level.table, best.pattern, rows.node, node_codes(level, rows, column))
     left = code_goes_left(code, last_left, take(best.missing_left, rows.node))
 
