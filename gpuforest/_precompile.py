@@ -45,7 +45,7 @@ def precompile(*, only_predict: bool = False) -> None:
             _analyse(classifier, X, y)
             table = sparse.csr_array(X * (rng.random(X.shape) < 0.1))
             _analyse(RandomForestClassifier(2, **_SETTINGS).fit(table, y), table, y)
-            raw, encoded = rng.random(X.shape, dtype), np.where(X == 0, np.inf, X)
+            raw, encoded = rng.random(X.shape).astype(dtype), np.where(X == 0, np.inf, X)
             for each in raw, encoded, table:
                 ExtraTreesClassifier(1, max_depth=2, max_leaf_nodes=3, **_SETTINGS).fit(each, y)
     wide = sparse.eye_array(_N_ROWS, NARROW_COLUMNS + 1, format="csr")

@@ -88,7 +88,7 @@ class EncodedTable(NamedTuple):
         """Whether `codes` is the float matrix itself. Random splits on the host can read that.
 
         A node gives its values the codes of `routing.side_code`, so one codebook of two entries
-        serves every column. In `Splits`, the ends of the gap are then float64 values.
+        serves every column.
         """
         return isinstance(self.codes, np.ndarray) and self.codes.dtype.kind == "f"
 
@@ -171,7 +171,10 @@ class Splits(NamedTuple):
     left_code: Array
     """int32: the greatest code on the left, or rank, or else `categories.SUBSET_CODE`."""
     right_code: Array
-    """int32: the least code on the right, or `NO_CODE` if only missing values go there."""
+    """int32: the least code on the right, or `NO_CODE` if only missing values go there.
+
+    On a raw table these two are float64 values, with infinity for `NO_CODE`.
+    """
     missing_left: Array
     """bool"""
     left_size: Array

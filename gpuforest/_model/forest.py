@@ -213,8 +213,10 @@ class Forest:
         waiting = deque(forests)
         if len(waiting) == 1:
             return waiting[0]
-        room = {name: sum(f.arrays[name].shape[0] for f in waiting) for name in waiting[0].arrays}
-        joiner = Joiner(sum(part.n_trees for part in waiting), room)
+        lengths = {
+            name: sum(f.arrays[name].shape[0] for f in waiting) for name in waiting[0].arrays
+        }
+        joiner = Joiner(sum(part.n_trees for part in waiting), lengths)
         while waiting:
             joiner.add(waiting.popleft())
         return joiner.forest()
@@ -353,12 +355,12 @@ class Forest:
 class Joiner:
     """Copies forests end to end as they arrive, so that the trees are never in memory twice.
 
-    Unless `room` gives the arrays' final lengths, they are extrapolated from the trees so far, with
+    Unless the arrays' `final_lengths` are given, they are extrapolated from the trees so far, with
     some to spare. On the host, room that is never written takes no memory.
     """
 
-    def __init__(self, n_expected: int, room: dict[str, int] | None = None) -> None:
-        self._n_expected, self._room, self.n_trees = n_expected, room, 0
+    def __init__(self, n_expected: int, final_lengths: dict[str, int] | None = None) -> None:
+        self._n_expected, self._final, self.n_trees = n_expected, final_lengths, 0
         self._arrays: dict[str, Array] = {}
         self._lengths: dict[str, int] = {}
         self._members: list[tuple[Members, ...]] = []
@@ -388,7 +390,7 @@ class Joiner:
 
     def _make_room(self, name: str, like: Array, length: int, n_trees: int) -> None:
         to_come = int(length * _SPARE_ROOM * (self._n_expected - n_trees) / n_trees)
-        shape = self._room[name] if self._room else length + to_come, *like.shape[1:]
+        shape = self._final[name] if self._final else length + to_come, *like.shape[1:]
         backend = backend_of(like)
         larger = backend.xp.empty(shape, dtype=like.dtype, device=backend.device)
         if n_filled := self._lengths.get(name):

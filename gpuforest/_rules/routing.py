@@ -8,7 +8,16 @@ from numpy.typing import DTypeLike
 from gpuforest._arrays import Array
 from gpuforest._arrays.operations import float_bits
 from gpuforest._rules.draws import uniform
-from gpuforest._rules.primitives import any_of, element, maximum, minimum, product, to_float, where
+from gpuforest._rules.primitives import (
+    any_of,
+    element,
+    maximum,
+    minimum,
+    product,
+    to_float,
+    to_int,
+    where,
+)
 from gpuforest._rules.registry import rule
 
 LARGEST_FLOAT = 1.7976931348623157e308
@@ -65,19 +74,19 @@ def random_threshold(key: Array, ordered: Array, low: Array, high: Array) -> Arr
 
 
 @rule
-def random_cut(key: Array, least: Array, greatest: Array) -> tuple[Array, Array]:
-    """`random_threshold` between a node's own finite values, in the form that `side_code` takes.
+def side_limits(key: Array, least: Array, greatest: Array) -> tuple[Array, Array]:
+    """`random_threshold` between a node's finite extremes, and a value that always goes right.
 
-    However the threshold rounds, the least value goes left and a greater greatest goes right.
+    So the two extremes are separated however the threshold rounds, unless they are equal.
     """
     threshold = maximum(point_between(least, greatest, uniform(key)), least)
     return threshold, where(least < greatest, greatest, math.inf)
 
 
 @rule
-def side_code(value: Array, cut: tuple[Array, Array]) -> Array:
-    """0 for a missing value, 1 for one on the left of the cut, and 2 for one on its right."""
-    return where(value == value, where((value > cut[0]) | (value >= cut[1]), 2, 1), 0)
+def side_code(value: Array, limits: tuple[Array, Array]) -> Array:
+    """0 for a missing value, 1 for one that goes left of a random threshold, and 2 for right."""
+    return to_int(value == value) + to_int((value > limits[0]) | (value >= limits[1]))
 
 
 @rule

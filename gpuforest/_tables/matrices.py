@@ -63,7 +63,7 @@ def as_floats(X: Array, dtype: str) -> Array:
 
 def as_float32(X: Array) -> Array:
     """A value beyond the range of float32 becomes infinite."""
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(all="ignore"):  # R's missing value is a signalling NaN, and so is "invalid".
         narrow = X.astype(np.float32, copy=False) if is_sparse(X) else as_floats(X, "float32")
     if narrow is X or not array_api_compat.is_cupy_array(X):
         return narrow

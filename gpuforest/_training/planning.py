@@ -33,8 +33,9 @@ _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
 _STEPS_WORTH_A_THREAD = 400_000  # Some milliseconds.
-_STEPS_WORTH_A_SHARE, _STEPS_OF_ONE_BATCH = 150_000, 2_000_000
 _TURNS_WORTH_A_THREAD = 8  # The same time, in units of the least that a batch holds the GIL.
+# The threads of a fit that is smaller than the first figure share one batch, each with the second.
+_STEPS_OF_ONE_BATCH, _STEPS_WORTH_A_SHARE = 2_000_000, 150_000
 
 _BYTES_PER_TARGET = 32  # As it was given, rescaled, and by output.
 _BYTES_PER_CODE = 17  # Its least and greatest value, and the index that random splits search.

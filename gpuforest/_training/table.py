@@ -62,7 +62,7 @@ def _suits_blocks(X: Array) -> bool:
 
 
 def _is_mostly_distinct(X: Array, n_rows: int) -> bool:
-    """Whether most values are alone in their column, in a sample of about `n_rows`."""
+    """Whether most values of each column are distinct, in a sample of about `n_rows`."""
     sample = np.sort(X[:: X.shape[0] // n_rows + 1, :: X.shape[1] // _SAMPLED_COLUMNS + 1], axis=0)
     return 2 * np.count_nonzero(sample[1:] > sample[:-1]) > sample.size
 
@@ -112,7 +112,9 @@ def is_quicker_raw(kernels: Kernels, X: Array, recipe: Recipe) -> bool:
         return False
     if not isinstance(X, np.ndarray) or X.shape[0] > MAX_CODE or recipe.categorical:
         return False
-    # A trial with few trees takes the way of the real fit, so that both use the same kernels.
+    if not X.flags.aligned or min(X.strides) < 0:  # The kernels would hold a copy of it.
+        return False
+    # Few trees count as many, so that a trial compiles the kernels that the real fit needs.
     n_visits = recipe.visits_per_tree * max(len(recipe.seeds), _USUAL_TREES)
     reads_little = n_visits * recipe.splitting.max_features < _READS_WORTH_A_CODE * X.size
     suits_values = reads_little or (X.nbytes <= _CACHED_BYTES and _is_mostly_distinct(X, 128))

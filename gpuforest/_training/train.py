@@ -61,7 +61,7 @@ def _train(
     job = interruptibly(lambda: _prepare(kernels, X, targets, recipe, budget), is_slow)
     plan = planning.plan_batches(job, budget)
     joiner = Joiner(len(recipe.seeds))
-    parts: list[Forest] = []  # A GPU's wait here, as they may have to move to the host.
+    parts: list[Forest] = []  # A GPU's parts wait here, as they may have to move to the host.
 
     def keep(part: Forest) -> None:
         if not (parts or joiner.n_trees):

@@ -31,7 +31,7 @@ for X in tables:
         (g.RandomForestClassifier(class_weight="balanced", **settings), y > 0),
         (g.ExtraTreesRegressor(bootstrap=True, **settings), np.c_[y, y]),
         (g.RandomForestQuantileRegressor(min_samples_leaf=5, **settings), y),
-        (g.ExtraTreesClassifier(max_leaf_nodes=9, **settings), y > 0),
+        (g.ExtraTreesClassifier(max_leaf_nodes=9, bootstrap=True, **settings), y > 0),
         (g.IsolationForest(**settings), None),
     ]:
         g.save(model.fit(X, target).set_params(kernels="compiled"), "model")

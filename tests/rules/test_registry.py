@@ -100,6 +100,7 @@ ON_VECTORS = [
     *((gains.add_class, criterion, tally(), *sides()) for criterion in CRITERIA),
     *((gains.class_gain, criterion, tally(), *sides()[2:]) for criterion in CRITERIA),
     (gains.keeps_order, whole(-1, 2), whole(0, 4), whole(0, 4), whole(0, 2), whole(2, 4)),
+    (routing.side_code, odd_values(), (whole(-1, 2), whole(0, 3))),
     (gains.both_reach, whole(0, 4), whole(0, 4), whole(1, 3)),
 ]
 CALLS = [
@@ -136,6 +137,7 @@ CALLS = [
     (categories.recode, patterns(), ints(0, 2**20) >> ints(0, 21)),
     (categories.hashed_bin, patterns(), ints(0, 2**20)),
     (routing.point_between, signed(-9, 1023), signed(-9, 1023), reals(-9, -1)),
+    (routing.side_limits, words(), whole(0, 2), whole(1, 3)),
     (routing.random_threshold, words(), VALUES, ints(0, 5), ints(4, 10)),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 600), reals(-950, 2), True),
     (fixed_point.node_scales, ints(1, 2**30), reals(0, 12), reals(-950, 2), False),

@@ -12,7 +12,8 @@ import pytest
 
 from gpuforest._arrays import threads
 from gpuforest._estimators import placement
-from gpuforest._training import levels, planning
+from gpuforest._kernels.cpu import batch
+from gpuforest._training import planning
 from tests.backends import CPU
 from tests.cases import plain_table
 
@@ -97,16 +98,17 @@ def test_a_prediction_is_interrupted_and_the_next_is_right(make_endless, method,
     np.testing.assert_array_equal(predict(X), expected)
 
 
-def test_no_level_is_begun_after_an_interrupt(make_endless, monkeypatch):
-    stages, stage = [], levels.stage
-    monkeypatch.setattr(levels, "stage", lambda *given: stages.append(given) or stage(*given))
+@pytest.mark.parametrize("settings", [{}, {"max_leaf_nodes": 50}], ids=["whole trees", "by level"])
+def test_no_level_is_begun_after_an_interrupt(make_endless, monkeypatch, settings):
+    calls, split = [], batch.CpuBatch._split
+    monkeypatch.setattr(batch.CpuBatch, "_split", lambda *given: calls.append(1) or split(*given))
     call = make_endless("_training.levels", "grow")
     with pytest.raises(KeyboardInterrupt):
-        CPU.regressor(1).fit(X, y)
+        CPU.regressor(1, **settings).fit(X, y)
     call.finish()
-    assert stages == []
-    CPU.regressor(1).fit(X, y)
-    assert stages
+    assert calls == []
+    CPU.regressor(1, **settings).fit(X, y)
+    assert calls
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -45,7 +45,7 @@ def test_one_tree_on_two_threads(criterion, plans):
 def test_threads_share_the_one_batch_of_a_small_fit(monkeypatch, criterion, random_splits, plans):
     monkeypatch.setattr(planning, "_STEPS_WORTH_A_SHARE", 1)
     case = make_case(0, criterion, 400, weights="small", random_splits=random_splits)
-    assert_same_forest(case.fit(CPU, 7, n_jobs=1), case.fit(CPU, 7, n_jobs=3))
+    assert_same_forest(case.train(CPU, 7, n_threads=1), case.train(CPU, 7, n_threads=3))
     assert plans == [([range(7)], 1, 1), ([range(7)], 1, 3)]
 
 
@@ -86,7 +86,7 @@ def test_threads_grow_with_the_square_root_of_the_work(n_steps, n_threads):
     assert planning._useful_threads(n_steps) == n_threads
 
 
-@pytest.mark.parametrize(("n_trees", "longest"), [(8, 4), (30, 6), (100, 17)])
+@pytest.mark.parametrize(("n_trees", "longest"), [(8, 4), (30, 6), (100, 20)])
 def test_large_batches_hold_at_most_a_fifth_of_the_trees(plans, n_trees, longest):
     X = np.arange(2.0**16)[:, None] % 9
     CPU.classifier(n_trees, n_jobs=1, max_depth=1).fit(X, X[:, 0] > 4)

@@ -1,16 +1,20 @@
 """Random splits that read a table's values grow the same forest as those that read its codes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from gpuforest import ExtraTreesClassifier, ExtraTreesRegressor, IsolationForest
+from gpuforest._kernels.portable import search
 from gpuforest._training import table, train
 from tests.backends import CPU
 from tests.trees import assert_same_forest
 
 pytestmark = pytest.mark.only_on("cpu", "numpy")
 
-KINDS = ["plain", "missing", "nearly constant", "neighbours", "huge", "by column", "strided"]
+KINDS = ["plain", "missing", "nearly constant", "neighbours", "huge", "from R"]
+KINDS += ["by column", "strided"]
 
 
 def make_table(kind):
@@ -26,7 +30,9 @@ def make_table(kind):
         X = np.finfo(float).max * rng.choice([-1.0, -0.5, 0.0, 1.0], X.shape)
     if kind == "by column":
         X = X.astype(np.float32, order="F")
-    return X[::-1, ::2] if kind == "strided" else X
+    if kind == "from R":  # R's missing value is a signalling NaN.
+        X.view(np.uint64)[rng.random(X.shape) < 0.1] = 0x7FF00000000007A2
+    return X[:, 1:-1:2] if kind == "strided" else X
 
 
 def fit(monkeypatch, model, *data):
@@ -80,8 +86,30 @@ def test_tables_that_need_a_codebook_get_one(backend, monkeypatch):
     assert fit(monkeypatch, backend.estimator(ExtraTreesClassifier, 1), X, y)[1]
     by_category = backend.estimator(ExtraTreesClassifier, 1, categorical_features=[0])
     assert not fit(monkeypatch, by_category, X, y)[1]
+    assert not fit(monkeypatch, backend.estimator(ExtraTreesClassifier, 1), X[::-1], y)[1]
     X[-1, -1] = -np.inf
     assert not fit(monkeypatch, backend.estimator(ExtraTreesClassifier, 1), X, y)[1]
     long = np.arange(70_000.0)
     stump = backend.estimator(ExtraTreesRegressor, 1, max_depth=1)
     assert not fit(monkeypatch, stump, long[:, None], long)[1]
+
+
+def test_some_columns_of_a_table_are_read_in_place(backend):
+    table = np.random.default_rng(0).random((2000, 1001))
+    model = backend.estimator(ExtraTreesRegressor, 2, max_depth=2, max_features=5)
+    model.fit(table[:, :-1], table[:, -1])  # Compiling takes memory too.
+    tracemalloc.start()
+    model.fit(table[:, :-1], table[:, -1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes / 3
+
+
+@pytest.mark.only_on("numpy")
+def test_equal_rows_do_not_cost_a_round_for_each_column(backend, monkeypatch):
+    X, rounds, measure = np.random.default_rng(0).random((8, 5000)), [], search._measure
+    X[1] = X[0]
+    monkeypatch.setattr(search, "_measure", lambda *given: rounds.append(1) or measure(*given))
+    model = backend.estimator(IsolationForest, 10).fit(X)
+    assert len(rounds) < 100
+    assert_same_forest(model, CPU.estimator(IsolationForest, 10).fit(X))

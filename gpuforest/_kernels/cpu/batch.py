@@ -27,7 +27,7 @@ from gpuforest._kernels.cpu.workspace import Workspace
 _SAMPLES_WORTH_A_THREAD = 10_000
 _STEPS_PER_CALL = 2**26  # Some tens of milliseconds.
 _ANY_DEPTH = 2**31
-_NO_ROOTS, _NO_ROOM = Frontier.unset(HOST, 0), whole_trees.room_for(0, 0, is_raw=False)
+_NO_ROOTS, _NO_OUTPUT = Frontier.unset(HOST, 0), whole_trees.empty_output(0, 0, is_raw=False)
 
 
 def for_kernels(table: EncodedTable) -> EncodedTable:
@@ -71,7 +71,7 @@ class CpuBatch:
 
     def split(self, frontier: Frontier, limits: NodeConstraints) -> Splits:
         splits = Splits.unset(HOST, frontier.size.shape[0], self.is_raw)
-        no_trees = WholeTrees(_NO_ROOTS, _ANY_DEPTH, 1, _NO_ROOM._replace(splits=splits))
+        no_trees = WholeTrees(_NO_ROOTS, _ANY_DEPTH, 1, _NO_OUTPUT._replace(splits=splits))
 
         def split_part(assigned: tuple[range, Workspace]) -> None:
             part, work = assigned
@@ -107,23 +107,21 @@ class CpuBatch:
         self, roots: Frontier, limits: NodeConstraints, max_depth: int | None
     ) -> ByTree:
         """Each tree is finished before the next, while its rows are in cache."""
-        max_depth = min(max_depth or _ANY_DEPTH, _ANY_DEPTH)
+        max_depth = _ANY_DEPTH if max_depth is None else min(max_depth, _ANY_DEPTH)
         per_call = _STEPS_PER_CALL // self.params.steps_per_sample + 1
         most_leaves = (roots.size // self.params.min_leaf_rows).clip(1, 2 ** min(max_depth, 30))
 
         def grow_part(assigned: tuple[range, Workspace]) -> ByTree:
             part, work = assigned
             own = slice(part.start, part.stop)
-            room = whole_trees.room_for(len(part), most_leaves[own].sum(), self.is_raw)
-            trees = WholeTrees(
-                Frontier(*(field[own] for field in roots)), max_depth, per_call, room
-            )
+            out = whole_trees.empty_output(len(part), most_leaves[own].sum(), self.is_raw)
+            trees = WholeTrees(Frontier(*(field[own] for field in roots)), max_depth, per_call, out)
             queue = Frontier.unset(HOST, 2 * int(most_leaves.max()))
             progress = Progress(0, 0, 0, 0, 0)
-            while progress.first < progress.stop or progress.n_trees < len(part):
+            while progress.first < progress.stop or progress.n_started < len(part):
                 check_cancelled()
                 progress = self._split((queue, limits), work, (trees, progress))
-            return whole_trees.filled_part(room, progress.n_splits)
+            return whole_trees.filled_part(out, progress.n_splits)
 
         ranges = even_ranges(len(roots.size), len(roots.size), self.n_threads)
         parts = list(zip(ranges, self.workspaces, strict=True))

@@ -104,7 +104,8 @@ def noinline(function: Function) -> Function:
 def inline_by_layout(with_array: Function, otherwise: Function) -> Function:
     """An inline function with two forms, chosen by whether its first argument starts with an array.
 
-    For an `EncodedTable`, that is whether it is dense.
+    For an `EncodedTable`, that is whether it is dense. For a workspace's layout, it is whether the
+    table holds codes, and not raw values.
     """
 
     def form_for(record: Any, *_: Any) -> Function:

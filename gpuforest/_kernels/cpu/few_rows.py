@@ -25,7 +25,7 @@ _SPLIT_BITS = 16
 
 @inline
 def applies(table: EncodedTable, node: SearchedNode, count: int, work: Workspace) -> bool:
-    """It tries every threshold of numeric columns, for one target and with no constraints."""
+    """Whether the node is small, has one target and no constraints, and tries numeric columns."""
     params, constraints = node.params, node.constraints
     if node.sums.n_rows > LANES or table.n_classes or table.responses.shape[0]:
         return False
@@ -42,7 +42,7 @@ class _Rows(NamedTuple):
     gathered: Array
     units: Array
     moments: Array
-    count: int
+    size: int
     weight: int
     moment: int
 
@@ -89,7 +89,7 @@ def _best_choice(rows: _Rows, candidates: Array, count: int) -> Choice:
 def _left_sums(rows: _Rows, start: int, side: int, last_left: Array) -> tuple[Array, Array]:
     """The weights and moments. The codes begin at `start`, and missing ones take `side`."""
     weight = moment = filled(last_left, 0)
-    for row in range(rows.count):
+    for row in range(rows.size):
         code = to_int(rows.gathered.flat[at(start + row)])
         is_left = last_left >= where(code < side, NO_CODE, code)
         weight = where(is_left, weight + rows.units[at(row)], weight)

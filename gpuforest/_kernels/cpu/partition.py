@@ -40,8 +40,8 @@ _sums_left_sides = inline_by_layout(lambda _, params: params.random_splits, lamb
 _is_cached = inline_by_layout(lambda table: table.codes.nbytes <= _CACHED_BYTES, lambda _: False)
 _best_split = inline_by_layout(dense.best_split, sparse.best_split)
 _gap_ends = inline_by_layout(
-    lambda layout, codes, choice, chosen, size: codes,
-    lambda layout, codes, choice, chosen, size: raw.gap_ends(layout[0], choice, chosen, size),
+    lambda own, codes, choice, chosen, size: codes,
+    lambda own, codes, choice, chosen, size: raw.gap_ends(own.by_column, choice, chosen, size),
 )
 
 
@@ -54,29 +54,30 @@ def split_nodes(
     work: Workspace,
     growth: tuple[WholeTrees, Progress],
 ) -> Progress:
-    """Split one level if there are no whole trees to grow, and write only `out.splits`, by node.
+    """Split one level, or grow whole trees. One kernel does both, so that it is compiled once.
 
-    Otherwise the level's frontier serves as the queue.
+    For one level there are no roots, `n_started` stays zero, and `out.splits` gets an entry for
+    each node. For whole trees, the level's frontier is the queue of the current tree's nodes.
     """
     queue, (trees, progress) = level[0], growth
-    first, stop, depth, n_splits, n_trees = progress
+    first, stop, depth, n_splits, n_started = progress
     n_samples = 0
     while n_samples < trees.samples_per_call:
         if first == stop:
-            if n_trees == trees.roots.size.shape[0]:
+            if n_started == trees.roots.size.shape[0]:
                 break
-            begin_tree(trees, n_trees, n_splits, queue)
-            first, stop, depth, n_trees = 0, 1, 0, n_trees + 1
+            begin_tree(trees, n_started, n_splits, queue)
+            first, stop, depth, n_started = 0, 1, 0, n_started + 1
         own, n_earlier = (buffers[1], buffers[0]) if depth & 1 else buffers, n_splits
         for index in range(first, stop):
             _prefetch(table, own, queue, index, stop - 1)
-            step = index, n_splits if n_trees else index, depth != trees.max_depth
+            step = index, n_splits if n_started else index, depth != trees.max_depth
             is_split = _split_node(table, params, own, level, work, trees.out.splits, step)
-            if n_trees:
-                record_node(trees.out, queue, (n_trees - 1, index, n_splits), is_split)
+            if n_started:
+                record_node(trees.out, queue, (n_started - 1, index, n_splits), is_split)
                 n_splits, n_samples = n_splits + is_split, n_samples + queue.size[at(index)]
         first, stop, depth = stop, stop + 2 * (n_splits - n_earlier), depth + 1
-    return Progress(first, stop, depth, n_splits, n_trees)
+    return Progress(first, stop, depth, n_splits, n_started)
 
 
 @inline

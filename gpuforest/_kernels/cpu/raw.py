@@ -12,7 +12,7 @@ from gpuforest._kernels.cpu.workspace import Matrix
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules.draws import column_key
 from gpuforest._rules.primitives import maximum, minimum, to_float, to_int, where
-from gpuforest._rules.routing import random_cut, side_code
+from gpuforest._rules.routing import side_code, side_limits
 
 _gather = gathering(LANES)
 
@@ -53,10 +53,11 @@ def side_codes(
         missing |= vectors.as_bits(values != values)
         store(raw.values, first, values)
     low, high = vectors.least_of(least), vectors.greatest_of(greatest)
-    cut = random_cut(column_key(key, column), low, high)
+    limits = side_limits(column_key(key, column), low, high)
     for first in range(0, size, LANES):
-        store(out, first, side_code(load(raw.values, first), cut))
-    return 1, to_int(low <= high) + to_int(low < high), missing != 0
+        store(out, first, side_code(load(raw.values, first), limits))
+    n_codes = to_int(low <= high) + to_int(low < high)  # There is none if every value is missing.
+    return 1, n_codes, missing != 0
 
 
 @inline

@@ -18,12 +18,12 @@ class Progress(NamedTuple):
     depth: int
     n_splits: int
     """Of all the trees so far."""
-    n_trees: int
-    """Those that have been begun."""
+    n_started: int
+    """The number of trees that have been started."""
 
 
 class WholeTrees(NamedTuple):
-    """Trees to grow one after another, and room for them."""
+    """Trees to grow one after another, and the arrays to write them to."""
 
     roots: Frontier
     max_depth: int
@@ -32,8 +32,8 @@ class WholeTrees(NamedTuple):
     out: ByTree
 
 
-def room_for(n_trees: int, n_leaves: int, is_raw: bool) -> ByTree:
-    """There are fewer splits than leaves, so a node that does not split has an entry to try."""
+def empty_output(n_trees: int, n_leaves: int, is_raw: bool) -> ByTree:
+    """There are fewer splits than leaves, so a spare entry takes the write of a node that fails."""
     start, size, tree, number, *leaves = HOST.empty_fields(n_leaves, ("int32",) * 7)
     return ByTree(
         first_split=np.empty(n_trees + 1, np.int64),
@@ -58,29 +58,31 @@ def record_node(out: ByTree, queue: Frontier, node: tuple[int, int, int], is_spl
     """`node` holds its tree, its number in the tree, and the number of all the earlier splits."""
     tree, number, n_splits = node
     first_split = out.first_split[at(tree)]
-    start, size, reference = queue.start[at(number)], queue.size[at(number)], n_splits - first_split
+    start, size = queue.start[at(number)], queue.size[at(number)]
+    own_splits = n_splits - first_split
     if is_split:
-        to = at(n_splits)
+        to, reference = at(n_splits), own_splits
         out.parents.start[to], out.parents.size[to] = start, size
         out.tree[to], out.number[to] = queue.tree[0], number
-        growing.write_children(queue, number, out.splits.left_size[to], queue, 2 * reference + 1)
+        growing.write_children(queue, number, out.splits.left_size[to], queue, 2 * own_splits + 1)
     else:
-        to, reference = at(first_split + tree + number - reference), ~(number - reference)
+        leaf, first_leaf = number - own_splits, first_split + tree  # A tree has one leaf more.
+        to, reference = at(first_leaf + leaf), ~leaf
         out.leaves.start[to], out.leaves.size[to], out.leaves.tree[to] = start, size, queue.tree[0]
     if number:
         out.children[at(2 * first_split + number - 1)] = reference
 
 
-def filled_part(room: ByTree, n_splits: int) -> ByTree:
-    room.first_split[-1], n_leaves = n_splits, n_splits + len(room.first_split) - 1
+def filled_part(out: ByTree, n_splits: int) -> ByTree:
+    out.first_split[-1], n_leaves = n_splits, n_splits + len(out.first_split) - 1
     return ByTree(
-        room.first_split,
-        room.children[: 2 * n_splits],
-        Splits(*(field[:n_splits] for field in room.splits)),
-        Slices(*(field[:n_splits] for field in room.parents)),
-        room.tree[:n_splits],
-        room.number[:n_splits],
-        LeafNodes(*(field[:n_leaves] for field in room.leaves)),
+        out.first_split,
+        out.children[: 2 * n_splits],
+        Splits(*(field[:n_splits] for field in out.splits)),
+        Slices(*(field[:n_splits] for field in out.parents)),
+        out.tree[:n_splits],
+        out.number[:n_splits],
+        LeafNodes(*(field[:n_leaves] for field in out.leaves)),
     )
 
 

@@ -135,7 +135,7 @@ def make_workspace(
 
 
 class Matrix(NamedTuple):
-    """One compiled type for a table in either memory order, read-only or not."""
+    """One compiled type for a table with any strides, read-only or not."""
 
     values: Array
     row_step: int
@@ -143,9 +143,13 @@ class Matrix(NamedTuple):
 
 
 def as_matrix(X: Array) -> Matrix:
-    """A view of `X`, or a copy if it is not contiguous."""
-    by_column = X.flags.f_contiguous
-    values = np.asarray(X.T if by_column else X).ravel()
-    values = values if values.flags.aligned else values.copy()
+    """A view of `X`, or a copy if it is unaligned or runs backwards."""
+    X = np.asarray(X) if X.flags.aligned and min(X.strides) >= 0 else np.array(X, order="C")
+    row_step, column_step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
+    if X.flags.forc:
+        values = X.ravel("K")
+    else:
+        length = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
+        values = np.lib.stride_tricks.as_strided(X, (length,), (X.itemsize,))
     values.flags.writeable = False
-    return Matrix(values, 1, X.shape[0]) if by_column else Matrix(values, X.shape[1], 1)
+    return Matrix(values, row_step, column_step)

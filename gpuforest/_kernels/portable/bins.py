@@ -1,5 +1,7 @@
 """Each row's bin, in the column that its node is examining."""
 
+import numpy as np
+
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
@@ -25,16 +27,20 @@ def node_codes(level: OpenLevel, rows: OpenRows, column: Array) -> Array:
     return code
 
 
-def raw_values(table: EncodedTable, rows: OpenRows, column: Array) -> Array:
-    return to_float(table.codes[rows.row, take(column, rows.node)])
+def cells_at(table: EncodedTable, row: Array, column: Array) -> Array:
+    """Codes, or the values of a raw table."""
+    if not table.is_raw:
+        return codes_at(table, row, column)
+    values = table.codes[row, column]
+    return to_float(np.where(np.isnan(values), np.nan, values))  # `fmin` skips only a quiet NaN.
 
 
 def _side_codes(level: OpenLevel, rows: OpenRows, column: Array) -> Array:
-    values, most = raw_values(level.table, rows, column), routing.LARGEST_FLOAT
+    values, most = cells_at(level.table, rows.row, take(column, rows.node)), routing.LARGEST_FLOAT
     least = scatter("fmin", rows.node, values, column.shape[0], most)
     greatest = scatter("fmax", rows.node, values, column.shape[0], -most)
-    cut = routing.random_cut(draws.column_key(level.frontier.key, column), least, greatest)
-    return routing.side_code(values, (take(cut[0], rows.node), take(cut[1], rows.node)))
+    limits = routing.side_limits(draws.column_key(level.frontier.key, column), least, greatest)
+    return routing.side_code(values, (take(limits[0], rows.node), take(limits[1], rows.node)))
 
 
 def bins_for(level: OpenLevel, column: Array, low: Array, high: Array) -> Bins:

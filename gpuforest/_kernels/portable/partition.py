@@ -4,7 +4,7 @@ from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import interleave, scatter, take, take_each
 from gpuforest._kernels.contract import LEAF, Frontier, Samples, Splits
-from gpuforest._kernels.portable.bins import node_codes, raw_values, recoded
+from gpuforest._kernels.portable.bins import cells_at, node_codes, recoded
 from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules.binning import MISSING, NO_CODE, code_goes_left, gap_ends
@@ -27,7 +27,10 @@ def apply_splits(level: OpenLevel, samples: Samples, rows: OpenRows, best: Choic
             field[moving] = take(field, source)
 
     if level.table.is_raw:
-        values, is_right = raw_values(level.table, rows, column), code > last_left
+        values, is_right = (
+            cells_at(level.table, rows.row, take(column, rows.node)),
+            code > last_left,
+        )
         on_left, on_right = xp.where(is_right, xp.nan, values), xp.where(is_right, values, xp.nan)
         left_code = scatter("fmax", rows.node, on_left, n_nodes, -xp.inf)
         right_code = scatter("fmin", rows.node, on_right, n_nodes, xp.inf)

@@ -5,14 +5,18 @@ from typing import NamedTuple
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import scatter, take, take_each, where_true
-from gpuforest._kernels.contract import LEAF
-from gpuforest._kernels.portable.bins import MeanOrder, bins_for, node_codes, recoded
+from gpuforest._kernels.contract import LEAF, EncodedTable
+from gpuforest._kernels.portable.bins import MeanOrder, bins_for, cells_at, node_codes, recoded
 from gpuforest._kernels.portable.histogram import best_candidates
 from gpuforest._kernels.portable.nodes import OpenLevel, OpenRows
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice
 from gpuforest._rules import binning, categories, draws, gains
-from gpuforest._rules.primitives import any_of, to_float, to_int
+from gpuforest._rules.primitives import any_of, minimum, to_float, to_int
+
+_LEAST_CELLS = 2**12
+
+_Order = tuple[Array, Array, Array]
 
 
 class _Range(NamedTuple):
@@ -32,19 +36,23 @@ def best_splits(level: OpenLevel, rows: OpenRows) -> Choice:
         rows = take_each(rows, xp.argsort(rows.response[:, 0]))
 
     searching = growing.may_split(nodes, search.min_split_rows)
-    n_varying = zeros = xp.zeros_like(frontier.key)
+    n_cells = max(rows.node.shape[0], _LEAST_CELLS)
+    position = n_varying = zeros = xp.zeros_like(frontier.key)
     best = Choice(to_float(zeros) + gains.NO_GAIN, zeros + LEAF, zeros, zeros, zeros > 0)
-    for position in range(table.n_columns):
+    while True:
         wanted = draws.wants_column(position, n_varying, search.max_features)
-        searching = searching & (wanted | (best.column == LEAF))
+        searching = searching & (wanted | (best.column == LEAF)) & (position < table.n_columns)
         rows = _only(rows, where_true(take(searching, rows.node)))
         if not rows.node.shape[0]:
             break
-        column = draws.column_at(table.shuffles, table.n_columns, order, position)
+        column = _column_at(table, order, position)
         code = node_codes(level, rows, column)
         span = _measure(rows, column, code)
         n_varying = n_varying + to_int(span.varies)
         kept = where_true(take(span.varies, rows.node))
+        position = position + 1
+        if 4 * kept.shape[0] < rows.node.shape[0] < n_cells // 4:  # Few rows, and mostly constant.
+            position = position + _constants_ahead(table, rows, order, position, n_cells)
         if not kept.shape[0]:
             continue
         found = _try(level, _only(rows, kept), take(code, kept), span)
@@ -53,6 +61,27 @@ def best_splits(level: OpenLevel, rows: OpenRows) -> Choice:
             best = Choice(*(xp.where(better, *pair) for pair in zip(found, best, strict=True)))
     gain = gains.unscaled_gain(search.criterion, best.gain, nodes.weight_scale, nodes.target_scale)
     return best._replace(gain=gain)
+
+
+def _column_at(table: EncodedTable, order: _Order, position: Array) -> Array:
+    """A node that is past its last column gets that one again."""
+    position = minimum(position, table.n_columns - 1)
+    return draws.column_at(table.shuffles, table.n_columns, order, position)
+
+
+def _constants_ahead(
+    table: EncodedTable, rows: OpenRows, order: _Order, position: Array, n_cells: int
+) -> Array:
+    """How many columns from `position` on are constant in each node, as far as `n_cells` show."""
+    backend, n_nodes, count = backend_of(position), position.shape[0], n_cells // rows.row.shape[0]
+    ahead, node = backend.arange(min(count, table.n_columns)), rows.node[:, None]
+    own_order = take(order[0], node), take(order[1], node), take(order[2], node)
+    column = _column_at(table, own_order, take(position, node) + ahead)
+    first_row = take(scatter("maximum", rows.node, rows.row, n_nodes, 0), node)
+    own, first = (cells_at(table, row, column) for row in (rows.row[:, None], first_row))
+    is_same = (own == first) | ((own != own) & (first != first))
+    n_same = backend.xp.min(backend.xp.where(is_same, ahead.shape[0], ahead), axis=1)
+    return scatter("minimum", rows.node, n_same, n_nodes, ahead.shape[0])
 
 
 def _only(rows: OpenRows, kept: Array) -> OpenRows:
