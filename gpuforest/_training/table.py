@@ -64,7 +64,7 @@ def _suits_blocks(X: Array) -> bool:
 def _is_mostly_distinct(X: Array, n_rows: int) -> bool:
     """Whether most values of each column are distinct, in a sample of about `n_rows`."""
     sample = np.sort(X[:: X.shape[0] // n_rows + 1, :: X.shape[1] // _SAMPLED_COLUMNS + 1], axis=0)
-    return 2 * np.count_nonzero(sample[1:] > sample[:-1]) > sample.size
+    return 2 * int(np.count_nonzero(sample[1:] > sample[:-1])) > sample.size
 
 
 def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
