@@ -6,9 +6,9 @@ from gpuforest._arrays import Array
 from gpuforest._kernels.contract import EncodedTable, Samples
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.compiler import at, inline
-from gpuforest._kernels.cpu.compress import WORD, bit_count, first_bits, load_word
+from gpuforest._kernels.cpu.compress import WORD
 from gpuforest._kernels.cpu.vectors import LANES, filled, lane_numbers, load, store
-from gpuforest._kernels.cpu.workspace import CLASS_COPIES, CLASSES_IN_A_BYTE, Workspace
+from gpuforest._kernels.cpu.workspace import CLASS_COPIES, Workspace
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Extremes, Node
 from gpuforest._rules import fixed_point
@@ -71,8 +71,7 @@ def quantise(
             _use_responses(table, samples, node, work)
         return NodeSums(1 + table.responses.shape[1], total, size, are_left)
     if node.greatest_target > node.least_target + 1.0:
-        by_bits = are_left and total == size and table.n_classes <= CLASSES_IN_A_BYTE
-        return NodeSums(_use_present_classes(samples, node, by_bits, work), total, size, are_left)
+        return NodeSums(_use_present_classes(samples, node, work), total, size, are_left)
     _use_channel(work, 0, greatest_label - 1, total - second)
     _use_channel(work, 1, greatest_label, second)
     return NodeSums(2, total, size, are_left)
@@ -99,17 +98,6 @@ def _use_channel(work: Workspace, index: int, channel: int, total: int) -> None:
 
 
 @inline
-def _count_classes(size: int, work: Workspace) -> None:
-    for first in range(0, size, WORD):
-        labels, remaining = load_word(work.label, first), first_bits(size - first)
-        while remaining:
-            label = work.label[at(first + vectors.trailing_zeros(remaining))]
-            same = remaining & vectors.as_bits(labels == label)
-            work.class_units[label] += bit_count(same)
-            remaining ^= same
-
-
-@inline
 def _add_class_units(samples: Samples, node: Node, spacing: int, work: Workspace) -> None:
     sums, entries, units = work.class_units, samples.entry, work.units
     for first in range(0, node.stop - node.start, CLASS_COPIES):  # Padding rows weigh zero.
@@ -123,15 +111,11 @@ def _add_class_units(samples: Samples, node: Node, spacing: int, work: Workspace
 
 
 @inline
-def _use_present_classes(samples: Samples, node: Node, by_bits: bool, work: Workspace) -> int:
+def _use_present_classes(samples: Samples, node: Node, work: Workspace) -> int:
     """Give a channel to each class in the node, so that a deep node pays only for those."""
     sums, n_channels, stop = work.class_units, 0, int(node.greatest_target) + 1
-    size, spacing = node.stop - node.start, 0
-    if by_bits:
-        _count_classes(size, work)
-    else:
-        spacing = sums.shape[0] // CLASS_COPIES * (size > _ROWS_FOR_COPIES)
-        _add_class_units(samples, node, spacing, work)
+    spacing = sums.shape[0] // CLASS_COPIES * (node.stop - node.start > _ROWS_FOR_COPIES)
+    _add_class_units(samples, node, spacing, work)
     for first in range(int(node.least_target), stop, WORD):
         present = 0
         for label in range(first, min(first + WORD, stop), LANES):

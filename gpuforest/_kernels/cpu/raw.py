@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuforest._arrays import Array
 from gpuforest._kernels.cpu import vectors
-from gpuforest._kernels.cpu.compiler import inline, noinline
+from gpuforest._kernels.cpu.compiler import inline
 from gpuforest._kernels.cpu.compress import gathering
 from gpuforest._kernels.cpu.vectors import LANES, filled, lane_numbers, load, load_as, store
 from gpuforest._kernels.cpu.workspace import Matrix
@@ -37,7 +37,7 @@ def _values(raw: RawValues, column: int, first: int) -> Array:
     return to_float(_gather(raw.matrix.values, offset, 1, raw.row_at, first))
 
 
-@noinline
+@inline
 def side_codes(
     raw: RawValues, key: int, column: int, size: int, out: Array
 ) -> tuple[int, int, bool]:
