@@ -28,7 +28,7 @@ _SAFE_FRACTION, _UTMOST_FRACTION = 0.5, 0.9
 _MAX_BATCH_SAMPLES = 2**30  # Slices and node numbers are int32.
 # A growing tree takes several times the memory of a finished one. So unless batches are small,
 # each thread on the host grows its trees in this many rounds.
-_ROUNDS, _SMALL_BATCH_SAMPLES = 5, 2**18
+_ROUNDS, _SMALL_BATCH_SAMPLES = 20, 2**18
 _LEAST_BUDGET = 2**10
 _VALUES_QUICKLY_ENCODED = 2**22
 _CELLS_QUICKLY_GROWN = 2**22
