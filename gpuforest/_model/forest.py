@@ -25,12 +25,15 @@ import numpy as np
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, Backend, backend_of
-from gpuforest._arrays.operations import owners, take, where_true
+from gpuforest._arrays.operations import owners, running_total, take, where_true
 from gpuforest._arrays.threads import in_threads
 from gpuforest._model.members import Members, join_members
 from gpuforest._model.sparse_values import SparseValues
 from gpuforest._rules.criteria import Criterion
 from gpuforest._rules.primitives import maximum, to_float, to_int, where
+
+LAST_BIT = 63
+"""The highest bit of an int64 that holds a set of categories."""
 
 
 class Routes(NamedTuple):
@@ -177,6 +180,20 @@ class Forest:
             values = self.sparse_values.dense(self.n_outputs)
         self.backend.finish()
         return self.stored_leaf_values._replace(values=values)
+
+    @cached_property
+    def left_category_bits(self) -> Array:
+        """int64 (sets), on the host: a bit for each category that goes left.
+
+        `LAST_BIT` stands for all higher categories too. A set that lists one of those gets 0.
+        """
+        categories, sizes = self.routes.categories, self.routes.set_sizes
+        is_small = categories[self.routes.first_category[1:] - 1] < LAST_BIT
+        each = np.left_shift(1, categories[is_small.repeat(sizes)], dtype=np.int64)
+        members = np.bitwise_or.reduceat(each, running_total(sizes[is_small])[:-1])
+        bits = np.zeros(len(sizes), np.int64)
+        bits[is_small] = np.where(self.routes.categories_left[is_small], members, ~members)
+        return bits
 
     @cached_property
     def placed_members(self) -> list[Members]:

@@ -65,10 +65,15 @@ def test_many_rows_on_two_threads_equal_each_row_on_its_own(backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_tiles_agree_with_rows_that_are_traversed_in_place(dtype, order):
-    """The trees reach well below their top levels, and the last tile is not full."""
+@pytest.mark.parametrize("n_categories", [4, 40, 62, 63, 64, 65, 150])
+def test_tiles_agree_with_rows_that_are_traversed_in_place(dtype, order, n_categories):
+    """The trees reach well below their top levels, and the last tile is not full.
+
+    Sets of the first 63 categories are held as bits, and other sets are searched.
+    """
     rng = np.random.default_rng(0)
-    X = np.column_stack([rng.normal(size=(2200, 2)), rng.integers(40, size=2200)])
+    X = np.column_stack([rng.normal(size=(2200, 2)), rng.integers(n_categories, size=2200)])
+    X[:700:9, 2] = n_categories  # This category is new.
     X[rng.random(X.shape) < 0.1] = np.nan
     model = CPU.regressor(3, categorical_features=[2]).fit(X[700:], rng.normal(size=1500))
     X, routes = X[:700], model._forest.routes

@@ -75,7 +75,7 @@ def _route_rows(
             n_traversals, n_active = n_traversals + wanted, n_active + (wanted & (root >= 0))
             tree, row = (tree, row + 1) if row + 1 < task.stop_row else (tree + 1, task.first_row)
         cells = X.values, X.column_step
-        traversal.descend(routes, cells, n_active, state)
+        traversal.descend(routes, cells, n_active, state, routes.categories.shape[0] > 0)
         for item in range(n_traversals):
             reached = trees[item], rows[item], ~state.reference[item]
             traversal.record_leaf(routes, leaf_values, reached, out)

@@ -18,6 +18,7 @@ from gpuforest._kernels.cpu.traversal import RouteOutputs, TileTraversals, Trave
 from gpuforest._kernels.cpu.vectors import as_bits, filled, load, prefetch, store, width_of
 from gpuforest._kernels.scalar.traversal import (
     add_label,
+    column_of,
     label_at,
     leaf_values_of,
     root_of,
@@ -29,7 +30,7 @@ from gpuforest._rules.routing import goes_right, member_goes_right, rounded_down
 _ROWS = traversal.TRAVERSALS_AT_ONCE
 _LEAST_ROWS, _MOST_COLUMNS = 64, 2**13
 _COLUMNS_PER_TREE = 50  # Copying this many values costs what tiles save in one traversal.
-_SPLITS_PER_TRAVERSAL = 100  # So does packing this many splits.
+_SPLITS_PER_TRAVERSAL = 35  # So does packing this many splits.
 _TOP_BYTES = 512  # Of thresholds in a tree's top levels. For float32, that is seven levels.
 _TOP_CATEGORIES, _EXACT_CATEGORIES = 32, 2**24  # float32 holds every category up to 2**24.
 _LEAST_BYTES, _MOST_BYTES = 2**20, 2**23  # Of a task's tiles.
@@ -50,7 +51,10 @@ class Tiles(NamedTuple):
     lists: Array
     """Five scratch lists of traversals."""
     packed: Array
-    """Room for the splits of the largest tree."""
+    left_bits: Array
+    """These two have room for the splits of the largest tree."""
+    bits_of_set: Array
+    """The forest's `left_category_bits`."""
 
 
 def are_worthwhile(forest: Forest, X: Array, trees: range, n_threads: int) -> bool:
@@ -65,12 +69,14 @@ def route(forest: Forest, X: Array, trees: range, outputs: RouteOutputs, n_threa
     top_bytes = _TOP_BYTES // 2 if vectors.IS_X86_BEFORE_AVX512 else _TOP_BYTES
     in_top = first_split[:-1, None] + np.arange(top_bytes // X.itemsize - 1)
     thresholds = rounded_down(forest.routes.threshold.take(in_top, mode="clip"), X.dtype)
-    most_splits = np.diff(first_split).max()
+    most_splits, bits_of_set = np.diff(first_split).max(), forest.left_category_bits
 
     def route_part(task: TraversalTask) -> None:
         scratch = aligned_zeros(_ROWS, f"i{X.itemsize}"), traversal.empty_lists(5)
         packed = traversal.empty_packed(most_splits, X.dtype)
-        tiles = Tiles(_as_tiles(X[task.first_row : task.stop_row]), thresholds, *scratch, packed)
+        left_bits = np.empty(most_splits if len(bits_of_set) else 0, np.int64)
+        values = _as_tiles(X[task.first_row : task.stop_row])
+        tiles = Tiles(values, thresholds, *scratch, packed, left_bits, bits_of_set)
         _route_tiles(forest.routes, forest.leaf_values, tiles, task, outputs)
 
     # A task packs every tree once, so larger trees are worth more rows, even beyond the cache.
@@ -101,9 +107,12 @@ def _route_tiles(
     for tree in range(task.first_tree, task.stop_tree):
         own = leaf_values_of(routes, leaf_values, tree)
         first_split = routes.first_split[at(tree)]
-        state = TileTraversals(first_split, tiles.packed, reference, lists[2], lists[3], lists[4])
+        state = TileTraversals(
+            first_split, tiles.packed, tiles.left_bits, reference, lists[2], lists[3], lists[4]
+        )
         thresholds = tiles.thresholds[at(tree - task.first_tree)]
         _pack(routes, leaf_values, tree, tiles.packed)
+        searches = tiles.bits_of_set.shape[0] > 0 and _pack_sets(routes, tree, tiles)
         for index in range(tiles.values.shape[0]):
             tile, first_row = tiles.values[index], task.first_row + index * _ROWS
             n_rows = min(_ROWS, task.stop_row - first_row)
@@ -120,7 +129,7 @@ def _route_tiles(
                 n_traversals += bit_count(bits)
                 bits &= _at_splits(reference, first)
                 n_active = append_compressed(state.active, n_active, items, bits)
-            traversal.descend(routes, (tile, _ROWS), n_active, state)
+            traversal.descend(routes, (tile, _ROWS), n_active, state, searches)
 
             if out.leaves.shape[0]:
                 for item in range(n_rows):
@@ -149,6 +158,24 @@ def _pack(routes: Routes, leaf_values: LeafValues, tree: int, out: Array) -> Non
             prefetch(leaf_values.label, leaves.first_label + number)
         else:
             prefetch(leaf_values.values, leaves.first_value + number)
+
+
+@inline
+def _pack_sets(routes: Routes, tree: int, tiles: Tiles) -> bool:
+    """Complete the packed categorical splits, and return whether any set is too large for bits.
+
+    A set of bits gets a threshold that every category is above, so its bits alone send rows left.
+    A larger set gets NaN.
+    """
+    first, has_large_set = routes.first_split[at(tree)], False
+    for number in range(routes.first_split[at(tree + 1)] - first):
+        split, own = first + number, tiles.packed[number]
+        is_set, threshold = routes.column[at(split)] < 0, routes.threshold[at(split)]
+        bits = tiles.bits_of_set[at(int(where(is_set, threshold, 0.0)))]
+        tiles.left_bits[number], own.cell = where(is_set, bits, 0), column_of(routes, split) * _ROWS
+        own.threshold = where(is_set, where(bits == 0, np.nan, -1.0), threshold)
+        has_large_set |= is_set & (bits == 0)
+    return has_large_set
 
 
 @inline

@@ -18,8 +18,9 @@ from gpuforest._kernels.scalar.traversal import (
     leaf_values_of,
     next_by_category,
     next_by_number,
+    next_reference,
 )
-from gpuforest._model.forest import LeafValues, Routes
+from gpuforest._model.forest import LAST_BIT, LeafValues, Routes
 from gpuforest._rules.primitives import to_int, where
 
 _MOST_TRAVERSALS = 2**24  # In one task, which cannot be interrupted by Ctrl-C.
@@ -39,7 +40,7 @@ class Traversals(NamedTuple):
     active: Array
     """The traversals that have not reached a leaf."""
     categorical: Array
-    """The active traversals that are at a categorical split."""
+    """The active traversals that must search a set of categories."""
 
 
 class TileTraversals(NamedTuple):
@@ -48,6 +49,8 @@ class TileTraversals(NamedTuple):
     first_split: int
     packed: Array
     """The tree's splits, in an array from `empty_packed`."""
+    left_bits: Array
+    """Each split's `Forest.left_category_bits`, or 0. It is empty if the forest has no sets."""
     reference: Array
     active: Array
     categorical: Array
@@ -133,11 +136,13 @@ _position_of: Callable[[Any, int], tuple[int, int]] = inline_by_layout(_position
 
 
 @inline
-def descend(routes: Routes, cells: _Cells, n_active: int, state: _State) -> None:
-    """Take each listed traversal to its leaf. Finished ones leave the list without a branch."""
-    has_categories = routes.categories.shape[0] > 0
+def descend(routes: Routes, cells: _Cells, n_active: int, state: _State, searches: bool) -> None:
+    """Take each listed traversal to its leaf. Finished ones leave the list without a branch.
+
+    `searches` is whether any split may need a search of its set of categories.
+    """
     while n_active:
-        n_categorical = _separate_categorical(routes, n_active, state) if has_categories else 0
+        n_categorical = _separate_categorical(routes, n_active, state) if searches else 0
         n_active = _pass_numbers(state, routes, cells, n_active - n_categorical)
         if n_categorical:
             n_active = _pass_categories(routes, cells, n_categorical, n_active, state)
@@ -179,11 +184,15 @@ def _pass_in_tile(routes: Routes, tile: Array, n_active: int, state: TileTravers
         number = state.reference[at(item)]
         own = state.packed[at(number)]
         value = tile[at(own.cell + item)]
-        child = to_int(where(value > own.threshold, own.right, own.left))
+        is_right = value > own.threshold
+        if state.left_bits.shape[0]:
+            bit = to_int(where(value < LAST_BIT, where(value > 0, value, 0), LAST_BIT))
+            is_right &= (state.left_bits[at(number)] >> bit) & 1 == 0
+        child = to_int(where(is_right, own.right, own.left))
         if not (value < own.threshold) | (value > own.threshold):
             # Only a missing value, or one that equals the rounded threshold, needs the split.
             split = state.first_split + number
-            child = next_by_number(routes, split, tile, item, TRAVERSALS_AT_ONCE)
+            child = next_reference(routes, split, tile, item, TRAVERSALS_AT_ONCE)
         state.reference[at(item)] = state.reached[index] = child
     n_left = 0
     for first in range(0, n_active, ITEMS):
@@ -210,15 +219,20 @@ def _go_on(routes: Routes, state: _State, move: tuple[int, int]) -> bool:
     return reference >= 0
 
 
+_needs_search = inline_by_layout(
+    lambda state, routes, item: routes.column[at(_position_of(state, item)[0])] < 0,
+    lambda state, routes, item: np.isnan(state.packed[at(state.reference[at(item)])].threshold),
+)
+
+
 @noinline
 def _separate_categorical(routes: Routes, n_active: int, state: _State) -> int:
-    """Move the traversals at categorical splits to their own list, and prefetch their sets."""
+    """Move the traversals that need a search to their own list, and prefetch their sets."""
     n_numeric, n_categorical = 0, 0
     for first in range(0, n_active, ITEMS):
         n_items, on_categories = min(ITEMS, n_active - first), 0
         for lane in range(n_items):
-            split = _position_of(state, state.active[at(first + lane)])[0]
-            on_categories |= (routes.column[at(split)] < 0) << lane
+            on_categories |= _needs_search(state, routes, state.active[at(first + lane)]) << lane
         items, numeric = load(state.active, first), on_categories ^ ((1 << n_items) - 1)
         n_numeric = append_compressed(state.active, n_numeric, items, numeric)
         n_categorical = append_compressed(state.categorical, n_categorical, items, on_categories)
