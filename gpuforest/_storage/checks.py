@@ -98,8 +98,8 @@ def _check_columns(model: Any, parts: Fields) -> None:
     if (profile := parts["profile"]) is not None:
         types = {int: "n_rows n_sampled", "int64": "n_missing", "float64": "least greatest"}
         check_types(profile, types)
-        lengths = {len(profile[key]) for key in ("n_missing", "least", "greatest")}
-        require(len(lengths) == 1 and profile["n_sampled"] > 0, "the columns' profile is wrong")
+        is_whole = len(profile["least"]) == len(profile["greatest"]) <= len(profile["n_missing"])
+        require(is_whole and profile["n_sampled"] > 0, "the columns' profile is wrong")
 
 
 def _check_trees(model: Any, parts: Fields) -> None:

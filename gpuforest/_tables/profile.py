@@ -18,7 +18,10 @@ _COLUMNS_WORTH_A_LOOP = 24
 
 
 class Profile(NamedTuple):
-    """The arrays have an entry for each of the first `MOST_COLUMNS` columns of a dense table."""
+    """The arrays have an entry for each of the first `MOST_COLUMNS` columns of a dense table.
+
+    A sparse table has no ranges, and one count of the missing values in all its columns.
+    """
 
     n_rows: int
     """The training rows that have a weight."""
@@ -29,6 +32,10 @@ class Profile(NamedTuple):
     """float64, as the column is encoded. NaN if every value is missing."""
     greatest: Array
 
+    @property
+    def is_sparse(self) -> bool:
+        return not len(self.least)
+
 
 def measure_columns(X: Array, rows: Array | None = None) -> tuple[Rounded, Profile]:
     """What a model keeps of a float matrix's `rows` (None is all), for exports and its summary."""
@@ -38,7 +45,8 @@ def measure_columns(X: Array, rows: Array | None = None) -> tuple[Rounded, Profi
 def _profile(X: Array, rows: Array | None) -> Profile:
     n_rows = X.shape[0] if rows is None else len(rows)
     if is_sparse(X):
-        return Profile(n_rows, n_rows, np.empty(0, np.int64), np.empty(0), np.empty(0))
+        n_missing = np.array([np.count_nonzero(np.isnan(X.data))], np.int64)
+        return Profile(n_rows, n_rows, n_missing, np.empty(0), np.empty(0))
     is_small = n_rows <= _MOST_ROWS and n_rows * X.shape[1] <= _MOST_CELLS
     wanted = min(_SAMPLED_ROWS, _SAMPLED_CELLS // min(X.shape[1], MOST_COLUMNS))
     if wanted < n_rows and not (is_small and backend_of(X).is_host):

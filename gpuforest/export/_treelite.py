@@ -15,6 +15,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.forest import Forest
 from gpuforest._model.tree_view import TreeView
+from gpuforest._tables.profile import Profile
 from gpuforest.export._models import averaged_forest, check_sizes
 
 _FORMAT = (4, 0, 0)
@@ -26,16 +27,20 @@ _EVERY = -1
 
 
 @on_snapshot
-def to_treelite(model: Any) -> Any:
+def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     """A `treelite.Model` with the same trees and node numbers, in float64.
 
-    It takes a dense `encode(model, X)`, as float32 or float64, and every row reaches the same
-    leaves as in `model`. `treelite.gtil.predict` gives an array of shape (rows, outputs, classes),
+    It takes `encode(model, X)`, as float32 or float64, and every row reaches the same leaves
+    as in `model`. `treelite.gtil.predict` gives an array of shape (rows, outputs, classes),
     which holds class probabilities, the predicted target, or the negated `score_samples`.
 
     Parameters
     ----------
     model : fitted gpuforest estimator
+    sparse : bool or None, default=None
+        Treelite cannot tell an absent entry of a sparse matrix from a missing value. With True,
+        both go where zero does, so that sparse input is exact. With False, both are missing, so
+        that dense input with NaN is exact. None follows the input that `model` was fitted on.
 
     Raises
     ------
@@ -44,6 +49,8 @@ def to_treelite(model: Any) -> Any:
     """
     forest = averaged_forest(model, "Treelite")
     check_sizes(forest, "Treelite", n_copies=3)  # As parts, joined, and read back.
+    if sparse is None:
+        sparse = _expects_sparse_input(model._profile)
     import treelite
 
     n_classes = tuple(map(len, model._classes))
@@ -52,8 +59,19 @@ def to_treelite(model: Any) -> Any:
         forest, usual_length = _for_float32_ratio(forest, model._usual_length)
     parts = _header(model, forest, usual_length)
     for index in range(forest.n_trees):
-        parts.append(_tree(forest.tree(index), model._schema.n_encoded, n_classes))
+        parts.append(_tree(forest.tree(index), model._schema.n_encoded, n_classes, sparse))
     return treelite.Model.deserialize_bytes(b"".join(parts))
+
+
+def _expects_sparse_input(profile: Profile | None) -> bool:
+    if profile is None or not profile.is_sparse:
+        return False
+    if profile.n_missing.any():
+        raise ValueError(
+            "The model was fitted on a sparse matrix that holds NaN, and Treelite cannot tell NaN "
+            "from an absent entry. Pass sparse=False, and give Treelite dense input."
+        )
+    return True
 
 
 def _for_float32_ratio(forest: Forest, usual_length: float) -> tuple[Forest, float]:
@@ -89,10 +107,12 @@ def _header(model: Any, forest: Forest, usual_length: float) -> list[bytes]:
     ]
 
 
-def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...]) -> bytes:
+def _tree(tree: Forest, n_columns: int, n_classes: tuple[int, ...], sparse: bool) -> bytes:
     view = TreeView(tree, n_columns, n_classes, "squared_error")
     is_leaf, on_categories = view.children_left < 0, view.is_categorical
     is_numeric, missing_left = ~is_leaf & ~on_categories, view.missing_go_to_left.astype(bool)
+    if sparse:
+        missing_left = np.where(is_numeric, view.threshold >= 0, missing_left)
     # nvForest reads `<= inf` as `< inf`. With the children swapped, `< -inf` is the same test.
     is_swapped = is_numeric & (view.threshold == np.inf)
     children = np.stack([view.children_left, view.children_right])

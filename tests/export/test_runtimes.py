@@ -1,5 +1,8 @@
 """The exports for serving, each run in its own runtime."""
 
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,8 +61,8 @@ def check_onnx(model, rows):
     return assert_array_equal(outputs[0], model.predict(rows))
 
 
-def check_treelite(model, rows):
-    exported = treelite.Model.deserialize_bytes(to_treelite(model).serialize_bytes())
+def check_treelite(model, rows, **options):
+    exported = treelite.Model.deserialize_bytes(to_treelite(model, **options).serialize_bytes())
     model = on_encoded_rows(model)
     leaves = treelite.gtil.predict_leaf(exported, rows, nthread=1)
     assert_array_equal(leaves, model.apply(rows).reshape(len(rows), -1))
@@ -167,9 +170,33 @@ def test_real_tables(check, name):
     check(model.fit(table.frame[::2], table.y[::2]), table.frame)
 
 
-def test_a_model_of_sparse_rows(check):
-    rows = sparse.csr_array(np.where(X > 0, X, 0))
-    check(fitted("RandomForestClassifier", rows), rows.toarray())
+SPARSE = sparse.csr_array(np.where(abs(X) > 0.5, X, 0))  # Zeros go both left and right.
+
+
+@pytest.mark.parametrize("run", [check_onnx, partial(check_treelite, sparse=False)])
+def test_a_model_of_sparse_rows_on_dense_ones(run):
+    model = fitted("RandomForestClassifier", SPARSE)
+    for dtype in (np.float32, np.float64):
+        run(model, rows_on_thresholds(model, SPARSE.toarray(), dtype))
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "IsolationForest"])
+def test_treelite_reads_absent_entries_as_zeros(kind):
+    stored = pickle.loads(pickle.dumps(fitted(kind, SPARSE)))
+    of_dense_rows = fitted(kind, SPARSE.toarray())
+    for model, options in ((stored, {}), (of_dense_rows, {"sparse": True})):
+        exported, expected = to_treelite(model, **options), model.apply(SPARSE).reshape(len(X), -1)
+        for rows in (sparse.csr_matrix(encode(model, SPARSE)), SPARSE.toarray()):
+            assert_array_equal(treelite.gtil.predict_leaf(exported, rows), expected)
+
+
+def test_treelite_cannot_tell_nan_from_an_absent_entry():
+    rows = SPARSE.copy()
+    rows.data[::7] = np.nan
+    model = fitted("RandomForestClassifier", rows)
+    with pytest.raises(ValueError, match=r"holds NaN.*sparse=False"):
+        to_treelite(model)
+    check_treelite(model, rows.toarray(), sparse=False)
 
 
 def test_trees_in_several_groups(monkeypatch):
