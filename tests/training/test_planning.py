@@ -86,8 +86,8 @@ def test_threads_grow_with_the_square_root_of_the_work(n_steps, n_threads):
     assert planning._useful_threads(n_steps) == n_threads
 
 
-@pytest.mark.parametrize(("n_trees", "longest"), [(8, 4), (30, 6), (100, 20)])
-def test_large_batches_hold_at_most_a_fifth_of_the_trees(plans, n_trees, longest):
+@pytest.mark.parametrize(("n_trees", "longest"), [(8, 4), (100, 5), (200, 10)])
+def test_large_batches_hold_at_most_a_twentieth_of_the_trees(plans, n_trees, longest):
     X = np.arange(2.0**16)[:, None] % 9
     CPU.classifier(n_trees, n_jobs=1, max_depth=1).fit(X, X[:, 0] > 4)
     assert max(map(len, plans[0].batches)) == longest
