@@ -17,7 +17,6 @@ from gpuforest._rules import draws
 from gpuforest._rules.primitives import to_float
 from gpuforest._training.planning import in_less_memory
 from gpuforest._training.samplers import PackedBags, Sampler
-from gpuforest._training.stages import stage
 from gpuforest._training.train import Report, no_report
 
 _BYTES_PER_COUNT = 48  # The most that any kernel set needs while it draws one.
@@ -99,8 +98,7 @@ def oob_predictions(bagged: BaggedRows) -> Array:
         divisor = backend.xp.where(n_trees > 0, to_float(n_trees), math.nan)
         return to_host(totals / divisor[:, None] * bagged.forest.units.target)
 
-    with stage("out of bag", backend):
-        return in_less_memory(within, bagged.budget)
+    return in_less_memory(within, bagged.budget)
 
 
 def oob_totals(bagged: BaggedRows, report: Report) -> tuple[Array, Array]:

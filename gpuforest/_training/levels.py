@@ -21,7 +21,6 @@ from gpuforest._training import monotonic, pruning
 from gpuforest._training.grown import Grown, Nodes
 from gpuforest._training.recipe import Job
 from gpuforest._training.relabelling import Relabelling
-from gpuforest._training.stages import stage
 
 
 def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
@@ -37,9 +36,8 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
     is_plain = not job.recipe.acts_between_levels
     if is_plain and isinstance(batch, WholeTreeBatch) and batch.n_threads <= len(seeds):
         relabelling.before_split(frontier, 0)
-        with stage("split", backend):
-            constraints = NodeConstraints(minimums.leaf_weight, bounds)
-            return batch.split_to_the_leaves(frontier, constraints, stopping.max_depth)
+        constraints = NodeConstraints(minimums.leaf_weight, bounds)
+        return batch.split_to_the_leaves(frontier, constraints, stopping.max_depth)
 
     levels: list[Grown] = []
     for depth in itertools.count():
@@ -48,18 +46,16 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
             levels.append(Grown.all_leaves(frontier, bounds))
             break
         relabelling.before_split(frontier, depth)
-        with stage("split", backend):
-            constraints = NodeConstraints(minimums.leaf_weight, monotonic.for_search(job, bounds))
-            splits = relabelling.after_split(frontier, batch.split(frontier, constraints))
-        with stage("frontier", backend):
-            accepted = splits.column != LEAF
-            if stopping.min_impurity_decrease:
-                accepted = accepted & (splits.gain >= take(minimums.gain, frontier.tree))
-            if stopping.max_leaves:
-                nodes = Nodes.of(frontier, bounds, accepted)
-                newest = Grown(nodes, take_each(splits, where_true(accepted)))
-                accepted = pruning.within_reach(levels, newest, stopping.max_leaves)
-            children, splits = batch.open_children(frontier, splits, where_true(accepted))
+        constraints = NodeConstraints(minimums.leaf_weight, monotonic.for_search(job, bounds))
+        splits = relabelling.after_split(frontier, batch.split(frontier, constraints))
+        accepted = splits.column != LEAF
+        if stopping.min_impurity_decrease:
+            accepted = accepted & (splits.gain >= take(minimums.gain, frontier.tree))
+        if stopping.max_leaves:
+            nodes = Nodes.of(frontier, bounds, accepted)
+            newest = Grown(nodes, take_each(splits, where_true(accepted)))
+            accepted = pruning.within_reach(levels, newest, stopping.max_leaves)
+        children, splits = batch.open_children(frontier, splits, where_true(accepted))
         levels.append(Grown(Nodes.of(frontier, bounds, accepted), splits))
         if not children.size.shape[0]:
             break

@@ -20,7 +20,6 @@ from gpuforest._training.grown import Grown
 from gpuforest._training.ordered_columns import with_ordered_columns
 from gpuforest._training.recipe import Job, Recipe
 from gpuforest._training.samplers import Sampler
-from gpuforest._training.stages import stage
 from gpuforest._training.table import as_raw, is_quicker_raw, make_table
 from gpuforest._training.targets import Targets
 from gpuforest._training.task import Task
@@ -94,46 +93,42 @@ def _train(
 
 
 def _prepare(kernels: Kernels, X: Array, targets: Targets, recipe: Recipe, budget: int) -> Job:
-    with stage("encode", kernels.backend):
-        is_relabelled, numbers = recipe.relabeller is not None, recipe.sampler.row_numbers
-        task = Task(kernels.backend, targets, recipe.criterion, is_relabelled, numbers)
-        recipe = recipe.for_planning()
-        if is_quicker_raw(kernels, X, recipe):
-            X = as_raw(X)
-        planning.refuse_before_encoding(kernels, X, task, recipe, budget)
-        encoder = copy.copy(kernels)
-        encoder.n_threads = planning.encoding_threads(kernels, X, budget)
-        table = make_table(encoder, X, task, recipe, budget)
-        job = with_ordered_columns(Job(kernels, table, task, recipe))
-        return job._replace(has_missing=columns_with_missing(job.table, recipe.categorical))
+    is_relabelled, numbers = recipe.relabeller is not None, recipe.sampler.row_numbers
+    task = Task(kernels.backend, targets, recipe.criterion, is_relabelled, numbers)
+    recipe = recipe.for_planning()
+    if is_quicker_raw(kernels, X, recipe):
+        X = as_raw(X)
+    planning.refuse_before_encoding(kernels, X, task, recipe, budget)
+    encoder = copy.copy(kernels)
+    encoder.n_threads = planning.encoding_threads(kernels, X, budget)
+    table = make_table(encoder, X, task, recipe, budget)
+    job = with_ordered_columns(Job(kernels, table, task, recipe))
+    return job._replace(has_missing=columns_with_missing(job.table, recipe.categorical))
 
 
 def _batches(
     job: Job, plan: planning.Plan, sampler: Sampler, is_slow: bool
 ) -> Generator[Forest, None, None]:
     kernels, task, recipe = job.kernels, job.task, job.recipe
-    backend = kernels.backend
 
     def grow_batch(trees: range) -> Forest:
         seeds = recipe.seeds[trees.start : trees.stop]
-        with stage("bootstrap", backend):
-            counts, held_out = sampler.counts(kernels, seeds), None
-            if sampler.holds_out:
-                counts, held_out = maximum(counts, 0), counts < 0
-            samples, bounds = kernels.list_drawn(counts, task.rows)
-            roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
-            if recipe.balance_each_tree:
-                samples = task.balanced(samples, roots)
-            own = with_orders(job, samples, roots, seeds, sampler.group_of_row)
-            batch = kernels.start(own.table, recipe.splitting, samples, plan.threads_per_batch)
-            del counts, samples
+        counts, held_out = sampler.counts(kernels, seeds), None
+        if sampler.holds_out:
+            counts, held_out = maximum(counts, 0), counts < 0
+        samples, bounds = kernels.list_drawn(counts, task.rows)
+        roots = Slices(bounds[:-1], bounds[1:] - bounds[:-1])
+        if recipe.balance_each_tree:
+            samples = task.balanced(samples, roots)
+        own = with_orders(job, samples, roots, seeds, sampler.group_of_row)
+        batch = kernels.start(own.table, recipe.splitting, samples, plan.threads_per_batch)
+        del counts, samples
         grown = levels.grow(job, batch, roots, seeds)
         samples = batch.samples
         del batch  # Assembling needs its memory.
-        with stage("assemble", backend):
-            if isinstance(grown, Grown):
-                grown = grown.by_tree(len(seeds))
-            return assemble(own, grown, samples, seeds, held_out)
+        if isinstance(grown, Grown):
+            grown = grown.by_tree(len(seeds))
+        return assemble(own, grown, samples, seeds, held_out)
 
     return each_in_threads(grow_batch, plan.batches, plan.n_workers, is_slow)
 

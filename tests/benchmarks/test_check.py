@@ -192,4 +192,6 @@ def test_the_whole_command_on_reduced_sizes(backend, tmp_path):
     assert {case.name for case in cases.FITS + cases.ANALYSES} < set(report["steps"])
     kernels = report["steps"]["kernels to predict"]["details"]["kernels"]
     assert kernels["route._add_leaf_values"]["launches"] == 1
-    assert report["steps"]["kernels to fit fully grown"]["details"]["stages"]["encode"] > 0
+    stages = report["steps"]["kernels to fit fully grown"]["details"]["stages"]
+    assert list(stages) == ["encode", "grow", "assemble"]
+    assert min(stages.values()) > 0

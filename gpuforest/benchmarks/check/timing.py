@@ -4,12 +4,14 @@ import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
+from time import perf_counter
 from typing import Any, NamedTuple
 from unittest import mock
 
 from gpuforest._arrays import gpu
 from gpuforest._arrays.backend import HOST
-from gpuforest._training.stages import record_stages
+from gpuforest._training import levels, train
 from gpuforest.benchmarks.check.equality import FAILED, PASSED, Outcome
 from gpuforest.benchmarks.contenders import Contender
 from gpuforest.benchmarks.measure import describe_time, seconds_of
@@ -18,6 +20,7 @@ from gpuforest.benchmarks.tables import GENERATED, load_table
 _TREES = 100
 _LEAST_ROWS = 400
 _MOST_CALLS, _SECONDS_FOR_MORE_CALLS = 6, 2.0
+_STAGES = {"encode": (train, "_prepare"), "grow": (levels, "grow"), "assemble": (train, "assemble")}
 
 
 class TimedJob(NamedTuple):
@@ -115,8 +118,7 @@ def time_kernels(contender: Contender, workload: TimedJob, scale: float) -> Outc
     with mock.patch.object(compiler, "_queue", queue_between_events):
         whole = seconds_of(work)
     gpu.synchronize()
-    with record_stages() as stages:
-        work()
+    stages = _seconds_by_stage(work)
 
     seconds = {
         name: sum(gpu.cuda().get_elapsed_time(*pair) for pair in pairs) / 1e3
@@ -127,6 +129,25 @@ def time_kernels(contender: Contender, workload: TimedJob, scale: float) -> Outc
     longest = ", ".join(f"{name} {describe_time(seconds[name])}" for name in names[:3])
     summary = f"{longest}, of {describe_time(whole)} for {description}"
     return Outcome(PASSED, summary, {"seconds": whole, "kernels": kernels, "stages": stages})
+
+
+def _seconds_by_stage(work: Callable[[], Any]) -> dict[str, float]:
+    """The GPU is waited for on both sides of each stage, which slows the work a little."""
+    seconds: dict[str, float] = defaultdict(float)
+
+    def timed(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        gpu.synchronize()
+        began, result = perf_counter(), function(*arguments)
+        gpu.synchronize()
+        seconds[name] += perf_counter() - began
+        return result
+
+    with ExitStack() as patches:
+        for name, (module, function) in _STAGES.items():
+            wrapper = functools.partial(timed, name, getattr(module, function))
+            patches.enter_context(mock.patch.object(module, function, wrapper))
+        work()
+    return dict(seconds)
 
 
 def time_tuning(contender: Contender, change: dict[str, Any], scale: float) -> Outcome:
