@@ -141,18 +141,14 @@ def _reverse_negatives(bits: Array) -> Array:
     return bits ^ ((bits >> 63) & ~_SIGN_BIT)
 
 
-def aligned_zeros(size: int, dtype: Any) -> Array:
+def aligned_empty(size: int, dtype: Any, allocate: Callable[..., Array] = np.empty) -> Array:
     """A host array that starts on a cache line, and has a cache line of padding behind it."""
-    return _aligned(np.zeros, size, dtype)
-
-
-def aligned_empty(size: int, dtype: Any) -> Array:
-    """Like `aligned_zeros`, but unset. NumPy holds the GIL while it clears memory."""
-    return _aligned(np.empty, size, dtype)
-
-
-def _aligned(allocate: Callable[..., Array], size: int, dtype: Any) -> Array:
     n_bytes = size * np.dtype(dtype).itemsize
     memory = allocate(n_bytes + 128, np.uint8)
     first = -memory.__array_interface__["data"][0] % 64
     return memory[first : first + n_bytes].view(dtype)
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """Prefer `aligned_empty` where it will do, as NumPy holds the GIL while it clears memory."""
+    return aligned_empty(size, dtype, np.zeros)

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import Backend
+from gpuforest._arrays.backend import HOST, Backend
+from gpuforest._arrays.operations import aligned_zeros
 from gpuforest._model.forest import Forest
 from gpuforest._rules import gains
 
@@ -30,6 +31,14 @@ def padded_width(n_columns: int, dtype: str) -> int:
     if n_columns > line:
         return -(-n_columns // line) * line
     return max(1 << (n_columns - 1).bit_length(), line // 16)
+
+
+def blank_codes(backend: Backend, n_rows: int, n_columns: int, dtype: str) -> Array:
+    """Zeros in the layout of `EncodedTable.codes`."""
+    shape = n_rows, padded_width(n_columns, dtype)
+    if backend is HOST:
+        return aligned_zeros(n_rows * shape[1], dtype).reshape(shape)
+    return backend.zeros(shape, dtype)
 
 
 class SparseLines(NamedTuple):

@@ -10,7 +10,6 @@ from gpuforest._arrays.backend import backend_of, to_host
 from gpuforest._arrays.operations import (
     contiguous,
     float_bits,
-    interleave,
     running_total,
     take,
     where_true,
@@ -69,16 +68,12 @@ def _block_codebook(columns: Array, may_merge: Array) -> Codebook:
     values, counts = _sorted_distinct(columns)
     if values.shape[0] <= MAX_CODE or not may_merge.any():
         return Codebook(counts, values, values)
-    if columns.shape[1] == 1:
-        last = code_ends(values)
-        counts = backend.full(1, last.shape[0], "int64")
-    else:
-        bounds = running_total(to_host(counts))
-        is_merged = may_merge & (np.diff(bounds) > MAX_CODE)
-        if not is_merged.any():
-            return Codebook(counts, values, values)
-        last = _code_ends_of_columns(values, bounds[:-1][is_merged], bounds[1:][is_merged])
-        counts = xp.diff(xp.searchsorted(last, backend.put(bounds)))
+    bounds = running_total(to_host(counts))
+    is_merged = may_merge & (np.diff(bounds) > MAX_CODE)
+    if not is_merged.any():
+        return Codebook(counts, values, values)
+    last = code_ends(values, np.column_stack([bounds[:-1], bounds[1:]])[is_merged].tolist())
+    counts = xp.diff(xp.searchsorted(last, backend.put(bounds)))
     first = xp.concat([backend.zeros(1, "int64"), last[:-1] + 1])
     return Codebook(counts, take(values, first), take(values, last))
 
@@ -113,25 +108,23 @@ def transposed(columns: Array) -> Array:
     return out
 
 
-def code_ends(values: Array) -> Array:
-    """Choose at most `MAX_CODE` of the sorted, distinct values to end a code each.
+def code_ends(
+    values: Array, spans: Sequence[Sequence[int]] = (), n_hashed: int = _N_HASHED
+) -> Array:
+    """Choose at most `MAX_CODE` of a column's sorted, distinct values to end a code each.
 
     The extremes keep the tails exact. The last value in each interval of an even grid keeps any
     wide gap between two codes. The values of least hash follow the density.
+
+    If `values` holds several columns, `spans` has the start and the stop of each long one.
     """
-    return _chosen_ends(values, _N_HASHED)
-
-
-def _code_ends_of_columns(values: Array, starts: Array, stops: Array) -> Array:
-    """`code_ends` for each of these slices of `values` at once. Any other value ends a code."""
-    backend = backend_of(values)
-    xp = backend.xp
-    starts, stops = starts + _N_EXTREMES, stops - _N_EXTREMES
-    edges = backend.put(interleave(starts, stops))
-    in_middle = xp.searchsorted(edges, backend.arange(values.shape[0]), side="right") & 1 == 1
-    ends = _ends_in_middles(values[in_middle], running_total(stops - starts), _N_HASHED)
-    is_end = ~in_middle
-    is_end[in_middle] = xp.concat([ends, backend.full(1, True, "bool")])
+    backend, spans = backend_of(values), spans or [(0, values.shape[0])]
+    middles = [(start + _N_EXTREMES, stop - _N_EXTREMES) for start, stop in spans]
+    bounds = running_total(np.diff(middles)[:, 0])
+    ends = _ends_in_middles(backend.xp.concat([values[a:b] for a, b in middles]), bounds, n_hashed)
+    is_end = backend.full(values.shape[0], True, "bool")
+    for (start, stop), first in zip(middles, bounds.tolist(), strict=False):
+        is_end[start : stop - 1] = ends[first : first + stop - 1 - start]
     return where_true(is_end)
 
 
@@ -143,22 +136,14 @@ def deciding_values(values: Array) -> Array:
     """
     if values.shape[0] <= MAX_CODE + _N_INTERVALS:
         return values
-    chosen = _chosen_ends(values, MAX_CODE - _N_EXTREMES)
+    chosen = code_ends(values, n_hashed=MAX_CODE - _N_EXTREMES)
     xp = backend_of(values).xp
     first = values[: _N_EXTREMES + 1]  # The last of these is where the grid starts.
     return xp.concat([first, take(values, chosen[chosen > _N_EXTREMES])])
 
 
-def _chosen_ends(values: Array, n_hashed: int) -> Array:
-    backend = backend_of(values)
-    middle = values[_N_EXTREMES : values.shape[0] - _N_EXTREMES]
-    ends = _ends_in_middles(middle, np.array([0, middle.shape[0]]), n_hashed)
-    extremes = backend.full(_N_EXTREMES + 1, True, "bool")
-    return where_true(backend.xp.concat([extremes[1:], ends, extremes]))
-
-
 def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
-    """Whether each value but the last ends a code, by the grid or by its hash.
+    """Whether each value but a column's last ends a code, by the grid or by its hash.
 
     `values` holds what lies between the extremes of one or more columns, end to end. `bounds`, on
     the host, says where each column starts and where the last one stops.
@@ -181,7 +166,6 @@ def _ends_in_middles(values: Array, bounds: Array, n_hashed: int) -> Array:
 
     rank = value_rank(float_bits(values[:-1]))
     if column is not None:
-        ends = ends | (column[:-1] != column[1:])
         # One flat sort then keeps the columns apart, with each one's last value after its others.
         rank = ((column[:-1] + column[1:]) << 32) + rank
     limit = take(xp.sort(rank, stable=False), backend.put(starts + n_hashed))

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST, to_host
-from gpuforest._arrays.operations import aligned_zeros, bytes_of, take
-from gpuforest._kernels import contract
-from gpuforest._kernels.contract import Codebook
+from gpuforest._arrays.backend import to_host
+from gpuforest._arrays.operations import bytes_of, take
+from gpuforest._kernels.contract import CATEGORICAL, Codebook, blank_codes
 from gpuforest._rules import draws
 from gpuforest._training.recipe import Job, OrderedColumn
 
@@ -54,12 +53,7 @@ def with_ordered_columns(job: Job) -> Job:
     if not sources:
         return job
     xp, n_columns = backend.xp, job.table.n_columns
-    dtype = f"uint{xp.iinfo(old.codes.dtype).bits}"
-    shape = old.n_rows, contract.padded_width(n_columns, dtype)
-    if backend is HOST:
-        codes = aligned_zeros(shape[0] * shape[1], dtype).reshape(shape)
-    else:
-        codes = backend.zeros(shape, dtype)
+    codes = blank_codes(backend, old.n_rows, n_columns, f"uint{xp.iinfo(old.codes.dtype).bits}")
     codes[:, : old.n_columns] = old.codes[:, : old.n_columns]
     for column, source in enumerate(sources, old.n_columns):
         codes[:, column] = old.codes[:, source]
@@ -70,10 +64,10 @@ def with_ordered_columns(job: Job) -> Job:
     table = job.table._replace(
         codes=codes,
         codebook=Codebook(backend.put(first), least, greatest),
-        kinds=xp.concat([old.kinds, backend.full(len(sources), contract.CATEGORICAL, "int8")]),
+        kinds=xp.concat([old.kinds, backend.full(len(sources), CATEGORICAL, "int8")]),
         shuffles=backend.put(shuffles),
         n_shuffles=len(shuffles) // n_columns,
-        row_width=shape[1],
+        row_width=codes.shape[1],
     )
     return job._replace(table=table)
 

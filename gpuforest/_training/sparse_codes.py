@@ -84,11 +84,3 @@ def _rank_within_columns(column: Array, values: Array, n_columns: int) -> tuple[
     codes = np.full(len(values), MISSING, np.uint16)
     codes[order] = (codes_before[:-1] - first[column_of] + 1)[distinct]
     return codes, Codebook(first, value[np.roll(ends_code, 1)], value[ends_code])
-
-
-def densify(codes: SparseCodes, width: int, dtype: str) -> Array:
-    rows = codes.by_row
-    dense = np.zeros((len(rows.first) - 1, width), dtype)
-    dense[:, : len(codes.zero_code)] = codes.zero_code
-    dense[np.repeat(np.arange(len(dense)), np.diff(rows.first)), rows.other] = rows.code
-    return dense

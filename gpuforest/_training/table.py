@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, NoRoomError
-from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
+from gpuforest._arrays.operations import as_float64, owners, running_total
 from gpuforest._arrays.threads import even_ranges, even_slices, in_threads
 from gpuforest._kernels.contract import (
     CATEGORICAL,
@@ -15,6 +15,7 @@ from gpuforest._kernels.contract import (
     EncodedTable,
     Kernels,
     SparseCodes,
+    blank_codes,
     padded_width,
 )
 from gpuforest._rules.binning import MAX_CODE
@@ -84,8 +85,7 @@ def _encode_in_blocks(kernels: Kernels, X: Array) -> Encoded:
     blocks = even_ranges(n_columns, VALUES_SORTED_TOGETHER // n_rows, kernels.n_threads)
     parts = list(zip(*in_threads(encode_block, blocks, kernels.n_threads), strict=True))
     by_column, values = np.concatenate(parts.pop()), np.concatenate(parts.pop())
-    width = padded_width(n_columns, by_column.dtype.name)
-    codes = aligned_zeros(n_rows * width, by_column.dtype).reshape(n_rows, width)
+    codes = blank_codes(HOST, n_rows, n_columns, by_column.dtype.name)
 
     def copy(rows: slice) -> None:
         for columns in even_slices(n_columns, _COLUMNS_COPIED_TOGETHER):
@@ -155,13 +155,14 @@ def make_table(
 def _as_dense(kernels: Kernels, encoded: Encoded, budget: int) -> Encoded:
     codes, codebook, shape = encoded
     backend, dtype = kernels.backend, code_dtype(codebook)
-    width = padded_width(shape[1], dtype)
-    n_bytes = shape[0] * width * np.dtype(dtype).itemsize
+    n_bytes = shape[0] * padded_width(shape[1], dtype) * np.dtype(dtype).itemsize
     if n_bytes > budget:
         raise NoRoomError(
             f"These kernels hold a sparse table as dense codes, which takes {n_bytes} bytes, but "
             f"the budget on {backend.name} is {budget}. Use device='cpu' with compiled kernels, "
             "which keep it sparse, or raise max_memory."
         )
-    dense = backend.put(sparse_codes.densify(codes, width, dtype))
-    return Encoded(dense, Codebook(*map(backend.put, codebook)), shape)
+    dense, rows = blank_codes(HOST, *shape, dtype), codes.by_row
+    dense[:, : shape[1]] = codes.zero_code
+    dense[owners(np.diff(rows.first)), rows.other] = rows.code
+    return Encoded(backend.put(dense), Codebook(*map(backend.put, codebook)), shape)

@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import backend_of, to_host
-from gpuforest._arrays.operations import aligned_zeros, as_float64, running_total
+from gpuforest._arrays.backend import HOST, backend_of, to_host
+from gpuforest._arrays.operations import as_float64, running_total
 from gpuforest._arrays.threads import even_slices
-from gpuforest._kernels.contract import Codebook, Kernels, padded_width
+from gpuforest._kernels.contract import Codebook, Kernels, blank_codes
 from gpuforest._rules.binning import MAX_CODE, MISSING
 from gpuforest._tables.matrices import is_sparse, matrix_rows, stack_matrices
 from gpuforest._training.codebook import code_dtype, code_ends, deciding_values, make_codebook
@@ -71,8 +71,7 @@ def join(kernels: Kernels, pieces: Sequence[Piece], codebook: Codebook) -> tuple
         codes = from_stored_codes(stack_matrices(parts), _zero_codes(codebook))
         return Encoded(codes, codebook, shape), targets
 
-    dtype, put = code_dtype(codebook), kernels.backend.put
-    codes = aligned_zeros(shape[0] * padded_width(shape[1], dtype), dtype).reshape(shape[0], -1)
+    codes, put = blank_codes(HOST, *shape, code_dtype(codebook)), kernels.backend.put
     np.concatenate(parts, out=codes[:, : shape[1]])
     return Encoded(put(codes), Codebook(*map(put, codebook)), shape), targets
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import aligned_zeros
+from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import even_ranges, even_slices, in_threads
-from gpuforest._kernels.contract import Codebook, Samples, padded_width
+from gpuforest._kernels.contract import Codebook, Samples, blank_codes
 from gpuforest._kernels.cpu import vectors
 from gpuforest._kernels.cpu.compiler import at, kernel
 from gpuforest._kernels.cpu.vectors import as_bits, load, prefetch, trailing_zeros, width_of
@@ -45,8 +45,7 @@ def _index(codebook: Codebook, dtype: np.dtype) -> CodebookIndex:
 
 
 def encode(X: Array, codebook: Codebook, dtype: str, n_threads: int) -> Array:
-    width = padded_width(X.shape[1], dtype)
-    codes = aligned_zeros(X.shape[0] * width, dtype).reshape(-1, width)
+    codes = blank_codes(HOST, X.shape[0], X.shape[1], dtype)
     matrix, index = as_matrix(X), _index(codebook, X.dtype)
 
     def encode_part(part: tuple[range, range]) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import backend_of
 from gpuforest._arrays.operations import contiguous
-from gpuforest._kernels.contract import Codebook, padded_width
+from gpuforest._kernels.contract import Codebook, blank_codes
 from gpuforest._kernels.cuda.compiler import cuda, kernel, launch_each
 from gpuforest._rules.binning import MISSING
 from gpuforest._rules.draws import drawn_row
@@ -14,7 +14,7 @@ from gpuforest._rules.primitives import element, to_float
 
 def encode(X: Array, codebook: Codebook, dtype: str) -> Array:
     n_rows, n_columns = X.shape
-    codes = backend_of(X).zeros((n_rows, padded_width(n_columns, dtype)), dtype)
+    codes = blank_codes(backend_of(X), n_rows, n_columns, dtype)
     launch_each(_encode_values, n_rows * n_columns, contiguous(X), codebook, codes)
     return codes
 
