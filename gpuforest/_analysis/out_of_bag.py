@@ -1,8 +1,7 @@
 """Each training row's prediction from the trees that did not draw it."""
 
-import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -115,18 +114,21 @@ def oob_totals(bagged: BaggedRows, report: Report) -> tuple[Array, Array]:
     return totals, n_trees
 
 
-# A model keeps no training rows. But if the rows that its first trees drew reach each leaf in the
-# numbers that the fit recorded, then they are the training rows, in the same order.
+def were_grown_on(
+    forest: Forest, bags: Sequence[Bags], digests_of: Callable[[Forest, list[Bags]], list[int]]
+) -> bool:
+    """Whether some rows are the training rows, in the same order. A model does not keep those.
 
-
-def trees_that_check(forest: Forest, bags: Sequence[Bags]) -> tuple[Forest, list[Bags]]:
-    """A forest of the first trees of each fit, and their bags."""
+    They are if the rows that the first trees of each fit drew reach each leaf in the numbers that
+    the fit recorded. `digests_of` applies `leaf_digest` to each partition of the rows.
+    """
     trees: list[Forest] = []
     renumbered = []
     for own in (each.part(0, max(1, _TREES_THAT_CHECK // len(bags))) for each in bags):
         renumbered.append(own._replace(trees=range(len(trees), len(trees) + len(own.trees))))
         trees += map(forest.tree, own.trees)
-    return Forest.join(trees), renumbered
+    recorded = sum(_digest(at, tree.statistics.n_rows) for at, tree in enumerate(trees))
+    return (sum(digests_of(Forest.join(trees), renumbered)) - recorded) % 2**64 == 0
 
 
 def leaf_digest(bagged: BaggedRows) -> int:
@@ -139,11 +141,6 @@ def leaf_digest(bagged: BaggedRows) -> int:
         for tree, leaf, count in zip(batch.trees, leaves, counts, strict=True):
             digest += _digest(tree, np.bincount(leaf[count > 0]))
     return digest
-
-
-def is_digest_of_fit(forest: Forest, digests: Iterable[int]) -> bool:
-    sizes = (to_host(forest.tree(tree).statistics.n_rows) for tree in range(forest.n_trees))
-    return (sum(digests) - sum(itertools.starmap(_digest, enumerate(sizes)))) % 2**64 == 0
 
 
 def _digest(tree: int, leaf_sizes: Array) -> int:

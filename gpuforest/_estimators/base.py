@@ -10,6 +10,7 @@ and shares only `TableEstimator` with them.
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,17 +27,15 @@ from gpuforest._estimators.recipes import directions_of
 from gpuforest._estimators.stored import Stored
 from gpuforest._estimators.summary import Summarised
 from gpuforest._kernels.contract import Kernels
-from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.features import Features, add_calendars, learn_features, read_features
 from gpuforest._tables.matrices import host_rows, put_matrix
 from gpuforest._tables.opening import Table
-from gpuforest._tables.profile import Profile
-from gpuforest._tables.rounding import Rounded, pool_rounded
+from gpuforest._tables.profile import Measures, Profile, Rounded, pool_profiles, pool_rounded
 from gpuforest._tables.row_order import check_row_order
 from gpuforest._tables.seasonality import Target, with_calendars
-from gpuforest._tables.sketches import Request, extended_schema
+from gpuforest._tables.sketches import Request, learn_schema, sketch_table
 
 
 class TableEstimator(Summarised, Stored):
@@ -128,7 +127,7 @@ class TableEstimator(Summarised, Stored):
             )
             return add_calendars(self._schema, table, features)
         request = Request(self.categorical_features, self._schema, type(self).__name__)
-        self._schema = extended_schema(request, table, kept, target)
+        self._schema = learn_schema(request, partial(sketch_table, table, kept), target)
         return read_features(self._schema, X, request.owner)
 
     def _learn_calendars(
@@ -144,12 +143,11 @@ class TableEstimator(Summarised, Stored):
             known = Target(n_rows, target, bool(self._n_classes))
             self._schema = with_calendars(self._schema, times, known, take_rows)
 
-    def _describe_fit(self, kernels: Kernels) -> None:
+    def _describe_fit(self, device: str, kernels: str) -> None:
+        self.device_, self.kernels_ = device, kernels
         self.n_features_in_ = len(self._schema.columns)
         if self._schema.has_text_names:
             self.feature_names_in_ = np.array(self._schema.names, object)
-        self.device_ = kernels.backend.name
-        self.kernels_ = "portable" if isinstance(kernels, PortableKernels) else "compiled"
 
     @property
     @on_snapshot
@@ -180,9 +178,12 @@ class BaseTrees(ReadByOtherTools, TableEstimator):
         """The forest whose leaf values are averaged."""
         return forest
 
-    def _learn_rounding(self, parts: list[Rounded], earlier: Any) -> None:
+    def _learn_ranges(self, parts: list[Measures], n_rows: int, earlier: Any) -> None:
+        """`parts` describe some partitions of the `n_rows` kept rows."""
+        rounded, profiles = zip(*parts, strict=True)
+        self._profile = pool_profiles(profiles, n_rows)
         if earlier is None or earlier._rounded is not None:
-            self._rounded = pool_rounded([*parts, earlier._rounded] if earlier else parts)
+            self._rounded = pool_rounded([*rounded, earlier._rounded] if earlier else rounded)
 
     def _run(
         self,

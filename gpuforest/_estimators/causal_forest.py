@@ -202,8 +202,7 @@ class CausalForest(BaseHonestForest):
 
     def _average_effect(self, subset: Any, overlap: bool) -> tuple[AverageEffect, str]:
         recipe, rows = self._fits[0]
-        kept = np.delete(np.arange(rows.n_rows), rows.weightless)
-        groups = np.full(rows.n_rows, -1)
+        kept, groups = rows.kept, np.full(rows.n_rows, -1)
         groups[kept] = kept if recipe.sampler.groups is None else recipe.sampler.groups.of_row
         groups[~read_subset(subset, rows.n_rows)] = -1
         return average_effect(self._residuals, self.oob_prediction_, groups, overlap)
@@ -227,9 +226,7 @@ class CausalForest(BaseHonestForest):
 
     def _oob_loss(self, predictions: Array, targets: Targets, rows: Array) -> float:
         """The R-loss (Nie and Wager, 2021): the part of the outcome that the effects leave."""
-        outcome, treatment = (
-            np.delete(each, self._fits[0].rows.weightless)[rows] for each in self._residuals[:2]
-        )
+        outcome, treatment = (each[self._fits[0].rows.kept[rows]] for each in self._residuals[:2])
         effects = np.nan_to_num(honest.effects_of(predictions)) * self._effect_unit
         return float(np.average((outcome - effects * treatment) ** 2, weights=targets.weights))
 

@@ -18,7 +18,6 @@ from gpuforest._estimators.decision_tree import BaseDecisionTree
 from gpuforest._estimators.executors import Executor
 from gpuforest._estimators.pickle_paths import owner_of_old_trees
 from gpuforest._estimators.recipes import seed_from, table_count
-from gpuforest._kernels.contract import Kernels
 from gpuforest._model.forest import Forest
 from gpuforest._prediction import decision_paths, leaf_nodes
 from gpuforest._rules.draws import tree_seeds
@@ -54,12 +53,9 @@ class TrainingRows(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, kept: Array | None, groups: Groups | None = None) -> "TrainingRows":
-        weightless = np.empty(0, np.int64)
-        if kept is not None:
-            weightless = np.delete(np.arange(len(values)), kept)
-        checksum = zlib.crc32(
-            weightless.data, zlib.crc32(np.ascontiguousarray(values).ravel().data)
-        )
+        weightless = np.arange(0) if kept is None else np.delete(np.arange(len(values)), kept)
+        of_targets = zlib.crc32(np.ascontiguousarray(values).ravel().data)
+        checksum = zlib.crc32(weightless.data, of_targets)
         if groups is None:
             return cls(len(values), weightless, checksum)
         of_groups = zlib.crc32(groups.of_weightless.data, zlib.crc32(groups.of_row.data))
@@ -71,8 +67,8 @@ class TrainingRows(NamedTuple):
         return self.checksum, self.groups_checksum
 
     @property
-    def n_kept(self) -> int:
-        return self.n_rows - len(self.weightless)
+    def kept(self) -> Array:
+        return np.delete(np.arange(self.n_rows), self.weightless)
 
 
 class FitRecord(NamedTuple):
@@ -97,8 +93,8 @@ class SampledTrees(BaseTrees):
             bags.append(Bags(trees, recipe.seeds, recipe.sampler))
         return bags
 
-    def _describe_fit(self, kernels: Kernels) -> None:
-        super()._describe_fit(kernels)
+    def _describe_fit(self, device: str, kernels: str) -> None:
+        super()._describe_fit(device, kernels)
         self.n_estimators_ = self._forest.n_trees
 
 
@@ -146,11 +142,6 @@ class Ensemble(SampledTrees):
         """New trees as the model keeps them."""
         return forest
 
-    def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
-        """Renumber some of the rows of positive weight among all the rows."""
-        kept_before = record.rows.weightless - np.arange(len(record.rows.weightless))
-        return drawn + np.searchsorted(kept_before, drawn, side="right")
-
     @property
     def estimators_(self) -> "Trees":
         """The trees, as fitted decision trees."""
@@ -166,11 +157,11 @@ class Ensemble(SampledTrees):
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew. They are drawn again from the seeds at each access."""
         self._check_fitted()
-        return [
-            self._table_rows(record, record.recipe.sampler.rows(seed)).astype(np.int32)
-            for record in self._fits
-            for seed in record.recipe.seeds[:, None]
-        ]
+        samples = []
+        for (seeds, sampler, *_), rows in self._fits:
+            numbered = rows.kept.take if isinstance(rows, TrainingRows) else sampler.numbered
+            samples += [numbered(sampler.rows(seed)).astype(np.int32) for seed in seeds[:, None]]
+        return samples
 
     def __bool__(self) -> bool:
         return True  # Python would ask `__len__`, which needs a fit.

@@ -16,11 +16,10 @@ from gpuforest._analysis import copies
 from gpuforest._analysis.out_of_bag import (
     BaggedRows,
     Bags,
-    is_digest_of_fit,
     leaf_digest,
     on_whole_table,
     oob_predictions,
-    trees_that_check,
+    were_grown_on,
 )
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import Backend, to_host
@@ -95,8 +94,7 @@ class Executor(ABC):
 
     def was_trained_on(self, forest: Forest, bags: Sequence[Bags]) -> bool:
         """Whether the trees of these bags were grown on the kept rows."""
-        forest, bags = trees_that_check(forest, bags)
-        return is_digest_of_fit(forest, self.map(leaf_digest, forest, bags))
+        return were_grown_on(forest, bags, partial(self.map, leaf_digest))
 
     def find_copies(self, forest: Forest, y: Array) -> Array | None:
         """See `copies.find_copies`."""
@@ -142,11 +140,10 @@ class LocalExecutor(Executor):
         kind = kind_of_fit(recipe, targets)
         self._placement = place_fit(self._model, self._features, recipe.for_planning(), kind)
         if self._table.backend.is_host:
-            rounded, profile = measure_columns(self._features.matrix, self.kept)
+            measured = measure_columns(self._features.matrix, self.kept)
         else:
-            rounded, profile = self._placement.run(lambda own: measure_columns(self._matrix(own)))
-        self._model._learn_rounding([rounded], self._earlier)
-        self._model._profile = profile
+            measured = self._placement.run(lambda own: measure_columns(self._matrix(own)))
+        self._model._learn_ranges([measured], len(targets.values), self._earlier)
 
     def _matrix(self, kernels: Kernels, every_row: bool = False) -> Array:
         """The kept rows or every row, on the kernels' backend. They are copied there once."""
@@ -198,4 +195,4 @@ class LocalExecutor(Executor):
         return self._placement.run(step)
 
     def describe_fit(self) -> None:
-        self._model._describe_fit(self._placement.kernels)
+        self._model._describe_fit(*self._placement.ran_on)

@@ -3,9 +3,6 @@
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
-from gpuforest._arrays import Array
 from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.base import BaseTrees
 from gpuforest._estimators.causal_forest import CausalForest
@@ -57,9 +54,3 @@ def check_counts(least: int, *, takes_none: bool = True, **arguments: Any) -> No
         is_integer = isinstance(value, Integral) and not isinstance(value, bool)
         if not ((is_integer and value >= least) or (takes_none and value is None)):
             raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
-
-
-def column_names(model: Any) -> Array:
-    """The names of the training table's columns, as text. An array's are x0, x1 and so on."""
-    names = model._schema.names or [f"x{at}" for at in range(model.n_features_in_)]
-    return np.array([str(name) for name in names], object)

@@ -9,7 +9,7 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.backend import HOST, Backend, backend_of, to_host
+from gpuforest._arrays.backend import Backend, backend_of, to_host
 from gpuforest._estimators import parameters
 from gpuforest._estimators.base import TableEstimator
 from gpuforest._estimators.calls import progress_bar
@@ -17,7 +17,6 @@ from gpuforest._estimators.column_forests import ColumnForest, TrainingTable, fi
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._estimators.report import Section
 from gpuforest._estimators.summary import column_sections, settings_section, training_section
-from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.schema import Column
 from gpuforest._rules.draws import tree_seeds
 from gpuforest._tables.cells import Cells, as_coded
@@ -113,10 +112,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         for at, model, *_, cells in self._forests:
             rows = training.rows_for(at)
             cells += cells_at(editable.column(at), kept[rows[_examples(model, matrix[rows, at])]])
-        self._describe_fit(PortableKernels(HOST, 1))
-        if self._forests:
-            last = self._forests[-1].model
-            self.device_, self.kernels_ = last.device_, last.kernels_
+        ran_on = [(own.model.device_, own.model.kernels_) for own in self._forests]
+        self._describe_fit(*ran_on[-1] if ran_on else ("cpu", "portable"))
 
     def _grow(self, training: TrainingTable, backend: Backend) -> None:
         X = training.X
@@ -179,9 +176,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         return chosen.get("transform", get_config()["transform_output"]) != "default"
 
     def _summary_sections(self) -> list[Section]:
-        forests, names, rows = {own.at: own.model for own in self._forests}, self._schema.names, []
-        for at, column in enumerate(self._schema.columns):
-            name = show_value(f"x{at}" if names is None else str(names[at]))
+        forests, rows = {own.at: own.model for own in self._forests}, []
+        for at, name in enumerate(map(show_value, self._schema.labels)):
+            column = self._schema.columns[at]
             if at not in forests:
                 rows.append((name, "", f"Nothing: {_why_not(column)}"))
                 continue

@@ -152,9 +152,6 @@ class IsolationForest(OutlierMixin, Ensemble):
         dated = self._schema.sources[n_columns:]
         return SampledTables(n_columns, per_tree, n_categories, tuple(dated.tolist()))
 
-    def _table_rows(self, record: FitRecord, drawn: Array) -> Array:
-        return record.recipe.sampler.numbered(drawn)
-
     @property
     def estimators_features_(self) -> list[Array]:
         """The columns that each tree may split on. Every tree still takes the whole of `X`."""

@@ -95,10 +95,8 @@ class ReadByOtherTools:
         schema = self._schema
         if not schema.special:
             return None
-        for at in np.unique(schema.sources[self._forest.at(HOST).routes.feature]).tolist():
-            if at in schema.special:
-                return repr(schema.names[at] if schema.names else at)
-        return None
+        used = np.unique(schema.sources[self._forest.at(HOST).routes.feature]).tolist()
+        return next((schema.quoted(at) for at in used if at in schema.special), None)
 
     def _refuse_encoded_columns(self: Any, advice: str) -> None:
         if self._encoded_column:

@@ -83,9 +83,11 @@ class Placement:
         return self._place
 
     @property
-    def kernels(self) -> Kernels:
-        """The kernels that the job last ran on."""
-        return PortableKernels(HOST, self._n_threads) if self._was_small else self._best_kernels()
+    def ran_on(self) -> tuple[str, str]:
+        """Where the job last ran and how, as `device_` and `kernels_` say it."""
+        kernels = PortableKernels(HOST, 1) if self._was_small else self._best_kernels()
+        is_portable = isinstance(kernels, PortableKernels)
+        return kernels.backend.name, "portable" if is_portable else "compiled"
 
     def _best_kernels(self) -> Kernels:
         return choose_kernels(self._wanted, self.backend, self._n_threads)
@@ -134,7 +136,7 @@ class Placement:
             needed, self._bytes_needed = self._bytes_needed, 0
             if needed and needed > (free := backend.free_bytes()):
                 raise NoRoomError(f"It needs about {needed:,} bytes, and {free:,} are free.")
-            result = work(kernels := self.kernels)
+            result = work(kernels := self._best_kernels())
             backend.finish()  # A failed launch is reported only at the next wait.
         if not isinstance(kernels, PortableKernels):
             costs.note_compiled(self._kind)

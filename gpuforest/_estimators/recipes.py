@@ -144,6 +144,5 @@ def directions_of(setting: Any, schema: Schema) -> tuple[int, ...]:
     reasons |= {at: "whose calendar the trees of this warm start use" for at, _ in schema.calendar}
     for at, reason in reasons.items():
         if directions[at]:
-            name = schema.names[at] if schema.names else at
-            raise ValueError(f"monotonic_cst constrains column {name!r}, {reason}.")
+            raise ValueError(f"monotonic_cst constrains column {schema.quoted(at)}, {reason}.")
     return tuple(map(int, directions))

@@ -139,12 +139,11 @@ def out_of_bag_section(model: Any) -> Section:
 
 def column_sections(schema: Schema, profile: Profile | None) -> list[Section]:
     """The columns that may have been misread, then all of them, and the calendars of dates."""
-    doubts, rows, calendars = [], [], []
+    doubts, rows, calendars, labels = [], [], [], schema.labels
     shown = sorted({*range(min(len(schema.columns), MOST_COLUMNS)), *schema.special})
     for at in shown:
-        column = schema.columns[at]
+        column, name = schema.columns[at], show_value(labels[at])
         facts = Facts.of(profile, at, column)
-        name = show_value(f"x{at}" if schema.names is None else str(schema.names[at]))
         missing = "" if math.isnan(facts.missing) else show_percentage(facts.missing)
         rows.append((name, kind_name(column), missing, describe_values(column, facts)))
         if found := list(doubts_about(column, facts)):

@@ -139,6 +139,17 @@ class Schema:
         dated = np.array([at for at, _ in self.calendar], np.int32)
         return np.concatenate([np.arange(len(self.columns), dtype=np.int32), dated])
 
+    @property
+    def labels(self) -> Array:
+        """The names of the table's columns, as text. An array's are x0, x1 and so on."""
+        names = self.names or [f"x{at}" for at in range(len(self.columns))]
+        return np.array([str(name) for name in names], object)
+
+    def quoted(self, at: int) -> str:
+        """For a message: the name or position of the column that an encoded column comes from."""
+        at = int(self.sources[at])
+        return repr(at if self.names is None else self.names[at])
+
     def calendar_of(self, at: int) -> range:
         """The positions of one column's calendar features among the encoded columns."""
         start = len(self.columns) + sum(source < at for source, _ in self.calendar)

@@ -33,8 +33,7 @@ from gpuforest._recipes.honest import HonestSampler
 from gpuforest._recipes.isolation import IsolationSampler, isolation_recipe
 from gpuforest._rules.criteria import CRITERIA
 from gpuforest._storage.scalars import from_parts, in_parts
-from gpuforest._tables.profile import Profile
-from gpuforest._tables.rounding import Rounded
+from gpuforest._tables.profile import Profile, Rounded
 from gpuforest._training.recipe import Recipe, StoppingParameters
 from gpuforest._training.sampled_tables import SampledTables
 from gpuforest._training.samplers import Groups, Sampler
@@ -128,9 +127,10 @@ def _read_fit(fit: dict[str, Any]) -> FitRecord:
         recipe = isolation_recipe(fit["seeds"], sampler, tables)
         return FitRecord(recipe, tables)
     rows, criterion = _ROWS.read(fit["rows"]), CRITERIA[fit["criterion"]]
+    kind = HonestSampler if fit.get("honest") else Sampler
     recipe = Recipe(
         fit["seeds"],
-        (HonestSampler if fit.get("honest") else Sampler)(rows.n_kept, *draws),
+        kind(rows.n_rows - len(rows.weightless), *draws),
         criterion,
         _SPLITS.read(fit | {"criterion": criterion.formula}),
         _STOPPING.read(fit),

@@ -1,7 +1,7 @@
 """Opening any kind of table as a `Table`, which reads each column on demand."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -159,14 +159,19 @@ def with_listed_columns(X: Mapping[Any, Any]) -> Mapping[Any, Any]:
         return X
     if not all(are_dicts):
         raise ValueError("X is a dict whose columns are partly dicts and partly of another kind.")
-    rows = dict.fromkeys(itertools.chain.from_iterable(X.values()))
+    rows = keys_of(X.values())
     return {name: [column.get(row) for row in rows] for name, column in X.items()}
+
+
+def keys_of(dicts: Iterable[Mapping[Any, Any]]) -> list[Any]:
+    """Every key, in order of appearance."""
+    return list(dict.fromkeys(itertools.chain.from_iterable(dicts)))
 
 
 def _open_records(rows: Sequence[Mapping[Any, Any]]) -> Table:
     if not all(isinstance(row, Mapping) for row in rows):
         raise ValueError("X mixes dicts with rows of another kind.")
-    keys = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+    keys = keys_of(rows)
 
     def read(at: int) -> Cells:
         return read_column([row.get(keys[at]) for row in rows])

@@ -81,15 +81,8 @@ def learn_schema(
     return _schema_of(sketch, earlier)
 
 
-def extended_schema(
-    request: Request, table: Table, rows: Array | None, target: Array | None
-) -> Schema:
-    """The schema for a warm start on a table in this process, as a single partition."""
-    return learn_schema(request, lambda own, ranks: sketch_table(table, own, rows, ranks), target)
-
-
 def sketch_table(
-    table: Table, request: Request, rows: Array | None, ranks: Array | None = None
+    table: Table, rows: Array | None, request: Request, ranks: Array | None = None
 ) -> TableSketch:
     """The sketch of some `rows` (None is all). `ranks` are those of just these rows."""
     wanted: Collection[int] = range(table.n_columns)

@@ -15,7 +15,7 @@ from gpuforest._tables.cells import Numbers
 from gpuforest._tables.decoding import in_machine_type
 from gpuforest._tables.libraries import library_of, read_column
 from gpuforest._tables.libraries.numpy import from_lists
-from gpuforest._tables.opening import is_one_record, with_listed_columns
+from gpuforest._tables.opening import is_one_record, keys_of, with_listed_columns
 
 
 class Editable(NamedTuple):
@@ -61,12 +61,8 @@ def _array_with(array: Array, new: dict[int, Array]) -> Array:
     return result
 
 
-def _keys_of(rows: Any) -> list[Any]:
-    return list(dict.fromkeys(key for row in rows for key in row))
-
-
 def _editable_records(rows: Any) -> Editable:
-    keys = _keys_of(rows)
+    keys = keys_of(rows)
     return Editable(
         lambda at: [row.get(keys[at]) for row in rows],
         lambda new: [
@@ -81,7 +77,7 @@ def _editable_columns(X: Mapping[Any, Any]) -> Editable:
 
     def copy_with(new: dict[int, Any]) -> dict[Any, Any]:
         if isinstance(X[keys[0]], Mapping):
-            labels = dict.fromkeys(label for column in X.values() for label in column)
+            labels = keys_of(X.values())
             new = {at: dict(zip(labels, cells, strict=True)) for at, cells in new.items()}
         return {**X, **{keys[at]: column for at, column in new.items()}}
 
@@ -132,7 +128,7 @@ def in_order(X: Any, positions: Sequence[int]) -> Any:
     if library_of(X):
         return getattr(X, "iloc", X)[:, positions]
     rows = X if isinstance(X, list) else [X]
-    keys = _keys_of(rows)
+    keys = keys_of(rows)
     chosen = [{keys[at]: row.get(keys[at]) for at in positions} for row in rows]
     return chosen if isinstance(X, list) else chosen[0]
 

@@ -3,8 +3,9 @@
 from functools import cached_property
 
 from gpuforest._arrays import Array
-from gpuforest._arrays.operations import owners, running_total, scatter, take
+from gpuforest._arrays.operations import running_total, scatter, take
 from gpuforest._kernels.contract import Kernels, Samples, Slices, Summaries
+from gpuforest._kernels.slices import spread_out
 from gpuforest._rules.gains import SQUARED_ERROR
 from gpuforest._rules.packing import count_of, row_of
 from gpuforest._rules.primitives import exponent, maximum, power_of_two, to_float, to_int
@@ -27,14 +28,11 @@ class NodeRows:
         self._all_samples = samples
         self.keys = keys
         """int64 (nodes): while trees grow, the key for each node's random draws."""
-        self.node = owners(nodes.size)
-        """int64: the index of the row's node."""
+        self.node, self.index = spread_out(nodes)
+        """int64: the index of the row's node, and the row's position among the batch's samples."""
         first = running_total(nodes.size)[:-1]
         self.slices = Slices(self.xp.astype(first, self.xp.int32), nodes.size)
         """Where each node's rows are in these arrays."""
-        number = kernels.backend.arange(self.node.shape[0])
-        self.index = number + take(nodes.start - first, self.node)
-        """int64: the row's position among the batch's samples."""
         self.entry = take(samples.entry, self.index)
         """int64: see `Samples`."""
         self.row = row_of(self.entry)

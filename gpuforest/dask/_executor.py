@@ -20,16 +20,13 @@ from distributed import wait
 
 from gpuforest._analysis.out_of_bag import Bags
 from gpuforest._arrays import Array, gpu
-from gpuforest._arrays.backend import HOST
 from gpuforest._arrays.threads import even_slices
 from gpuforest._estimators.executors import Executor, Step
 from gpuforest._estimators.placement import Result, kind_of_fit
-from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.matrices import host_rows
 from gpuforest._tables.opening import check_size
-from gpuforest._tables.profile import Profile, measure_columns, pool_profiles
-from gpuforest._tables.rounding import Rounded
+from gpuforest._tables.profile import Measures, measure_columns
 from gpuforest._tables.sketches import Request, TableSketch, learn_schema, pool_sketches
 from gpuforest._training.recipe import Recipe
 from gpuforest._training.samplers import ListedDraws
@@ -76,9 +73,7 @@ class ClusterExecutor(Executor):
         n_kept = self.n_rows if kept is None else len(kept)
         if earlier is None:
             model._learn_calendars(n_kept, target, self._take_rows)
-        rounded, profiles = zip(*self._cluster.retrying(self._measure_columns), strict=True)
-        model._learn_rounding(rounded, earlier)
-        model._profile = pool_profiles(profiles, n_kept)
+        model._learn_ranges(self._cluster.retrying(self._measure_columns), n_kept, earlier)
         if earlier is not None:
             self._ran_on = earlier.device_, earlier.kernels_
 
@@ -94,7 +89,7 @@ class ClusterExecutor(Executor):
 
         return np.concatenate(cluster.retrying(take))
 
-    def _measure_columns(self) -> list[tuple[Rounded, Profile]]:
+    def _measure_columns(self) -> list[Measures]:
         n_parts = len(self._training)
         some = np.linspace(0, n_parts - 1, min(n_parts, _PARTITIONS_SAMPLED)).astype(int)
         each = [self._on_rows(self._training[at], measure_columns) for at in some]
@@ -168,7 +163,7 @@ class ClusterExecutor(Executor):
                 report(finished.forest.n_trees)
 
         self._cluster.retrying(grow_the_rest, done.__len__)
-        self._ran_on = done[0].device, done[0].kernels
+        self._ran_on = done[0].ran_on
         return Forest.join(done.pop(0).forest for _ in range(len(done)))
 
     def _grow_in_rounds(
@@ -239,5 +234,4 @@ class ClusterExecutor(Executor):
                 yield cluster.items(cluster.submit(task, shared, near=near), len(self._masks), near)
 
     def describe_fit(self) -> None:
-        self._model._describe_fit(PortableKernels(HOST, 1))
-        self._model.device_, self._model.kernels_ = self._ran_on
+        self._model._describe_fit(*self._ran_on)

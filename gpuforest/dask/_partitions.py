@@ -12,7 +12,7 @@ from gpuforest._arrays.backend import adopted, to_host
 from gpuforest._arrays.threads import even_slices
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.libraries.numpy import from_lists
-from gpuforest._tables.opening import check_axes, open_table, with_listed_columns
+from gpuforest._tables.opening import check_axes, keys_of, open_table, with_listed_columns
 from gpuforest._tables.targets import on_host
 
 _CELLS_PER_PARTITION = 2**21
@@ -76,8 +76,7 @@ def make_partitions(X: Any, n_threads: int) -> list[Any]:
         matrix = to_host(table.matrix) if table.backend.is_host else table.matrix
         return [matrix[span] for span in spans]
     if isinstance(X, list | tuple) and isinstance(X[0], Mapping):
-        keys = dict.fromkeys(key for row in X for key in row)
-        X = {key: [row.get(key) for row in X] for key in keys}
+        X = {key: [row.get(key) for row in X] for key in keys_of(X)}
     if isinstance(X, Mapping):
         X = with_listed_columns(X)
         return [{key: column[span] for key, column in X.items()} for span in spans]

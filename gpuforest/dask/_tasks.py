@@ -16,7 +16,6 @@ from gpuforest._arrays.threads import dask_worker, thread_count
 from gpuforest._estimators.costs import Kind
 from gpuforest._estimators.placement import Placement, Result, place_fit, place_prediction
 from gpuforest._kernels.contract import Codebook, Kernels
-from gpuforest._kernels.portable import PortableKernels
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import Features, read_features
 from gpuforest._tables.matrices import matrix_rows, put_matrix, stack_matrices
@@ -61,7 +60,7 @@ def _kept_rows(mask: Array | None) -> Array | None:
 def sketch(
     mask: Array | None, partition: Any, request: Request, ranks: Array | None
 ) -> TableSketch:
-    return sketch_table(open_table(partition), request, _kept_rows(mask), ranks)
+    return sketch_table(open_table(partition), _kept_rows(mask), request, ranks)
 
 
 def on_kept_rows(
@@ -81,10 +80,9 @@ def rows_by_partition(drawn: ListedDraws, bounds: Array) -> list[Array]:
 
 class FinishedTrees(NamedTuple):
     forest: Forest
-    device: str
-    kernels: str
+    ran_on: tuple[str, str]
     warning: tuple[str, str] | None
-    """See `Placement`. The client repeats it, since few users read their workers' logs."""
+    """See `Placement` for both. The client repeats the warning, as few users read the logs."""
 
 
 class Grower(NamedTuple):
@@ -142,8 +140,7 @@ class Grower(NamedTuple):
 
         example = parts[0] if codebook is None else parts[0].codes
         forest, placement = self._in_turn(example, recipe.seeds, work)
-        kind = "portable" if isinstance(placement.kernels, PortableKernels) else "compiled"
-        return FinishedTrees(forest, placement.backend.name, kind, placement.warning)
+        return FinishedTrees(forest, placement.ran_on, placement.warning)
 
     def pack_bags(self, trees: range, seeds: Array, bounds: Array, sampler: Sampler) -> list[Bags]:
         """The bags of some trees, for each partition."""

@@ -9,7 +9,7 @@ from scipy import sparse
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, backend_of, to_host
 from gpuforest._estimators.calls import on_snapshot
-from gpuforest._estimators.fitted import check_model, column_names
+from gpuforest._estimators.fitted import check_model
 from gpuforest._model.forest import Forest
 from gpuforest._tables.features import read_features
 
@@ -56,7 +56,7 @@ def encoded_names(model: Any) -> list[str]:
     They are the training table's names, and then any such as "weekday of date".
     """
     check_model(model, takes_auto=True)
-    return model._schema.encoded_names(column_names(model))
+    return model._schema.encoded_names(model._schema.labels)
 
 
 def _with_narrow_indices(matrix: Any) -> Any:

@@ -11,7 +11,6 @@ from gpuforest._estimators.fitted import check_leaves_predict, check_model
 from gpuforest._estimators.quantile_forest import RandomForestQuantileRegressor
 from gpuforest._model.forest import Forest
 from gpuforest._model.outline import outline_of
-from gpuforest._model.schema import Schema
 from gpuforest._rules.routing import MAX_SHIFT
 from gpuforest._tables.matrices import as_float32
 
@@ -46,11 +45,6 @@ def check_sizes(forest: Forest, target: str, n_copies: int) -> None:
         )
 
 
-def column_name(schema: Schema, at: int) -> str:
-    at = int(schema.sources[at])
-    return repr(at if schema.names is None else schema.names[at])
-
-
 def needs_float64(model: Any) -> bool:
     """Whether rounding to float32 could move a row like the training rows across a threshold."""
     if isinstance(model, AutoForest):  # Its additive model responds to any rounding.
@@ -73,7 +67,7 @@ def rounding_problem(model: Any) -> str | None:
     if changed.sum() <= _MOST_CHANGED_ROWS:
         return None
     return (
-        f"float32 is too coarse for column {column_name(model._schema, int(changed.argmax()))}: "
+        f"float32 is too coarse for column {model._schema.quoted(int(changed.argmax()))}: "
         f"up to about {-np.expm1(-changed.sum()):.1%} of rows would reach another leaf in some "
         "tree."
     )

@@ -11,7 +11,7 @@ from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.isolation_forest import IsolationForest
 from gpuforest._model.schema import Schema
 from gpuforest._tables.matrices import EXACT_IN_FLOAT32
-from gpuforest.export._models import averaged_forest, column_name, needs_float64
+from gpuforest.export._models import averaged_forest, needs_float64
 from gpuforest.export._onnx_blend import add_blend
 from gpuforest.export._onnx_columns import add_columns
 from gpuforest.export._onnx_graph import Graph, Tensor
@@ -87,7 +87,7 @@ def _check_categories(schema: Schema) -> None:
     for at, column in schema.special.items():
         if len(column.categories) > EXACT_IN_FLOAT32:
             raise ValueError(
-                f"Column {column_name(schema, at)} has {len(column.categories):,} categories, "
+                f"Column {schema.quoted(at)} has {len(column.categories):,} categories, "
                 "more than float32 can tell apart. Pass dtype=np.float64."
             )
 

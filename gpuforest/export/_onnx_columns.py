@@ -15,7 +15,6 @@ from gpuforest._tables.encoding import encode_value
 from gpuforest._tables.matrices import EXACT_IN_FLOAT64, as_float32
 from gpuforest._tables.text import MARKERS, as_text, parse
 from gpuforest.export import _onnx_text
-from gpuforest.export._models import column_name
 from gpuforest.export._onnx_graph import Graph, Tensor
 
 _SECOND = 10**9
@@ -39,8 +38,7 @@ class _NotExpressibleError(Exception):
 def add_columns(graph: Graph, schema: Schema, float_type: Any) -> Tensor:
     """Add an input for each column, and return the float64 matrix that the trees take."""
     encoded, calendars, described = [], [], {}
-    for at, column in enumerate(schema.columns):
-        name = f"x{at}" if schema.names is None else str(schema.names[at])
+    for at, (name, column) in enumerate(zip(schema.labels, schema.columns, strict=True)):
         try:
             if not name:
                 raise _NotExpressibleError("has no name, and an ONNX input needs one")
@@ -53,7 +51,7 @@ def add_columns(graph: Graph, schema: Schema, float_type: Any) -> Tensor:
                 own, calendar = _encoded(column, form, values), []
         except _NotExpressibleError as error:
             raise ValueError(
-                f"Column {column_name(schema, at)} {error}. Convert the column before fitting, or "
+                f"Column {schema.quoted(at)} {error}. Convert the column before fitting, or "
                 "export with inputs='matrix' and pass gpuforest.export.encode(model, X)."
             ) from None
         encoded.append(own)

@@ -13,7 +13,6 @@ from gpuforest._model.tree_view import TreeView
 from gpuforest._rules.routing import rounded_down
 from gpuforest.export import _category_runs
 from gpuforest.export._encoding import tells_new_from_missing
-from gpuforest.export._models import column_name
 
 HAS_CATEGORIES = "left_cat_bitset" in _tree.NODE_DTYPE.names
 """Since scikit-learn 1.10."""
@@ -118,6 +117,5 @@ def _native_problem(model: Any) -> str | None:
             )
         else:
             continue
-        name = column_name(model._schema, at)
-        return f"There are categorical splits on column {name}, and {reason}."
+        return f"There are categorical splits on column {model._schema.quoted(at)}, and {reason}."
     return None

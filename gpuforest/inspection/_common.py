@@ -60,8 +60,7 @@ def output_names(model: Any) -> Array:
 
 def positions_of(features: Iterable[Any], schema: Schema) -> list[int]:
     """The columns that some names or indices stand for."""
-    n_columns, positions = len(schema.columns), []
-    names = schema.names or [f"x{at}" for at in range(n_columns)]
+    names, n_columns, positions = schema.names or schema.labels.tolist(), len(schema.columns), []
     find = column_finder(names, n_columns)
     for feature in features:
         if not isinstance(feature, str | Integral) or isinstance(feature, bool):

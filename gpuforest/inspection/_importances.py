@@ -20,7 +20,7 @@ from gpuforest._estimators.auto_forest import AutoForest
 from gpuforest._estimators.calls import on_snapshot
 from gpuforest._estimators.causal_forest import CausalForest
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import check_model, column_names
+from gpuforest._estimators.fitted import check_model
 from gpuforest._estimators.recipes import seed_from
 from gpuforest._estimators.survival_forest import RandomSurvivalForest
 from gpuforest._training.targets import Targets
@@ -110,7 +110,7 @@ def impurity_importance(model: Any) -> ImpurityImportances:
     )
     counted = fractions[:, fractions.any(axis=0)] if fractions.any() else fractions
     return ImpurityImportances(
-        feature_names=column_names(model),
+        feature_names=model._schema.labels,
         importances_mean=counted.mean(axis=1),
         importances_std=counted.std(axis=1),
         importances=fractions,
@@ -212,7 +212,7 @@ def _own_loss_increases(
 
 def _read_groups(model: Any, groups: Any) -> tuple[Array, list[list[int]]]:
     """Each group's name, and the positions of its columns."""
-    names = column_names(model)
+    names = model._schema.labels
     if groups is None:
         return names, [[at] for at in range(len(names))]
     if not _is_list(groups):

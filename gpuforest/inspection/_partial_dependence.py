@@ -16,7 +16,7 @@ from gpuforest._auto import analyses
 from gpuforest._estimators.auto_forest import AutoForestClassifier, AutoForestRegressor
 from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import check_counts, column_names
+from gpuforest._estimators.fitted import check_counts
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model.schema import Column, Schema
@@ -115,7 +115,7 @@ def partial_dependence(
     check_counts(2, takes_none=False, grid_resolution=grid_resolution)
     if np.shape(percentiles) != (2,) or not 0 <= percentiles[0] < percentiles[1] <= 1:
         raise ValueError(f"percentiles must be two rising numbers in [0, 1], not {percentiles!r}.")
-    names = column_names(model)
+    names = model._schema.labels
     positions = _positions(features, model._schema)
     chosen = _chosen_values(custom_values, model._schema)
     forest = _common.averaged_forest(model)

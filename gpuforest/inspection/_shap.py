@@ -14,7 +14,6 @@ from gpuforest._auto import analyses
 from gpuforest._estimators.auto_forest import AutoForest, AutoForestClassifier
 from gpuforest._estimators.calls import on_snapshot, progress_bar
 from gpuforest._estimators.costs import Kind
-from gpuforest._estimators.fitted import column_names
 from gpuforest._estimators.placement import place_prediction
 from gpuforest._kernels.contract import Kernels
 from gpuforest._model import version_1
@@ -177,7 +176,7 @@ def shap_values(model: Any, X: Any, *, verbose: bool | None = None) -> ShapValue
         values=values,
         base_values=base_values,
         data=data,
-        feature_names=column_names(model),
+        feature_names=model._schema.labels,
         is_categorical=model.is_categorical_,
         output_names=_common.output_names(model),
         _schema=model._schema,

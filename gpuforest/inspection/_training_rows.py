@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from gpuforest._analysis.out_of_bag import (
-    BaggedRows,
-    is_digest_of_fit,
-    leaf_digest,
-    trees_that_check,
-)
+from gpuforest._analysis.out_of_bag import BaggedRows, leaf_digest, were_grown_on
 from gpuforest._arrays import Array
 from gpuforest._estimators.calls import progress_bar
 from gpuforest._estimators.costs import Kind
@@ -87,7 +82,7 @@ def rows_with_weight(model: Any, features: Features) -> Array:
         raise ValueError(
             f"X has {n_rows:,} rows, but the training set had {rows.n_rows:,}. {_ADVICE}"
         )
-    return np.delete(np.arange(n_rows), rows.weightless)
+    return rows.kept
 
 
 def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> BaggedRows:
@@ -98,8 +93,11 @@ def with_bags(model: Any, kernels: Kernels, matrix: Array, kept: Array) -> Bagge
         bags=model._bags(),
         budget=memory_budget(kernels, model.max_memory),
     )
-    trees, bags = trees_that_check(bagged.forest, bagged.bags)
-    if not is_digest_of_fit(trees, [leaf_digest(bagged._replace(forest=trees, bags=bags))]):
+    if not were_grown_on(
+        bagged.forest,
+        bagged.bags,
+        lambda trees, bags: [leaf_digest(bagged._replace(forest=trees, bags=bags))],
+    ):
         raise ValueError(f"X is not the training set: its rows reach other leaves. {_ADVICE}")
     return bagged
 

@@ -89,7 +89,7 @@ COLUMNS = {
 
 def schema_from(frames, setting="from_dtype"):
     def pooled(request, _):
-        each = [sketches.sketch_table(open_table(f), request, None) for f in frames]
+        each = [sketches.sketch_table(open_table(f), None, request) for f in frames]
         return functools.reduce(lambda a, b: sketches.pool_sketches([a, b]), each)
 
     return sketches.learn_schema(sketches.Request(setting, None, "the model"), pooled, None)
