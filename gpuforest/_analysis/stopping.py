@@ -7,7 +7,6 @@ moved since the first few trees gives `v`, and so `c` and `d`.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,25 +22,19 @@ _TOLERANCE = 0.01  # Of the loss of `MOST_TREES` trees.
 _DEVIATIONS = 3.5  # Wide, since a test set is seldom as large as the training set.
 
 
-class OOBHistory(NamedTuple):
-    """Out-of-bag predictions, as NumPy (rows, width), with NaN for a row that has none."""
+def trees_needed(
+    early: Array, latest: Array, n_trees: int, targets: Targets, sampler: Sampler
+) -> int:
+    """The fewest trees whose loss is within the tolerance, with a margin for chance.
 
-    early: Array
-    """Of the first `EARLY_TREES`."""
-    latest: Array
-    n_trees: int
-    unit: float
-    """The size of the targets."""
-
-
-def trees_needed(history: OOBHistory, targets: Targets, sampler: Sampler) -> int:
-    """The fewest trees whose loss is within the tolerance, with a margin for chance."""
-    used = ~np.isnan(history.early[:, 0])
+    `early` and `latest` are the out-of-bag predictions of `EARLY_TREES` and of `n_trees` trees.
+    """
+    used, unit = ~np.isnan(early[:, 0]), targets.rescaled()[1].target
     if not used.any():
         return MOST_TREES
-    truth = make_truth(HOST, targets, history.unit)
-    latest = history.latest[used] / history.unit
-    drift = history.early[used] / history.unit - latest
+    truth = make_truth(HOST, targets, unit)
+    latest = latest[used] / unit
+    drift = early[used] / unit - latest
     errors = residuals(truth, latest, true_values(truth)[used])
     weights = np.ones(len(drift)) if targets.weights is None else targets.weights[used]
     weights = weights / weights.max()
@@ -51,12 +44,12 @@ def trees_needed(history: OOBHistory, targets: Targets, sampler: Sampler) -> int
 
     # Only this fraction of the trees leaves a row out.
     left_out = _chance_of_no_draw(sampler)
-    per_tree = left_out / (1 / EARLY_TREES - 1 / history.n_trees)
+    per_tree = left_out / (1 / EARLY_TREES - 1 / n_trees)
     variance = by_row(drift, drift).sum() * per_tree
     loss = by_row(errors, errors).sum()
     if variance <= _rounding(latest, weights):
         return FEWEST_TREES
-    allowed = _TOLERANCE * (loss - variance / (left_out * history.n_trees))
+    allowed = _TOLERANCE * (loss - variance / (left_out * n_trees))
     if allowed <= 0:
         return MOST_TREES
     changes = by_row(errors, drift)

@@ -225,31 +225,24 @@ class Trees(Sequence[BaseDecisionTree]):
         return self._tree(range(len(self))[index])
 
     def _tree(self, index: int) -> BaseDecisionTree:
-        within = index
-        for record in self._fits:
-            if within < len(record.recipe.seeds):
-                break
-            within -= len(record.recipe.seeds)
-        splitting, stopping = record.recipe.splitting, record.recipe.stopping
-        schema = self._model._schema
+        within, recipes = index, (record.recipe for record in self._fits)
+        while within >= len((recipe := next(recipes)).seeds):
+            within -= len(recipe.seeds)
+        splitting, schema = recipe.splitting, self._model._schema
         max_features = table_count(splitting.max_features, schema)
         tree = self._kind(
-            criterion=record.recipe.criterion.name,
+            criterion=recipe.criterion.name,
             splitter="random" if splitting.random_splits else "best",
-            max_depth=stopping.max_depth,
             min_samples_split=splitting.min_split_rows,
             min_samples_leaf=splitting.min_leaf_rows,
-            min_weight_fraction_leaf=stopping.min_leaf_weight_fraction,
             max_features=max_features,
-            max_leaf_nodes=stopping.max_leaves,
-            min_impurity_decrease=stopping.min_impurity_decrease,
-            ccp_alpha=stopping.ccp_alpha,
-            monotonic_cst=record.recipe.monotonic[: len(schema.columns)] or None,
-            random_state=int(record.recipe.seeds[within]),
+            monotonic_cst=recipe.monotonic[: len(schema.columns)] or None,
+            random_state=int(recipe.seeds[within]),
+            **recipe.stopping._asdict(),
             **self._settings,
         )
         tree._store(self._fitted)
         tree._forest = self._forest.tree(index)
-        tree._fitted_criterion = record.recipe.criterion.name
+        tree._fitted_criterion = recipe.criterion.name
         tree.max_features_ = max_features
         return tree

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuforest._analysis.stopping import EARLY_TREES, MOST_TREES, OOBHistory, trees_needed
+from gpuforest._analysis.stopping import EARLY_TREES, MOST_TREES, trees_needed
 from gpuforest._arrays import Array
 from gpuforest._arrays.backend import HOST, check_room
 from gpuforest._estimators import oob_scores
@@ -68,8 +68,8 @@ class BaseForest(Supervised, Ensemble):
         early = self._oob_predictions(data, EARLY_TREES)[kept]
         while (n_trees := len(self)) < MOST_TREES:
             latest = self._oob_predictions(data)[kept]
-            history = OOBHistory(early, latest, n_trees, self._forest.units.target)
-            if (n_needed := trees_needed(history, data.targets, record.recipe.sampler)) <= n_trees:
+            n_needed = trees_needed(early, latest, n_trees, data.targets, record.recipe.sampler)
+            if n_needed <= n_trees:
                 break
             recipe = record.recipe._replace(seeds=tree_seeds(self._seed, n_needed)[n_trees:])
             self._grow(data.executor, data.targets, FitRecord(recipe, record.rows))

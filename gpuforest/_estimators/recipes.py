@@ -43,8 +43,8 @@ def make_recipe(model: Any, seeds: Array, sampler: Sampler, targets: Targets) ->
         ),
         stopping=StoppingParameters(
             max_depth=model.max_depth and int(model.max_depth),
-            max_leaves=model.max_leaf_nodes and int(model.max_leaf_nodes),
-            min_leaf_weight_fraction=float(model.min_weight_fraction_leaf),
+            max_leaf_nodes=model.max_leaf_nodes and int(model.max_leaf_nodes),
+            min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
             min_impurity_decrease=float(model.min_impurity_decrease),
             ccp_alpha=float(model.ccp_alpha),
         ),

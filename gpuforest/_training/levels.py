@@ -51,10 +51,10 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
         accepted = splits.column != LEAF
         if stopping.min_impurity_decrease:
             accepted = accepted & (splits.gain >= take(minimums.gain, frontier.tree))
-        if stopping.max_leaves:
+        if stopping.max_leaf_nodes:
             nodes = Nodes.of(frontier, bounds, accepted)
             newest = Grown(nodes, take_each(splits, where_true(accepted)))
-            accepted = pruning.within_reach(levels, newest, stopping.max_leaves)
+            accepted = pruning.within_reach(levels, newest, stopping.max_leaf_nodes)
         children, splits = batch.open_children(frontier, splits, where_true(accepted))
         levels.append(Grown(Nodes.of(frontier, bounds, accepted), splits))
         if not children.size.shape[0]:
@@ -63,8 +63,8 @@ def grow(job: Job, batch: Batch, roots: Slices, seeds: Array) -> Grown | ByTree:
         frontier = children
 
     grown = Grown.join(levels)
-    if stopping.max_leaves:
-        grown = grown.cut_back(pruning.best_first_splits(grown, stopping.max_leaves))
+    if stopping.max_leaf_nodes:
+        grown = grown.cut_back(pruning.best_first_splits(grown, stopping.max_leaf_nodes))
     return pruning.by_cost_complexity(grown, minimums.ccp_gain) if stopping.ccp_alpha else grown
 
 
@@ -79,7 +79,7 @@ class _Minimums(NamedTuple):
 def _minimums(job: Job, batch: Batch, roots: Slices) -> _Minimums:
     stopping, task = job.recipe.stopping, job.task
     weight = job.kernels.backend.zeros(roots.size.shape, "float64")
-    if stopping.min_leaf_weight_fraction or stopping.min_impurity_decrease or stopping.ccp_alpha:
+    if stopping.min_weight_fraction_leaf or stopping.min_impurity_decrease or stopping.ccp_alpha:
         weight = job.kernels.summarise(batch.samples, roots, SQUARED_ERROR).weight
 
     unit = task.units.target
@@ -89,7 +89,7 @@ def _minimums(job: Job, batch: Batch, roots: Slices) -> _Minimums:
         return weight * min(impurity / task.gain_factor, 1e9)  # Real gains are far below 1e9.
 
     return _Minimums(
-        weight * stopping.min_leaf_weight_fraction,
+        weight * stopping.min_weight_fraction_leaf,
         as_gain(stopping.min_impurity_decrease),
         as_gain(stopping.ccp_alpha),
     )

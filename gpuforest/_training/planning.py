@@ -293,7 +293,7 @@ def _structure_bytes(recipe: Recipe, n_rows: int) -> int:
 def _tree_bytes(task: Task, recipe: Recipe, n_rows: int) -> int:
     """What the level loop holds for one tree, with any kernels."""
     n_samples, stopping = min(n_rows, recipe.sampler.n_draws), recipe.stopping
-    n_stored = min(_most_leaves(recipe, n_samples), stopping.max_leaves or math.inf)
+    n_stored = min(_most_leaves(recipe, n_samples), stopping.max_leaf_nodes or math.inf)
     if task.n_classes > MOST_DENSE_CLASSES:
         n_entries = min(n_samples, n_stored * task.n_classes)
         return _structure_bytes(recipe, n_rows) + _BYTES_PER_ENTRY * int(n_entries)

@@ -16,26 +16,26 @@ _Link = tuple[float, float, int]
 """Splits that are cut together: minus their mean gain, their total gain, and their number."""
 
 
-def within_reach(levels: list[Grown], newest: Grown, max_leaves: int) -> Array:
+def within_reach(levels: list[Grown], newest: Grown, max_leaf_nodes: int) -> Array:
     """Which nodes of the newest level best-first growth splits, among the splits known so far.
 
     Deeper levels can only add competing splits, so the other nodes need never be grown.
     """
-    is_split = best_first_splits(Grown.join([*levels, newest]), max_leaves)
+    is_split = best_first_splits(Grown.join([*levels, newest]), max_leaf_nodes)
     return is_split[is_split.shape[0] - newest.nodes.tree.shape[0] :]
 
 
-def best_first_splits(grown: Grown, max_leaves: int) -> Array:
+def best_first_splits(grown: Grown, max_leaf_nodes: int) -> Array:
     """For each node, whether best-first growth splits it."""
     backend = backend_of(grown.nodes.tree)
     xp = backend.xp
     node = where_true(grown.nodes.is_split)
-    if node.shape[0] < max_leaves:
+    if node.shape[0] < max_leaf_nodes:
         return grown.nodes.is_split
     n_trees = int(xp.max(grown.nodes.tree)) + 1
     parent = xp.where(node < n_trees, backend.arange(node.shape[0]), (node - n_trees) // 2)
     tree = to_int(take(grown.nodes.tree, node))
-    made = _first_reached(tree, parent, grown.splits.gain, max_leaves - 1)
+    made = _first_reached(tree, parent, grown.splits.gain, max_leaf_nodes - 1)
     made = xp.concat([backend.zeros(1, "bool"), made])
     return grown.nodes.is_split & take(made, running_total(grown.nodes.is_split)[1:])
 

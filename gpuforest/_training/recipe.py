@@ -33,11 +33,11 @@ class Relabeller(NamedTuple):
 
 
 class StoppingParameters(NamedTuple):
-    """When a tree stops growing. Fractions are of the weight of the tree's own sample."""
+    """When a tree stops growing, by the estimators' names. Fractions are of its own weight."""
 
     max_depth: int | None = None
-    max_leaves: int | None = None
-    min_leaf_weight_fraction: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
 
@@ -67,7 +67,7 @@ class Recipe(NamedTuple):
     def acts_between_levels(self) -> bool:
         """Whether the level loop does more than make every split that is found, to `max_depth`."""
         stopping, own = self.stopping, self.relabeller
-        prunes = stopping.max_leaves or stopping.min_impurity_decrease or stopping.ccp_alpha
+        prunes = stopping.max_leaf_nodes or stopping.min_impurity_decrease or stopping.ccp_alpha
         relabels = own is not None and (own.depends_on_node or own.has_losses)
         return bool(prunes) or relabels or any(self.monotonic)
 

@@ -164,24 +164,15 @@ def summary(results: Results) -> str:
 
 
 def draw(results: Results) -> Any:
-    from matplotlib.figure import Figure
+    from gpuforest.benchmarks.chart import dot_chart
 
-    figure = Figure((6.5, 1.4 + 0.22 * len(results)), layout="constrained")
-    axes = figure.add_subplot(xscale="log")
-    for (model, label), marker in zip(_NAMES.items(), "oD^", strict=True):
-        own = ratios(results, model)
-        names = sorted(own, key=own.__getitem__, reverse=True)
-        shown = [name + " *" * (name not in TUNED_ON) for name in names]
-        losses = [min(1 / own[name], 2.0) for name in names]
-        axes.scatter(losses, shown, marker=marker, label=label, zorder=2, alpha=0.8)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_xticks([0.9, 1, 1.1, 1.25, 1.5, 2], ["0.9x", "1x", "1.1x", "1.25x", "1.5x", "≥2x"])
-    axes.minorticks_off()
-    axes.set_xlabel("Test loss relative to the auto forest's (* held out from its tuning)")
-    axes.margins(y=0.04)
-    axes.grid(color="0.9")
-    figure.legend(loc="outside upper right", ncols=len(_NAMES), frameon=False)
-    return figure
+    series: dict[str, dict[str, float]] = {label: {} for label in _NAMES.values()}
+    for model, label in _NAMES.items():
+        for name, ratio in ratios(results, model).items():
+            series[label][name + " *" * (name not in TUNED_ON)] = min(1 / ratio, 2.0)
+    ticks = {tick: f"{tick}x" for tick in (0.9, 1, 1.1, 1.25, 1.5)} | {2: "≥2x"}
+    label = "Test loss relative to the auto forest's (* held out from its tuning)"
+    return dot_chart(series, ticks, label)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gpuforest.benchmarks.contenders import SAME_FOREST_PEERS
+from gpuforest.benchmarks.measure import describe_depth
 
 
 def speed(table: dict[str, Any]) -> float:
@@ -24,25 +25,29 @@ def speed(table: dict[str, Any]) -> float:
     return fastest / seconds["gpuforest-cpu"]
 
 
+def dot_chart(series: dict[str, dict[str, float]], ticks: dict[float, str], label: str) -> Figure:
+    """A row for each table, with a dot for its ratio in each series."""
+    figure = Figure((6.5, 1.4 + 0.22 * max(map(len, series.values()))), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel=label)
+    for (name, ratios), marker in zip(series.items(), "oD^sv", strict=False):
+        rows = sorted(ratios, key=ratios.__getitem__)
+        axes.scatter([ratios[row] for row in rows], rows, marker=marker, label=name, zorder=2)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.minorticks_off()
+    axes.margins(y=0.04)
+    axes.grid(color="0.9")
+    figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+    return figure
+
+
 def draw(runs: list[dict[str, Any]]) -> Figure:
     series: dict[str, dict[str, float]] = {}
     for table in (table for run in runs for table in run["tables"]):
-        depth = f"Depth {table['max_depth']}" if table["max_depth"] else "Fully grown"
+        depth = describe_depth(table["max_depth"]).capitalize()
         series.setdefault(depth, {})[table["table"]] = speed(table)
-    figure = Figure((6.5, 1.2 + 0.22 * max(map(len, series.values()))), layout="constrained")
-    axes = figure.add_subplot(xscale="log")
-    for (depth, speeds), marker in zip(series.items(), "oD^sv", strict=False):
-        names = sorted(speeds, key=speeds.__getitem__)
-        axes.scatter([speeds[name] for name in names], names, marker=marker, label=depth, zorder=2)
-    axes.axvline(1, color="black", linewidth=1)
-    ticks = [1, 2, 4, 8, 16]
-    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.minorticks_off()
-    axes.set_xlabel("Fit speed against the faster of oneDAL and scikit-learn")
-    axes.margins(y=0.03)
-    axes.grid(color="0.9")
-    axes.legend(loc="lower right")
-    return figure
+    label = "Fit speed against the faster of oneDAL and scikit-learn"
+    return dot_chart(series, {tick: f"{tick}x" for tick in (1, 2, 4, 8, 16)}, label)
 
 
 if __name__ == "__main__":

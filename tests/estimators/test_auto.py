@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gpuforest
-from gpuforest._analysis.stopping import OOBHistory, trees_needed
+from gpuforest._analysis.stopping import trees_needed
 from gpuforest._training.samplers import Sampler
 from gpuforest._training.targets import Targets
 from gpuforest.inspection import oob_curve
@@ -42,9 +42,9 @@ def test_with_many_rows_the_count_follows_from_the_trees_variance(variance, expe
     """The limit's loss is 1, so 1 / T - 1 / 2000 must be a little under 1% / variance."""
     y, first, second = np.random.default_rng(0).normal(size=(3, 10**6, 1))
     first, second = (each * np.sqrt(variance / 25) for each in (first, second))
-    evidence = OOBHistory(first, (first + second) / 2, 100, 1.0)
+    evidence = first, (first + second) / 2, 100
     assert (
-        trees_needed(evidence, Targets(y[:, 0], None, 0), Sampler(len(y), 500_000, False))
+        trees_needed(*evidence, Targets(y[:, 0], None, 0), Sampler(len(y), 500_000, False))
         == expected
     )
 
