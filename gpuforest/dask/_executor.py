@@ -90,10 +90,17 @@ class ClusterExecutor(Executor):
         return np.concatenate(cluster.retrying(take))
 
     def _measure_columns(self) -> list[Measures]:
+        """A few partitions will do, unless they are sparse: an export must know of any NaN."""
+
+        def measure(partitions: list[int]) -> list[Measures]:
+            each = [self._on_rows(at, measure_columns) for at in partitions]
+            return self._cluster.client.gather(each)
+
         n_parts = len(self._training)
         some = np.linspace(0, n_parts - 1, min(n_parts, _PARTITIONS_SAMPLED)).astype(int)
-        each = [self._on_rows(self._training[at], measure_columns) for at in some]
-        return self._cluster.client.gather(each)
+        found = measure([self._training[at] for at in some])
+        is_sparse = found[0][1].is_sparse
+        return found + measure(np.delete(self._training, some).tolist()) if is_sparse else found
 
     def _sketch(self, request: Request, ranks: Array | None) -> TableSketch:
         cluster, each = self._cluster, []
