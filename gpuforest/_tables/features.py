@@ -18,6 +18,7 @@ from gpuforest._tables.encoding import ROWS_FOR_A_WARNING, encode_cells, encode_
 from gpuforest._tables.learning import learn_column, needs_target
 from gpuforest._tables.libraries import library_of
 from gpuforest._tables.matching import check_unique, chosen_categories, match_columns
+from gpuforest._tables.matrices import is_sparse
 from gpuforest._tables.messages import AboutColumn
 from gpuforest._tables.opening import Table, open_table
 from gpuforest._tables.tallies import Tally, target_ranks
@@ -54,7 +55,7 @@ def learn_features(
             schema = Schema(table.names, (column,) * table.n_columns)
             return schema, Features(matrices.as_floats(X, dtype), table.input_backend)
         rows = None if rows is None else table.backend.put(rows)
-        columns, floats, ranks = [], [], None
+        columns, floats, ranks = [], {}, None
         for at in range(table.n_columns):
             with AboutColumn(table.names, at) as about:
                 cells = table.read(at)
@@ -66,8 +67,12 @@ def learn_features(
                 ranks = target_ranks(target) if ranks is None else ranks
                 summary.add_ranks(as_coded(counted), ranks)
             columns.append(learn_column(summary, categorical, about.warn))
-            floats.append(encode_cells(columns[-1], cells))
-        return Schema(table.names, tuple(columns)), _stacked(table, floats)
+            if table.matrix is None or not columns[-1].is_plain:
+                floats[at] = encode_cells(columns[-1], cells)
+        schema = Schema(table.names, tuple(columns))
+        if table.matrix is None:
+            return schema, _stacked(table, list(floats.values()))
+        return schema, Features(_whole_matrix(schema, table.matrix, floats), table.input_backend)
 
 
 def add_calendars(schema: Schema, table: Table, features: Features) -> Features:
@@ -85,7 +90,7 @@ def categories_of(table: Table, categorical_features: Any) -> set[int] | None:
     """See `chosen_categories`. This is also where a training table's names are checked."""
     check_unique(table.names)
     chosen = chosen_categories(categorical_features, table.names, table.n_columns)
-    if chosen and matrices.is_sparse(table.matrix):
+    if chosen and is_sparse(table.matrix):
         raise SparseCategoriesError(
             "Categorical features not supported with sparse X, whose absent cells are the number "
             "zero. Pass a frame or a dense array, or one-hot encode the categories."
@@ -117,18 +122,34 @@ def read_features(schema: Schema, X: Any, owner: str) -> Features:
 def encode_table(schema: Schema, table: Table, positions: Sequence[int]) -> Features:
     """`positions` are those of the schema's columns in the table."""
     with table.backend.made_current():
-        if table.matrix is not None and not schema.special:
-            matrix = table.matrix if isinstance(positions, range) else table.matrix[:, positions]
-            matrix = matrices.as_floats(matrix, matrices.float_type(matrix) or "float64")
-            matrix = matrices.with_float32_columns(matrix, schema.float32)
-            return Features(matrix, table.input_backend)
-        floats, calendars = [], []
-        for column, at in zip(schema.columns, positions, strict=True):
-            with AboutColumn(table.names, at) as about:
-                floats.append(encode_cells(column, cells := table.read(at), about.warn))
+        X: Array = table.matrix
+        floats, calendars = {}, []
+        is_whole = X is not None and not (schema.special if is_sparse(X) else schema.calendar)
+        for at, column in schema.special.items() if is_whole else enumerate(schema.columns):
+            with AboutColumn(table.names, positions[at]) as about:
+                floats[at] = encode_cells(column, cells := table.read(positions[at]), about.warn)
             if column.calendar:
                 calendars += encode_calendar(column, cells)
-        return _stacked(table, floats + calendars)
+        if not is_whole:
+            return _stacked(table, [*floats.values(), *calendars])
+        X = X if isinstance(positions, range) else X[:, positions]
+        return Features(_whole_matrix(schema, X, floats), table.input_backend)
+
+
+def _whole_matrix(schema: Schema, X: Array, encoded: dict[int, Array]) -> Array:
+    """`X` as floats, with its `encoded` columns replaced.
+
+    Copying a wide matrix column by column would take ten times as long.
+    """
+    matrix = matrices.as_floats(X, matrices.float_type(X) or "float64")
+    matrix = matrices.with_float32_columns(matrix, schema.float32)
+    if any(column.itemsize > 4 for column in encoded.values()):
+        matrix = as_float64(matrix)
+    if encoded and matrix is X:
+        matrix = X.copy(order="K")
+    for at, column in encoded.items():
+        matrix[:, at] = column
+    return matrix
 
 
 def _few_rows(schema: Schema, X: Any) -> Array | None:

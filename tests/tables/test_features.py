@@ -149,6 +149,25 @@ def test_categories_in_an_array(backend):
     assert_same(encode(schema, backend.array(np.array([[9, 1], [4, 1]]))), [[1, 1], [2, 1]])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u1"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_matrix_with_categories_is_read_as_its_columns_are_and_never_written(dtype, order):
+    X = np.array(np.random.default_rng(0).integers(5, 200, (30, 4)), dtype, order=order)
+    X.flags.writeable = False
+    schema, matrix = learn(X[:20], [1, 3])
+    by_column, expected = learn(dict(enumerate(X[:20].T)), [1, 3])
+    assert_same(matrix, expected)
+    assert_same(encode(schema, X), encode(by_column, dict(enumerate(X.T))))
+    assert (encode(schema, X)[:, 1] < 21).all()
+
+
+def test_a_matrix_keeps_the_digits_of_a_wide_integer_column_beside_narrow_ones():
+    X = np.array([[2**60, 1], [2**60 + 2**24 + 1, 2]])
+    schema, matrix = learn(X)
+    assert_same(matrix, [[0, 1], [2**24 + 1, 2]])
+    assert_same(encode(schema, X), matrix)
+
+
 def test_tiny_float32_values_stay_apart(backend):
     X = np.float32([[2e-42, 1], [0, 1], [-1e-42, 1]])
     assert_same(learn(backend.array(X), [0])[1][:, 0], [2, 1, 0])
