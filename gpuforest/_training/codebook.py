@@ -121,7 +121,8 @@ def code_ends(
     backend, spans = backend_of(values), spans or [(0, values.shape[0])]
     middles = [(start + _N_EXTREMES, stop - _N_EXTREMES) for start, stop in spans]
     bounds = running_total(np.diff(middles)[:, 0])
-    ends = _ends_in_middles(backend.xp.concat([values[a:b] for a, b in middles]), bounds, n_hashed)
+    inner = to_float(backend.xp.concat([values[start:stop] for start, stop in middles]))
+    ends = _ends_in_middles(inner, bounds, n_hashed)
     is_end = backend.full(values.shape[0], True, "bool")
     for (start, stop), first in zip(middles, bounds.tolist(), strict=False):
         is_end[start : stop - 1] = ends[first : first + stop - 1 - start]

@@ -151,21 +151,13 @@ def _distinct(X: Array) -> ValueSets:
         return ValueSets(to_host(found.first), to_host(found.greatest).astype(dtype, copy=False))
 
 
-def _deciding(values: Array) -> Array:
-    return deciding_values(values.astype(np.float64, copy=False)).astype(values.dtype, copy=False)
-
-
-def _ends(values: Array) -> Array:
-    return values[code_ends(values.astype(np.float64, copy=False))]
-
-
 def summarise(X: Array, categorical: Sequence[int]) -> ValueSets:
     """A few columns at a time, so that no sorted copy of the whole partition is held."""
     n_rows, n_columns = X.shape
     blocks = []
     for part in even_slices(n_columns, n_columns if is_sparse(X) else _CELLS_AT_ONCE // n_rows):
         sets = _distinct(X[:, part])
-        blocks.append(sets.thinned(_deciding, [at - part.start for at in categorical])[0])
+        blocks.append(sets.thinned(deciding_values, [at - part.start for at in categorical])[0])
     return ValueSets.side_by_side(blocks)
 
 
@@ -189,11 +181,11 @@ def _pooled(
 
 
 def pool_summaries(parts: Sequence[ValueSets], categorical: Sequence[int]) -> ValueSets:
-    return _pooled(parts, _deciding, categorical)[0]
+    return _pooled(parts, deciding_values, categorical)[0]
 
 
 def choose_edges(parts: Sequence[ValueSets], categorical: Sequence[int]) -> Edges:
-    ends, merged = _pooled(parts, _ends, categorical)
+    ends, merged = _pooled(parts, lambda own: own[code_ends(own)], categorical)
     return Edges(ends._replace(values=ends.values.astype(np.float64, copy=False)), merged)
 
 
