@@ -21,7 +21,7 @@ from gpuforest._kernels.contract import (
 )
 from gpuforest._kernels.cpu import partition, whole_trees
 from gpuforest._kernels.cpu.vectors import LANES
-from gpuforest._kernels.cpu.whole_trees import Progress, WholeTrees
+from gpuforest._kernels.cpu.whole_trees import TreeProgress, WholeTrees
 from gpuforest._kernels.cpu.workspace import Workspace
 
 _SAMPLES_WORTH_A_THREAD = 10_000
@@ -65,7 +65,7 @@ class CpuBatch:
             self._kernels[kernel] = kernel.for_types_of(arguments)
         return self._kernels[kernel](*arguments)
 
-    def _split(self, *arguments: Any) -> Progress:
+    def _split(self, *arguments: Any) -> TreeProgress:
         buffers = self.samples, self.spare
         return self._run(partition.split_nodes, self.table, self.params, buffers, *arguments)
 
@@ -75,7 +75,7 @@ class CpuBatch:
 
         def split_part(assigned: tuple[range, Workspace]) -> None:
             part, work = assigned
-            progress = Progress(part.start, part.stop, 0, 0, 0)
+            progress = TreeProgress(part.start, part.stop, 0, 0, 0)
             self._split((frontier, limits), work, (no_trees, progress))
 
         parts = list(zip(self._divide(frontier.size), self.workspaces, strict=False))
@@ -117,7 +117,7 @@ class CpuBatch:
             out = whole_trees.empty_output(len(part), most_leaves[own].sum(), self.is_raw)
             trees = WholeTrees(Frontier(*(field[own] for field in roots)), max_depth, per_call, out)
             queue = Frontier.unset(HOST, 2 * int(most_leaves.max()))
-            progress = Progress(0, 0, 0, 0, 0)
+            progress = TreeProgress(0, 0, 0, 0, 0)
             while progress.first < progress.stop or progress.n_started < len(part):
                 check_cancelled()
                 progress = self._split((queue, limits), work, (trees, progress))

@@ -9,7 +9,7 @@ from gpuforest._kernels.cpu.compress import ITEMS, QUAD, WORD, bit_count
 from gpuforest._kernels.cpu.node_sums import extremes, quantise
 from gpuforest._kernels.cpu.scoring import SearchedNode, SplitConstraints
 from gpuforest._kernels.cpu.vectors import load, prefetch, store, width_of
-from gpuforest._kernels.cpu.whole_trees import Progress, WholeTrees, begin_tree, record_node
+from gpuforest._kernels.cpu.whole_trees import TreeProgress, WholeTrees, begin_tree, record_node
 from gpuforest._kernels.cpu.workspace import Workspace
 from gpuforest._kernels.scalar import growing
 from gpuforest._kernels.scalar.growing import Choice, Node
@@ -52,8 +52,8 @@ def split_nodes(
     buffers: _Buffers,
     level: _Level,
     work: Workspace,
-    growth: tuple[WholeTrees, Progress],
-) -> Progress:
+    growth: tuple[WholeTrees, TreeProgress],
+) -> TreeProgress:
     """Split one level, or grow whole trees. One kernel does both, so that it is compiled once.
 
     For one level there are no roots, `n_started` stays zero, and `out.splits` gets an entry for
@@ -77,7 +77,7 @@ def split_nodes(
                 record_node(trees.out, queue, (n_started - 1, index, n_splits), is_split)
                 n_splits, n_samples = n_splits + is_split, n_samples + queue.size[at(index)]
         first, stop, depth = stop, stop + 2 * (n_splits - n_earlier), depth + 1
-    return Progress(first, stop, depth, n_splits, n_started)
+    return TreeProgress(first, stop, depth, n_splits, n_started)
 
 
 @inline

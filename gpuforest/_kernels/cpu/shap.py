@@ -14,7 +14,7 @@ _MOST_LANES = 128
 _MOST_BYTES = 2**26
 
 
-class Explainer(PlainExplainer):
+class CpuExplainer(PlainExplainer):
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, sources: Array) -> None:
         super().__init__(kernels, forest, trees, sources)
         self.best_rows = max(LANES, min(_MOST_LANES, _MOST_BYTES // self.bytes_per_row))
@@ -40,6 +40,9 @@ class Explainer(PlainExplainer):
             return totals.reshape(-1, width)[:, :n_rows]
 
         return sum(in_threads(explain_part, even_ranges(n_trees, n_trees, n_threads), n_threads))
+
+
+Explainer = CpuExplainer
 
 
 @kernel

@@ -11,7 +11,7 @@ from gpuforest._kernels.cpu.compiler import at, inline
 from gpuforest._kernels.scalar import growing
 
 
-class Progress(NamedTuple):
+class TreeProgress(NamedTuple):
     first: int
     stop: int
     """These two bound the next level, in the queue."""

@@ -22,7 +22,7 @@ _MOST_BYTES_PER_ROW = 2**22
 _STEPS_PER_LAUNCH = 2**13  # For each thread, times the tree's points. Each takes a few loads.
 
 
-class Explainer(PlainExplainer):
+class CudaExplainer(PlainExplainer):
     def __init__(self, kernels: Kernels, forest: Forest, trees: range, sources: Array) -> None:
         super().__init__(kernels, forest, trees, sources)
         fitting = _MOST_BYTES_PER_ROW // self.bytes_per_row
@@ -49,6 +49,9 @@ class Explainer(PlainExplainer):
             for step in range(0, 3 * most_splits, n_steps):
                 launch_each(_explain, width, trees, lanes, (first, step, n_steps), at)
         return xp.sum(xp.reshape(totals, (n_columns, self._n_trees, n_rows)), axis=1)
+
+
+Explainer = CudaExplainer
 
 
 @kernel
