@@ -182,7 +182,7 @@ class CausalForest(BaseHonestForest):
         Parameters
         ----------
         subset : boolean array of shape (rows,), default=None
-            The training rows to average over. It must not be chosen by their outcomes.
+            The training rows to average over, by position. Do not choose them by their outcomes.
         target : 'all' or 'overlap', default='all'
             'overlap' weights each row by how uncertain its treatment was. It stays reliable when
             some propensities are near 0 or 1.
