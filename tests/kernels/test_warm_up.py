@@ -176,7 +176,8 @@ FIRST_USE = """
 import sys, threading, gpuforest
 from sklearn.datasets import load_iris
 X, y = load_iris(return_X_y=True)
-gpuforest.save(gpuforest.RandomForestClassifier(20, oob_score=True).fit(X, y), "model")
+model = gpuforest.RandomForestClassifier(20, oob_score=True, random_state=0)
+gpuforest.save(model.fit(X, y), "model")
 model = gpuforest.load("model")
 print(model.kernels_, model.predict(X[:1]), "numba" in sys.modules, threading.active_count())
 """
